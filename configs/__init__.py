@@ -1,0 +1,1 @@
+"""The named recipes, and sweep files for W&B."""

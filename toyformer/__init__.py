@@ -1,0 +1,49 @@
+"""See how transformer layers remember.
+
+These names are the public interface. Each is imported on first use, so that
+`toyformer --help` does not wait for torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from toyformer.errors import InputError
+
+if TYPE_CHECKING:
+    from toyformer.glyphs import load_glyphs
+    from toyformer.model import ContextMemory, WeightMemory
+    from toyformer.runs import load_model
+    from toyformer.stores import STORES, GatedStore, Memory, Store, make_store
+
+__version__ = "0.1.0"
+__all__ = [
+    "STORES",
+    "ContextMemory",
+    "GatedStore",
+    "InputError",
+    "Memory",
+    "Store",
+    "WeightMemory",
+    "load_glyphs",
+    "load_model",
+    "make_store",
+]
+
+_HOMES = {
+    "load_glyphs": "glyphs",
+    "ContextMemory": "model",
+    "WeightMemory": "model",
+    "load_model": "runs",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(importlib.import_module(f"toyformer.{_HOMES.get(name, 'stores')}"), name)
+    if name in ("demos", "train"):
+        return importlib.import_module(f"toyformer.{name}")
+    raise AttributeError(f"module 'toyformer' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

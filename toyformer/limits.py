@@ -1,0 +1,42 @@
+"""Upper bounds, far above real use, so that a slip is refused before it fills the machine."""
+
+from pathlib import Path
+
+import psutil
+
+from toyformer.errors import InputError, one_line
+
+MAX_MEMORIES = 2**28
+MAX_DIM = 4096
+MIN_GLYPH_SIZE = 4
+MAX_GLYPH_SIZE = 128
+
+MEGABYTE = 2**20
+MAX_FONT_BYTES = 512 * MEGABYTE
+MAX_LIST_BYTES = 16 * MEGABYTE
+MAX_CONFIG_BYTES = MEGABYTE
+
+
+def require_memory(numbers: float, purpose: str, remedy: str) -> None:
+    """Refuse work that would hold more float32 numbers at once than the machine can."""
+    needed, total = 4 * numbers, psutil.virtual_memory().total
+    if needed > 0.8 * total:
+        raise InputError(
+            f"{purpose} needs about {needed / 2**30:,.0f} GB of memory and this machine has "
+            f"{total / 2**30:,.0f} GB: {remedy}"
+        )
+
+
+def read_bytes(path: Path, what: str, limit: int) -> bytes:
+    """A user's file, or an error that says why it cannot be had."""
+    try:
+        with path.open("rb") as file:
+            data = b"" if path.stat().st_size > limit else file.read(limit + 1)
+        too_large = max(len(data), path.stat().st_size) > limit
+    except FileNotFoundError:
+        raise InputError(f"the {what} {path} does not exist") from None
+    except OSError as error:
+        raise InputError(f"cannot read the {what} {path}: {one_line(error)}") from None
+    if too_large:
+        raise InputError(f"the {what} {path} is larger than the limit of {limit // MEGABYTE} MB")
+    return data

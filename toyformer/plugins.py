@@ -1,0 +1,98 @@
+"""Users' own layer types: finding a class by name, and the source that defines it."""
+
+import contextlib
+import importlib
+import inspect
+import sys
+from pathlib import Path
+from typing import Any, TypeVar
+
+from toyformer.errors import InputError, one_line
+
+T = TypeVar("T")
+
+_unimportable: dict[str, type] = {}
+"""Classes from a notebook, a script or a function's body, by their bare names."""
+
+
+def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
+    """Split `name:option=value:option=value`."""
+    name, *settings = (part.strip() for part in spec.split(":"))
+    options: dict[str, Any] = {}
+    for setting in settings:
+        option, equals, text = (part.strip() for part in setting.partition("="))
+        if not (option and equals and text) or option in options:
+            raise InputError(f"cannot read {spec!r}: write each option once, as name:option=value")
+        options[option] = _parse_value(text)
+    return name, options
+
+
+def _parse_value(text: str) -> Any:
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def format_spec(name: str, options: dict[str, Any]) -> str:
+    """Undo `parse_spec`."""
+    return ":".join([name, *(f"{option}={value}" for option, value in options.items())])
+
+
+def class_name(cls: type) -> str:
+    """The name by which `find_class` finds this class."""
+    if cls.__module__ != "__main__" and cls.__qualname__ == cls.__name__:
+        if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls:
+            return f"{cls.__module__}.{cls.__name__}"
+    _unimportable[cls.__name__] = cls
+    return cls.__name__
+
+
+def find_class(name: str) -> type | None:
+    """Import `module.Class`, looking in the working folder too. None for an unknown bare name."""
+    module_name, _, attribute = name.rpartition(".")
+    if not module_name:
+        found = _unimportable.get(name) or getattr(sys.modules["__main__"], name, None)
+        return found if isinstance(found, type) else None
+    folder = str(Path.cwd())
+    sys.path.insert(0, folder)
+    importlib.invalidate_caches()
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:  # the user's file may raise anything
+        raise InputError(
+            f"cannot import {name} from the working folder or the installed packages: "
+            f"{type(error).__name__}: {one_line(error)}"
+        ) from error
+    finally:
+        sys.path.remove(folder)
+    found = getattr(module, attribute, None)
+    if not isinstance(found, type):
+        raise InputError(f"the module {module_name} has no class {attribute!r}")
+    return found
+
+
+def instantiate(cls: type[T], options: dict[str, Any], *arguments: Any) -> T:
+    """Call a user's class, and blame the options if they do not fit it."""
+    try:
+        return cls(*arguments, **options)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"cannot make a {cls.__name__}: {one_line(error)}") from error
+
+
+def source_of(cls: type) -> str:
+    """The file that defines a class or, in a notebook, the source of its methods."""
+    if cls.__module__ != "__main__":
+        with contextlib.suppress(OSError, TypeError, KeyError):
+            return Path(inspect.getfile(sys.modules[cls.__module__])).read_text("utf-8", "replace")
+    with contextlib.suppress(OSError, TypeError):
+        return inspect.getsource(cls)
+    lines = [f"class {cls.__name__}({', '.join(base.__name__ for base in cls.__bases__)}):\n"]
+    for method in filter(inspect.isfunction, vars(cls).values()):
+        try:
+            lines.append(inspect.getsource(method))
+        except OSError:  # typed at a prompt: the compiled form still shows when it changes
+            code = method.__code__
+            constants = [x for x in code.co_consts if not inspect.iscode(x)]
+            lines.append(f"    # {method.__name__}: {code.co_code.hex()} {code.co_names} {constants}\n")
+    return "".join(lines)

@@ -1,0 +1,50 @@
+"""The gates of MLPs. An MLP's first matrix holds keys, and its second holds values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn.functional import silu
+
+from toyformer.stores.gated import GatedStore
+from toyformer.stores.shapes import Weights
+
+
+@dataclass(frozen=True)
+class ReluPower(GatedStore):
+    """Ignore dissimilar keys. Each further power multiplies capacity by nearly the dimension."""
+
+    power: float = 1.0
+    threshold: float = 0.0
+
+    def gate(self, similarity: Weights) -> Weights:
+        above = (similarity - self.threshold if self.threshold else similarity).relu()
+        return above if self.power == 1 else above**self.power
+
+    # The rest repeats the gate for speed: no copies, and for the square no autograd.
+
+    def gate_in_place(self, similarity: Weights) -> Weights:
+        above = self._above_in_place(similarity)
+        return above if self.power == 1 else above.pow_(self.power)
+
+    def gate_with_backward(
+        self, similarity: Weights, learned: list[Tensor]
+    ) -> tuple[Weights, Callable[[Weights], tuple[Tensor, ...]]]:
+        if self.power != 2 or learned:
+            return super().gate_with_backward(similarity, learned)
+        above = self._above_in_place(similarity)
+        return above * above, lambda gradient: (gradient.mul_(above).mul_(2),)
+
+    def _above_in_place(self, similarity: Weights) -> Weights:
+        return (similarity.sub_(self.threshold) if self.threshold else similarity).relu_()
+
+
+@dataclass(frozen=True)
+class SwiGLU(GatedStore):
+    """SwiGLU with its gate and input weights tied: s² / (1 + e^−s), a smooth squared ReLU."""
+
+    def gate(self, similarity: Weights) -> Weights:
+        return similarity * silu(similarity)
+
+    def gate_in_place(self, similarity: Weights) -> Weights:
+        return silu(similarity).mul_(similarity)

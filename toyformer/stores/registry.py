@@ -1,0 +1,104 @@
+"""Stores by name: `relu2`, `softmax:beta=2` or `my_module.MyStore`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from toyformer import plugins
+from toyformer.errors import InputError, suggestion
+from toyformer.stores.base import Store
+from toyformer.stores.delta import Delta
+from toyformer.stores.least_squares import LeastSquares
+from toyformer.stores.mlp import ReluPower, SwiGLU
+from toyformer.stores.outer import Outer
+from toyformer.stores.random_features import RandomFeatures
+from toyformer.stores.series import ExpSeries
+from toyformer.stores.softmax import LogNSoftmax, ScalableSoftmax, Softmax, YarnSoftmax
+
+BUILT_IN: dict[str, Store] = {
+    "outer": Outer(),
+    "least-squares": LeastSquares(),
+    "delta": Delta(),
+    "relu": ReluPower(power=1),
+    "relu2": ReluPower(power=2),
+    "swiglu": SwiGLU(),
+    "relu3": ReluPower(power=3),
+    "exp2": ExpSeries(terms=2),
+    "exp3": ExpSeries(terms=3),
+    "exp4": ExpSeries(terms=4),
+    "softmax": Softmax(),
+    "softmax-su": ScalableSoftmax(),
+    "softmax-qwen": LogNSoftmax(),
+    "softmax-yarn": YarnSoftmax(),
+    "random-features": RandomFeatures(),
+}
+STORES = tuple(BUILT_IN)
+
+_OPTIONS: dict[str, tuple[str, Callable[[float], bool]]] = {
+    "beta": ("a number above 0", lambda x: x > 0),
+    "length": ("a whole number from 2 up", lambda x: isinstance(x, int) and x >= 2),
+    "threshold": ("a number below 1", lambda x: x < 1),
+    "power": ("a number above 0", lambda x: x > 0),
+    "ridge": ("a number from 0 up", lambda x: x >= 0),
+    "rate": ("a number above 0 and at most 2", lambda x: 0 < x <= 2),
+    "features": ("a whole number above 0", lambda x: isinstance(x, int) and x > 0),
+    "seed": ("a whole number from 0 up", lambda x: isinstance(x, int) and 0 <= x < 2**63),
+}
+
+_given_as_objects: dict[str, Store] = {}
+"""Settings hold names alone, so that they can be saved. This leads back to a caller's objects."""
+
+
+def make_store(spec: str | Store) -> Store:
+    """The store called `name[:option=value]...`, built in or imported as `module.Class`.
+
+    >>> make_store("softmax:beta=2")
+    Softmax(beta=2)
+    """
+    if isinstance(spec, Store):
+        return spec
+    if not isinstance(spec, str):
+        raise InputError(f"a store is a name or an instance of a Store, not {spec!r}")
+    if spec in _given_as_objects:
+        return _given_as_objects[spec]
+    name, options = plugins.parse_spec(spec)
+    if name in BUILT_IN:
+        _check_options(name, options)
+        return BUILT_IN[name].with_options(**options)
+    found = plugins.find_class(name)
+    if found is None:
+        raise InputError(
+            f"unknown store {name!r}{suggestion(name, STORES)}: "
+            f"choose from {', '.join(STORES)}, or name your own as my_module.MyStore"
+        )
+    if not issubclass(found, Store):
+        raise InputError(f"{name} is not a subclass of toyformer.Store or toyformer.GatedStore")
+    return plugins.instantiate(found, options)
+
+
+def name_of(store: str | Store) -> str:
+    """The name under which results list a store, and from which `make_store` makes it again."""
+    if isinstance(store, str):
+        return store.strip()
+    relatives = [name for name, base in BUILT_IN.items() if type(base) is type(store)]
+    if relatives:
+        changes = {
+            name: {k: v for k, v in vars(store).items() if v != getattr(BUILT_IN[name], k)}
+            for name in relatives
+        }
+        closest = min(relatives, key=lambda name: len(changes[name]))
+        return plugins.format_spec(closest, changes[closest])
+    options = {k: v for k, v in vars(store).items() if isinstance(v, int | float | str)}
+    name = plugins.format_spec(plugins.class_name(type(store)), options)
+    _given_as_objects[name] = store
+    return name
+
+
+def _check_options(name: str, options: dict[str, Any]) -> None:
+    known = [option for option in vars(BUILT_IN[name]) if option in _OPTIONS]
+    for option, value in options.items():
+        if option not in known:
+            raise InputError(f"{name} has no option {option!r}: it has {', '.join(known) or 'none'}")
+        wanted, is_allowed = _OPTIONS[option]
+        if type(value) not in (int, float) or not math.isfinite(value) or not is_allowed(value):
+            raise InputError(f"{option} of {name} must be {wanted}, not {value}")
