@@ -76,10 +76,13 @@ def make_store(spec: str | Store) -> Store:
     return plugins.instantiate(found, options)
 
 
-def name_of(store: str | Store) -> str:
+def name_of(store: str | Store | type) -> str:
     """The name under which results list a store, and from which `make_store` makes it again."""
     if isinstance(store, str):
         return store.strip()
+    if isinstance(store, type):
+        _given_as_objects.pop(plugins.class_name(store), None)
+        return plugins.class_name(store)
     relatives = [name for name, base in BUILT_IN.items() if type(base) is type(store)]
     if relatives:
         changes = {

@@ -1,0 +1,43 @@
+"""Rendered tables, kept between runs. Nothing here is needed: any failure means rendering again."""
+
+import contextlib
+import os
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+
+import PIL
+import platformdirs
+from datasets import Dataset
+from filelock import FileLock
+
+from toyformer.errors import InputError, RunError
+from toyformer.files import digest
+from toyformer.glyphs.table import LeftOut, read_table, save_table
+
+RENDERING_VERSION = 1
+"""Raise it when the same font and options would give other pixels."""
+
+
+def cache_folder() -> Path:
+    """`$TOYFORMER_CACHE`, or the system's usual place."""
+    return Path(os.environ.get("TOYFORMER_CACHE") or platformdirs.user_cache_dir("toyformer"))
+
+
+def cached(key: str, render: Callable[[], tuple[Dataset, LeftOut]]) -> tuple[Dataset, LeftOut]:
+    """The table for `key`, from the cache if it is there and whole."""
+    versions = (RENDERING_VERSION, PIL.__version__, unicodedata.unidata_version)
+    path = cache_folder() / f"{digest(f'{versions} {key}')}.parquet"
+    with contextlib.suppress(InputError):
+        return read_table(path)
+    with contextlib.ExitStack() as locked:
+        # The lock only spares a second process the work; the atomic write keeps it safe.
+        with contextlib.suppress(OSError, NotImplementedError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            locked.enter_context(FileLock(path.with_suffix(".lock"), timeout=60))
+        with contextlib.suppress(InputError):
+            return read_table(path)
+        table, left_out = render()
+        with contextlib.suppress(RunError):
+            save_table(table, path, left_out)
+        return table, left_out

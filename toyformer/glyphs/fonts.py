@@ -1,0 +1,133 @@
+"""Drawing characters from a font file, whatever its format."""
+
+import contextlib
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Container
+from pathlib import Path
+
+from fontTools.ttLib import TTCollection, TTFont
+from PIL import Image, ImageDraw, ImageFont
+
+from toyformer import limits
+from toyformer.errors import InputError, one_line
+from toyformer.glyphs.cell import Bitmap, NoGlyph, ink_of, place
+
+UNIFONT = Path(__file__).parent / "font" / "unifont.otf"
+
+# Unifont 15.0 draws a labelled box for these, which later versions of Unicode assigned.
+_AFTER_UNIFONT = {
+    *(0x088F, 0x0C5C, 0x0CDC, 0x1B4E, 0x1B4F, 0x1B7F, 0x1C89, 0x1C8A, 0x20C1, 0x2B96, 0xA7F1),
+    *(*range(0x2427, 0x242A), *range(0x2FFC, 0x3000), 0x31E4, 0x31E5, 0x31EF),
+    *(*range(0xA7CB, 0xA7D0), 0xA7D2, 0xA7D4, *range(0xA7DA, 0xA7DD)),
+}
+TALLEST_LINE = 1.2
+"""Some fonts reserve far more height than their glyphs use; beyond this many ems it is ignored."""
+
+
+class Font:
+    """A font that draws each character into a square cell, always on the same baseline.
+
+    Size and baseline come from the font's own metrics, so that a character's bitmap does not
+    depend on which other characters are drawn with it.
+    """
+
+    def __init__(self, path: Path, data: bytes, size: int, face: int = 0) -> None:
+        self.size = size
+        try:
+            self._open(path, _unzipped(data), face)
+        except InputError:
+            raise
+        except Exception as error:  # a damaged table can raise anything in fontTools
+            raise InputError(f"{path} is not a readable font: {one_line(error)}") from error
+        self._missing_box = None
+        with contextlib.suppress(NoGlyph):
+            self._missing_box = self._draw("\U0010ffff").tobytes()
+
+    def _open(self, path: Path, data: bytes, face: int) -> None:
+        faces = len(TTCollection(io.BytesIO(data), lazy=True)) if data[:4] == b"ttcf" else 1
+        if face >= faces:
+            raise InputError(f"--face {face} is past the last face of {path}, which is {faces - 1}")
+        self._colour = False
+        self._covered: Container[int]
+        if data.startswith(b"STARTFONT"):
+            self._covered = {int(code) for code in re.findall(rb"^ENCODING +(\d+)", data, re.M)}
+        elif data.startswith(b"\x01fcp"):
+            self._covered = range(0x10000)  # PCF: the missing-glyph box tells what it lacks
+        else:
+            tables = TTFont(io.BytesIO(data), fontNumber=face, lazy=True, recalcBBoxes=False)
+            mapped = tables.getBestCmap() if "cmap" in tables else None
+            if not mapped:
+                raise InputError(f"the font {path} has no Unicode character map")
+            self._covered = mapped.keys() - (_AFTER_UNIFONT if path == UNIFONT else set())
+            self._colour = any(table in tables for table in ("CBDT", "COLR", "sbix"))
+            if tables.flavor:  # WOFF or WOFF2, which not every build of Pillow opens
+                tables.flavor, unpacked = None, io.BytesIO()
+                tables.save(unpacked)
+                data = unpacked.getvalue()
+        self._choose_size(data, face)
+
+    def _choose_size(self, data: bytes, face: int) -> None:
+        def at(em: int) -> ImageFont.FreeTypeFont | None:
+            try:
+                # The basic layout gives the same pixels whether or not Raqm is installed.
+                return ImageFont.FreeTypeFont(
+                    io.BytesIO(data), em, face, layout_engine=ImageFont.Layout.BASIC
+                )
+            except OSError:
+                return None
+
+        if outline := at(1024):
+            ascent, descent = outline.getmetrics()
+            font = at(round(self.size / min(max((ascent + descent) / 1024, 1), TALLEST_LINE)))
+        else:  # bitmaps, which open at their own sizes only
+            nearest = sorted(range(1, 257), key=lambda em: abs(em - self.size))
+            font = next(filter(None, map(at, nearest)), None)
+            ascent, descent = font.getmetrics() if font else (0, 0)
+        if font is None:
+            raise ValueError("it opens at no size")
+        if ascent + descent <= 0:
+            ascent, descent = round(0.8 * font.size), round(0.2 * font.size)
+        self._font = font
+        self._scale = 1.0 if outline else self.size / (ascent + descent)
+        self._baseline = round(self.size * ascent / (ascent + descent))
+
+    def draw(self, char: str) -> Bitmap:
+        """The character's bitmap. Raises `NoGlyph` rather than return a box or a blank."""
+        if ord(char) not in self._covered:
+            raise NoGlyph("not in the font")
+        bitmap = self._draw(char)
+        if bitmap.tobytes() == self._missing_box:
+            raise NoGlyph("not in the font")
+        return bitmap
+
+    def _draw(self, char: str) -> Bitmap:
+        try:
+            left, top, right, bottom = map(int, self._font.getbbox(char, anchor="ls"))
+            canvas = Image.new("RGBA" if self._colour else "L", (right - left + 2, bottom - top + 2))
+            ImageDraw.Draw(canvas).text(
+                (1 - left, 1 - top),
+                char,
+                "black" if self._colour else 255,
+                self._font,
+                anchor="ls",
+                embedded_color=self._colour,
+            )
+        except (OSError, ValueError, Image.DecompressionBombError) as error:
+            raise NoGlyph("cannot be drawn") from error
+        ink = ink_of(canvas) if self._colour else canvas
+        scale = self._scale
+        return place(ink, (left - 1) * scale, self._baseline + (top - 1) * scale, scale, self.size)
+
+
+def _unzipped(data: bytes) -> bytes:
+    """FreeType reads .gz itself, but some fifty times slower."""
+    if not data.startswith(b"\x1f\x8b"):
+        return data
+    with gzip.open(io.BytesIO(data)) as file:
+        data = file.read(limits.MAX_FONT_BYTES + 1)
+    if len(data) > limits.MAX_FONT_BYTES:
+        raise zlib.error(f"it unpacks to more than {limits.MAX_FONT_BYTES // limits.MEGABYTE} MB")
+    return data

@@ -1,0 +1,86 @@
+"""A glyph table as tensors: finding a character, and telling which glyph a picture is nearest."""
+
+import functools
+
+import numpy as np
+import torch
+from datasets import Dataset
+from jaxtyping import Float, Int
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from toyformer.errors import InputError
+from toyformer.files import digest
+from toyformer.glyphs.characters import characters_in, describe
+from toyformer.glyphs.table import SHOWCASE, SPLITS, build_table, pixels_of
+
+Rows = Int[Tensor, "..."]
+Pictures = Float[Tensor, "... height width"]
+
+
+class GlyphSet:
+    """The rows of a glyph table. Ink runs from 0 to 1."""
+
+    def __init__(self, table: Dataset) -> None:
+        self.table = table
+        self.chars: list[str] = table.data.column("char").to_pylist()
+        self.pixels = torch.from_numpy(pixels_of(table).astype(np.float32)).div_(255)
+        self.size = self.pixels.shape[-1]
+        self.mean = self.pixels.mean(0)
+        self._row = {char: row for row, char in enumerate(self.chars)}
+        for row, aliases in enumerate(table.data.column("aliases").to_pylist()):
+            self._row.update(dict.fromkeys(aliases, row))
+        split = table.data.column("split").to_numpy()
+        self.splits = {name: torch.from_numpy(np.flatnonzero(split == name)) for name in SPLITS}
+
+    def __len__(self) -> int:
+        return len(self.chars)
+
+    def __contains__(self, char: str) -> bool:
+        return char in self._row
+
+    def rows(self, text: str) -> Rows:
+        """The row of each character of `text`."""
+        chars = characters_in(text)
+        if not chars:
+            raise InputError("there is no character to draw: the text is empty")
+        if missing := [char for char in chars if char not in self]:
+            raise InputError(f"{describe(missing)}: not among the {len(self):,} glyphs")
+        return torch.tensor([self._row[char] for char in chars])
+
+    def showcase(self) -> str:
+        """The character to picture when none is asked for: one that no model trains on."""
+        held_out = self.splits["test"]
+        return SHOWCASE[0] if SHOWCASE[0] in self else self.chars[held_out[0] if len(held_out) else 0]
+
+    def extended(self, more: Dataset) -> "GlyphSet":
+        """With further glyphs, as test glyphs. One whose bitmap is here already is an alias."""
+        own, extra = pixels_of(self.table), pixels_of(more)
+        bitmaps = {char: own[row] for char, row in self._row.items()}
+        bitmaps |= {char: extra[row] for char, row in GlyphSet(more)._row.items()}
+        return GlyphSet(build_table(bitmaps, self._split_of()))
+
+    def randomised(self, random: torch.Generator) -> "GlyphSet":
+        """The same characters with coin flips for pixels, which no model can compress."""
+        ink = 255 * torch.randint(2, self.pixels.shape, generator=random, dtype=torch.uint8).numpy()
+        bitmaps = {char: ink[row] for char, row in self._row.items()}
+        return GlyphSet(build_table(bitmaps, self._split_of()))
+
+    def _split_of(self) -> dict[str, str]:
+        return dict(zip(self.chars, self.table.data.column("split").to_pylist(), strict=True))
+
+    def nearest(self, pictures: Pictures) -> Rows:
+        """The glyph of the whole set with the highest cosine, the mean glyph taken from both."""
+        centred = (pictures.cpu().float() - self.mean).flatten(-2).reshape(-1, self.size**2)
+        # NumPy's argmax is vectorised, and several times faster than torch's.
+        best = [(part @ self._directions.T).numpy().argmax(-1) for part in centred.split(256)]
+        return torch.from_numpy(np.concatenate(best)).view(pictures.shape[:-2])
+
+    @functools.cached_property
+    def _directions(self) -> Tensor:
+        return normalize((self.pixels - self.mean).flatten(1), dim=-1)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Equal for two sets only if they hold the same bitmaps."""
+        return digest(pixels_of(self.table).tobytes())

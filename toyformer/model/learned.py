@@ -1,0 +1,45 @@
+"""Parameters for the options of a store, which has none of its own."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from toyformer.stores import Store
+
+
+class Scalar(nn.Module):
+    """A learned number, kept as its log or logit so that it stays positive or a fraction."""
+
+    def __init__(self, start: float, fraction: bool = False) -> None:
+        super().__init__()
+        self.fraction = fraction
+        self.raw = nn.Parameter(torch.tensor(math.log(start / (1 - start) if fraction else start)))
+
+    def forward(self) -> Tensor:
+        return self.raw.sigmoid() if self.fraction else self.raw.exp()
+
+
+class LearnedStore(nn.Module):
+    """A store, with a parameter for each option that it can learn and the user left unset."""
+
+    def __init__(self, store: Store, dim: int, unit_keys: bool) -> None:
+        super().__init__()
+        self.base = store
+        self.options = nn.ModuleDict(
+            {
+                name: Scalar(option.start, option.fraction)
+                for name, option in store.learnable(dim, unit_keys).items()
+                if getattr(store, name) is None
+            }
+        )
+
+    def forward(self) -> Store:
+        return self.base.with_options(**{name: value() for name, value in self.options.items()})
+
+    def values(self) -> dict[str, float]:
+        """What has been learned so far."""
+        return {name: value().item() for name, value in self.options.items()}
+
+    def extra_repr(self) -> str:
+        return repr(self.base)

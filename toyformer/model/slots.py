@@ -1,0 +1,68 @@
+"""From the names in a model's config to the layers that fill a block's two slots."""
+
+import inspect
+
+import torch
+from torch import nn
+
+from toyformer import plugins
+from toyformer.errors import InputError, one_line
+from toyformer.model.layers import ContextMemory, WeightMemory
+from toyformer.settings import ModelConfig
+from toyformer.stores import STORES, make_store
+
+
+def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:
+    """A ContextMemory, a user's own module, or nothing. `length` is the training length."""
+    if config.context_store == "none":
+        return None
+    key_dim = config.key_dim or config.width // config.heads
+    module = users_class(config.context_store)
+    if module is None or not issubclass(module, nn.Module):
+        store = make_store(config.context_store).with_defaults(length=length)
+        return ContextMemory(
+            store, config.width, heads=config.heads, key_dim=key_dim, write_gate=causal
+        )
+    if not causal:
+        raise InputError(f"{config.context_store} is an nn.Module, which needs --config causal")
+    accepted = inspect.signature(module).parameters
+    sizes = {k: v for k, v in {"heads": config.heads, "key_dim": key_dim}.items() if k in accepted}
+    options = sizes | plugins.parse_spec(config.context_store)[1]
+    layer = plugins.instantiate(module, options, config.width)
+    _require_causal(layer, config.context_store, config.width)
+    return layer
+
+
+def weight_layer(config: ModelConfig) -> WeightMemory | None:
+    """A WeightMemory, or nothing. In a model with no context it takes the heads and key size."""
+    if config.weight_store == "none":
+        return None
+    alone = config.context_store == "none"
+    heads, key_dim = (config.heads, config.key_dim) if alone else (1, None)
+    layer = WeightMemory(
+        config.weight_store, config.width, config.weight_memories, heads=heads, key_dim=key_dim
+    )
+    nn.init.zeros_(layer.values)  # so that it starts by leaving each token as it is
+    return layer
+
+
+def users_class(spec: str) -> type | None:
+    """The user's class that a slot names, if it names one."""
+    name = plugins.parse_spec(spec)[0]
+    return None if name in (*STORES, "none") else plugins.find_class(name)
+
+
+@torch.no_grad()
+def _require_causal(layer: nn.Module, name: str, width: int) -> None:
+    """A layer that looks ahead would win unfairly, so change the future and watch the past."""
+    tokens = torch.randn(2, 9, width)
+    changed = torch.cat([tokens[:, :5], torch.randn(2, 4, width)], 1)
+    try:
+        before, after = layer.eval()(tokens), layer(changed)
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(f"{name} fails on a (batch, tokens, width) input: {one_line(error)}") from error
+    layer.train()
+    if not isinstance(before, torch.Tensor) or before.shape != tokens.shape:
+        raise InputError(f"{name} must return one tensor, shaped (batch, tokens, width) as given")
+    if not torch.allclose(before[:, :5], after[:, :5], atol=1e-4, rtol=1e-3, equal_nan=True):
+        raise InputError(f"{name} is not causal: later tokens change its earlier outputs")

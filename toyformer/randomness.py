@@ -1,0 +1,35 @@
+"""Seeded random numbers. Each purpose has a stream of its own, so no two can meet."""
+
+import zlib
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+
+def seed_for(purpose: str, *numbers: int) -> int:
+    """A seed that depends on the purpose and on every one of the numbers."""
+    entropy = [zlib.crc32(purpose.encode()), len(numbers), *numbers]
+    return int(np.random.SeedSequence(entropy).generate_state(1, np.uint32)[0])
+
+
+def generator(purpose: str, *numbers: int) -> torch.Generator:
+    """Always on the CPU, so that a seed means the same on every device."""
+    return torch.Generator().manual_seed(seed_for(purpose, *numbers))
+
+
+def unit_vectors(random: torch.Generator, *shape: int) -> Tensor:
+    """Vectors drawn evenly from the unit sphere; the last dimension is theirs."""
+    vectors = torch.randn(shape, generator=random)
+    return vectors.div_(torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_(min=1e-12))
+
+
+def noisy_queries(random: torch.Generator, keys: Tensor, similarity: float) -> Tensor:
+    """Unit vectors whose cosine to their own unit key is exactly `similarity`."""
+    if similarity == 1:
+        return keys
+    noise = torch.randn(keys.shape, generator=random).to(keys)
+    aside = normalize(noise - (noise * keys).sum(-1, keepdim=True) * keys, dim=-1)
+    queries: Tensor = similarity * keys + (1 - similarity**2) ** 0.5 * aside
+    return queries

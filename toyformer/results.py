@@ -1,0 +1,49 @@
+"""What every experiment and training returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+
+@dataclass
+class Results:
+    """A table and named pictures. A command adds the settings, the figures and the folder."""
+
+    kind: str
+    """Which figures suit these results."""
+    table: pd.DataFrame = field(repr=False)
+    pictures: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
+    summary: dict[str, Any] = field(default_factory=dict, repr=False)
+    settings: dict[str, Any] = field(default_factory=dict, repr=False)
+    figures: dict[str, Any] = field(default_factory=dict)
+    """matplotlib figures by name."""
+    folder: Path | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know before trusting the numbers."""
+        notes: list[str] = self.summary.setdefault("notes", [])
+        return notes
+
+    def add_film(self, label: str, memories: list[int], frames: torch.Tensor) -> None:
+        """Keep what `label` drew, (frames, characters, H, W), at each number of memories."""
+        self.summary.setdefault("films", []).append(label)
+        self.pictures[f"memories/{label}"] = np.array(memories)
+        self.pictures[f"recalled/{label}"] = to_ink(frames)
+
+    def film(self, label: str) -> dict[int, NDArray[np.uint8]]:
+        """What `label` drew, by number of memories."""
+        memories, frames = self.pictures[f"memories/{label}"], self.pictures[f"recalled/{label}"]
+        return dict(zip(memories.tolist(), frames, strict=True))
+
+
+def to_ink(pixels: torch.Tensor) -> NDArray[np.uint8]:
+    """Pixels in 0..1, or beyond it, as bytes."""
+    if pixels.is_floating_point():
+        pixels = (pixels.nan_to_num().clamp(0, 1) * 255).round().byte()
+    return pixels.cpu().numpy()

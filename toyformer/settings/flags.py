@@ -1,0 +1,113 @@
+"""The types of the flags. A flag means the same wherever it applies."""
+
+import os
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeVar
+
+import torch
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from toyformer import limits
+from toyformer.errors import InputError
+from toyformer.stores import Store, make_store, name_of
+
+
+def _as_list(given: Any) -> list[Any]:
+    """`--stores outer relu2`, `--stores outer,relu2` and `stores="outer"` all work."""
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    parts: list[Any] = []
+    for item in items:
+        parts += item.strip("[]").replace(",", " ").split() if isinstance(item, str) else [item]
+    if not parts:
+        raise ValueError("cannot be empty")
+    return parts
+
+
+def _distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(items))
+
+
+def _ascending(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(sorted(items))
+
+
+def _not_a_switch(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError(f"should be a number, not {given}")
+    if isinstance(given, str) and "e" in given.lower():  # 1e3 is a whole number too
+        try:
+            return float(given)
+        except ValueError:
+            return given
+    return given
+
+
+def _text(given: Any) -> Any:
+    """YAML reads `char: 7` as a number, and Python callers pass paths."""
+    if isinstance(given, os.PathLike):
+        return os.fspath(given)
+    return str(given) if type(given) is int else given
+
+
+def _layer_name(given: Any) -> Any:
+    return name_of(given) if isinstance(given, Store | str | type) else given
+
+
+def _known_store(name: str) -> str:
+    make_store(name)
+    return name
+
+
+def _available(device: str) -> str:
+    try:
+        kind = "cpu" if device == "auto" else torch.device(device).type
+    except RuntimeError:
+        kind = ""
+    if kind not in ("cpu", "cuda", "mps"):
+        raise InputError(f"device should be auto, cpu, cuda, cuda:N or mps, not {device!r}")
+    if kind != "cpu" and (torch.device(device).index or 0) >= getattr(torch, kind).device_count():
+        raise InputError(f"device {device} is not available on this machine: use --device cpu")
+    return device
+
+
+def choose_device(device: str) -> torch.device:
+    """CUDA if there is one. MPS lacks float64, so it is used only when asked for."""
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device(device)
+
+
+T = TypeVar("T")
+Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Text = Annotated[str, BeforeValidator(_text)]
+Whole = Annotated[int, BeforeValidator(_not_a_switch)]
+Number = Annotated[float, BeforeValidator(_not_a_switch)]
+Count = Annotated[Whole, Field(gt=0, le=2**31)]
+Positive = Annotated[Number, Field(gt=0, le=1e6)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Dimension = Annotated[Whole, Field(ge=2, le=limits.MAX_DIM)]
+MemoryCount = Annotated[Whole, Field(gt=0, le=limits.MAX_MEMORIES)]
+LayerName = Annotated[str, BeforeValidator(_layer_name)]
+
+Stores = Annotated[
+    Several[Annotated[LayerName, AfterValidator(_known_store)]],
+    Field(description="stores, as name[:option=value] or my_module.MyStore"),
+]
+Memories = Annotated[
+    Annotated[Several[MemoryCount], AfterValidator(_ascending)] | None,
+    Field(description="the numbers of memories"),
+]
+Dim = Annotated[Dimension, Field(description="the dimension of the keys")]
+Similarity = Annotated[
+    Number, Field(gt=0, le=1, description="cosine between a query and its key; under 1 is noisy")
+]
+Seed = Annotated[Whole, Field(ge=0, lt=2**32, description="the seed of all random numbers")]
+Trials = Annotated[Count, Field(le=10**5, description="fresh sets of memories to average over")]
+QueryCount = Annotated[Count, Field(le=4096, description="queries in each trial")]
+Char = Annotated[
+    Annotated[Text, Field(max_length=64)] | None,
+    Field(description="the characters to picture (default: 記, or else a test glyph)"),
+]
+Device = Annotated[
+    Text, AfterValidator(_available), Field(description="auto (CUDA if present), cpu, cuda or mps")
+]

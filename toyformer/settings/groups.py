@@ -1,0 +1,45 @@
+"""Flags that travel together."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from toyformer import limits
+from toyformer.settings.flags import Text, Whole
+from toyformer.settings.validation import Settings
+
+
+class GlyphSource(Settings):
+    """Which glyphs to store."""
+
+    charset: Text | None = None
+    """han (the default), hangul, kana, latin, greek, cyrillic, ascii, all, or a file"""
+    text: Text | None = None
+    """the characters themselves, in place of a charset"""
+    font: Text | None = None
+    """a font file, a saved glyph table or a folder of pictures (default: the bundled Unifont)"""
+    face: Annotated[Whole, Field(ge=0)] = 0
+    """which face of a font collection"""
+    size: Annotated[Whole, Field(ge=limits.MIN_GLYPH_SIZE, le=limits.MAX_GLYPH_SIZE)] | None = None
+    """pixels on a glyph's side (default: 16, or a saved table's own)"""
+    encoding: Text | None = None
+    """of a charset file, where that is not UTF-8 and has no byte-order mark"""
+
+
+def _off_means_disabled(mode: object) -> object:
+    return "disabled" if mode in (False, "off") else mode
+
+
+class Wandb(Settings):
+    """Where a run is logged."""
+
+    mode: Annotated[
+        Literal["auto", "online", "offline", "disabled"], BeforeValidator(_off_means_disabled)
+    ] = "auto"
+    """auto is online if you are logged in, and otherwise offline"""
+    project: Annotated[Text, Field(pattern=r"^[^/\\#?%:]{1,128}$")] | None = None
+    """the W&B project (default: toyformer)"""
+    entity: Text | None = None
+    """the W&B user or team"""
+    group: Text | None = None
+    """the W&B group (default: a new one for each comparison)"""

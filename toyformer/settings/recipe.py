@@ -1,0 +1,126 @@
+"""All that decides a trained model. The defaults are those of the `context` recipe."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from toyformer import limits
+from toyformer.errors import InputError
+from toyformer.settings import flags
+from toyformer.settings.flags import Count, Dimension, LayerName, MemoryCount, Positive, Share
+from toyformer.settings.groups import GlyphSource
+from toyformer.settings.validation import Settings
+
+Slot = Annotated[LayerName, BeforeValidator(lambda name: "none" if name is None else name)]
+
+
+class ModelConfig(Settings):
+    """The shape of the transformer."""
+
+    context_store: Slot = "softmax"
+    """the store of each ContextMemory, or none; in the causal recipe also any nn.Module"""
+    weight_store: Slot = "relu2"
+    """the store of each WeightMemory, or swiglu-untied, or none"""
+    width: Dimension = 256
+    """the size of a token's vector"""
+    depth: Annotated[Count, Field(le=256)] = 1
+    """the number of blocks"""
+    heads: Annotated[Count, Field(le=limits.MAX_DIM)] = 1
+    """heads of each ContextMemory or, in a model with none, of each WeightMemory"""
+    key_dim: Dimension | None = 16
+    """the dimension of those heads' keys; null is the width of a head"""
+    weight_memories: MemoryCount = 256
+    """keys and values in each WeightMemory: an MLP's hidden size"""
+
+
+class TrainerConfig(Settings):
+    """What is passed on to Lightning's Trainer."""
+
+    devices: Annotated[Count, Field(le=1024)] = 1
+    """processes on each machine, each with batches of its own"""
+    num_nodes: Count = 1
+    """machines; more than one needs torchrun"""
+    precision: Annotated[
+        Literal["32-true", "64-true", "bf16-mixed", "16-mixed"],
+        BeforeValidator(lambda bits: _PRECISIONS.get(str(bits), bits)),
+    ] = "32-true"
+    """the floating-point precision"""
+    accumulate_grad_batches: Count = 1
+    """batches in each step"""
+
+
+_PRECISIONS = {"32": "32-true", "64": "64-true", "16": "16-mixed", "bf16": "bf16-mixed"}
+
+
+class Recipe(GlyphSource):
+    """One model's task, shape and budget."""
+
+    task: Literal["context", "causal", "weights"] = "context"
+    """where the glyphs are held: in the context, in a causal context, or in the weights"""
+    steps: Count = 2000
+    """optimiser steps"""
+    lr: Positive = 1e-3
+    """the peak learning rate"""
+    seed: flags.Seed = 0
+    memories: flags.Memories = None
+    """the numbers of memories to test at (default: 4 to 1,024), or to hold in the weights"""
+    similarity: flags.Similarity = 1.0
+    dim: Dimension | None = Field(None, exclude=True)
+    """short for --model.key_dim"""
+    batch: MemoryCount = 256
+    """glyphs in a batch"""
+    train_memories: MemoryCount = 128
+    """the most memories in a training sequence"""
+    flip: Share = 0.3
+    """the highest chance of flipping a training pixel, which stops the model guessing"""
+    warmup: Share = 0.05
+    """the share of the steps over which the learning rate rises"""
+    decay: Share = 0.5
+    """the share of the steps over which it falls to zero"""
+    clip: Positive = 1.0
+    """the longest gradient"""
+    random_bitmaps: bool = False
+    """swap the glyphs for random bitmaps; the weights task then reports bits per parameter"""
+    tuning: bool = False
+    """report on the validation glyphs and never look at the test glyphs"""
+    char: flags.Char = None
+    validate_every: Count = 500
+    """steps between validations, each with a recall picture"""
+    checkpoint_every: Count = 250
+    """steps between checkpoints"""
+    device: flags.Device = "auto"
+    model: ModelConfig = ModelConfig()
+    trainer: TrainerConfig = TrainerConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dim_is_key_dim(cls, given: Any) -> Any:
+        model = given.get("model", {})
+        if given.get("dim") is None or not isinstance(model, dict):
+            return given
+        return {**given, "model": model | {"key_dim": given["dim"]}}
+
+    @model_validator(mode="after")
+    def _fits_the_task(self) -> Self:
+        if self.task == "weights" and self.similarity != 1:
+            raise InputError("the weights task is asked by code point, so it takes no --similarity")
+        if self.model.width % self.model.heads:
+            raise InputError(
+                f"model.heads ({self.model.heads}) must divide model.width ({self.model.width})"
+            )
+        return self
+
+    @property
+    def slot(self) -> str:
+        """The setting that names the store under study."""
+        return "weight_store" if self.task == "weights" else "context_store"
+
+    @property
+    def store(self) -> str:
+        """The store under study."""
+        return self.model.weight_store if self.task == "weights" else self.model.context_store
+
+    @property
+    def key_dim(self) -> int:
+        """The dimension of that store's keys."""
+        return self.model.key_dim or self.model.width // self.model.heads

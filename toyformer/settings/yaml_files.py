@@ -1,0 +1,83 @@
+"""Config files: named recipes, users' own files, and the `config.yaml` of a run."""
+
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from toyformer import limits
+from toyformer.errors import InputError, one_line, suggestion
+from toyformer.files import decode
+from toyformer.settings.validation import flatten
+
+FORMAT_VERSION = 1
+
+
+class _Loader(yaml.SafeLoader):
+    """Scalars stay text for their setting's type to read, so `text: 010` is not the number 8.
+
+    A repeated key is an error, where YAML would let the last one win in silence.
+    """
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [str(key.value) for key, _ in node.value]
+        if repeated := [key for index, key in enumerate(keys) if key in keys[:index]]:
+            raise yaml.YAMLError(f"{repeated[0]} is set twice")
+        return super().construct_mapping(node, deep)
+
+
+def recipes() -> dict[str, Path]:
+    """The named recipes' files."""
+    folder = Path(str(resources.files("toyformer.configs") / "context.yaml")).parent
+    return {p.stem: p for p in sorted(folder.glob("*.yaml")) if not p.stem.startswith("sweep")}
+
+
+def find_config(name: str | Path) -> Path:
+    """A recipe's name, a file, or a run folder."""
+    known, path = recipes(), Path(name).expanduser()
+    if name in known:
+        return known[str(name)]
+    if not path.exists():
+        raise InputError(
+            f"unknown config {str(name)!r}{suggestion(str(name), known)}: "
+            f"give one of {', '.join(known)}, or a YAML file"
+        )
+    return path / "config.yaml" if path.is_dir() else path
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """A file's settings under dotted names, with `format_version` and `command` if it has them."""
+    data = limits.read_bytes(path, "config", limits.MAX_CONFIG_BYTES)
+    try:
+        text = decode(data, path).replace("\xa0", " ")
+    except InputError:
+        raise InputError(f"the config {path} is not UTF-8 or UTF-16 text: save it as UTF-8") from None
+    try:
+        content = yaml.load(text, _Loader) or {}
+        if not isinstance(content, dict):
+            raise yaml.YAMLError("it should hold lines such as `steps: 100`")
+        settings = flatten(content)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else one_line(error)
+        raise InputError(f"cannot read the config {path}: {problem}") from None
+    version = str(settings.get("format_version", FORMAT_VERSION))
+    if version != str(FORMAT_VERSION):
+        raise InputError(
+            f"{path} has format_version {version} and this toyformer reads {FORMAT_VERSION}: "
+            "upgrade toyformer"
+        )
+    return settings
+
+
+def config_text(command: str, settings: Mapping[str, Any]) -> str:
+    """The `config.yaml` that repeats a run."""
+    content = {"format_version": FORMAT_VERSION, "command": command, **settings}
+    return yaml.safe_dump(content, allow_unicode=True, sort_keys=False, default_flow_style=False)
