@@ -38,7 +38,9 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 @contextlib.contextmanager
-def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[..., None]]:
+def progress(
+    title: str, total: float = 1, done: int = 0, show: bool = True
+) -> Iterator[Callable[..., None]]:
     """A progress bar. Call what it yields with the work just done, and a remark if any."""
     bar = Progress(
         TextColumn("{task.description}", markup=False),
@@ -50,10 +52,10 @@ def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[...
         refresh_per_second=4,
         redirect_stdout=False,
     )
-    task = bar.add_task(_printable(title), total=total, completed=int(done), remark="")
+    task = bar.add_task(_printable(title), total=total, completed=done, remark="")
 
     def advance(amount: float = 1, remark: str = "") -> None:
         bar.update(task, advance=amount, remark=remark)
 
-    with bar:
+    with bar if show else contextlib.nullcontext():
         yield advance

@@ -46,7 +46,7 @@ def _likely_encodings(data: bytes) -> list[str]:
     return [name for name in candidates if "\ufffd" not in data.decode(name, "replace")]
 
 
-def write_atomically(path: Path, data: bytes | str) -> None:
+def write_atomically(path: Path, data: bytes | str, durable: bool = True) -> None:
     """Write beside the target and rename, so that a crash leaves the old file or the new one."""
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
@@ -55,7 +55,8 @@ def write_atomically(path: Path, data: bytes | str) -> None:
             with partial.open("wb") as file:
                 file.write(data.encode() if isinstance(data, str) else data)
                 file.flush()
-                os.fsync(file.fileno())
+                if durable:  # through a power cut too, which is slow for thousands of files
+                    os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ MEGABYTE = 2**20
 MAX_FONT_BYTES = 512 * MEGABYTE
 MAX_LIST_BYTES = 16 * MEGABYTE
 MAX_CONFIG_BYTES = MEGABYTE
+MAX_RUN_FILE_BYTES = 8192 * MEGABYTE
 
 
 def require_memory(numbers: float, purpose: str, remedy: str) -> None:
@@ -30,13 +31,14 @@ def require_memory(numbers: float, purpose: str, remedy: str) -> None:
 def read_bytes(path: Path, what: str, limit: int) -> bytes:
     """A user's file, or an error that says why it cannot be had."""
     try:
+        size = path.stat().st_size
         with path.open("rb") as file:
-            data = b"" if path.stat().st_size > limit else file.read(limit + 1)
-        too_large = max(len(data), path.stat().st_size) > limit
+            # A pipe reports no size, so the read itself is bounded too.
+            data = b"" if size > limit else file.read(size or limit + 1)
     except FileNotFoundError:
         raise InputError(f"the {what} {path} does not exist") from None
     except OSError as error:
         raise InputError(f"cannot read the {what} {path}: {one_line(error)}") from None
-    if too_large:
+    if max(size, len(data)) > limit:
         raise InputError(f"the {what} {path} is larger than the limit of {limit // MEGABYTE} MB")
     return data

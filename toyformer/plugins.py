@@ -94,5 +94,7 @@ def source_of(cls: type) -> str:
         except OSError:  # typed at a prompt: the compiled form still shows when it changes
             code = method.__code__
             constants = [x for x in code.co_consts if not inspect.iscode(x)]
-            lines.append(f"    # {method.__name__}: {code.co_code.hex()} {code.co_names} {constants}\n")
+            lines.append(
+                f"    # {method.__name__}: {code.co_code.hex()} {code.co_names} {constants}\n"
+            )
     return "".join(lines)

@@ -25,6 +25,12 @@ def unit_vectors(random: torch.Generator, *shape: int) -> Tensor:
     return vectors.div_(torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_(min=1e-12))
 
 
+def growing_unit_vectors(purpose: str, seed: int, count: int, dim: int) -> Tensor:
+    """Unit vectors of which the first stay the same when more are asked for."""
+    random = np.random.default_rng(seed_for(purpose, seed))
+    return normalize(torch.from_numpy(random.standard_normal((count, dim), np.float32)), dim=-1)
+
+
 def noisy_queries(random: torch.Generator, keys: Tensor, similarity: float) -> Tensor:
     """Unit vectors whose cosine to their own unit key is exactly `similarity`."""
     if similarity == 1:

@@ -42,6 +42,11 @@ class Results:
         return dict(zip(memories.tolist(), frames, strict=True))
 
 
+def number(saved: Any) -> float:
+    """A number from a summary, whose file holds NaN as null and infinity as text."""
+    return float("nan" if saved is None else saved)
+
+
 def to_ink(pixels: torch.Tensor) -> NDArray[np.uint8]:
     """Pixels in 0..1, or beyond it, as bytes."""
     if pixels.is_floating_point():

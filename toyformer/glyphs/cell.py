@@ -47,7 +47,8 @@ def ink_of(picture: Image.Image) -> Image.Image:
     grey, opacity = np.moveaxis(np.asarray(picture.convert("RGBA").convert("LA")) / 255, -1, 0)
     if opacity.min() < 0.5:
         ink = opacity * (1 - 0.75 * grey)  # white on nothing is ink too, if faint
-        ink /= max(ink.max(), 1e-9)
+        if grey[opacity > 0].any():
+            ink /= ink.max()
     else:
         edge = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
         ink = 1 - grey if edge.mean() > 0.5 else grey

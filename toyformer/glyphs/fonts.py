@@ -106,7 +106,9 @@ class Font:
     def _draw(self, char: str) -> Bitmap:
         try:
             left, top, right, bottom = map(int, self._font.getbbox(char, anchor="ls"))
-            canvas = Image.new("RGBA" if self._colour else "L", (right - left + 2, bottom - top + 2))
+            canvas = Image.new(
+                "RGBA" if self._colour else "L", (right - left + 2, bottom - top + 2)
+            )
             ImageDraw.Draw(canvas).text(
                 (1 - left, 1 - top),
                 char,

@@ -48,10 +48,18 @@ class GlyphSet:
             raise InputError(f"{describe(missing)}: not among the {len(self):,} glyphs")
         return torch.tensor([self._row[char] for char in chars])
 
+    def distinct_rows(self, text: str) -> tuple[Rows, Rows]:
+        """The rows of `text` with repeats left out, and each character's place among those."""
+        rows = self.rows(text).tolist()
+        once = list(dict.fromkeys(rows))
+        return torch.tensor(once), torch.tensor([once.index(row) for row in rows])
+
     def showcase(self) -> str:
         """The character to picture when none is asked for: one that no model trains on."""
         held_out = self.splits["test"]
-        return SHOWCASE[0] if SHOWCASE[0] in self else self.chars[held_out[0] if len(held_out) else 0]
+        return (
+            SHOWCASE[0] if SHOWCASE[0] in self else self.chars[held_out[0] if len(held_out) else 0]
+        )
 
     def extended(self, more: Dataset) -> "GlyphSet":
         """With further glyphs, as test glyphs. One whose bitmap is here already is an alias."""
@@ -79,6 +87,11 @@ class GlyphSet:
     @functools.cached_property
     def _directions(self) -> Tensor:
         return normalize((self.pixels - self.mean).flatten(1), dim=-1)
+
+    @functools.cached_property
+    def mean_share(self) -> float:
+        """The share of the glyphs' squared length that lies in their mean."""
+        return min(1.0, float(self.mean.square().sum() / self.pixels.square().sum((1, 2)).mean()))
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -1,6 +1,8 @@
 """A folder of pictures, or a saved glyph table, in the place of a font."""
 
+import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from datasets import Dataset
@@ -15,9 +17,14 @@ SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", "
 PRIVATE_USE = 0xF0000
 
 
-def picture_name(char: str) -> str:
-    """By code point, since `/` is no file name and `A` and `a` are the same one on some disks."""
-    return f"U+{ord(char):04X}.png"
+def picture_files(table: Dataset) -> Iterator[tuple[str, bytes]]:
+    """A PNG for each glyph, named by code point: `/` is no name, and `A` and `a` may be one."""
+    for codepoint, bitmap in zip(table["codepoint"][:], pixels_of(table), strict=True):
+        # Ink on nothing: on paper, a glyph that fills its cell's edge would pass for the paper.
+        picture = Image.merge("LA", [Image.new("L", bitmap.shape), Image.fromarray(bitmap)])
+        file = io.BytesIO()
+        picture.save(file, "PNG")
+        yield f"U+{codepoint:04X}.png", file.getvalue()
 
 
 class PictureFolder:

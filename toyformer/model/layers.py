@@ -68,7 +68,10 @@ class ContextMemory(nn.Module):
         return weights
 
     def _queries_and_keys(self, readers: Tokens, writers: Tokens) -> tuple[Tensor, Tensor]:
-        queries, keys = _split(self.query(readers), self.heads), _split(self.key(writers), self.heads)
+        queries, keys = (
+            _split(self.query(readers), self.heads),
+            _split(self.key(writers), self.heads),
+        )
         return normalize(queries, dim=-1), normalize(keys, dim=-1)
 
 

@@ -7,7 +7,7 @@ from torch import nn
 
 from toyformer import plugins
 from toyformer.errors import InputError, one_line
-from toyformer.model.layers import ContextMemory, WeightMemory
+from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
 from toyformer.settings import ModelConfig
 from toyformer.stores import STORES, make_store
 
@@ -49,7 +49,7 @@ def weight_layer(config: ModelConfig) -> WeightMemory | None:
 def users_class(spec: str) -> type | None:
     """The user's class that a slot names, if it names one."""
     name = plugins.parse_spec(spec)[0]
-    return None if name in (*STORES, "none") else plugins.find_class(name)
+    return None if name in (*STORES, "none", UNTIED_SWIGLU) else plugins.find_class(name)
 
 
 @torch.no_grad()
@@ -60,7 +60,9 @@ def _require_causal(layer: nn.Module, name: str, width: int) -> None:
     try:
         before, after = layer.eval()(tokens), layer(changed)
     except Exception as error:  # the user's code may raise anything
-        raise InputError(f"{name} fails on a (batch, tokens, width) input: {one_line(error)}") from error
+        raise InputError(
+            f"{name} fails on a (batch, tokens, width) input: {one_line(error)}"
+        ) from error
     layer.train()
     if not isinstance(before, torch.Tensor) or before.shape != tokens.shape:
         raise InputError(f"{name} must return one tensor, shaped (batch, tokens, width) as given")

@@ -98,6 +98,8 @@ Memories = Annotated[
     Field(description="the numbers of memories"),
 ]
 Dim = Annotated[Dimension, Field(description="the dimension of the keys")]
+Dims = Annotated[Several[Dimension], Field(description="the dimensions of the keys")]
+Resume = Annotated[bool, Field(description="go on with the run in --out")]
 Similarity = Annotated[
     Number, Field(gt=0, le=1, description="cosine between a query and its key; under 1 is noisy")
 ]

@@ -1,5 +1,6 @@
 """All that decides a trained model. The defaults are those of the `context` recipe."""
 
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -33,12 +34,25 @@ class ModelConfig(Settings):
     """keys and values in each WeightMemory: an MLP's hidden size"""
 
 
+def torchrun_size() -> tuple[int, int] | None:
+    """The processes on each machine and the machines, if torchrun started this process."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return None
+    devices = int(os.environ["LOCAL_WORLD_SIZE"])
+    return devices, int(os.environ["WORLD_SIZE"]) // devices
+
+
+def torchrun_rank() -> int:
+    """This process's rank under torchrun, and otherwise 0."""
+    return int(os.environ["RANK"]) if torchrun_size() else 0
+
+
 class TrainerConfig(Settings):
     """What is passed on to Lightning's Trainer."""
 
-    devices: Annotated[Count, Field(le=1024)] = 1
+    devices: Annotated[Count, Field(le=1024)] = (torchrun_size() or (1, 1))[0]
     """processes on each machine, each with batches of its own"""
-    num_nodes: Count = 1
+    num_nodes: Count = (torchrun_size() or (1, 1))[1]
     """machines; more than one needs torchrun"""
     precision: Annotated[
         Literal["32-true", "64-true", "bf16-mixed", "16-mixed"],

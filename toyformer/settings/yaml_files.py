@@ -58,7 +58,9 @@ def read_config(path: Path) -> dict[str, Any]:
     try:
         text = decode(data, path).replace("\xa0", " ")
     except InputError:
-        raise InputError(f"the config {path} is not UTF-8 or UTF-16 text: save it as UTF-8") from None
+        raise InputError(
+            f"the config {path} is not UTF-8 or UTF-16 text: save it as UTF-8"
+        ) from None
     try:
         content = yaml.load(text, _Loader) or {}
         if not isinstance(content, dict):
@@ -66,7 +68,9 @@ def read_config(path: Path) -> dict[str, Any]:
         settings = flatten(content)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        problem = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else one_line(error)
+        problem = (
+            f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else one_line(error)
+        )
         raise InputError(f"cannot read the config {path}: {problem}") from None
     version = str(settings.get("format_version", FORMAT_VERSION))
     if version != str(FORMAT_VERSION):

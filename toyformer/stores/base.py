@@ -1,6 +1,7 @@
 """What every store can do, given one rule for recall."""
 
 import dataclasses
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -110,18 +111,19 @@ class Store:
     ) -> float:
         return math.nan
 
-    def capacity(self, dim: int) -> float:
+    def capacity(self, dim: int, *, similarity: float = 1.0) -> float:
         """The first number of memories with a predicted ISR of 1: infinite beyond 2**60, or NaN."""
         from scipy.optimize import brentq  # slow to import, and needed only here
 
         def excess(memories: float) -> float:
-            return min(self.predicted_isr(memories, dim), 1e9) - 1
+            return min(self.predicted_isr(memories, dim, similarity=similarity), 1e9) - 1
 
         if math.isnan(excess(2)):
             return math.nan
-        for power in range(60):
-            if excess(2.0 ** (power + 1)) >= 0:
-                return float(brentq(excess, 2.0**power, 2.0 ** (power + 1)))
+        # With noisy queries least squares peaks at M = d, so the search must not step over that.
+        for low, high in itertools.pairwise(sorted({dim, *(2.0**n for n in range(61))})):
+            if excess(high) >= 0:
+                return float(brentq(excess, low, high))
         return math.inf
 
     def state_size(self, memories: int, dim: int, value_dim: int) -> int:

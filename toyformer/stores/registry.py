@@ -101,7 +101,9 @@ def _check_options(name: str, options: dict[str, Any]) -> None:
     known = [option for option in vars(BUILT_IN[name]) if option in _OPTIONS]
     for option, value in options.items():
         if option not in known:
-            raise InputError(f"{name} has no option {option!r}: it has {', '.join(known) or 'none'}")
+            raise InputError(
+                f"{name} has no option {option!r}: it has {', '.join(known) or 'none'}"
+            )
         wanted, is_allowed = _OPTIONS[option]
         if type(value) not in (int, float) or not math.isfinite(value) or not is_allowed(value):
             raise InputError(f"{option} of {name} must be {wanted}, not {value}")

@@ -1,0 +1,40 @@
+"""toyformer demo gradient"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from toyformer.experiments.gradient import measure_gradient
+from toyformer.glyphs import load_glyph_set
+from toyformer.results import Results
+from toyformer.settings import GlyphSource, flags
+from toyformer.workflow import Job, command
+
+
+@command
+def run(
+    job: Job,
+    source: GlyphSource,
+    *,
+    char: flags.Char = None,
+    stores: flags.Stores = ("outer",),
+    steps: Annotated[flags.Count, Field(description="steps of SGD, of 32 glyphs each")] = 512,
+    lr: Annotated[flags.Positive, Field(description="the learning rate")] = 2.0,
+    similarity: flags.Similarity = 1.0,
+    seed: flags.Seed = 0,
+    device: flags.Device = "auto",
+) -> Results:
+    """Train a linear layer to clean glyphs, and rebuild its output as a recall of its inputs.
+
+    Only outer gives the layer's output back; other stores show what they make of the same writes.
+
+    Example:
+      toyformer demo gradient --char 記憶
+    """
+    glyphs = load_glyph_set(source, also=char)
+    text, device = glyphs.showcase() if char is None else char, str(flags.choose_device(device))
+    return job.publish(measure_gradient(stores, glyphs, text, steps, lr, similarity, seed, device))
+
+
+if __name__ == "__main__":
+    run.main()

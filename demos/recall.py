@@ -1,0 +1,74 @@
+"""toyformer demo recall"""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from toyformer import console
+from toyformer.experiments.recall import measure_recall
+from toyformer.experiments.scene import Cue, Staging
+from toyformer.experiments.trained_recall import measure_trained_recall
+from toyformer.glyphs import load_glyph_set
+from toyformer.results import Results
+from toyformer.runs.models import load_models
+from toyformer.settings import GlyphSource, flags
+from toyformer.workflow import Job, command
+
+STORES = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax")
+
+
+@command
+def run(
+    job: Job,
+    source: GlyphSource,
+    *,
+    char: flags.Char = None,
+    stores: flags.Stores = STORES,
+    memories: flags.Memories = None,
+    dim: flags.Dim = 64,
+    similarity: flags.Similarity = 1.0,
+    cue: Annotated[Cue, Field(description="ask with a random key, or a damaged glyph")] = "key",
+    damage: Annotated[
+        flags.Number | None,
+        Field(
+            gt=0, lt=1, description="the share that a cue loses (default: 0.5 masked, 0.15 noisy)"
+        ),
+    ] = None,
+    centre: Annotated[bool, Field(description="store each glyph minus the mean glyph")] = True,
+    run: Annotated[flags.Text | None, Field(description="use this folder's trained models")] = None,
+    trials: flags.Trials = 2,
+    queries: flags.QueryCount = 64,
+    seed: flags.Seed = 0,
+    device: flags.Device = "auto",
+) -> Results:
+    """Draw a glyph as each store recalls it while memories are added.
+
+    Example:
+      toyformer demo recall --char 記憶 --stores outer relu2 softmax
+    """
+    device = str(flags.choose_device(device))
+    if run is not None:
+        job.refuse("with --run, whose models have their own", *GlyphSource.model_fields, "dim")
+        job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")
+        job.keep_apart_from([Path(run)])
+        models = load_models(run, device, stores if stores != STORES else None)
+        noise = similarity if "similarity" in job.given or similarity < 1 else None
+        with console.progress("recall") as advance:
+            results = measure_trained_recall(models, char, memories, noise, seed, advance)
+        return job.publish(results)
+
+    if cue != "key":
+        job.refuse(f"with --cue {cue}, where a glyph is its own key", "dim", "similarity")
+    else:
+        job.refuse("without --cue masked or --cue noisy", "damage")
+    glyphs = load_glyph_set(source, also=char)
+    text = glyphs.showcase() if char is None else char
+    staging = Staging(dim, similarity, cue, damage, centre, seed, device)
+    with console.progress("recall") as advance:
+        results = measure_recall(stores, glyphs, text, memories, staging, trials, queries, advance)
+    return job.publish(results)
+
+
+if __name__ == "__main__":
+    run.main()

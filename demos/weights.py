@@ -1,0 +1,31 @@
+"""toyformer demo weights"""
+
+from toyformer.experiments.random_memories import Setup
+from toyformer.experiments.weights import measure_weights
+from toyformer.results import Results
+from toyformer.settings import flags
+from toyformer.workflow import Job, command
+
+
+@command
+def run(
+    job: Job,
+    *,
+    stores: flags.Stores = ("outer", "relu", "relu2", "softmax"),
+    memories: flags.Memories = None,
+    dim: flags.Dim = 64,
+    similarity: flags.Similarity = 1.0,
+    seed: flags.Seed = 0,
+    device: flags.Device = "auto",
+) -> Results:
+    """Draw every memory's weight in one recall, relative to the target's.
+
+    Example:
+      toyformer demo weights --stores softmax:beta=2 softmax --memories 256
+    """
+    setup = Setup(dim, 1, similarity, seed, str(flags.choose_device(device)))
+    return job.publish(measure_weights(stores, memories or (32, 256), setup))
+
+
+if __name__ == "__main__":
+    run.main()

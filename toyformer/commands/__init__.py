@@ -1,0 +1,1 @@
+"""The commands that neither demonstrate nor train: `glyphs`, `report` and `app`."""

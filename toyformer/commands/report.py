@@ -1,0 +1,54 @@
+"""toyformer report"""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from toyformer.errors import InputError
+from toyformer.experiments.ranking import merge
+from toyformer.results import Results
+from toyformer.runs import folder as files
+from toyformer.settings.flags import Text
+from toyformer.workflow import Job, command
+from toyformer.workflow.job import save_and_draw
+
+Folders = Annotated[
+    tuple[Text, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given),
+    Field(min_length=1, description="run folders, comparisons, or folders that hold them"),
+]
+
+
+@command
+def run(job: Job, *, folders: Folders) -> Results:
+    """Redraw saved results, with no training, and put them on one HTML page.
+
+    Trained models are merged into one ranking, with a note where they are not like for like.
+
+    Example:
+      toyformer report runs/first runs/second --out runs/both
+    """
+    given = [Path(folder).expanduser() for folder in folders]
+    paths = {run.resolve(): run for folder in given for run in files.find_runs(folder)}
+    job.keep_apart_from(list(paths.values()))
+    saved = [files.load_results(path) for path in paths.values()]
+    models = [results for results in saved if "store" in results.summary]
+    sections = [r for r in saved if "store" not in r.summary and r.summary["status"] == "finished"]
+    for results in sections:
+        results.summary |= {"sources": [str(results.folder)], "files": []}
+    if models:
+        with files.blaming(given[0] / files.SUMMARY):
+            sections.insert(0, merge(models))
+        sections[0].summary["sources"] = [str(results.folder) for results in models]
+        for folder in filter(files.holds_results, given):
+            sections[0].notes.extend(files.load_summary(folder).get("tuning_notes", []))
+    if not sections:
+        raise InputError(f"no run in {', '.join(folders)} has finished")
+
+    job.start()
+    for index, results in enumerate(sections[1:], 2):
+        results.summary["member"] = True
+        files.save_config(job.folder / f"section-{index}", results.kind, results.settings)
+        save_and_draw(results, job.folder / f"section-{index}")
+    return job.publish(sections[0], sections[1:], track_by_default=False)

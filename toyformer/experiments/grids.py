@@ -1,0 +1,41 @@
+"""Which numbers of memories to try."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from toyformer.errors import InputError
+
+
+def doubling(first: int, last: int) -> list[int]:
+    """first, 2·first, 4·first, ... up to `last`."""
+    return [first << power for power in range((last // first).bit_length())]
+
+
+def fitted(asked: Sequence[int] | None, first: int, last: int, glyphs: int, kind: str) -> list[int]:
+    """What was asked for, if there are glyphs enough, or else the default shrunk to fit."""
+    if asked:
+        if max(asked) > glyphs:
+            raise InputError(
+                f"{max(asked):,} memories were asked for, and there are {glyphs:,} {kind}"
+            )
+        return list(asked)
+    last = min(last, glyphs)
+    grid = doubling(first if last >= 4 * first else min(2, last), last)
+    return grid if len(grid) > 4 else sorted({*grid, last})
+
+
+def with_room_for(count: int, memories: list[int], asked: bool) -> list[int]:
+    """The numbers of memories that can hold all the pictured characters at once."""
+    if asked and memories[0] < count:
+        raise InputError(f"{count} characters cannot be among {memories[0]} memories")
+    return [m for m in memories if m >= count] or [count]
+
+
+def with_steps_between(memories: Sequence[int], per_doubling: int = 2) -> list[int]:
+    """A finer grid, for an animation."""
+    frames = set(memories)
+    for low, high in itertools.pairwise(memories):
+        steps = math.ceil(per_doubling * math.log2(high / low))
+        frames.update(round(low * (high / low) ** (step / steps)) for step in range(steps))
+    return sorted(frames)

@@ -1,0 +1,29 @@
+"""What a choice of font and characters would store, and what it leaves out."""
+
+import pandas as pd
+from datasets import Dataset
+
+from toyformer.glyphs.characters import describe
+from toyformer.glyphs.table import SPLITS, LeftOut, pixels_of
+from toyformer.results import Results
+
+ON_THE_SHEET = 512
+
+
+def take_inventory(glyphs: Dataset, left_out: LeftOut) -> Results:
+    """A row for each glyph stored and each character left out, and a sample for a contact sheet."""
+    table = glyphs.remove_columns("pixels").to_pandas()
+    table = table.assign(aliases=table["aliases"].map("".join), reason="")
+    counts = ", ".join(f"{(table['split'] == split).sum():,} {split}" for split in SPLITS)
+    pixels = pixels_of(glyphs)
+    every = -(-len(pixels) // ON_THE_SHEET)
+    results = Results("glyphs", table, {"sheet": pixels[::every]}, {"glyphs": len(pixels)})
+    results.notes.append(f"Stored: {len(pixels):,} glyphs of {pixels.shape[-1]} pixels ({counts}).")
+    if twins := "".join(table["aliases"]):
+        results.notes.append(f"{len(twins):,} share another's bitmap: {describe(twins)}.")
+    for reason, codes in left_out.items():
+        results.notes.append(f"Left out, {len(codes):,} {reason}: {describe(map(chr, codes))}.")
+        chars = [chr(code) if chr(code).isprintable() else "" for code in codes]
+        rows = {"char": chars, "codepoint": codes, "aliases": "", "split": "", "reason": reason}
+        results.table = pd.concat([results.table, pd.DataFrame(rows)], ignore_index=True)
+    return results

@@ -1,0 +1,168 @@
+"""The post's experiment: random unit keys and values, of which some keys are asked for."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from toyformer.experiments.metrics import isr, median, split_recall
+from toyformer.limits import require_memory
+from toyformer.randomness import generator, noisy_queries, unit_vectors
+from toyformer.stores import GatedStore, Store, name_of
+
+T, R = TypeVar("T"), TypeVar("R")
+Advance = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How memories and queries are drawn."""
+
+    dim: int
+    queries: int
+    similarity: float = 1.0
+    seed: int = 0
+    device: str = "cpu"
+
+    def draw(self, trial: int, start: int, end: int) -> tuple[Tensor, Tensor]:
+        """Keys and values number `start` to `end`, the same whenever they are asked for."""
+        random = generator("memories", self.seed, trial, start)
+        keys, values = unit_vectors(random, 2, end - start, self.dim).to(self.device)
+        return keys, values
+
+    def ask(self, trial: int, keys: Tensor) -> Tensor:
+        """Queries aimed at these keys."""
+        return noisy_queries(generator("queries", self.seed, trial), keys, self.similarity)
+
+    def spread(self, memories: int) -> Tensor:
+        """Which memories to ask for: evenly over all ages, as `delta` needs."""
+        count = min(self.queries, memories)
+        return ((2 * torch.arange(count) + 1) * memories // (2 * count)).to(self.device)
+
+    def require_room(self, memories: int) -> None:
+        """Refuse to hold more memories at once than fit."""
+        require_memory(
+            memories * (10 * self.dim + 4 * self.queries),
+            f"holding {memories:,} memories of dimension {self.dim}",
+            "use fewer --memories, or only gated and softmax stores, which hold none",
+        )
+
+
+def streams(store: Store) -> bool:
+    """Whether a recall is a sum over memories, so that they need never be held all at once."""
+    return isinstance(store, GatedStore) and type(store).recall is Store.recall
+
+
+def isr_curves(
+    stores: Sequence[Store], memories: Sequence[int], setup: Setup, trials: int, advance: Advance
+) -> Tensor:
+    """ISR as (stores, memories): the median over queries, then the mean over trials.
+
+    `advance` is told each share of the work as it is done.
+    """
+    streamed = [index for index, store in enumerate(stores) if streams(store)]
+    held = [index for index in range(len(stores)) if index not in streamed]
+    if held:
+        setup.require_room(max(memories))
+    curves = torch.zeros(len(stores), len(memories), dtype=torch.float64)
+    for trial in range(trials):
+        for indices, measure in [(streamed, _streamed_trial), (held, _held_trial)]:
+            if indices:
+                share = len(indices) / len(stores) / trials
+                chosen = [stores[index] for index in indices]
+                found = measure(chosen, memories, setup, trial, _scaled(advance, share))
+                curves[indices] += torch.tensor(found, dtype=torch.float64) / trials
+    return curves
+
+
+def _scaled(advance: Advance, share: float) -> Advance:
+    return lambda done: advance(done * share)
+
+
+def ratios_of(store: Store, keys: Tensor, values: Tensor, setup: Setup, trial: int) -> Tensor:
+    """The ISR of each of `setup.spread`'s memories."""
+    targets = setup.spread(len(keys))
+    parts = split_recall(store, setup.ask(trial, keys[targets]), keys, values, targets)
+    return isr(*parts, values[targets])
+
+
+def _held_trial(
+    stores: Sequence[Store], memories: Sequence[int], setup: Setup, trial: int, advance: Advance
+) -> list[list[float]]:
+    keys, values = setup.draw(trial, 0, max(memories))
+    curves: list[list[float]] = [[] for _ in stores]
+    for (store, curve), count in itertools.product(zip(stores, curves, strict=True), memories):
+        curve.append(median(ratios_of(store, keys[:count], values[:count], setup, trial)))
+        advance(count / sum(memories) / len(stores))
+    return curves
+
+
+def _streamed_trial(
+    stores: Sequence[Store], memories: Sequence[int], setup: Setup, trial: int, advance: Advance
+) -> list[list[float]]:
+    """Draw each block of memories once, add it to every running sum, and read off each M passed.
+
+    The first memories are the ones asked for, since these stores do not care about order.
+    """
+    asked = min(setup.queries, max(memories))
+    own_keys, own_values = setup.draw(trial, 0, asked)
+    queries = setup.ask(trial, own_keys)
+
+    # A β rule is another gate at each M. Equal gates share one sum, kept until their last M.
+    settings = {(i, m): store.at(setup.dim, m) for i, store in enumerate(stores) for m in memories}
+    names = {setting: name_of(gate) for setting, gate in settings.items()}
+    gates = {names[setting]: gate for setting, gate in settings.items()}
+    last = {name: m for (_, m), name in sorted(names.items(), key=lambda item: item[0][1])}
+    own_similarity = (queries * own_keys).sum(-1, keepdim=True).cpu().double()
+    signals = {name: _gate(gate, own_similarity) for name, gate in gates.items()}
+    extreme = {name for name, signal in signals.items() if not 1e-15 < signal.abs().max() < 1e15}
+
+    def interference(block: tuple[int, int]) -> dict[str, Tensor]:
+        start, end = block
+        own = own_keys[start:end], own_values[start:end]
+        keys, values = own if end <= asked else setup.draw(trial, start, end)
+        similarity, sums = queries @ keys.T, {}
+        for name in (name for name in gates if last[name] >= end):
+            weights = _gate(
+                gates[name], similarity.cpu().double() if name in extreme else similarity
+            )
+            if end <= asked:
+                weights[start:end].fill_diagonal_(0)
+            sums[name] = (weights @ values.to(weights)).cpu()
+        return sums
+
+    step = max(256, 2**18 // max(asked, setup.dim))
+    edges = sorted({0, asked, *memories, *range(0, max(memories), step)})
+    blocks = list(itertools.pairwise(edges))
+    totals = {name: torch.zeros(asked, setup.dim, dtype=torch.float64) for name in gates}
+    curves: list[list[float]] = [[] for _ in stores]
+    for (start, end), sums in zip(blocks, _in_parallel(interference, blocks), strict=True):
+        for name, part in sums.items():
+            totals[name] += part
+        for index in range(len(stores) if end in memories else 0):
+            name = names[index, end]
+            ratios = isr(signals[name], totals[name], own_values.cpu())
+            curves[index].append(median(ratios[:end]))
+        advance((end - start) / max(memories))
+    return curves
+
+
+def _gate(store: Store, similarity: Tensor) -> Tensor:
+    assert isinstance(store, GatedStore)
+    return store.gate_in_place(similarity.clone())
+
+
+def _in_parallel(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
+    """Random numbers are drawn on one thread, so give each core whole jobs, in bounded rounds."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            for first in range(0, len(jobs), 32 * threads):
+                yield from pool.map(work, jobs[first : first + 32 * threads])
+    finally:
+        torch.set_num_threads(threads)

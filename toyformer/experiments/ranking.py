@@ -1,0 +1,180 @@
+"""Merging models' results into one comparison, with what a reader must know to trust it."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from toyformer.experiments.examination import score
+from toyformer.experiments.metrics import identified_falls_to_half
+from toyformer.results import Results, number
+from toyformer.settings.validation import flatten
+
+_BUDGET = (
+    "steps",
+    "batch",
+    "trainer.devices",
+    "trainer.num_nodes",
+    "trainer.accumulate_grad_batches",
+)
+_GLYPHS = ("glyphs",)
+# These change no result, or are covered by the glyphs' fingerprint.
+_INCIDENTAL = ("wandb", "seed", "device", "char", "validate_every", "checkpoint_every")
+_SOURCE = ("charset", "text", "font", "face", "size", "encoding")
+_FACTS = ("capacity", "capacity_predicted", "parameters", "state_size", "steps_per_second")
+
+
+def merge(runs: Sequence[Results]) -> Results:
+    """One entry for each store and setting, whose seeds are averaged, ranked by score."""
+    entries: dict[str, list[Results]] = defaultdict(list)
+    for run in runs:
+        entries[repr(sorted(_conditions(run).items()))].append(run)
+    labelled = dict(
+        zip(_labels([same[0] for same in entries.values()]), entries.values(), strict=True)
+    )
+
+    merged = Results("models", pd.DataFrame())
+    tables, ranking = [], []
+    for label, same in labelled.items():
+        finished = [run for run in same if run.summary["status"] == "finished"]
+        for run in same:
+            if run.summary["status"] != "finished":
+                merged.notes.append(
+                    f"{label}, seed {run.settings['seed']}: {run.summary['status']}"
+                    + (f" ({run.summary['message']})." if "message" in run.summary else ".")
+                )
+        table = pd.DataFrame()
+        if finished:
+            table = pd.concat([run.table for run in finished]).assign(label=label)
+            table = table.drop_duplicates(["seed", "memories"]).sort_values(["seed", "memories"])
+            tables.append(table)
+        ranking.append(_entry(label, same, finished, table))
+    if tables:
+        merged.table = pd.concat(tables, ignore_index=True)
+    merge_films(merged, labelled)
+    ranking.sort(key=lambda entry: math.inf if math.isnan(entry["score"]) else -entry["score"])
+    merged.summary |= {"ranking": ranking, "task": runs[0].settings["task"]}
+    merged.notes.extend([*_differences(runs), *_cautions(ranking)])
+    return merged
+
+
+def merge_films(merged: Results, labelled: dict[str, list[Results]]) -> None:
+    """For each label, what its first seed drew. Runs that pictured other glyphs are left out."""
+    for label, same in labelled.items():
+        frames: dict[int, Any] = {}
+        for run in (run for run in same if "stored" in run.pictures):
+            stored = merged.pictures.setdefault("stored", run.pictures["stored"])
+            merged.summary.setdefault("text", run.summary["text"])
+            if not np.array_equal(stored, run.pictures["stored"]):
+                merged.notes.append(f"{label} pictured other glyphs, and is not in the grid.")
+                continue
+            frames = run.film(run.summary["films"][0]) | frames
+            columns = {*merged.summary.get("columns", []), *run.summary["columns"]}
+            merged.summary["columns"] = sorted(columns)
+            merged.notes.extend(note for note in run.notes if note not in merged.notes)
+        if frames:
+            film = torch.from_numpy(np.stack([frames[count] for count in sorted(frames)]))
+            merged.add_film(label, sorted(frames), film)
+
+
+def _conditions(run: Results) -> dict[str, Any]:
+    """All that must be equal for two runs to count as seeds of one experiment."""
+    settings = {k: v for k, v in run.settings.items() if k not in (*_INCIDENTAL, *_SOURCE)}
+    conditions = flatten(settings) | {"glyphs": run.summary["glyphs"]}
+    if settings["task"] == "weights":
+        del conditions["memories"]  # each number of glyphs is a model, and a point on one curve
+    else:
+        conditions["memories"] = run.summary["memories"]
+    conditions["store"] = conditions.pop(
+        "model.weight_store" if settings["task"] == "weights" else "model.context_store"
+    )
+    conditions["source"] = [layer["digest"] for layer in run.summary.get("layers", {}).values()]
+    return conditions
+
+
+def _labels(runs: Sequence[Results]) -> list[str]:
+    """A store's name, and where it occurs twice, what tells the two apart."""
+    conditions, labels = [_conditions(run) for run in runs], []
+    for run, own in zip(runs, conditions, strict=True):
+        namesakes = [other for other in conditions if other["store"] == own["store"]]
+        differing = [key for key in own if any(other.get(key) != own[key] for other in namesakes)]
+        if "model.key_dim" in differing and len({o["model.key_dim"] for o in namesakes}) == len(
+            namesakes
+        ):
+            detail = f"d = {run.summary['dim']}"
+        elif len(differing) <= 2 and not {"glyphs", "source", "memories"} & set(differing):
+            detail = ", ".join(f"{key.rpartition('.')[2]} {own[key]}" for key in differing)
+        else:
+            detail = run.folder.resolve().name if run.folder else ""
+        label = f"{own['store']} ({detail})" if differing else own["store"]
+        labels.append(label if label not in labels else f"{label} #{len(labels) + 1}")
+    return labels
+
+
+def _entry(
+    label: str, same: list[Results], finished: list[Results], table: pd.DataFrame
+) -> dict[str, Any]:
+    # A seed that lacks a point of its curve would be scored on the easier ones.
+    failed = {run.settings["seed"] for run in same if run.summary["status"] != "finished"}
+    seeds = [rows for seed, rows in table.groupby("seed") if seed not in failed] if finished else []
+    scores = pd.Series([score(rows) for rows in seeds], dtype=float)
+    halves = [
+        identified_falls_to_half(r["memories"].tolist(), r["identified"].tolist()) for r in seeds
+    ]
+    entry = {
+        "label": label,
+        "store": same[0].summary["store"],
+        "dim": same[0].summary["dim"],
+        "lr": same[0].settings["lr"],
+        "status": "finished" if seeds else next(r.summary["status"] for r in same if r.table.empty),
+        "seeds": len(seeds),
+        "score": scores.mean(),
+        "spread": scores.std(),
+        "identified": _mean([rows["identified"].mean() for rows in seeds]),
+        "exact": _mean([rows["exact"].mean() for rows in seeds]),
+        "half_identified": _mean(halves),
+        "most_memories": int(table["memories"].max()) if finished else 0,
+    }
+    entry |= {fact: _mean([number(run.summary.get(fact)) for run in finished]) for fact in _FACTS}
+    if "bits_per_parameter" in table:
+        entry["bits_per_parameter"] = table.groupby("memories")["bits_per_parameter"].mean().max()
+    return entry
+
+
+def _mean(numbers: list[float]) -> float:
+    return sum(numbers) / len(numbers) if numbers else math.nan
+
+
+def _differences(runs: Sequence[Results]) -> list[str]:
+    conditions = [_conditions(run) for run in runs]
+    found: dict[str, list[str]] = defaultdict(list)
+    for key in dict.fromkeys(key for each in conditions for key in each):
+        values = list(dict.fromkeys(str(each[key]) for each in conditions if key in each))
+        if len(values) > 1 and key not in ("store", "source", "lr", "model.key_dim"):
+            kind = "budget" if key in _BUDGET else "glyphs" if key in _GLYPHS else "recipe"
+            found[kind].append(f"{key}: {', '.join(values)}")
+    return [
+        f"Not like for like: the runs differ in their {kind} ({'; '.join(details)})."
+        for kind, details in found.items()
+    ]
+
+
+def _cautions(ranking: list[dict[str, Any]]) -> list[str]:
+    ranked = [entry for entry in ranking if entry["seeds"]]
+    notes = [
+        f"{better['label']} and {worse['label']} tie within the spread."
+        for better, worse in itertools.pairwise(ranked)
+        if better["score"] - worse["score"] <= better["spread"] + worse["spread"]
+    ]
+    single = [entry["label"] for entry in ranked if entry["seeds"] == 1]
+    if single and len(ranking) > 1:
+        subject = (
+            "This table rests" if len(single) == len(ranked) else f"{', '.join(single)}: based"
+        )
+        notes.append(f"{subject} on one seed; compare --seeds 0 1 2 shows the spread.")
+    return notes

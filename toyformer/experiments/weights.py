@@ -1,0 +1,44 @@
+"""Every memory's weight in one recall."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import torch
+
+from toyformer.experiments.metrics import MAX_ISR, isr
+from toyformer.experiments.random_memories import Setup
+from toyformer.randomness import growing_unit_vectors
+from toyformer.results import Results
+from toyformer.stores import make_store
+
+
+def measure_weights(names: Sequence[str], memories: Sequence[int], setup: Setup) -> Results:
+    """Ask for the first memory. Adding memories leaves the earlier ones as they were."""
+    setup.require_room(max(memories))
+    keys, values = (
+        growing_unit_vectors(purpose, setup.seed, max(memories), setup.dim).to(setup.device)
+        for purpose in ("keys", "values")
+    )
+    query = setup.ask(0, keys[:1])
+    rows, pictures = [], {}
+    for name in names:
+        store = make_store(name)
+        for count in memories:
+            weights = store.weights(query, keys[:count]).to(values.dtype)
+            ratio = isr(weights[:, :1], weights[:, 1:] @ values[1:count], values[:1])
+            relative = (weights[0] / weights[0, 0]).nan_to_num(0).clamp(-MAX_ISR, MAX_ISR)
+            pictures[f"weights/{count}/{name}"] = relative.to("cpu", torch.float32).numpy()
+            rows.append(
+                {
+                    "store": name,
+                    "memories": count,
+                    "dim": setup.dim,
+                    "similarity": setup.similarity,
+                    "seed": setup.seed,
+                    "isr": float(ratio),
+                    "isr_predicted": store.predicted_isr(
+                        count, setup.dim, similarity=setup.similarity
+                    ),
+                }
+            )
+    return Results("weights", pd.DataFrame(rows), pictures)

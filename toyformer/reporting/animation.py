@@ -1,0 +1,67 @@
+"""The GIF in which the memories grow. Pillow draws its frames far faster than matplotlib."""
+
+import io
+import math
+from pathlib import Path
+
+import matplotlib
+from PIL import Image, ImageDraw, ImageFont
+
+from toyformer.glyphs.fonts import UNIFONT
+from toyformer.reporting.glyph_figures import Ink, references, side_by_side
+from toyformer.results import Results
+
+FRAME_MS, PAUSE_MS = 320, 1800
+MARGIN, CAPTION, HEADER = 16, 28, 52
+
+
+def enlarged(glyphs: Ink, height: int = 112) -> Image.Image:
+    """Glyphs side by side as dark ink on faint paper, with hard pixels."""
+    picture = Image.fromarray(((255 - side_by_side(glyphs)) * 0.95).astype("uint8"))
+    scale = max(1, height // picture.height)
+    return picture.resize((picture.width * scale, picture.height * scale), Image.Resampling.NEAREST)
+
+
+def recall_animation(results: Results) -> bytes:
+    """One frame for each number of memories, with every store's recall side by side."""
+    films = {label: results.film(label) for label in results.summary["films"]}
+    counts = sorted({count for film in films.values() for count in film})
+    fixed = references(results)
+    labels = [*fixed, *films]
+    font, large = _font("".join(labels), 16), _font("", 24)
+    wide, tall = enlarged(results.pictures["stored"]).size
+    column = max(wide, *(math.ceil(font.getlength(label)) for label in labels)) + MARGIN
+    lines = math.ceil(len(labels) / max(1, 1100 // column))
+    across, row = math.ceil(len(labels) / lines), tall + CAPTION + MARGIN
+    size = (max(across * column + MARGIN, 300), HEADER + lines * row)
+
+    frames = []
+    for count in counts:
+        frame = Image.new("L", size, 255)
+        pen = ImageDraw.Draw(frame)
+        pen.text((MARGIN, 14), f"{count:,} memories", 0, large)
+        drawn = [*fixed.values(), *(film.get(count) for film in films.values())]
+        for index, (label, glyphs) in enumerate(zip(labels, drawn, strict=True)):
+            middle = (MARGIN + column) // 2 + index % across * column
+            top = HEADER + index // across * row
+            if glyphs is not None:
+                frame.paste(enlarged(glyphs), (middle - wide // 2, top))
+            pen.text((middle, top + tall + 6), label, 0, font, anchor="ma")
+        frames.append(frame)
+    file, durations = io.BytesIO(), [FRAME_MS] * (len(frames) - 1) + [PAUSE_MS]
+    duration = durations if len(frames) > 1 else PAUSE_MS
+    frames[0].save(
+        file,
+        "GIF",
+        save_all=True,
+        append_images=frames[1:],
+        duration=duration,
+        loop=0,
+        optimize=False,
+    )
+    return file.getvalue()
+
+
+def _font(text: str, size: int) -> ImageFont.FreeTypeFont:
+    dejavu = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+    return ImageFont.FreeTypeFont(dejavu if text.isascii() else UNIFONT, size)

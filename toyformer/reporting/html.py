@@ -1,0 +1,41 @@
+"""One HTML page that needs no other file, no script and no account."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from toyformer.reporting.figures import pictures_among
+from toyformer.reporting.tables import summarise
+from toyformer.results import Results
+
+_TITLES = {"models": "Trained models", "glyphs": "Glyphs"}
+
+
+def report_page(sections: Sequence[Results]) -> str:
+    """A section for each of these results, whose figures have been written."""
+    template = (Path(__file__).parent / "report.html").read_text("utf-8")
+    page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
+    return page.render(
+        sections=[
+            {
+                "title": _TITLES.get(results.kind, f"Demo: {results.kind}"),
+                "sources": results.summary.get("sources", []),
+                "table": summarise(results),
+                "ranked": "ranking" in results.summary,
+                "notes": results.notes,
+                "pictures": _embedded(results),
+            }
+            for results in sections
+        ]
+    )
+
+
+def _embedded(results: Results) -> dict[str, str]:
+    assert results.folder is not None
+    paths = [results.folder / name for name in pictures_among(results.summary["files"])]
+    return {
+        path.stem: f"data:image/{path.suffix[1:]};base64,{base64.b64encode(path.read_bytes()).decode()}"
+        for path in paths
+    }

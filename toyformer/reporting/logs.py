@@ -1,0 +1,103 @@
+"""What goes into a W&B run, and under which names."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import wandb
+
+from toyformer.files import file_name
+from toyformer.reporting.animation import enlarged
+from toyformer.reporting.axes import labels_of
+from toyformer.reporting.figures import ANIMATION, pictures_among
+from toyformer.reporting.glyph_figures import Ink
+from toyformer.reporting.tables import summarise
+from toyformer.results import Results, number
+
+STEP = "trainer/global_step"
+CURVES = ("isr", "isr_predicted", "identified", "exact", "pixel_accuracy")
+FACTS = (
+    *("val/score", "test/score", "capacity", "capacity_predicted", "half_identified"),
+    *("parameters", "state_size", "steps_per_second", "bits_per_parameter"),
+)
+
+
+def define_axes(run: wandb.Run) -> None:
+    """Training against the step and recall against memories, so that runs overlay by themselves."""
+    run.define_metric(STEP, hidden=True)
+    run.define_metric("memories", hidden=True)
+    for pattern in ("train/*", "val/*"):
+        run.define_metric(pattern, step_metric=STEP)
+    for curve in CURVES:  # by exact name, which wins over any pattern that a logger adds
+        run.define_metric(f"recall/{curve}", step_metric="memories")
+
+
+def log_progress(run: wandb.Run, step: int, film: dict[int, Ink]) -> None:
+    """What the model draws so far, at each number of memories."""
+    pictures = [wandb.Image(enlarged(film[count]), caption=f"M = {count}") for count in film]
+    run.log({"val/pictures": pictures, STEP: step})
+
+
+def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
+    """A finished model's curves and facts, and as an artifact the files that `load_model` needs."""
+    assert results.folder is not None
+    for row in results.table.to_dict("records"):
+        curves = {f"recall/{name}": row[name] for name in CURVES if math.isfinite(row[name])}
+        run.log({"memories": row["memories"], **curves})
+    log_results(run, results)
+    facts = {name: number(results.summary.get(name)) for name in FACTS}
+    finite = {name: value for name, value in facts.items() if math.isfinite(value)}
+    run.log({STEP: results.settings["steps"], "val/score": finite["val/score"]})  # for sweeps
+    run.summary.update(finite | {"status": "finished"})
+    if facts["capacity"] == math.inf:
+        run.summary["capacity_more_than"] = int(results.table["memories"].max())
+    artifact = wandb.Artifact(f"model-{file_name(results.summary['store'])}-{run.id}", "model")
+    for name in files:
+        artifact.add_file(str(results.folder / name), name)
+    run.log_artifact(artifact)
+
+
+def log_results(run: wandb.Run, results: Results) -> None:
+    """The table and the figures."""
+    assert results.folder is not None
+    media: dict[str, Any] = {"results": _table(results.table)}
+    for name in pictures_among(results.summary["files"]):
+        path = str(results.folder / name)
+        shown = wandb.Video(path, format="gif") if name == ANIMATION else wandb.Image(path)
+        media[f"figures/{Path(name).stem}"] = shown
+    if "members" in results.summary:
+        header, rows = summarise(results)
+        media["ranking"] = _table(
+            pd.DataFrame(rows, columns=[h.replace("\n", " ") for h in header])
+        )
+    run.log(media)
+
+
+def log_curves(run: wandb.Run, table: pd.DataFrame) -> None:
+    """A demo is one run, so each store's curve has a name of its own: `isr/relu2`."""
+    axis = "memories" if "memories" in table else "dim"
+    columns = [
+        name for name in (*CURVES, "capacity", "capacity_predicted", "error") if name in table
+    ]
+    if axis not in table or not columns:
+        return
+    run.define_metric(axis, hidden=True)
+    for column in columns:
+        run.define_metric(f"{column}/*", step_metric=axis)
+    means = table.groupby([axis, labels_of(table)])[columns].mean()
+    for position, rows in means.groupby(level=0):
+        points = {
+            f"{column}/{label}": value
+            for column in columns
+            for (_, label), value in rows[column].to_dict().items()
+            if math.isfinite(value)
+        }
+        run.log({axis: position, **points})
+
+
+def _table(table: pd.DataFrame) -> wandb.Table:
+    wandb.Table.MAX_ROWS = max(wandb.Table.MAX_ROWS, len(table))  # it would cut the rest in silence
+    plain = table.replace([math.inf, -math.inf], math.nan).astype(object)
+    return wandb.Table(list(table.columns), plain.where(plain.notna(), None).to_numpy().tolist())

@@ -1,0 +1,171 @@
+"""Saving results in a folder and loading them. Nothing in a folder is ever unpickled here."""
+
+import contextlib
+import io
+import json
+import math
+import re
+import shutil
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+import yaml
+
+from toyformer import limits
+from toyformer.errors import InputError, one_line
+from toyformer.files import PARTIAL, write_atomically
+from toyformer.results import Results
+from toyformer.settings.yaml_files import FORMAT_VERSION, config_text, read_config
+
+CONFIG = "config.yaml"
+SUMMARY = "summary.json"
+TABLE = "results.csv"
+PICTURES = "pictures.safetensors"
+MODEL = "model.safetensors"
+CHECKPOINT = "last.ckpt"
+GLYPHS = "glyphs.parquet"
+REPORT = "report.html"
+LAYERS = "layers"
+_OURS = (TABLE, PICTURES, MODEL, CHECKPOINT, GLYPHS, REPORT, CONFIG, SUMMARY)
+_PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
+
+# A spreadsheet would run a cell such as `=1+1`; a leading apostrophe keeps it text.
+_NEEDS_APOSTROPHE = re.compile(r"^(?=[=+\-@\t\r'])")
+_TEXT_COLUMNS = ("store", "label", "char", "aliases", "split", "reason")
+
+
+def holds_results(folder: Path) -> bool:
+    """Whether writing a run here would replace anything."""
+    return any((folder / name).exists() for name in _OURS)
+
+
+def clear(folder: Path) -> None:
+    """Remove an earlier run and its member runs, and leave whatever else the folder holds."""
+    try:
+        summary = load_summary(folder)
+    except InputError:
+        summary = {}
+    if summary:
+        for member in [*folder.glob(f"*/{SUMMARY}"), *folder.glob(f"tuning/*/{SUMMARY}")]:
+            with contextlib.suppress(InputError, OSError):
+                if load_summary(member.parent).get("member"):
+                    clear(member.parent)
+                    member.parent.rmdir()
+        for name in ("wandb", LAYERS):
+            shutil.rmtree(folder / name, ignore_errors=True)
+    listed = [folder / name for name in (*summary.get("files", []), *_OURS)]
+    for path in [*listed, *folder.glob(f".*{PARTIAL}")]:
+        if path.resolve().is_relative_to(folder.resolve()) and path.is_file():
+            path.unlink()
+
+
+def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
+    """Write the file that repeats the run."""
+    write_atomically(folder / CONFIG, config_text(command, settings))
+
+
+def save_summary(folder: Path, summary: dict[str, Any]) -> None:
+    """JSON has no NaN or infinity: they are written as null and "inf"."""
+    versions = {name: metadata.version(name) for name in _PACKAGES}
+    content = {"format_version": FORMAT_VERSION, "versions": versions} | _plain(summary)
+    write_atomically(folder / SUMMARY, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def save_results(folder: Path, results: Results) -> None:
+    """Write the table and the pictures. The summary, which says that they are there, goes last."""
+    table = results.table.copy()
+    for column in table.columns.intersection(_TEXT_COLUMNS):
+        table[column] = table[column].str.replace(_NEEDS_APOSTROPHE, "'", regex=True)
+    write_atomically(folder / TABLE, table.to_csv(index=False, lineterminator="\n"))
+    pictures = {name: np.ascontiguousarray(array) for name, array in results.pictures.items()}
+    write_atomically(folder / PICTURES, safetensors.numpy.save(pictures))
+    results.summary |= {"kind": results.kind, "rows": len(table)}
+    save_summary(folder, results.summary)
+
+
+def read_part(folder: Path, name: str) -> bytes:
+    """One of a run's files."""
+    if not folder.is_dir():
+        raise InputError(f"there is no run folder {folder}")
+    if not (folder / name).exists():
+        raise InputError(f"{folder} is not a whole toyformer run: it has no {name}")
+    return limits.read_bytes(folder / name, "run's file", limits.MAX_RUN_FILE_BYTES)
+
+
+@contextlib.contextmanager
+def blaming(path: Path) -> Any:
+    """A damaged or foreign file fails in too many ways to list, so name the file instead."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{path} is damaged, or not toyformer's: {one_line(error)}") from error
+
+
+def load_summary(folder: Path) -> dict[str, Any]:
+    """A run's status and facts."""
+    with blaming(folder / SUMMARY):
+        summary: dict[str, Any] = json.loads(read_part(folder, SUMMARY))
+        if summary["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{folder} was written by a later toyformer: upgrade to open it")
+        return summary | {"status": str(summary["status"])}
+
+
+def load_settings(folder: Path) -> dict[str, Any]:
+    """A run's settings as they were saved, without asking whether they could run here."""
+    data = read_part(folder, CONFIG)
+    if "format_version" not in read_config(folder / CONFIG):
+        raise InputError(f"{folder / CONFIG} is not a run's config: it has no format_version")
+    with blaming(folder / CONFIG):
+        settings: dict[str, Any] = yaml.safe_load(data)
+    return {
+        key: value for key, value in settings.items() if key not in ("format_version", "command")
+    }
+
+
+def load_results(folder: Path) -> Results:
+    """Undo `save_results`. A run that did not finish has its summary and an empty table."""
+    summary = load_summary(folder)
+    results = Results(summary.get("kind", "models"), pd.DataFrame(), summary=summary, folder=folder)
+    results.settings = load_settings(folder)
+    if summary["status"] != "finished":
+        return results
+    with blaming(folder / TABLE):
+        text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
+        data = read_part(folder, TABLE)
+        results.table = pd.read_csv(io.BytesIO(data), converters=text, float_precision="round_trip")
+        if len(results.table) != summary["rows"] or not data.endswith(b"\n"):
+            raise ValueError(f"it should have {summary['rows']} whole rows")
+    with blaming(folder / PICTURES):
+        results.pictures = safetensors.numpy.load(read_part(folder, PICTURES))
+    return results
+
+
+def find_runs(folder: Path) -> list[Path]:
+    """The folder if it is a run, a comparison's models if it has them, or else the runs in it."""
+    if not folder.is_dir():
+        raise InputError(f"there is no run folder {folder}")
+    if holds_results(folder):
+        members = [folder / str(name) for name in load_summary(folder).get("members", [])]
+        return [member for member in members if holds_results(member)] or [folder]
+    inside = [
+        run for sub in sorted(folder.iterdir()) if holds_results(sub) for run in find_runs(sub)
+    ]
+    if not inside:
+        raise InputError(f"{folder} holds no toyformer run")
+    return inside

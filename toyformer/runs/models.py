@@ -1,0 +1,100 @@
+"""The part of a run folder that is a model: its recipe, glyphs, weights and users' layers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+
+from toyformer import plugins
+from toyformer.errors import InputError
+from toyformer.experiments.tasks import Task, make_task
+from toyformer.experiments.trained import TrainedModel
+from toyformer.files import digest, file_name, write_atomically
+from toyformer.glyphs import GlyphSet
+from toyformer.glyphs.table import read_table
+from toyformer.model.slots import users_class
+from toyformer.runs import folder as files
+from toyformer.settings import Recipe, validated
+
+
+def load_model(folder: str | Path) -> TrainedModel:
+    """Open a trained model on the CPU. The folder is all that it needs, besides users' layers."""
+    path = Path(folder).expanduser()
+    summary = files.load_summary(path)
+    if not (path / files.MODEL).exists():
+        if members := summary.get("members"):
+            raise InputError(
+                f"{path} is a comparison: open one of its models, as {path / members[0]}"
+            )
+        if summary["status"] in ("running", "stopped"):
+            raise InputError(f"{path} has not finished: toyformer train --resume --out {path}")
+        raise InputError(f"{path} has no {files.MODEL} (its status is {summary['status']})")
+    task = load_task(path, device="cpu")
+    transformer = task.new_model()
+    with files.blaming(path / files.MODEL):
+        transformer.load_state_dict(safetensors.torch.load(files.read_part(path, files.MODEL)))
+    return TrainedModel(transformer, task).eval()
+
+
+def load_task(folder: Path, **changes: Any) -> Task:
+    """A run's recipe, with the glyphs that it saved."""
+    settings = files.load_settings(folder)
+    settings.pop("wandb", None)
+    with files.blaming(folder / files.CONFIG):
+        recipe = validated(Recipe, settings | changes)
+    for spec, saved in files.load_summary(folder).get("layers", {}).items():
+        try:
+            if users_class(spec) is None:
+                raise InputError("it was defined in a notebook or a script")
+        except InputError as error:
+            module, _, name = plugins.parse_spec(spec)[0].rpartition(".")
+            # The saved source is never run from here: a folder may come from anyone.
+            remedy = f"copy it to the working folder as {module}.py" if module else f"define {name}"
+            raise InputError(
+                f"{folder} needs the layer {spec}, which is missing ({error}). Its source is "
+                f"saved in {folder / files.LAYERS / saved['file']}: read it, then {remedy}"
+            ) from error
+    return make_task(recipe, GlyphSet(read_table(folder / files.GLYPHS)[0]))
+
+
+def save_model(folder: Path, model: TrainedModel) -> None:
+    """Write the weights."""
+    weights = {k: v.cpu().contiguous().clone() for k, v in model.transformer.state_dict().items()}
+    write_atomically(folder / files.MODEL, safetensors.torch.save(weights))
+
+
+def users_layers(*specs: str) -> dict[str, dict[str, str]]:
+    """For each of the user's own layers among `specs`: its `source`, `digest` and `file` name."""
+    layers = {}
+    for spec in specs:
+        if (cls := users_class(spec)) is not None:
+            source, name = plugins.source_of(cls), plugins.parse_spec(spec)[0]
+            stem = name.rpartition(".")[0] or name
+            layers[spec] = {
+                "source": source,
+                "digest": digest(source),
+                "file": f"{file_name(stem)}.py",
+            }
+    return layers
+
+
+def save_layers(folder: Path, layers: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """Keep their source beside the run, and return the rest for its summary."""
+    for layer in layers.values():
+        write_atomically(folder / files.LAYERS / layer["file"], layer["source"])
+    return {spec: {"digest": it["digest"], "file": it["file"]} for spec, it in layers.items()}
+
+
+def load_models(
+    folder: str | Path, device: str = "cpu", stores: Sequence[str] | None = None
+) -> list[TrainedModel]:
+    """The finished models of a run, a comparison or a folder of runs; or those of some stores."""
+    runs = files.find_runs(Path(folder).expanduser())
+    store_of = {
+        run: files.load_summary(run).get("store") for run in runs if (run / files.MODEL).exists()
+    }
+    if absent := [store for store in stores or [] if store not in store_of.values()]:
+        raise InputError(f"{folder} holds no trained model of {', '.join(absent)}")
+    chosen = [run for run, store in store_of.items() if stores is None or store in stores]
+    return [load_model(run).to(device) for run in chosen or runs[:1]]

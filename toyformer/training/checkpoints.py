@@ -1,0 +1,42 @@
+"""Checkpoints that are always whole, and that unpickle nothing but weights."""
+
+import io
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins.io import CheckpointIO
+
+from toyformer.files import write_atomically
+from toyformer.runs.folder import blaming, read_part
+
+
+class AtomicCheckpoints(CheckpointIO):
+    """Lightning's own writes in the temporary folder, from which a move need not be atomic."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
+    ) -> None:
+        data = io.BytesIO()
+        torch.save(checkpoint, data)
+        write_atomically(Path(path), data.getvalue())
+
+    def load_checkpoint(
+        self, path: str | Path, map_location: Any = None, weights_only: bool | None = None
+    ) -> dict[str, Any]:
+        path = Path(path)
+        with blaming(path):
+            data = io.BytesIO(read_part(path.parent, path.name))
+            if zipfile.ZipFile(data).testzip():  # torch.load does not look at the checksums
+                raise ValueError("a checksum is wrong")
+            data.seek(0)
+            try:
+                checkpoint: dict[str, Any] = torch.load(data, "cpu", weights_only=True)
+            except pickle.UnpicklingError:
+                raise ValueError("it holds more than weights") from None
+            return checkpoint
+
+    def remove_checkpoint(self, path: str | Path) -> None:
+        Path(path).unlink(missing_ok=True)

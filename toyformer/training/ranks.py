@@ -1,0 +1,95 @@
+"""The processes of a run on several devices.
+
+Lightning's own launcher runs the whole program again for each rank, which suits neither a
+comparison nor a notebook. Here the other ranks are started for one model, from its run folder.
+"""
+
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from lightning.pytorch.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    TorchElasticEnvironment,
+)
+
+from toyformer.errors import InputError
+from toyformer.settings import Recipe
+from toyformer.settings.flags import choose_device
+from toyformer.settings.recipe import torchrun_size
+
+
+class LocalRanks(LightningEnvironment):
+    """One of several processes on this machine, which meet on a loopback port."""
+
+    def __init__(self, rank: int, port: int | None = None) -> None:
+        super().__init__()
+        self._rank, self._main_port = rank, port or -1
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    @property
+    def main_address(self) -> str:
+        return "127.0.0.1"
+
+    def local_rank(self) -> int:
+        return self._rank
+
+    def node_rank(self) -> int:
+        return 0
+
+
+def check_ranks(recipe: Recipe, layers: list[str]) -> None:
+    """Refuse a number of processes that cannot be had. `layers` are the user's own."""
+    wanted = recipe.trainer.devices, recipe.trainer.num_nodes
+    kind = choose_device(recipe.device).type
+    if (started := torchrun_size()) not in (None, wanted):
+        raise InputError(f"torchrun started (devices, num_nodes) = {started}, not {wanted}")
+    if started is None and wanted[1] > 1:
+        raise InputError("trainer.num_nodes above 1 needs torchrun on each machine")
+    if wanted[0] > (
+        most := 4 * (os.cpu_count() or 1) if kind == "cpu" else getattr(torch, kind).device_count()
+    ):
+        raise InputError(
+            f"trainer.devices is {wanted[0]}, and this machine can run {most} on {kind}"
+        )
+    if started is None and wanted[0] > 1:
+        for layer in (name for name in layers if "." not in name.partition(":")[0]):
+            raise InputError(f"other processes cannot import {layer}: put it in a file of its own")
+
+
+@contextlib.contextmanager
+def cluster(
+    recipe: Recipe, folder: Path, joining: LocalRanks | None
+) -> Iterator[ClusterEnvironment]:
+    """Where this process stands among the ranks. The first starts the others, unless torchrun has."""
+    devices, threads = recipe.trainer.devices, torch.get_num_threads()
+    others: list[subprocess.Popen[bytes]] = []
+    environment: ClusterEnvironment = LightningEnvironment()
+    if torchrun_size():
+        environment = TorchElasticEnvironment()
+    elif devices > 1:
+        environment = joining or LocalRanks(0)
+        torch.set_num_threads(max(1, threads // devices))
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+        for rank in range(1, 1 if joining else devices):
+            arguments = [folder, recipe.device, rank, environment.main_port]
+            command = [sys.executable, "-m", "toyformer.training.other_rank", *map(str, arguments)]
+            # In a session of their own, Ctrl-C reaches the first rank alone, which tells them.
+            others.append(subprocess.Popen(command, start_new_session=True))
+    try:
+        yield environment
+    finally:
+        for process in others:
+            process.kill()
+            process.wait()
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
+        torch.set_num_threads(threads)

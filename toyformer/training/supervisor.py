@@ -1,0 +1,77 @@
+"""What happens between steps: checkpoints, signals, divergence, the clock and the progress bar."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from toyformer.errors import DivergedError
+from toyformer.training.module import GlyphModule
+
+
+class Supervisor(Callback):
+    """Acts only when a step is complete, so that a checkpoint never holds half of one."""
+
+    def __init__(self, module: GlyphModule, checkpoint: Path, advance: Callable[..., None]) -> None:
+        self.module, self.checkpoint, self.advance = module, checkpoint, advance
+        self.signal_number = 0
+        self.seconds = 0.0
+        """Spent on steps, without validation and checkpoints."""
+        self._handlers: dict[int, Any] = {}
+        self._broken = False
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._step, self._since = trainer.global_step, time.perf_counter()
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._handlers[number] = signal.signal(number, self._note_signal)
+
+    def _note_signal(self, number: int, frame: Any) -> None:
+        self.signal_number = number
+
+    def release_signals(self) -> None:
+        """Give Ctrl-C back. Lightning restores the handler for SIGTERM itself."""
+        if signal.SIGINT in self._handlers:
+            signal.signal(signal.SIGINT, self._handlers[signal.SIGINT])
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
+        self._broken |= not math.isfinite(self.module.loss)
+        step, recipe = trainer.global_step, self.module.task.recipe
+        if step == self._step:
+            return  # still accumulating gradients
+        self._step = step
+        self.seconds += time.perf_counter() - self._since
+        self.advance(1, f"loss {self.module.loss:.4f}")
+
+        stop, broken = self._on_any_rank(trainer, self.signal_number, self._broken)
+        due = stop or step % recipe.checkpoint_every == 0 or step == recipe.steps
+        if broken or (due and not all(p.isfinite().all() for p in self.module.parameters())):
+            raise DivergedError(f"the loss or the weights turned NaN at step {step}")
+        if due:
+            trainer.save_checkpoint(self.checkpoint, weights_only=False)
+        if stop:
+            self.signal_number, trainer.should_stop, trainer.limit_val_batches = stop, True, 0
+        self._since = time.perf_counter()
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._since = time.perf_counter()
+
+    def _on_any_rank(self, trainer: Trainer, *flags: int) -> list[int]:
+        """All ranks must stop at the same step, whichever of them has the reason."""
+        if trainer.world_size == 1:
+            return list(flags)
+        shared = torch.tensor(flags, device=self.module.device)
+        torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
+        return shared.tolist()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds": self.seconds}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.seconds = state_dict["seconds"]

@@ -1,0 +1,134 @@
+"""`@command` makes a typed function callable with flags, keywords or a config file."""
+
+import datetime
+import functools
+import inspect
+import itertools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import create_model
+
+from toyformer import cli
+from toyformer.errors import InputError
+from toyformer.results import Results
+from toyformer.runs import folder as files
+from toyformer.settings import Settings, Wandb, validated
+from toyformer.settings.flags import Text
+from toyformer.settings.recipe import torchrun_rank
+from toyformer.settings.validation import flatten, nest
+from toyformer.settings.yaml_files import find_config, read_config, recipes
+from toyformer.workflow.job import Job
+from toyformer.workflow.parser import parse_flags
+
+NOT_SAVED = {"out", "overwrite", "config", "resume"}
+
+
+class Common(Settings):
+    """The flags of every command."""
+
+    config: Text | None = None
+    """a recipe's name or a YAML file, such as a run's config.yaml; flags override it"""
+    out: Text | None = None
+    """the folder for the results (default: a new one under runs/)"""
+    overwrite: bool = False
+    """replace the results that the folder holds"""
+    wandb: Wandb = Wandb()
+
+
+class Command:
+    """A function whose first parameter is its `Job`, and whose others are its flags.
+
+    A further positional parameter is a group of flags, such as a `Recipe`.
+    """
+
+    def __init__(self, function: Callable[..., Results]) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.name = function, Path(inspect.getfile(function)).stem.replace("_", "-")
+        _, *parameters = inspect.signature(function).parameters.values()
+        self._groups = [p.annotation for p in parameters if p.kind is not p.KEYWORD_ONLY]
+        self._keywords: dict[str, Any] = {
+            p.name: (p.annotation, ... if p.default is p.empty else p.default)
+            for p in parameters
+            if p.kind is p.KEYWORD_ONLY
+        }
+        self.flags: type[Settings] = create_model(
+            self.name, __base__=(Common, *self._groups), **self._keywords
+        )
+        self.__signature__ = inspect.signature(self.flags).replace(return_annotation=Results)
+
+    def __call__(self, **keywords: Any) -> Results:
+        """Check every setting and the folder, and only then do the work."""
+        given = flatten(keywords)
+        chosen = self._from_files(given) | given
+        flags: Any = validated(self.flags, nest(chosen))
+        job = Job(
+            self.name,
+            settings=flags.model_dump(mode="json", exclude=NOT_SAVED),
+            defaults={name: field.default for name, field in self.flags.model_fields.items()},
+            given=set(given),
+            folder=self._folder(flags),
+            wandb=flags.wandb,
+        )
+        groups = [
+            group.model_construct(**{name: getattr(flags, name) for name in group.model_fields})
+            for group in self._groups
+        ]
+        return self.function(
+            job, *groups, **{name: getattr(flags, name) for name in self._keywords}
+        )
+
+    def main(self, arguments: list[str] | None = None) -> None:
+        """Run as a program, with flags from the command line."""
+        arguments = sys.argv[1:] if arguments is None else arguments
+        description = inspect.getdoc(self.function) or ""
+        cli.guarded(lambda: self(**parse_flags(self.name, description, self.flags, arguments)))
+
+    def _from_files(self, given: dict[str, Any]) -> dict[str, Any]:
+        """From weakest to strongest: the task's recipe, the run being resumed, and `--config`."""
+        settings: dict[str, Any] = {}
+        if given.get("resume") and "resume" in self._keywords:
+            settings = self._resumed(given)
+        if given.get("config") is not None:
+            settings |= read_config(find_config(given["config"]))
+        task = (settings | given).get("task")
+        # A run's own config is complete, and must not change when a recipe does.
+        if "format_version" not in settings and task in ("causal", "weights"):
+            settings = read_config(recipes()[task]) | settings
+        return {k: v for k, v in settings.items() if k not in ("format_version", "command")}
+
+    def _resumed(self, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("out") is None:
+            raise InputError("--resume needs --out, the folder of the run to go on with")
+        if given.get("overwrite"):
+            raise InputError("--resume keeps a run and --overwrite replaces it: choose one")
+        folder = Path(given["out"]).expanduser()
+        if not files.holds_results(folder):
+            if any(not name.startswith(("out", "resume", "wandb.", "device")) for name in given):
+                return {}  # a job that is always started with --resume, on its first start
+            raise InputError(f"there is no run to resume in {folder}")
+        files.load_settings(folder)
+        saved = read_config(folder / files.CONFIG)
+        if saved.get("command") != self.name:
+            raise InputError(f"{folder} is a run of {saved.get('command')}, not of {self.name}")
+        return saved
+
+    def _folder(self, flags: Any) -> Path:
+        if flags.out is None:
+            stem = f"{self.name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+            names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
+            return next(path for name in names if not (path := Path("runs", name)).exists())
+        folder = Path(flags.out).expanduser()
+        nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+        if not nearest.is_dir():
+            raise InputError(f"--out {folder} cannot be a folder: {nearest} is a file")
+        allowed = flags.overwrite or getattr(flags, "resume", False) or torchrun_rank() > 0
+        if files.holds_results(folder) and not allowed:
+            also = " or --resume to go on with them" if "resume" in self._keywords else ""
+            raise InputError(f"{folder} holds results: add --overwrite to replace them{also}")
+        return folder
+
+
+command = Command

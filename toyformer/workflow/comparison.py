@@ -1,0 +1,167 @@
+"""Comparing stores fairly: the same data and budget, with each one's learning rate tuned."""
+
+import itertools
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from toyformer import console
+from toyformer.errors import DivergedError, InputError, one_line
+from toyformer.experiments import grids
+from toyformer.experiments.ranking import merge
+from toyformer.experiments.tasks import make_task
+from toyformer.files import digest, file_name
+from toyformer.results import Results
+from toyformer.runs import folder as files
+from toyformer.settings import Recipe
+from toyformer.settings.recipe import torchrun_size
+from toyformer.workflow.job import Job
+from toyformer.workflow.model_run import ModelRun, glyphs_for
+
+CONTEXT_STORES = ("outer", "least-squares", "relu", "relu2", "softmax")
+WEIGHT_STORES = ("outer", "relu", "relu2", "swiglu", "softmax")
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A store at one key dimension; None is the recipe's own."""
+
+    store: str
+    dim: int | None
+
+    @property
+    def label(self) -> str:
+        return self.store if self.dim is None else f"{self.store} (d = {self.dim})"
+
+
+class Comparison:
+    """The models of one `compare`. Making it checks every one of them before any is trained."""
+
+    def __init__(
+        self,
+        job: Job,
+        recipe: Recipe,
+        stores: Sequence[str] | None,
+        dims: Sequence[int] | None,
+        resume: bool,
+    ) -> None:
+        if f"model.{recipe.slot}" in job.given:
+            raise InputError(
+                f"compare sets model.{recipe.slot} itself: name the stores with --stores"
+            )
+        if torchrun_size():
+            raise InputError(
+                "compare does not run under torchrun: use --trainer.devices or a sweep"
+            )
+        self.job, self.recipe, self.resume, self.glyphs = job, recipe, resume, glyphs_for(recipe)
+        in_weights = recipe.task == "weights"
+        stores = stores or (WEIGHT_STORES if in_weights else CONTEXT_STORES)
+        self.contenders = [Contender(s, d) for s in stores for d in dims or [None]]
+        # In the weights, each number of glyphs takes a model of its own.
+        self.loads: Sequence[int | None] = [None]
+        if in_weights:
+            self.loads = grids.fitted(recipe.memories, 256, 2048, len(self.glyphs), "glyphs")
+        for contender in self.contenders:
+            self._model_run(contender, self.loads[-1], recipe.seed, recipe.lr, tuning=False)
+        self.notes: list[str] = []
+
+    def run(self, seeds: Sequence[int], lrs: Sequence[float]) -> Results:
+        """Tune if there is a choice of rates, train every seed, and merge the results."""
+        job = self.job
+        plan = list(itertools.product(self.contenders, seeds, self.loads))
+        members = [self._name(contender, load, seed) for contender, seed, load in plan]
+        earlier = (
+            files.load_summary(job.folder)
+            if self.resume and files.holds_results(job.folder)
+            else {}
+        )
+        fresh = f"{job.folder.resolve().name}-{digest(str(time.time_ns()))[:4]}"
+        job.tracker.group = job.tracker.group or earlier.get("group") or fresh
+        about = {"members": members, "group": job.tracker.group}
+        job.start(keep=self.resume, **about)
+
+        rates = {c: self._tune(c, seeds[0], sorted(lrs)) for c in self.contenders}
+        runs = [self._train(c, load, seed, rates[c], tuning=False) for c, seed, load in plan]
+        results = merge(runs)
+        results.notes.extend(self.notes)
+        results.summary |= about | {"tuning_notes": self.notes}
+        return results
+
+    def _tune(self, contender: Contender, seed: int, lrs: list[float]) -> float:
+        """The rate with the best score on the validation glyphs."""
+        if len(lrs) == 1:
+            return lrs[0]
+        scores = {}
+        for lr in lrs:
+            runs = [self._train(contender, load, seed, lr, tuning=True) for load in self.loads]
+            scores[lr] = sum(run.summary.get("val/score", -math.inf) for run in runs)
+            if scores[lr] == -math.inf:
+                self.notes.append(f"{contender.label} diverged at lr {lr:g}.")
+        best = max(lrs, key=scores.__getitem__)
+        if best in (lrs[0], lrs[-1]):
+            side = "smaller" if best == lrs[0] else "larger"
+            self.notes.append(
+                f"{contender.label}: the best rate, {best:g}, lies at the grid's edge; try {side} ones."
+            )
+        return best
+
+    def _train(
+        self, contender: Contender, load: int | None, seed: int, lr: float, tuning: bool
+    ) -> Results:
+        run = self._model_run(contender, load, seed, lr, tuning)
+        name = run.folder.relative_to(self.job.folder).as_posix()
+        keep = self.resume and files.holds_results(run.folder)
+        try:
+            stale = run.differences() if keep else []
+            if (
+                keep
+                and not stale
+                and (saved := files.load_results(run.folder)).summary["status"] == "diverged"
+            ):
+                return saved
+        except InputError as damage:
+            stale = [str(damage)]
+        if stale:
+            console.say(f"Training {name} again: {'; '.join(stale)}.")
+        try:
+            return run.train(keep and not stale, name, contender.label)
+        except DivergedError as error:
+            console.warn(f"{name} {error}")
+            return files.load_results(run.folder)
+
+    def _model_run(
+        self, contender: Contender, load: int | None, seed: int, lr: float, tuning: bool
+    ) -> ModelRun:
+        base = self.recipe
+        shape = {base.slot: contender.store, "key_dim": contender.dim or base.model.key_dim}
+        changes: dict[str, Any] = {
+            "model": base.model.model_copy(update=shape),
+            "seed": seed,
+            "lr": lr,
+        }
+        changes |= {"tuning": tuning or base.tuning, "memories": (load,) if load else base.memories}
+        name = self._name(contender, load, seed)
+        folder = self.job.folder / (f"tuning/{name}-lr{lr:g}" if tuning else name)
+        task = make_task(base.model_copy(update=changes), self.glyphs)
+        return ModelRun(task, folder, self.job.tracker, member=True)
+
+    @staticmethod
+    def _name(contender: Contender, load: int | None, seed: int) -> str:
+        """A model's folder. It does not depend on the other models, so that more can be added."""
+        details = {"d": contender.dim, "m": load, "seed": seed}
+        return file_name(contender.store) + "".join(f"-{k}{v}" for k, v in details.items() if v)
+
+
+def share_workspace(job: Job) -> None:
+    """Online, save the workspace that compares the group's runs, in the place of a run's link."""
+    tracker = job.tracker
+    if tracker.mode != "online" or tracker.entity is None or tracker.group is None:
+        return
+    from toyformer.reporting.workspace import save_workspace  # slow to import
+
+    try:
+        tracker.workspace = save_workspace(tracker.entity, tracker.project, tracker.group)
+    except Exception as error:  # the results are safe whatever the server says
+        console.warn(f"the W&B workspace was not saved: {one_line(error)}")

@@ -1,0 +1,103 @@
+"""One call of a command: its settings, its folder, and what it does with its results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from toyformer import console
+from toyformer.errors import InputError
+from toyformer.files import write_atomically
+from toyformer.reporting import logs
+from toyformer.reporting.figures import pictures_among, write_figures
+from toyformer.reporting.html import report_page
+from toyformer.reporting.tables import summarise
+from toyformer.reporting.tracking import Tracker
+from toyformer.results import Results
+from toyformer.runs import folder as files
+from toyformer.settings import Wandb
+
+
+class Job:
+    """What `@command` hands to a command's function."""
+
+    def __init__(
+        self,
+        command: str,
+        settings: dict[str, Any],
+        defaults: dict[str, Any],
+        given: set[str],
+        folder: Path,
+        wandb: Wandb,
+    ) -> None:
+        self.command, self.settings, self.folder = command, settings, folder
+        self._defaults, self.given = defaults, given
+        """The flags that were typed, as opposed to read from a file or left at their default."""
+        self.tracker = Tracker(wandb)
+        self._started = False
+
+    def refuse(self, reason: str, *names: str) -> None:
+        """A setting that would have no effect is an error, not something to ignore."""
+        for name in names:
+            if self.settings[name] != self._defaults[name]:
+                raise InputError(f"--{name} does not apply {reason}")
+
+    def keep_apart_from(self, inputs: Sequence[Path]) -> None:
+        """Refuse to put the results in the place of a run that they are made from."""
+        own = self.folder.resolve()
+        for path in inputs:
+            if files.holds_results(own) and path.resolve().is_relative_to(own):
+                raise InputError(f"--out {self.folder} would replace {path}, which is being read")
+
+    def start(self, keep: bool = False, **summary: Any) -> None:
+        """Take the folder over. Until now, a bad setting has left it as it was."""
+        if not keep:
+            files.clear(self.folder)
+        files.save_config(self.folder, self.command, self.settings)
+        files.save_summary(self.folder, {"status": "running", **summary})
+        self._started = True
+
+    def publish(
+        self,
+        results: Results,
+        sections: Sequence[Results] | None = None,
+        track_by_default: bool = True,
+    ) -> Results:
+        """Save, draw, log and print. With `sections`, also write a report of these and those."""
+        if not self._started:
+            self.start()
+        results.settings = self.settings
+        save_and_draw(results, self.folder)
+        if sections is not None:
+            write_atomically(self.folder / files.REPORT, report_page([results, *sections]))
+        if not track_by_default and self.tracker.options.mode == "auto":
+            self.tracker.mode = "disabled"
+        config = {key: value for key, value in self.settings.items() if key != "wandb"}
+        with self.tracker.run(self.folder, self.command, self.command, config) as run:
+            if run is not None:
+                if "ranking" not in results.summary:
+                    logs.log_curves(run, results.table)
+                logs.log_results(run, results)
+        self.announce(results)
+        return results
+
+    def announce(self, results: Results) -> None:
+        """Print the table, what to know about it, and where everything is."""
+        header, rows = summarise(results)
+        if rows:
+            console.show_table(header, rows)
+        for note in results.notes:
+            console.say(note)
+        self.tracker.farewell(self.folder)
+        console.say(f"Results in {self.folder}:")
+        for name in [*pictures_among(results.summary["files"]), files.REPORT, files.TABLE]:
+            if (self.folder / name).exists():
+                console.say(f"  {self.folder / name}")
+
+
+def save_and_draw(results: Results, folder: Path) -> None:
+    """The numbers go first, so that no trouble with a figure can lose them."""
+    results.folder = folder
+    results.summary["status"] = "finished"
+    files.save_results(folder, results)
+    results.summary["files"] = [*results.summary.get("files", []), *write_figures(results, folder)]
+    files.save_summary(folder, results.summary)

@@ -1,0 +1,84 @@
+"""Command-line flags and help, made from a group of settings. Values stay text until validation."""
+
+import argparse
+import re
+import typing
+from typing import Any, NoReturn
+
+from toyformer import cli
+from toyformer.errors import InputError, suggestion
+from toyformer.settings import Settings
+from toyformer.settings.validation import leaves
+
+POSITIONAL = "folders"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+
+def parse_flags(
+    name: str, description: str, group: type[Settings], arguments: list[str]
+) -> dict[str, Any]:
+    """The flags that were given, and no defaults, so that a config file can fill in the rest."""
+    parser = _Parser(
+        f"toyformer {cli.full_name(name)}",
+        usage=f"%(prog)s {'DIR... ' if POSITIONAL in group.model_fields else ''}[flags]",
+        description=description,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    fields = dict(leaves(group))
+    # The command's own flags come first in the help.
+    for setting in sorted(fields, key=lambda s: (s.startswith("wandb."), s in _LAST)):
+        _add_flag(parser, setting, fields[setting])
+    switches = {setting for setting, field in fields.items() if field.annotation is bool}
+    parsed, unknown = parser.parse_known_args([_respelt(a, fields, switches) for a in arguments])
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        kind = "flag" if flag.startswith("-") else "argument"
+        close = suggestion(flag, (_flag(setting) for setting in fields))
+        raise InputError(f"unknown {kind} {flag}{close}: see {parser.prog} --help")
+    return {key: None if value == "null" else value for key, value in vars(parsed).items()}
+
+
+_LAST = ("config", "out", "overwrite")
+
+
+def _flag(setting: str) -> str:
+    return f"--{setting}" if "." in setting else f"--{setting.replace('_', '-')}"
+
+
+def _respelt(argument: str, fields: dict[str, Any], switches: set[str]) -> str:
+    """Hyphens and underscores are alike, and a sweep agent writes switches as `--tuning=True`."""
+    flag, equals, value = argument.partition("=")
+    setting = flag.removeprefix("--").replace("-", "_")
+    if not flag.startswith("--") or setting not in fields:
+        return argument
+    if setting in switches and value.lower() in ("true", "false"):
+        return _flag(setting if value.lower() == "true" else f"no_{setting}")
+    return _flag(setting) + equals + value
+
+
+def _add_flag(parser: argparse.ArgumentParser, setting: str, field: Any) -> None:
+    about = field.description or ""
+    if choices := [str(c) for c in typing.get_args(field.annotation) if isinstance(c, str)]:
+        about += f": {' | '.join(choices)}"
+    if not field.is_required() and field.default is not None and field.default is not False:
+        shown = (
+            " ".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+        )
+        about += f" (default: {shown})"
+    about = about.replace("%", "%%")
+    if setting == POSITIONAL:
+        parser.add_argument(setting, nargs="*", metavar="DIR", help=about)
+    elif field.annotation is bool:
+        parser.add_argument(
+            _flag(setting), dest=setting, action=argparse.BooleanOptionalAction, help=about
+        )
+    else:
+        several = re.search(r"\btuple\[", str(field.annotation))
+        extra: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
+        parser.add_argument(_flag(setting), dest=setting, metavar="X", help=about, **extra)

@@ -1,0 +1,43 @@
+"""toyformer train"""
+
+from toyformer.errors import InputError
+from toyformer.experiments.tasks import make_task
+from toyformer.glyphs import GlyphSet
+from toyformer.glyphs.table import read_table
+from toyformer.results import Results
+from toyformer.runs.folder import GLYPHS, SUMMARY
+from toyformer.settings import Recipe, flags
+from toyformer.settings.recipe import torchrun_rank
+from toyformer.training.fit import fit
+from toyformer.workflow import Job, command
+from toyformer.workflow.model_run import ModelRun, glyphs_for, resumable
+
+
+@command
+def run(job: Job, recipe: Recipe, *, resume: flags.Resume = False) -> Results:
+    """Train one transformer to store and recall glyphs, and test it on glyphs it never saw.
+
+    The recipes are context (the default), causal, weights, weights-large, weights-random and
+    smoke. The defaults below are those of context.
+
+    Example:
+      toyformer train --config smoke --model.context_store relu2
+    """
+    resume = resume and (job.folder / SUMMARY).exists()
+    # A resumed run uses the glyphs that it saved: its font may have moved or changed since.
+    glyphs = GlyphSet(read_table(job.folder / GLYPHS)[0]) if resume else glyphs_for(recipe)
+    model_run = ModelRun(make_task(recipe, glyphs), job.folder, job.tracker)
+    if resume and (differences := model_run.differences()):
+        raise InputError(f"cannot resume {job.folder}: {'; '.join(differences)}")
+
+    with resumable("train", job.folder):
+        if torchrun_rank() > 0:  # only the first rank writes and logs
+            fit(model_run.task, job.folder, resume=resume)
+            raise SystemExit(0)
+        results = model_run.train(resume, recipe.store, recipe.store)
+    job.announce(results)
+    return results
+
+
+if __name__ == "__main__":
+    run.main()
