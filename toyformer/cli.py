@@ -3,6 +3,7 @@
 Nothing slow is imported until a command is chosen.
 """
 
+import gc
 import importlib
 import io
 import signal
@@ -63,7 +64,8 @@ def _dispatch(words: list[str]) -> None:
     length = 2 if words[:1] == ["demo"] else 1
     name = " ".join(words[:length])
     if name in COMMANDS:
-        importlib.import_module(f"toyformer.{COMMANDS[name][0]}").run.main(words[length:])
+        module = _import_quickly(f"toyformer.{COMMANDS[name][0]}")
+        (module if name == "app" else module.run).main(words[length:])
     elif name == "--version":
         print(f"toyformer {__version__}")
     elif name.removeprefix("demo").strip() in ("", "-h", "--help", "help"):
@@ -72,6 +74,16 @@ def _dispatch(words: list[str]) -> None:
         raise InputError(
             f"unknown command {name!r}{suggestion(name, COMMANDS)}: see toyformer --help"
         )
+
+
+def _import_quickly(name: str) -> Any:
+    """The libraries make millions of lasting objects, which the collector need never visit."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def guarded(work: Callable[[], object]) -> None:

@@ -59,3 +59,4 @@ def progress(
 
     with bar if show else contextlib.nullcontext():
         yield advance
+        bar.update(task, completed=total)  # shares may add up to a hair less

@@ -1,11 +1,14 @@
 """Seeded random numbers. Each purpose has a stream of its own, so no two can meet."""
 
+import math
 import zlib
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
+
+_QUANTILES = torch.special.ndtri((torch.arange(2**16) + 0.5) / 2**16).numpy()
 
 
 def seed_for(purpose: str, *numbers: int) -> int:
@@ -21,7 +24,20 @@ def generator(purpose: str, *numbers: int) -> torch.Generator:
 
 def unit_vectors(random: torch.Generator, *shape: int) -> Tensor:
     """Vectors drawn evenly from the unit sphere; the last dimension is theirs."""
-    vectors = torch.randn(shape, generator=random)
+    return _to_unit_length(torch.randn(shape, generator=random))
+
+
+def many_unit_vectors(seed: int, *shape: int) -> Tensor:
+    """`unit_vectors` for millions at a time, where `randn` would take most of an experiment.
+
+    Each coordinate is one of 65,536 evenly spaced quantiles of the normal distribution.
+    """
+    count = math.prod(shape)
+    bits = np.random.SFC64(seed).random_raw(math.ceil(count / 4)).view(np.uint16)[:count]
+    return _to_unit_length(torch.from_numpy(_QUANTILES.take(bits, mode="wrap")).view(shape))
+
+
+def _to_unit_length(vectors: Tensor) -> Tensor:
     return vectors.div_(torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_(min=1e-12))
 
 

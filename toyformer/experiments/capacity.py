@@ -15,8 +15,11 @@ from toyformer.results import Results
 from toyformer.stores import Store, make_store
 
 Criterion = Literal["isr", "identified"]
-FULL_TRIALS_UP_TO = 2**14
+MEMORIES_IN_ALL_TRIALS = 2**20
 FEWEST_TRIALS = 5
+FLAT = 1.2
+"""Doubling M usually raises ISR by 1.41. Under a β rule it may barely rise, so that a little noise
+moves the crossing a long way; such a curve is measured again with twenty times the trials."""
 
 
 def measure_capacity(
@@ -74,21 +77,32 @@ def _search(
     found = dict.fromkeys(stores, math.inf)
     for done, count in enumerate(grid, 1):
         if holding := [name for name in stores if math.isinf(found[name])]:
-            # Many memories average out by themselves, and need fewer trials.
-            repeats = min(trials, max(FEWEST_TRIALS, trials * FULL_TRIALS_UP_TO // count))
+            repeats = _repeats(trials, count)
             scores = _scores([stores[name] for name in holding], count, criterion, setup, repeats)
             for name, score in zip(holding, scores, strict=True):
                 curves[name].append(score)
                 found[name] = crossing(grid[:done], curves[name])
         advance(count / sum(grid) / searches)
+    for name, curve in curves.items():
+        if criterion == "isr" and math.isfinite(found[name]) and curve[-1] < FLAT * curve[-2]:
+            near = grid[max(1, len(curve) - 3) : len(curve) + 1]
+            again = [
+                _scores([stores[name]], m, "isr", setup, _repeats(20 * trials, m))[0] for m in near
+            ]
+            found[name] = min(crossing(near, again), near[-1])
     return found
+
+
+def _repeats(trials: int, count: int) -> int:
+    """Many memories average out by themselves, and need fewer trials."""
+    return min(trials, max(FEWEST_TRIALS, MEMORIES_IN_ALL_TRIALS // count))
 
 
 def _scores(
     stores: list[Store], count: int, criterion: Criterion, setup: Setup, trials: int
 ) -> list[float]:
     if criterion == "isr":
-        return isr_curves(stores, [count], setup, trials, lambda share: None)[:, 0].tolist()
+        return isr_curves(stores, [count], setup, trials, pooled=True)[:, 0].tolist()
     setup.require_room(count)
     right = torch.zeros(len(stores))
     for trial in range(trials):

@@ -8,7 +8,8 @@ import pandas as pd
 import torch
 
 from toyformer.experiments.grids import doubling
-from toyformer.experiments.random_memories import Advance, Setup, isr_curves, ratios_of
+from toyformer.experiments.metrics import isr
+from toyformer.experiments.random_memories import Advance, Setup, isr_curves, recall_spread
 from toyformer.results import Results
 from toyformer.stores import make_store
 from toyformer.stores.delta import Delta
@@ -34,7 +35,7 @@ def measure_interference(
     for name, store in zip(names, stores, strict=True):
         if isinstance(store, LeastSquares) and not memories:
             close = [count for count in _around(setup.dim) if count not in grid]
-            curve = isr_curves([store], close, setup, trials, lambda share: None)[0]
+            curve = isr_curves([store], close, setup, trials)[0]
             measured |= {(name, m): float(ratio) for m, ratio in zip(close, curve, strict=True)}
 
     rows = [
@@ -66,7 +67,9 @@ def add_ages(results: Results, setup: Setup, trials: int) -> None:
             continue
         count = min(int(rows["memories"].max()), 8 * setup.dim)
         every = replace(setup, queries=512)
-        ratios = [ratios_of(store, *every.draw(t, 0, count), every, t) for t in range(trials)]
+        ratios = [
+            isr(*recall_spread(store, *every.draw(t, 0, count), every, t)) for t in range(trials)
+        ]
         ages = count - 1 - every.spread(count)
         typical = torch.stack(ratios).quantile(0.5, dim=0)
         results.pictures[f"age/{name}"] = np.stack([ages.cpu().numpy(), typical.cpu().numpy()])

@@ -9,13 +9,17 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from toyformer.experiments.metrics import isr, median, split_recall
+from toyformer.experiments.metrics import MAX_ISR, isr, median, split_recall
 from toyformer.limits import require_memory
-from toyformer.randomness import generator, noisy_queries, unit_vectors
+from toyformer.randomness import generator, many_unit_vectors, noisy_queries, seed_for
 from toyformer.stores import GatedStore, Store, name_of
+
+NUMBERS_IN_A_BLOCK = 2**18
 
 T, R = TypeVar("T"), TypeVar("R")
 Advance = Callable[[float], None]
+Reading = tuple[float, float, float]
+"""Of one trial: the median ISR, and the summed squares of interference and of signal."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,8 @@ class Setup:
 
     def draw(self, trial: int, start: int, end: int) -> tuple[Tensor, Tensor]:
         """Keys and values number `start` to `end`, the same whenever they are asked for."""
-        random = generator("memories", self.seed, trial, start)
-        keys, values = unit_vectors(random, 2, end - start, self.dim).to(self.device)
+        seed = seed_for("memories", self.seed, trial, start)
+        keys, values = many_unit_vectors(seed, 2, end - start, self.dim).to(self.device)
         return keys, values
 
     def ask(self, trial: int, keys: Tensor) -> Tensor:
@@ -58,52 +62,66 @@ def streams(store: Store) -> bool:
 
 
 def isr_curves(
-    stores: Sequence[Store], memories: Sequence[int], setup: Setup, trials: int, advance: Advance
+    stores: Sequence[Store],
+    memories: Sequence[int],
+    setup: Setup,
+    trials: int,
+    advance: Advance = lambda share: None,
+    pooled: bool = False,
 ) -> Tensor:
-    """ISR as (stores, memories): the median over queries, then the mean over trials.
+    """ISR as (stores, memories). As in the post: the median over queries, then the mean over trials.
 
-    `advance` is told each share of the work as it is done.
+    With `pooled`, it is what the formulas predict: the root mean square of all the interference
+    over that of all the signals. `advance` is told each share of the work as it is done.
     """
     streamed = [index for index, store in enumerate(stores) if streams(store)]
     held = [index for index in range(len(stores)) if index not in streamed]
     if held:
         setup.require_room(max(memories))
-    curves = torch.zeros(len(stores), len(memories), dtype=torch.float64)
+    sums = torch.zeros(len(stores), len(memories), 3, dtype=torch.float64)
     for trial in range(trials):
         for indices, measure in [(streamed, _streamed_trial), (held, _held_trial)]:
             if indices:
                 share = len(indices) / len(stores) / trials
                 chosen = [stores[index] for index in indices]
                 found = measure(chosen, memories, setup, trial, _scaled(advance, share))
-                curves[indices] += torch.tensor(found, dtype=torch.float64) / trials
-    return curves
+                sums[indices] += torch.tensor(found, dtype=torch.float64)
+    medians, noise, signal = sums.unbind(-1)
+    return (noise / signal).sqrt().nan_to_num(MAX_ISR, MAX_ISR) if pooled else medians / trials
+
+
+def _reading(weight: Tensor, interference: Tensor, wanted: Tensor) -> Reading:
+    noise, signal = (float(x.cpu().double().square().sum()) for x in (interference, weight))
+    return median(isr(weight, interference, wanted)), noise, signal
 
 
 def _scaled(advance: Advance, share: float) -> Advance:
     return lambda done: advance(done * share)
 
 
-def ratios_of(store: Store, keys: Tensor, values: Tensor, setup: Setup, trial: int) -> Tensor:
-    """The ISR of each of `setup.spread`'s memories."""
+def recall_spread(
+    store: Store, keys: Tensor, values: Tensor, setup: Setup, trial: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For each of `setup.spread`'s memories: its weight, the interference, and its value."""
     targets = setup.spread(len(keys))
     parts = split_recall(store, setup.ask(trial, keys[targets]), keys, values, targets)
-    return isr(*parts, values[targets])
+    return *parts, values[targets]
 
 
 def _held_trial(
     stores: Sequence[Store], memories: Sequence[int], setup: Setup, trial: int, advance: Advance
-) -> list[list[float]]:
+) -> list[list[Reading]]:
     keys, values = setup.draw(trial, 0, max(memories))
-    curves: list[list[float]] = [[] for _ in stores]
+    curves: list[list[Reading]] = [[] for _ in stores]
     for (store, curve), count in itertools.product(zip(stores, curves, strict=True), memories):
-        curve.append(median(ratios_of(store, keys[:count], values[:count], setup, trial)))
+        curve.append(_reading(*recall_spread(store, keys[:count], values[:count], setup, trial)))
         advance(count / sum(memories) / len(stores))
     return curves
 
 
 def _streamed_trial(
     stores: Sequence[Store], memories: Sequence[int], setup: Setup, trial: int, advance: Advance
-) -> list[list[float]]:
+) -> list[list[Reading]]:
     """Draw each block of memories once, add it to every running sum, and read off each M passed.
 
     The first memories are the ones asked for, since these stores do not care about order.
@@ -135,18 +153,18 @@ def _streamed_trial(
             sums[name] = (weights @ values.to(weights)).cpu()
         return sums
 
-    step = max(256, 2**18 // max(asked, setup.dim))
+    step = max(256, NUMBERS_IN_A_BLOCK // max(asked, setup.dim))
     edges = sorted({0, asked, *memories, *range(0, max(memories), step)})
     blocks = list(itertools.pairwise(edges))
     totals = {name: torch.zeros(asked, setup.dim, dtype=torch.float64) for name in gates}
-    curves: list[list[float]] = [[] for _ in stores]
+    curves: list[list[Reading]] = [[] for _ in stores]
     for (start, end), sums in zip(blocks, _in_parallel(interference, blocks), strict=True):
         for name, part in sums.items():
             totals[name] += part
         for index in range(len(stores) if end in memories else 0):
             name = names[index, end]
-            ratios = isr(signals[name], totals[name], own_values.cpu())
-            curves[index].append(median(ratios[:end]))
+            stored = signals[name][:end], totals[name][:end], own_values[:end].cpu()
+            curves[index].append(_reading(*stored))
         advance((end - start) / max(memories))
     return curves
 
@@ -159,6 +177,9 @@ def _gate(store: Store, similarity: Tensor) -> Tensor:
 def _in_parallel(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
     """Random numbers are drawn on one thread, so give each core whole jobs, in bounded rounds."""
     threads = torch.get_num_threads()
+    if len(jobs) < 2 * threads:
+        yield from map(work, jobs)
+        return
     torch.set_num_threads(1)
     try:
         with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:

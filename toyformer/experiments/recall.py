@@ -29,7 +29,8 @@ def measure_recall(
 ) -> Results:
     """Pictures of `text`, and curves over `queries` glyphs in each of `trials` scenes."""
     shown, slots = glyphs.distinct_rows(text)
-    grid = grids.fitted(memories, 16, 2**14, len(glyphs), "glyphs")
+    # Near the whole set, the stored glyphs' mean tends to zero, and ISR falls below its prediction.
+    grid = grids.fitted(memories, 16, 2**13, len(glyphs), "glyphs")
     grid = grids.with_room_for(len(shown), grid, asked=bool(memories))
     dim = staging.dim if staging.cue == "key" else glyphs.size**2
     require_memory(

@@ -65,7 +65,7 @@ def isr_axis(axes: Axes, ratios: Sequence[float] | pd.Series) -> float:
     zeros = bool((ratios <= LOWEST_ISR).any())
     low = shown.min() / (4 if zeros else 1)
     decade_axis(axes, low, shown.max(), "interference / signal (ISR)", floor=zeros)
-    axes.axhline(1, color=GREY, linewidth=1, zorder=1)
+    axes.axhline(1, color=GREY, linewidth=1, zorder=1.8)
     return float(low) if zeros else 0.0
 
 

@@ -11,7 +11,7 @@ from toyformer.results import Results
 
 def verdict(isr: float) -> str:
     """The ratio, and in plain words whether that is too much."""
-    return f"ISR {isr:.2g}: recall {'fails' if isr >= 1 else 'works'}".replace("e+0", "e")
+    return f"ISR {0 if isr < 1e-9 else isr:.3g}: recall {'fails' if isr >= 1 else 'works'}"
 
 
 def weight_bars(results: Results) -> Figure:
@@ -24,8 +24,8 @@ def weight_bars(results: Results) -> Figure:
         axes = panels[names.index(name), counts.index(count)]
         _bars(axes, results.pictures[f"weights/{count}/{name}"])
         axes.set_title(name, loc="left", fontsize=12)
-        failing = {"color": RED, "fontweight": "bold"} if isr >= 1 else {}
-        axes.set_title(verdict(isr), loc="right", fontsize=12, **failing)
+        colour = RED if isr >= 1 else "black"
+        axes.set_title(verdict(isr), loc="right", fontsize=12, color=colour)
         axes.set_xlabel(f"the {count:,} memories" if name == names[-1] else "")
     figure.suptitle(
         f"Each memory's weight in one recall; the target is red (d = {table['dim'][0]})"

@@ -86,7 +86,10 @@ def age_chart(results: Results) -> Figure:
     axes = figure.subplots()
     floor = common.isr_axis(axes, np.concatenate([ratios for _, ratios in ages.values()]))
     for name, (age, ratios) in ages.items():
-        axes.plot(age, ratios.clip(min=floor), **styles[name].line | {"marker": ""})
+        # The newest alone, since it is the one recalled best, and the rest in some 32 bins.
+        by_age = pd.DataFrame({"age": age, "isr": ratios.clip(min=floor)})
+        bins = by_age.groupby(np.ceil(32 * age / max(age.max(), 1))).median()
+        axes.plot(bins["age"], bins["isr"], **styles[name].line)
     axes.set_xlabel("age: memories written since")
     axes.grid(True)
     common.add_legend(figure, styles, predicted=False)

@@ -33,7 +33,9 @@ class ReluPower(GatedStore):
         if self.power != 2 or learned:
             return super().gate_with_backward(similarity, learned)
         above = self._above_in_place(similarity)
-        return above * above, lambda gradient: (gradient.mul_(above).mul_(2),)
+        return above * above, lambda gradient: (
+            torch.addcmul(above.new_zeros(()), gradient, above, value=2, out=gradient),
+        )
 
     def _above_in_place(self, similarity: Weights) -> Weights:
         return (similarity.sub_(self.threshold) if self.threshold else similarity).relu_()

@@ -84,8 +84,8 @@ def fit(
             raise DivergedError(f"the store failed at step {step}: {one_line(error)}") from error
         finally:
             supervisor.release_signals()
-    if supervisor.signal_number:
-        raise Stopped(supervisor.signal_number, f"saved step {trainer.global_step}")
+        if supervisor.signal_number:
+            raise Stopped(supervisor.signal_number, f"saved step {trainer.global_step}")
     return model.float().to(device).eval(), recipe.steps / supervisor.seconds
 
 

@@ -1,0 +1,2 @@
+def slider(device):
+    return []

@@ -1,0 +1,64 @@
+"""Peak memory beyond the inputs, each case in a process of its own."""
+
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import psutil
+
+from benchmarks.stores import GATED, causal_inputs, causally, forward_and_backward, long_inputs
+from benchmarks.timing import Row
+from toyformer import make_store
+
+
+def peak_megabytes(process: psutil.Process, work: Callable[[], Any]) -> float:
+    """The most that a process and its children hold while `work` runs, sampled every 2 ms."""
+    peak, done = 0, threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.is_set():
+            try:
+                peak = max(peak, process.memory_info().rss)
+            except psutil.Error:
+                return
+            time.sleep(0.002)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    work()
+    done.set()
+    watcher.join()
+    return peak / 1e6
+
+
+def _in_new_process(name: str, tokens: int) -> float:
+    command = [sys.executable, "-m", "benchmarks.memory", name, str(tokens)]
+    return float(subprocess.check_output(command))
+
+
+def memory(device: str) -> Iterator[Row]:
+    worst = max((_in_new_process(name, 0), name) for name in GATED)
+    work = f"memory beyond the inputs at 2²⁰ memories: the most, `{worst[1]}`"
+    yield Row(work, "the limit", worst[0], 200, 1, "MB")
+    for name in ("relu2", "softmax", "outer", "delta", "least-squares"):
+        more, fewer = _in_new_process(name, 20480), _in_new_process(name, 2048)
+        yield Row(
+            f"causal memory at 20,480 tokens: `{name}`", "2,048 tokens", more, fewer, 10, "MB"
+        )
+
+
+if __name__ == "__main__":
+    name, tokens = sys.argv[1], int(sys.argv[2])
+    inputs = causal_inputs(tokens) if tokens else long_inputs()
+    process = psutil.Process()
+    before = process.memory_info().rss / 1e6
+    if tokens:
+        print(
+            peak_megabytes(process, lambda: forward_and_backward(causally(name), inputs)) - before
+        )
+    else:
+        print(peak_megabytes(process, lambda: make_store(name).recall(*inputs)) - before)
