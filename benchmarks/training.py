@@ -30,7 +30,7 @@ def training(device: str) -> Iterator[Row]:
     def with_lightning() -> float:
         with (
             tempfile.TemporaryDirectory() as folder,
-            Tracker(Wandb(mode="offline")).run(Path(folder), "benchmark", "benchmark", {}) as run,
+            Tracker(Wandb(mode="offline"), Path(folder)).run("benchmark", "benchmark", {}) as run,
             contextlib.redirect_stderr(io.StringIO()),
         ):
             model, steps_per_second = fit(task, Path(folder), WandbLogger(experiment=run))

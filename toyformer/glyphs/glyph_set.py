@@ -77,12 +77,19 @@ class GlyphSet:
     def _split_of(self) -> dict[str, str]:
         return dict(zip(self.chars, self.table.data.column("split").to_pylist(), strict=True))
 
-    def nearest(self, pictures: Pictures) -> Rows:
-        """The glyph of the whole set with the highest cosine, the mean glyph taken from both."""
-        centred = (pictures.cpu().float() - self.mean).flatten(-2).reshape(-1, self.size**2)
+    def nearest(self, pictures: Pictures, rival: Pictures | None = None) -> Rows:
+        """The glyph of the whole set with the highest cosine, the mean glyph taken from both.
+
+        It is -1 where `rival`, a picture from outside the set, is nearer still.
+        """
+        directions = self._directions
+        if rival is not None:
+            directions = torch.cat([normalize((rival - self.mean).view(1, -1)), directions])
+        centred = (pictures.cpu().float() - self.mean).reshape(-1, self.size**2)
         # NumPy's argmax is vectorised, and several times faster than torch's.
-        best = [(part @ self._directions.T).numpy().argmax(-1) for part in centred.split(256)]
-        return torch.from_numpy(np.concatenate(best)).view(pictures.shape[:-2])
+        best = [(part @ directions.T).numpy().argmax(-1) for part in centred.split(256)]
+        rows = torch.from_numpy(np.concatenate(best)).view(pictures.shape[:-2])
+        return rows if rival is None else rows - 1
 
     @functools.cached_property
     def _directions(self) -> Tensor:

@@ -18,7 +18,7 @@ def weight_bars(results: Results) -> Figure:
     """A row for each store and a column for each number of memories."""
     table = results.table
     names, counts = list(table["store"].unique()), list(table["memories"].unique())
-    figure = Figure(max(7.5, 5.2 * len(counts)), 1.2 + 1.75 * len(names))
+    figure = Figure(max(7.5, 5.2 * len(counts)), max(3.2, 1.2 + 1.75 * len(names)))
     panels = figure.subplots(len(names), len(counts), squeeze=False, sharex="col")
     for name, count, isr in zip(table["store"], table["memories"], table["isr"], strict=True):
         axes = panels[names.index(name), counts.index(count)]

@@ -1,6 +1,7 @@
 """What goes into a W&B run, and under which names."""
 
 import math
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ def log_progress(run: wandb.Run, step: int, film: dict[int, Ink]) -> None:
 def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
     """A finished model's curves and facts, and as an artifact the files that `load_model` needs."""
     assert results.folder is not None
+    define_axes(run)
     for row in results.table.to_dict("records"):
         curves = {f"recall/{name}": row[name] for name in CURVES if math.isfinite(row[name])}
         run.log({"memories": row["memories"], **curves})
@@ -55,7 +57,12 @@ def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
         run.summary["capacity_more_than"] = int(results.table["memories"].max())
     artifact = wandb.Artifact(f"model-{file_name(results.summary['store'])}-{run.id}", "model")
     for name in files:
-        artifact.add_file(str(results.folder / name), name)
+        copy = Path(run.dir, "model", name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(results.folder / name, copy)
+        artifact.add_file(str(copy), name, policy="immutable", skip_cache=True)
+        if run.offline:  # a run's own files are found wherever `wandb sync` is started
+            run.save(copy, base_path=run.dir, policy="end", glob=False)
     run.log_artifact(artifact)
 
 
@@ -75,7 +82,14 @@ def log_results(run: wandb.Run, results: Results) -> None:
     run.log(media)
 
 
-def log_curves(run: wandb.Run, table: pd.DataFrame) -> None:
+def log_demo(run: wandb.Run, results: Results) -> None:
+    """The results of any command but a single training."""
+    if "ranking" not in results.summary:
+        _log_curves(run, results.table)
+    log_results(run, results)
+
+
+def _log_curves(run: wandb.Run, table: pd.DataFrame) -> None:
     """A demo is one run, so each store's curve has a name of its own: `isr/relu2`."""
     axis = "memories" if "memories" in table else "dim"
     columns = [

@@ -4,7 +4,7 @@ import contextlib
 import netrc
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlparse
@@ -20,45 +20,69 @@ INIT_SECONDS, FINISH_SECONDS = 15.0, 120.0
 
 
 class Tracker:
-    """The W&B runs of one command. Once the server has failed, the later ones do not wait for it."""
+    """The W&B runs of one command, all kept in `folder`/wandb.
 
-    def __init__(self, options: Wandb) -> None:
-        self.options = options
+    Once the server has failed, the later runs go offline without waiting for it.
+    """
+
+    def __init__(self, options: Wandb, folder: Path) -> None:
+        self.options, self.folder = options, folder
         self.project = options.project or os.environ.get("WANDB_PROJECT") or "toyformer"
-        self.group = options.group
-        self.entity = options.entity
+        self.group, self.entity = options.group, options.entity
         self.mode: Mode | None = None
         self.link: str | None = None
         self.workspace: str | None = None
-        self._offline: list[Path] = []
+        self._logged_offline = False
+        self._about: dict[str, Any] = {}
 
     @contextlib.contextmanager
     def run(
-        self,
-        folder: Path,
-        name: str,
-        job_type: str,
-        config: dict[str, Any],
-        tags: Sequence[str] = (),
-        resume_id: str | None = None,
+        self, name: str, job_type: str, settings: dict[str, Any], resume_id: str | None = None
     ) -> Iterator[wandb.Run | None]:
-        """A new run with its files in `folder`, or None if W&B is disabled."""
+        """A new run, tagged with its job type, or None if W&B is disabled."""
         self.mode = self.mode or self._choose_mode()
         if self.mode == "disabled":
             yield None
             return
-        about = {"name": name, "job_type": job_type, "config": config, "tags": list(tags)}
-        folder.mkdir(parents=True, exist_ok=True)
+        config = {key: value for key, value in settings.items() if key != "wandb"}
+        self._about = {"name": name, "job_type": job_type, "config": config, "tags": [job_type]}
+        self.folder.mkdir(parents=True, exist_ok=True)
         # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
-        with _environment(WANDB_DATA_DIR=str(folder.resolve() / "wandb")):
-            run = self._start(folder, about, resume_id)
-            with run:
-                if self.mode == "offline":
-                    self._offline.append(folder)
-                else:
-                    self.entity = run.entity
-                    self.link = run.url
+        with _environment(WANDB_DATA_DIR=str(self.folder.resolve() / "wandb")):
+            run, exit_code = self._start(resume_id), 1
+            try:
                 yield run
+                exit_code = 0
+            finally:
+                self._finish(run, exit_code)
+
+    def deliver(self, run: wandb.Run, log: Callable[[wandb.Run], None]) -> None:
+        """Call `log(run)`. If the server has gone meanwhile, log to an offline run instead."""
+        try:
+            log(run)
+        except Exception as error:  # the client passes on whatever its transport raises
+            if run.offline:
+                raise
+            self._go_offline(error)
+            self._finish(run, 1)
+            with self._start(None) as spare:
+                log(spare)
+
+    def _go_offline(self, error: Exception) -> None:
+        console.warn(f"W&B cannot be used online ({one_line(error)}), so logging offline")
+        self.mode = "offline"
+        wandb.setup().settings.run_id = None  # a sweep's id is still held by the run that failed
+
+    def _finish(self, run: wandb.Run, exit_code: int) -> None:
+        log_folder = shlex.quote(str(Path(run.dir).parent))
+        try:
+            run.finish(exit_code)
+        except (TimeoutError, wandb.Error):
+            console.warn(
+                "W&B did not take the whole run. It is kept on disk; upload it later with: "
+                f"wandb sync --include-online {log_folder}"
+            )
+            self.mode = "offline"
 
     def _choose_mode(self) -> Mode:
         if self.options.mode in ("offline", "disabled"):
@@ -74,51 +98,69 @@ class Tracker:
             console.warn("not logged in to W&B (run: wandb login), so logging offline")
         return "offline"
 
-    def _start(self, folder: Path, about: dict[str, Any], resume_id: str | None) -> wandb.Run:
-        def init(**more: Any) -> wandb.Run:
-            settings = wandb.Settings(
-                silent=True,
-                console="off",
-                init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", INIT_SECONDS)),
-                finish_timeout=float(os.environ.get("WANDB_FINISH_TIMEOUT", FINISH_SECONDS)),
-                x_transaction_log_flush_interval=2,
-            )
-            return wandb.init(
-                project=self.project,
-                entity=self.options.entity,
-                group=self.group,
-                dir=folder.resolve(),
-                reinit="create_new",
-                settings=settings,
-                **about | more,
-            )
-
+    def _start(self, resume_id: str | None) -> wandb.Run:
         if self.mode == "online":
             try:
-                return init(
-                    mode="online", **({"id": resume_id, "resume": "allow"} if resume_id else {})
-                )
+                run = self._init("online", resume_id)
             except wandb.Error as error:
-                console.warn(f"W&B cannot be used online ({one_line(error)}), so logging offline")
-                self.mode = "offline"
+                self._go_offline(error)
+            else:
+                self.entity, self.link = run.entity, run.url
+                return run
+        self._logged_offline = True
         with _environment(WANDB_API_KEY=None):  # a malformed key would stop an offline run too
-            return init(mode="offline")
+            return _made_portable(self._init("offline", None))
 
-    def farewell(self, folder: Path) -> None:
+    def _init(self, mode: Mode, resume_id: str | None) -> wandb.Run:
+        settings = wandb.Settings(
+            silent=True,
+            console="off",
+            init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", INIT_SECONDS)),
+            finish_timeout=float(os.environ.get("WANDB_FINISH_TIMEOUT", FINISH_SECONDS)),
+            finish_timeout_raises=True,
+            x_transaction_log_flush_interval=2,  # so that a killed run loses little
+        )
+        return wandb.init(
+            mode=mode,
+            project=self.project,
+            entity=self.options.entity,
+            group=self.group,
+            dir=self.folder.resolve(),
+            id=resume_id,
+            resume="allow" if resume_id else None,
+            reinit="create_new",
+            settings=settings,
+            **self._about,
+        )
+
+    def farewell(self) -> None:
         """Say where the runs are, or how to view and upload them."""
-        if self.workspace or self.link:
-            console.say(
-                f"W&B {'workspace' if self.workspace else 'run'}: {self.workspace or self.link}"
-            )
-        if self._offline:
-            depths = {len(run.relative_to(folder).parts) for run in self._offline}
-            patterns = {0: "", 1: "*/", 2: "tuning/*/"}
-            runs = " ".join(f"{patterns[depth]}wandb/offline-run-*" for depth in sorted(depths))
+        if link := self.workspace or self.link:
+            console.say(f"W&B {'workspace' if self.workspace else 'run'}: {link}")
+        if self._logged_offline:
+            folder = shlex.quote(str(self.folder))
             console.say("W&B logged offline.")
-            console.say(f"  view:   wandb leet {shlex.quote(str(self._offline[0] / 'wandb'))}")
-            console.say(
-                f"  upload: cd {shlex.quote(str(folder))} && wandb login && wandb sync {runs}"
-            )
+            console.say(f"  view:   wandb leet {shlex.quote(str(self.folder / 'wandb'))}")
+            console.say(f"  upload: cd {folder} && wandb login && wandb sync wandb/offline-run-*")
+
+
+def _made_portable(run: wandb.Run) -> wandb.Run:
+    """Have an offline run name its artifacts' files from the command's folder.
+
+    By their absolute paths, `wandb sync` of a moved folder would drop them without a word. The
+    method is wrapped because `run.log` calls it too, for every table.
+    """
+    log_artifact = run.log_artifact
+
+    def log_with_relative_paths(artifact: wandb.Artifact, **options: Any) -> wandb.Artifact:
+        for entry in artifact.manifest.entries.values():
+            if entry.local_path:
+                relative = Path(entry.local_path).relative_to(run.settings.root_dir)
+                entry.local_path = relative.as_posix()
+        return log_artifact(artifact, **options)
+
+    run.log_artifact = log_with_relative_paths  # type: ignore[assignment, method-assign]
+    return run
 
 
 def _in_netrc(base_url: str) -> bool:

@@ -32,7 +32,7 @@ class Job:
         self.command, self.settings, self.folder = command, settings, folder
         self._defaults, self.given = defaults, given
         """The flags that were typed, as opposed to read from a file or left at their default."""
-        self.tracker = Tracker(wandb)
+        self.tracker = Tracker(wandb, folder)
         self._started = False
 
     def refuse(self, reason: str, *names: str) -> None:
@@ -71,12 +71,9 @@ class Job:
             write_atomically(self.folder / files.REPORT, report_page([results, *sections]))
         if not track_by_default and self.tracker.options.mode == "auto":
             self.tracker.mode = "disabled"
-        config = {key: value for key, value in self.settings.items() if key != "wandb"}
-        with self.tracker.run(self.folder, self.command, self.command, config) as run:
+        with self.tracker.run(self.command, self.command, self.settings) as run:
             if run is not None:
-                if "ranking" not in results.summary:
-                    logs.log_curves(run, results.table)
-                logs.log_results(run, results)
+                self.tracker.deliver(run, lambda run: logs.log_demo(run, results))
         self.announce(results)
         return results
 
@@ -87,7 +84,7 @@ class Job:
             console.show_table(header, rows)
         for note in results.notes:
             console.say(note)
-        self.tracker.farewell(self.folder)
+        self.tracker.farewell()
         console.say(f"Results in {self.folder}:")
         for name in [*pictures_among(results.summary["files"]), files.REPORT, files.TABLE]:
             if (self.folder / name).exists():

@@ -89,11 +89,9 @@ class ModelRun:
             return files.load_results(self.folder)
         summary.pop("message", None)
         recipe = self.task.recipe
-        config = {key: value for key, value in self.settings.items() if key != "wandb"}
-        config |= {"store": recipe.store, "label": label, "dim": recipe.key_dim}
+        config = self.settings | {"store": recipe.store, "label": label, "dim": recipe.key_dim}
         job_type = "tuning" if recipe.tuning else "final"
-        about = (self.folder, name, job_type, config, [job_type], summary.get("wandb_id"))
-        with self.tracker.run(*about) as run:
+        with self.tracker.run(name, job_type, config, summary.get("wandb_id")) as run:
             if run is not None and not run.offline:
                 summary["wandb_id"] = run.id
             files.save_summary(self.folder, summary | {"status": "running"})
@@ -102,7 +100,7 @@ class ModelRun:
             if run is not None:
                 layers = [f"{files.LAYERS}/{layer['file']}" for layer in self.layers.values()]
                 needed = [files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, *set(layers)]
-                logs.log_model(run, results, needed)
+                self.tracker.deliver(run, lambda run: logs.log_model(run, results, needed))
         # Only now is there nothing left for a resumed run to do.
         results.summary["complete"] = True
         files.save_summary(self.folder, results.summary)

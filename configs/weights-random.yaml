@@ -1,0 +1,12 @@
+# Bits per parameter. Random bitmaps share no structure, so every bit recalled was stored.
+# The model is given more than it can hold, so that it ends full.
+task: weights
+random_bitmaps: true
+memories: [2048]
+steps: 8000
+lr: 2e-2
+batch: 1024
+validate_every: 2000
+model:
+  width: 64
+  depth: 2
