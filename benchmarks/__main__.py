@@ -28,7 +28,7 @@ if unknown := set(flags.suites) - set(SUITES):
 device = str(choose_device(flags.device))
 
 print(
-    f"{platform.machine()}, {device}, {torch.get_num_threads()} threads, torch {torch.__version__}\n"
+    f"{platform.machine()} {device}, {torch.get_num_threads()} threads, torch {torch.__version__}\n"
 )
 print("| Work | Peer | Ours | Peer's | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
 for suite in flags.suites or SUITES:

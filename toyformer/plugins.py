@@ -41,9 +41,9 @@ def format_spec(name: str, options: dict[str, Any]) -> str:
 
 def class_name(cls: type) -> str:
     """The name by which `find_class` finds this class."""
-    if cls.__module__ != "__main__" and cls.__qualname__ == cls.__name__:
-        if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls:
-            return f"{cls.__module__}.{cls.__name__}"
+    importable = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
+    if importable and cls.__module__ != "__main__":
+        return f"{cls.__module__}.{cls.__name__}"
     _unimportable[cls.__name__] = cls
     return cls.__name__
 

@@ -156,7 +156,7 @@ def _capacity_tab(views: Views, choices: list[str], chosen: Sequence[str], opene
 def _trained_tab(views: Views, opened: Any) -> None:
     if not views.models:
         gr.Markdown(
-            "Train with `toyformer compare --out runs/mine`, then start `toyformer app --run runs/mine`."
+            "Run `toyformer compare --out runs/mine`, then `toyformer app --run runs/mine`."
         )
         return
     glyphs = next(iter(views.models.values()))[0].task.glyphs

@@ -14,6 +14,7 @@ from toyformer.experiments.trained import TrainedModel, on_device_of
 from toyformer.glyphs.characters import characters_in, describe
 from toyformer.model import ContextMemory, ContextModel
 from toyformer.model.learned import LearnedStore
+from toyformer.model.transformer import Block
 from toyformer.results import Results, to_ink
 from toyformer.stores import Store
 
@@ -35,7 +36,11 @@ def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
         store.predicted_isr(count, recipe.key_dim, similarity=recipe.similarity)
         for count in task.memories
     ]
-    setting = {"store": recipe.store, "dim": recipe.key_dim, "similarity": recipe.similarity}
+    setting: dict[str, Any] = {
+        "store": recipe.store,
+        "dim": recipe.key_dim,
+        "similarity": recipe.similarity,
+    }
     table = table.assign(**setting, seed=recipe.seed, lr=recipe.lr)
     first = ["store", "memories", "dim", "similarity", "seed", "lr", "isr", "isr_predicted"]
     results = Results("models", table[first + [name for name in table if name not in first]])
@@ -89,6 +94,8 @@ def _isr_by_head(model: TrainedModel, exam: Exam) -> Tensor:
     x, count, ratios = transformer.tokens(queries, keys, pixels), keys.shape[1], []
     targets = exam.asked[:, None].to(keys.device)
     for block in transformer.blocks:
+        assert isinstance(block, Block)
+        assert isinstance(block.context, ContextMemory)
         normed = block.context_norm(x)
         squares = block.context.weights(normed[:, count:], normed[:, :count]).square()
         on_target = torch.zeros_like(squares).scatter_(

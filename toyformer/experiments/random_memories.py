@@ -16,7 +16,8 @@ from toyformer.stores import GatedStore, Store, name_of
 
 NUMBERS_IN_A_BLOCK = 2**18
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 Advance = Callable[[float], None]
 Reading = tuple[float, float, float]
 """Of one trial: the median ISR, and the summed squares of interference and of signal."""
@@ -69,7 +70,7 @@ def isr_curves(
     advance: Advance = lambda share: None,
     pooled: bool = False,
 ) -> Tensor:
-    """ISR as (stores, memories). As in the post: the median over queries, then the mean over trials.
+    """ISR as (stores, memories). The post's median over queries, averaged over trials.
 
     With `pooled`, it is what the formulas predict: the root mean square of all the interference
     over that of all the signals. `advance` is told each share of the work as it is done.

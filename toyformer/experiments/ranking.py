@@ -99,7 +99,8 @@ def _conditions(run: Results) -> dict[str, Any]:
 
 def _labels(runs: Sequence[Results]) -> list[str]:
     """A store's name, and where it occurs twice, what tells the two apart."""
-    conditions, labels = [_conditions(run) for run in runs], []
+    conditions = [_conditions(run) for run in runs]
+    labels: list[str] = []
     for run, own in zip(runs, conditions, strict=True):
         namesakes = [other for other in conditions if other["store"] == own["store"]]
         differing = [key for key in own if any(other.get(key) != own[key] for other in namesakes)]

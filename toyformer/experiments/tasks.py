@@ -106,7 +106,7 @@ class ContextTask(Task):
         held_out = min(len(rows) for rows in glyphs.splits.values())
         if not held_out:
             raise InputError(
-                f"training needs a glyph each to train, validate and test on; there are {len(glyphs)}"
+                f"training needs 3 glyphs, one for each split; there are {len(glyphs)}"
             )
         kind = f"{self.split} glyphs, a tenth of all {len(glyphs):,}"
         self.memories = grids.fitted(recipe.memories, self.FEWEST, 1024, held_out, kind)

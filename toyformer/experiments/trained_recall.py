@@ -56,13 +56,13 @@ def _prepared(
     model: TrainedModel, text: str | None, memories: Sequence[int] | None, similarity: float | None
 ) -> TrainedModel:
     recipe, glyphs = model.task.recipe, model.task.glyphs
-    shown = model.task_with(text).glyphs.distinct_rows(text)[0] if text is not None else []
+    shown = 1 if text is None else len(model.task_with(text).glyphs.distinct_rows(text)[0])
     if recipe.task == "weights":
         if memories or similarity not in (None, 1):
             raise InputError("a weights model's glyphs are fixed: drop --memories and --similarity")
         return model
     held_out = len(glyphs.splits[model.task.split])
     grid = grids.fitted(memories, 4, 2048, held_out, f"{model.task.split} glyphs")
-    grids.with_room_for(len(shown), grid, asked=bool(memories))
+    grids.with_room_for(shown, grid, asked=bool(memories))
     changes = {"memories": tuple(grid), "similarity": similarity or recipe.similarity}
     return TrainedModel(model.transformer, make_task(recipe.model_copy(update=changes), glyphs))

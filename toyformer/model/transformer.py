@@ -24,19 +24,21 @@ class Block(nn.Module):
         super().__init__()
         self.context = slots.context_layer(config, length, causal)
         self.weight = slots.weight_layer(config)
-        self.context_norm = nn.RMSNorm(config.width, 1e-6) if self.context is not None else None
-        self.weight_norm = nn.RMSNorm(config.width, 1e-6) if self.weight is not None else None
+        self.context_norm = (
+            nn.Identity() if self.context is None else nn.RMSNorm(config.width, 1e-6)
+        )
+        self.weight_norm = nn.Identity() if self.weight is None else nn.RMSNorm(config.width, 1e-6)
         self.mix = MixWithPrevious(config.width) if causal and self.context is not None else None
 
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
         """The tokens from `first` on. A last block need not work out what nothing will read."""
-        normed = self.context_norm(x) if self.context_norm is not None else x
+        normed = self.context_norm(x)
         x = x[:, first:]
         if self.context is not None and self.mix is not None:
             x = x + self.context(self.mix(normed))[:, first:]
         elif isinstance(self.context, ContextMemory):
             x = x + self.context.read(normed[:, first:], normed[:, :memories])
-        if self.weight is not None and self.weight_norm is not None:
+        if self.weight is not None:
             x = x + self.weight(self.weight_norm(x))
         return x
 

@@ -1,17 +1,19 @@
 """Axes, lines and legends that the charts share."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
 from toyformer.reporting.style import GREY, Figure, Look
 
-PREDICTED = {"linewidth": 7, "alpha": 0.2, "solid_capstyle": "round", "zorder": 1}
+PREDICTED: dict[str, Any] = {"linewidth": 7, "alpha": 0.2, "solid_capstyle": "round", "zorder": 1}
 LOWEST_ISR, HIGHEST_ISR = 1e-6, 1e3
 
 
@@ -58,9 +60,9 @@ def decade_axis(axes: Axes, low: float, high: float, label: str, floor: bool = F
     axes.set_ylabel(label)
 
 
-def isr_axis(axes: Axes, ratios: Sequence[float] | pd.Series) -> float:
+def isr_axis(axes: Axes, measured: ArrayLike) -> float:
     """A log axis for these ratios, with the line at 1. Returns the floor on which zeros lie."""
-    ratios = np.asarray(ratios, float)
+    ratios = np.asarray(measured, float)
     shown = np.append(ratios[ratios > LOWEST_ISR].clip(max=HIGHEST_ISR), [0.1, 1.5])
     zeros = bool((ratios <= LOWEST_ISR).any())
     low = shown.min() / (4 if zeros else 1)
@@ -83,11 +85,11 @@ def add_legend(
     figure: Figure, styles: dict[str, Look], predicted: bool, lines: bool = True
 ) -> None:
     """Beside the axes, where it covers nothing."""
-    bare = {} if lines else {"linestyle": "", "markersize": 9}
+    bare: dict[str, Any] = {} if lines else {"linestyle": "", "markersize": 9}
     handles: list[Artist] = [Line2D([], [], **look.line | bare) for look in styles.values()]
     names = list(styles)
     if predicted:
-        handles.append(Line2D([], [], color="black", **PREDICTED))  # type: ignore[arg-type]
+        handles.append(Line2D([], [], color="black", **PREDICTED))
         names.append("predicted")
     figure.legend(handles, names, loc="outside right center", fontsize=11 if len(names) < 14 else 9)
 

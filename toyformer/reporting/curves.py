@@ -1,6 +1,7 @@
 """Line charts."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def _plot_isr(axes: Axes, table: pd.DataFrame, styles: dict[str, Look]) -> None:
     for label, rows in table.groupby(common.labels_of(table)):
         look, predicted = styles[str(label)], rows.groupby("memories")["isr_predicted"].mean()
         predicted = predicted.clip(lower=floor, upper=10 * common.HIGHEST_ISR)
-        axes.plot(predicted.index, predicted, color=look.colour, **common.PREDICTED)  # type: ignore[arg-type]
+        axes.plot(predicted.index, predicted, color=look.colour, **common.PREDICTED)
         common.plot_mean(axes, rows, "isr", look, floor)
 
 
@@ -97,7 +98,7 @@ def age_chart(results: Results) -> Figure:
 
 
 def capacity_chart(results: Results) -> Figure:
-    """Capacity against the key dimension. An arrow means more than the search reached."""
+    """Capacity against the key dimension. A triangle means more than the search reached."""
     table, by_isr = results.table, results.summary["criterion"] == "isr"
     meaning = "ISR reaches 1" if by_isr else "half are still identified"
     figure, styles = _chart(table["store"], 7.2, f"Capacity: the memories at which {meaning}")
@@ -108,26 +109,30 @@ def capacity_chart(results: Results) -> Figure:
     for name, rows in table.groupby("store"):
         look = styles[str(name)]
         predicted = rows["capacity_predicted"].replace(math.inf, math.nan)
-        axes.plot(rows["dim"], predicted, color=look.colour, **common.PREDICTED)  # type: ignore[arg-type]
+        axes.plot(rows["dim"], predicted, color=look.colour, **common.PREDICTED)
         axes.plot(rows["dim"], rows["capacity"], **look.line)
         axes.plot(
             rows["dim"], rows["more_than"], color=look.colour, marker=10, markersize=11, ls=""
         )
     if table["more_than"].notna().any():
-        note = f"A large triangle means more than {table['more_than'].max():,.0f}, where the search ends."
+        note = f"A large triangle: more than the {table['more_than'].max():,.0f} searched."
         figure.supxlabel(note, fontsize=9, color=GREY)
     common.add_legend(figure, styles, by_isr)
     return figure
 
 
-def state_chart(entries: list[dict[str, object]]) -> Figure:
+def state_chart(entries: list[dict[str, Any]]) -> Figure:
     """What each model's recall costs in numbers kept for a sequence."""
     labels = pd.Series([str(entry["label"]) for entry in entries])
     figure, styles = _chart(labels, 7.2, "Recall against the state kept for one sequence")
     axes = figure.subplots()
     sizes = [number(entry["state_size"]) for entry in entries]
     for entry, size, look in zip(entries, sizes, styles.values(), strict=True):
-        marks = look.line | {"linestyle": "", "markersize": 9, "markeredgecolor": "white"}
+        marks: dict[str, Any] = look.line | {
+            "linestyle": "",
+            "markersize": 9,
+            "markeredgecolor": "white",
+        }
         axes.errorbar(size, number(entry["score"]), np.nan_to_num(number(entry["spread"])), **marks)
     low, high = math.floor(math.log2(min(sizes))) - 1, math.ceil(math.log2(max(sizes))) + 1
     most = max(number(entry["most_memories"]) for entry in entries)

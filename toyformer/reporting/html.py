@@ -34,8 +34,9 @@ def report_page(sections: Sequence[Results]) -> str:
 
 def _embedded(results: Results) -> dict[str, str]:
     assert results.folder is not None
-    paths = [results.folder / name for name in pictures_among(results.summary["files"])]
-    return {
-        path.stem: f"data:image/{path.suffix[1:]};base64,{base64.b64encode(path.read_bytes()).decode()}"
-        for path in paths
-    }
+    addresses = {}
+    for name in pictures_among(results.summary["files"]):
+        path = results.folder / name
+        encoded = base64.b64encode(path.read_bytes()).decode()
+        addresses[path.stem] = f"data:image/{path.suffix[1:]};base64,{encoded}"
+    return addresses

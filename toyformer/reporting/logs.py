@@ -105,7 +105,7 @@ def _log_curves(run: wandb.Run, table: pd.DataFrame) -> None:
         points = {
             f"{column}/{label}": value
             for column in columns
-            for (_, label), value in rows[column].to_dict().items()
+            for label, value in rows[column].droplevel(0).items()
             if math.isfinite(value)
         }
         run.log({axis: position, **points})

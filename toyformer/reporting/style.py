@@ -76,7 +76,7 @@ class Figure(matplotlib.figure.Figure):
     def render(self, kind: str) -> bytes:
         """The figure as `png`, `svg` or `pdf`, with no date in it, so that a seed repeats it."""
         undated: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-        quick = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
+        quick: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
         file = io.BytesIO()
         with house_style():
             self.savefig(file, format=kind, metadata=undated.get(kind), **quick)

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import shutil
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -88,7 +89,7 @@ def _plain(value: Any) -> Any:
 def save_results(folder: Path, results: Results) -> None:
     """Write the table and the pictures. The summary, which says that they are there, goes last."""
     table = results.table.copy()
-    for column in table.columns.intersection(_TEXT_COLUMNS):
+    for column in table.columns.intersection(list(_TEXT_COLUMNS)):
         table[column] = table[column].str.replace(_NEEDS_APOSTROPHE, "'", regex=True)
     write_atomically(folder / TABLE, table.to_csv(index=False, lineterminator="\n"))
     pictures = {name: np.ascontiguousarray(array) for name, array in results.pictures.items()}
@@ -107,7 +108,7 @@ def read_part(folder: Path, name: str) -> bytes:
 
 
 @contextlib.contextmanager
-def blaming(path: Path) -> Any:
+def blaming(path: Path) -> Iterator[None]:
     """A damaged or foreign file fails in too many ways to list, so name the file instead."""
     try:
         yield

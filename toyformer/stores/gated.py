@@ -43,9 +43,11 @@ class GatedStore(Store):
         if blocks.fits_one_block(queries, keys):
             return self.weights(queries, keys, causal=causal).to(values.dtype) @ values
         store = self.at(keys.shape[-1], keys.shape[-2])
-        assert isinstance(store, GatedStore)
         learned = {name: x for name, x in vars(store).items() if _needs_gradient(x)}
         return blocks.recall_in_blocks(store, queries, keys, values, causal, learned)
+
+    def at(self, dim: int, memories: float) -> "GatedStore":
+        return self
 
     def gate_in_place(self, similarity: Weights) -> Weights:
         """`gate`, where no gradient is wanted and `similarity` may be overwritten."""

@@ -68,8 +68,8 @@ class LeastSquares(Store):
                 return _recall_causally(queries, keys, values, self.ridge)
             except torch.linalg.LinAlgError:
                 pass  # a long run of near-equal keys: float64 below
-        precise = (in_float64(x) for x in (queries, keys, values))
-        return _recall_causally(*precise, ridge=self.ridge).to(queries)
+        precise = in_float64(queries), in_float64(keys), in_float64(values)
+        return _recall_causally(*precise, self.ridge).to(queries)
 
     def _predicted_isr(
         self, memories: float, dim: int, similarity: float, mean_share: float

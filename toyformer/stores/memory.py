@@ -34,7 +34,7 @@ class Memory:
 
     def write(self, keys: Tensor, values: Tensor) -> None:
         """Add keys (..., M, d) with values (..., M, dv), or a single key (d) and value (dv)."""
-        keys, values = torch.atleast_2d(keys, values)  # type: ignore[no-untyped-call]
+        keys, values = torch.atleast_2d(keys, values)
         batch = batch_shape(keys, keys, values, None, causal=False)
         layout = (*batch, keys.shape[-1], values.shape[-1])
         if self._layout not in (None, layout):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
@@ -33,9 +34,11 @@ class ReluPower(GatedStore):
         if self.power != 2 or learned:
             return super().gate_with_backward(similarity, learned)
         above = self._above_in_place(similarity)
-        return above * above, lambda gradient: (
-            torch.addcmul(above.new_zeros(()), gradient, above, value=2, out=gradient),
-        )
+
+        def backward(gradient: Weights) -> tuple[Tensor, ...]:  # 2 · above · gradient, in one pass
+            return (torch.addcmul(above.new_zeros(()), gradient, above, value=2, out=gradient),)
+
+        return above * above, backward
 
     def _above_in_place(self, similarity: Weights) -> Weights:
         return (similarity.sub_(self.threshold) if self.threshold else similarity).relu_()

@@ -30,7 +30,7 @@ class RandomFeatures(Store):
     def _expand(self, vectors: Tensor) -> Tensor:
         dim, count = vectors.shape[-1], self._count(vectors.shape[-1])
         first, second = _projections(dim, count, self.seed).to(vectors)
-        return (vectors @ first) * (vectors @ second) / math.sqrt(count)
+        return torch.mul(vectors @ first, vectors @ second) / math.sqrt(count)
 
     def weights(self, queries: Queries, keys: Keys, *, causal: bool = False) -> Weights:
         batch_shape(queries, keys, keys, None, causal)
@@ -46,7 +46,7 @@ class RandomFeatures(Store):
             return Outer().recall(self._expand(queries), self._expand(keys), values, causal=True)
         step = max(256, blocks.block_size(keys) // self._count(keys.shape[-1]))
         parts = zip(keys.split(step, 1), values.split(step, 1), strict=True)
-        matrix = functools.reduce(torch.add, (self._expand(k).mT @ v for k, v in parts))
+        matrix: Tensor = functools.reduce(torch.add, (self._expand(k).mT @ v for k, v in parts))
         return self._expand(queries) @ matrix
 
     def _predicted_isr(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from toyformer.stores.base import Learnable, Option, Store
+from toyformer.stores.base import Learnable, Option
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.shapes import Weights
 
@@ -29,7 +29,7 @@ class ExpSeries(GatedStore):
             total = total.add_(coefficients.pop()).mul_(similarity)
         return total.add_(coefficients.pop())
 
-    def at(self, dim: int, memories: float) -> Store:
+    def at(self, dim: int, memories: float) -> GatedStore:
         return self.with_defaults(beta=math.sqrt(dim))
 
     def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from toyformer.stores import blocks
-from toyformer.stores.base import Learnable, Option, Store
+from toyformer.stores.base import Learnable, Option
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.shapes import Keys, Queries, Recalled, Values, Weights, batch_shape
 
@@ -63,7 +63,7 @@ class Softmax(GatedStore):
         counts = seen.clamp(min=1).to(torch.promote_types(keys.dtype, torch.float32))
         return (base * self.sharpening(counts)).to(keys.dtype)
 
-    def at(self, dim: int, memories: float) -> Store:
+    def at(self, dim: int, memories: float) -> GatedStore:
         base = math.sqrt(dim) if self.beta is None else self.beta
         count = torch.tensor(max(memories, 1), dtype=torch.float64)
         return Softmax(beta=base * float(self.sharpening(count)))

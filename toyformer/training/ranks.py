@@ -54,22 +54,19 @@ def check_ranks(recipe: Recipe, layers: list[str]) -> None:
         raise InputError(f"torchrun started (devices, num_nodes) = {started}, not {wanted}")
     if started is None and wanted[1] > 1:
         raise InputError("trainer.num_nodes above 1 needs torchrun on each machine")
-    if wanted[0] > (
-        most := 4 * (os.cpu_count() or 1) if kind == "cpu" else getattr(torch, kind).device_count()
-    ):
-        raise InputError(
-            f"trainer.devices is {wanted[0]}, and this machine can run {most} on {kind}"
-        )
-    if started is None and wanted[0] > 1:
-        for layer in (name for name in layers if "." not in name.partition(":")[0]):
-            raise InputError(f"other processes cannot import {layer}: put it in a file of its own")
+    most = 4 * (os.cpu_count() or 1) if kind == "cpu" else getattr(torch, kind).device_count()
+    if wanted[0] > most:
+        raise InputError(f"trainer.devices is {wanted[0]}; this machine can run {most} on {kind}")
+    unimportable = [name for name in layers if "." not in name.partition(":")[0]]
+    if started is None and wanted[0] > 1 and unimportable:
+        raise InputError(f"other processes cannot import {unimportable[0]}: put it in a module")
 
 
 @contextlib.contextmanager
 def cluster(
     recipe: Recipe, folder: Path, joining: LocalRanks | None
 ) -> Iterator[ClusterEnvironment]:
-    """Where this process stands among the ranks. The first starts the others, unless torchrun has."""
+    """Where this process stands among the ranks. Without torchrun, the first starts the rest."""
     devices, threads = recipe.trainer.devices, torch.get_num_threads()
     others: list[subprocess.Popen[bytes]] = []
     environment: ClusterEnvironment = LightningEnvironment()

@@ -40,7 +40,7 @@ class Supervisor(Callback):
         if signal.SIGINT in self._handlers:
             signal.signal(signal.SIGINT, self._handlers[signal.SIGINT])
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         self._broken |= not math.isfinite(self.module.loss)
         step, recipe = trainer.global_step, self.module.task.recipe
         if step == self._step:

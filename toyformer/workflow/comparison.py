@@ -58,7 +58,8 @@ class Comparison:
         self.job, self.recipe, self.resume, self.glyphs = job, recipe, resume, glyphs_for(recipe)
         in_weights = recipe.task == "weights"
         stores = stores or (WEIGHT_STORES if in_weights else CONTEXT_STORES)
-        self.contenders = [Contender(s, d) for s in stores for d in dims or [None]]
+        sizes: Sequence[int | None] = dims or [None]
+        self.contenders = [Contender(store, dim) for store in stores for dim in sizes]
         # In the weights, each number of glyphs takes a model of its own.
         self.loads: Sequence[int | None] = [None]
         if in_weights:
@@ -101,9 +102,9 @@ class Comparison:
                 self.notes.append(f"{contender.label} diverged at lr {lr:g}.")
         best = max(lrs, key=scores.__getitem__)
         if best in (lrs[0], lrs[-1]):
-            side = "smaller" if best == lrs[0] else "larger"
+            side = "lower" if best == lrs[0] else "higher"
             self.notes.append(
-                f"{contender.label}: the best rate, {best:g}, lies at the grid's edge; try {side} ones."
+                f"{contender.label}: the best rate, {best:g}, is at the grid's edge; go {side}."
             )
         return best
 
