@@ -56,7 +56,12 @@ def progress(
 
     def advance(amount: float = 1, remark: str = "") -> None:
         bar.update(task, advance=amount, remark=remark)
+        if show and not bar.live.is_started:  # not before: a refusal should be the only line
+            bar.start()
 
-    with bar if show else contextlib.nullcontext():
+    try:
         yield advance
         bar.update(task, completed=total)  # shares may add up to a hair less
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -7,7 +7,10 @@ import re
 import zlib
 from collections.abc import Container
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+from fontTools.pens.recordingPen import DecomposingRecordingPen
 from fontTools.ttLib import TTCollection, TTFont
 from PIL import Image, ImageDraw, ImageFont
 
@@ -42,17 +45,21 @@ class Font:
             raise
         except Exception as error:  # a damaged table can raise anything in fontTools
             raise InputError(f"{path} is not a readable font: {one_line(error)}") from error
-        self._missing_box = None
-        with contextlib.suppress(NoGlyph):
-            self._missing_box = self._draw("\U0010ffff").tobytes()
+        self._missing_box: Bitmap | None = None
+        if not self._is_bdf:
+            with contextlib.suppress(NoGlyph):
+                self._missing_box = self._draw("\U0010ffff")
 
     def _open(self, path: Path, data: bytes, face: int) -> None:
         faces = len(TTCollection(io.BytesIO(data), lazy=True)) if data[:4] == b"ttcf" else 1
         if face >= faces:
             raise InputError(f"--face {face} is past the last face of {path}, which is {faces - 1}")
         self._colour = False
+        self._tables: Any = None
+        # FreeType's stand-in for what a BDF font lacks may be one of its real glyphs.
+        self._is_bdf = data.startswith(b"STARTFONT")
         self._covered: Container[int]
-        if data.startswith(b"STARTFONT"):
+        if self._is_bdf:
             self._covered = {int(code) for code in re.findall(rb"^ENCODING +(\d+)", data, re.M)}
         elif data.startswith(b"\x01fcp"):
             self._covered = range(0x10000)  # PCF: the missing-glyph box tells what it lacks
@@ -62,6 +69,7 @@ class Font:
             if not mapped:
                 raise InputError(f"the font {path} has no Unicode character map")
             self._covered = mapped.keys() - (_AFTER_UNIFONT if path == UNIFONT else set())
+            self._tables = tables
             self._colour = any(table in tables for table in ("CBDT", "COLR", "sbix"))
             if tables.flavor:  # WOFF or WOFF2, which not every build of Pillow opens
                 tables.flavor, unpacked = None, io.BytesIO()
@@ -99,9 +107,25 @@ class Font:
         if ord(char) not in self._covered:
             raise NoGlyph("not in the font")
         bitmap = self._draw(char)
-        if bitmap.tobytes() == self._missing_box:
+        if self._is_missing_box(char, bitmap):
             raise NoGlyph("not in the font")
         return bitmap
+
+    def _is_missing_box(self, char: str, bitmap: Bitmap) -> bool:
+        """Some fonts map characters to copies of the box, which hinting may draw a little apart."""
+        if self._missing_box is None:
+            return False
+        difference = np.abs(bitmap.astype(np.int16) - self._missing_box).sum()
+        if not difference or self._tables is None or difference > self._missing_box.sum() / 2:
+            return not difference
+        outlines = []
+        with contextlib.suppress(Exception):  # a font of bitmaps, or a damaged glyph, has none
+            glyphs = self._tables.getGlyphSet()
+            for name in (self._tables.getBestCmap()[ord(char)], self._tables.getGlyphName(0)):
+                pen = DecomposingRecordingPen(glyphs)
+                glyphs[name].draw(pen)
+                outlines.append(pen.value)
+        return len(outlines) == 2 and outlines[0] == outlines[1]
 
     def _draw(self, char: str) -> Bitmap:
         try:

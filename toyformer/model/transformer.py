@@ -72,6 +72,7 @@ class Transformer(nn.Module):
 
     def logits(self, x: Tokens, answers: int, memories: int | None = None) -> Glyphs:
         """The log-odds of ink in each pixel, for the last `answers` tokens."""
+        x = x.to(self.mean_glyph.dtype)  # in mixed precision, the residual stream stays in full
         for block in self.blocks:
             x = block(x, memories, x.shape[1] - answers if block is self.blocks[-1] else 0)
         logits: Tensor = self.to_pixels(self.gain() * self.norm(x))

@@ -1,5 +1,7 @@
 """The W&B workspace that compares layer types."""
 
+from typing import Any
+
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
@@ -8,7 +10,11 @@ from toyformer.reporting.logs import STEP
 
 def save_workspace(entity: str, project: str, group: str) -> str:
     """Save panels over the group's final runs, with seeds averaged by store. Returns the link."""
-    by_store = {"groupby": "label", "groupby_aggfunc": "mean", "groupby_rangefunc": "stddev"}
+    by_store: dict[str, Any] = {
+        "groupby": "label",
+        "groupby_aggfunc": "mean",
+        "groupby_rangefunc": "stddev",
+    }
     recall = [
         panels.LinePlot(
             title=name,
@@ -20,7 +26,7 @@ def save_workspace(entity: str, project: str, group: str) -> str:
         )
         for name in ("identified", "exact", "isr", "pixel_accuracy")
     ]
-    cost = [
+    cost: list[Any] = [
         panels.BarPlot(title=name, metrics=[name], **by_store)
         for name in ("test/score", "capacity", "parameters", "state_size", "steps_per_second")
     ]
@@ -34,7 +40,7 @@ def save_workspace(entity: str, project: str, group: str) -> str:
         for name in ("train/loss", "val/score")
     ]
     pictures = [panels.MediaBrowser(media_keys=[key]) for key in ("figures/grid", "val/pictures")]
-    sections = {
+    sections: dict[str, list[Any]] = {
         "Recall": recall,
         "Score and cost": cost,
         "Pictures": pictures,

@@ -134,6 +134,8 @@ def load_settings(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder / CONFIG} is not a run's config: it has no format_version")
     with blaming(folder / CONFIG):
         settings: dict[str, Any] = yaml.safe_load(data)
+        if "wandb" not in settings:  # the last to be written; defaults must not fill in the rest
+            raise ValueError("it is cut short")
     return {
         key: value for key, value in settings.items() if key not in ("format_version", "command")
     }
@@ -149,7 +151,7 @@ def load_results(folder: Path) -> Results:
     with blaming(folder / TABLE):
         text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
         data = read_part(folder, TABLE)
-        results.table = pd.read_csv(io.BytesIO(data), converters=text, float_precision="round_trip")
+        results.table = pd.read_csv(io.BytesIO(data), converters=text)
         if len(results.table) != summary["rows"] or not data.endswith(b"\n"):
             raise ValueError(f"it should have {summary['rows']} whole rows")
     with blaming(folder / PICTURES):

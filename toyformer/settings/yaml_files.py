@@ -84,4 +84,5 @@ def read_config(path: Path) -> dict[str, Any]:
 def config_text(command: str, settings: Mapping[str, Any]) -> str:
     """The `config.yaml` that repeats a run."""
     content = {"format_version": FORMAT_VERSION, "command": command, **settings}
+    content["wandb"] = content.pop("wandb")  # last, so that a file cut short can be told
     return yaml.safe_dump(content, allow_unicode=True, sort_keys=False, default_flow_style=False)

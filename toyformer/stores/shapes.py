@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -46,8 +47,8 @@ def batch_shape(
     if len(set(batches)) == 1:
         return batches[0]
     try:
-        return torch.broadcast_tensors(*(torch.empty(*batch, 0) for batch in batches))[0].shape[:-1]
-    except RuntimeError:
+        return torch.Size(np.broadcast_shapes(*batches))
+    except ValueError:
         raise InputError(f"batch shapes {[tuple(b) for b in batches]} do not broadcast") from None
 
 
@@ -61,7 +62,8 @@ def in_chunks(tensor: Float[Tensor, "batch tokens dim"]) -> Float[Tensor, "batch
     """Cut a sequence into chunks. The last is filled with zeros, which write nothing."""
     chunk = min(CHUNK, tensor.shape[1])
     missing = -tensor.shape[1] % chunk
-    return (pad(tensor, (0, 0, 0, missing)) if missing else tensor).unflatten(1, (-1, chunk))
+    whole = pad(tensor, (0, 0, 0, missing)) if missing else tensor
+    return torch.unflatten(whole, 1, (-1, chunk))
 
 
 def from_chunks(chunked: Float[Tensor, "batch chunks chunk dim"], tokens: int) -> Tensor:

@@ -14,6 +14,9 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from toyformer.errors import DivergedError
 from toyformer.training.module import GlyphModule
 
+HOPELESS_LOSS = 10.0
+"""Guessing every pixel costs 0.69. A run that ends above this has diverged, if not to NaN."""
+
 
 class Supervisor(Callback):
     """Acts only when a step is complete, so that a checkpoint never holds half of one."""
@@ -41,18 +44,21 @@ class Supervisor(Callback):
             signal.signal(signal.SIGINT, self._handlers[signal.SIGINT])
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        self._broken |= not math.isfinite(self.module.loss)
-        step, recipe = trainer.global_step, self.module.task.recipe
+        step, recipe, loss = trainer.global_step, self.module.task.recipe, self.module.loss
+        self._broken |= not math.isfinite(loss) or (step == recipe.steps and loss > HOPELESS_LOSS)
         if step == self._step:
             return  # still accumulating gradients
         self._step = step
         self.seconds += time.perf_counter() - self._since
-        self.advance(1, f"loss {self.module.loss:.4f}")
+        self.advance(1, f"loss {loss:.4f}")
 
         stop, broken = self._on_any_rank(trainer, self.signal_number, self._broken)
         due = stop or step % recipe.checkpoint_every == 0 or step == recipe.steps
         if broken or (due and not all(p.isfinite().all() for p in self.module.parameters())):
-            raise DivergedError(f"the loss or the weights turned NaN at step {step}")
+            what = (
+                f"the loss reached {loss:.3g}" if loss > HOPELESS_LOSS else "the model turned NaN"
+            )
+            raise DivergedError(f"{what} at step {step}")
         if due:
             trainer.save_checkpoint(self.checkpoint, weights_only=False)
         if stop:

@@ -15,6 +15,7 @@ from toyformer.experiments.tasks import make_task
 from toyformer.files import digest, file_name
 from toyformer.results import Results
 from toyformer.runs import folder as files
+from toyformer.runs import load_model
 from toyformer.settings import Recipe
 from toyformer.settings.recipe import torchrun_size
 from toyformer.workflow.job import Job
@@ -116,12 +117,11 @@ class Comparison:
         keep = self.resume and files.holds_results(run.folder)
         try:
             stale = run.differences() if keep else []
-            if (
-                keep
-                and not stale
-                and (saved := files.load_results(run.folder)).summary["status"] == "diverged"
-            ):
+            saved = files.load_results(run.folder) if keep and not stale else None
+            if saved is not None and saved.summary["status"] == "diverged":
                 return saved
+            if saved is not None and saved.summary["status"] == "finished":
+                load_model(run.folder)  # to see that it is whole
         except InputError as damage:
             stale = [str(damage)]
         if stale:

@@ -1,0 +1,41 @@
+import sys
+
+import pytest
+from hypothesis import settings
+from toyformer.train import compare, train
+
+from tests.helpers import TINY
+from tests.wandb_server import StandIn
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test works in an empty folder, and forgets the modules that it wrote there."""
+    monkeypatch.chdir(tmp_path)
+    yield
+    for name in [name for name in sys.modules if name.startswith("my_")]:
+        del sys.modules[name]
+
+
+@pytest.fixture
+def tiny():
+    """Train a tiny model, with some settings changed."""
+    return lambda **changes: train.run(**TINY | changes)
+
+
+@pytest.fixture(scope="session")
+def smoke_comparison(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("comparison")
+    stores, offline = ["outer", "softmax"], {"mode": "offline"}
+    return compare.run(config="smoke", stores=stores, wandb=offline, out=folder)
+
+
+@pytest.fixture
+def server():
+    stand_in = StandIn()
+    yield stand_in
+    stand_in.shutdown()
+    stand_in.server_close()

@@ -1,0 +1,160 @@
+"""`compare` and `report`."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from matplotlib.text import Text
+from toyformer.demos import weights
+from toyformer.train import compare
+
+from tests.helpers import TINY
+from toyformer import InputError
+from toyformer.commands import report
+from toyformer.reporting.style import looks
+
+GATE = "import toyformer\nclass Mine(toyformer.GatedStore):\n    def gate(self, s): return {}\n"
+
+
+def tiny_comparison(**changes):
+    return compare.run(**TINY | {"out": "x"} | changes)
+
+
+def trained_when():
+    return {p.parent.name: p.stat().st_mtime_ns for p in Path("x").rglob("model.safetensors")}
+
+
+def test_a_comparison_ranks_its_models(smoke_comparison):
+    best, worst = smoke_comparison.summary["ranking"]
+    rows = smoke_comparison.table.query("store == 'softmax'")
+    assert (best["label"], worst["label"]) == ("softmax", "outer")
+    assert best["score"] == pytest.approx((rows["identified"].mean() + rows["exact"].mean()) / 2)
+    assert (worst["capacity_predicted"], worst["state_size"]) == (pytest.approx(17), 16 * 64)
+    assert 4 < worst["capacity"] < 17 * 1.25
+    assert set(smoke_comparison.figures) == {"grid", "curves", "state"}
+    page = (smoke_comparison.folder / "report.html").read_text()
+    assert "rests on one seed" in page
+    assert all(
+        address.startswith("data:") for address in re.findall(r'(?:src|href)="([^"]*)', page)
+    )
+
+
+def test_rates_are_picked_on_validation_glyphs_and_seeds_are_spread():
+    results = compare.run(
+        config="smoke", out="x", stores=["softmax"], lrs=[1e-6, 0.003], seeds=[0, 1]
+    )
+    tuning = [json.loads(path.read_text()) for path in Path("x/tuning").glob("*/summary.json")]
+    assert len(tuning) == 2
+    assert not any("test/score" in summary for summary in tuning)
+    (entry,) = results.summary["ranking"]
+    scores = results.table.groupby("seed")[["identified", "exact"]].mean().mean(axis=1)
+    assert (entry["lr"], entry["seeds"]) == (0.003, 2)
+    assert (entry["score"], entry["spread"]) == pytest.approx((scores.mean(), scores.std()))
+    assert any("edge" in note for note in results.notes)
+    assert any("edge" in note for note in report.run(folders="x").notes)
+
+
+def test_dimensions_are_told_apart_and_equals_tie():
+    results = tiny_comparison(stores=["relu2", "relu:power=2"], dims=[4, 8], seeds=[0, 1])
+    assert len(set(results.table["label"])) == 4
+    assert "relu2 (d = 4)" in set(results.table["label"])
+    assert any("tie within the spread" in note for note in results.notes)
+
+
+def test_the_weights_recipe_trains_a_model_for_each_load():
+    results = compare.run(
+        config="weights", charset="kana", stores=["outer", "relu2"], memories=[8, 16], steps=3
+    )
+    assert results.table.groupby("store")["memories"].agg(list).to_dict() == {
+        "outer": [8, 16],
+        "relu2": [8, 16],
+    }
+    assert list(results.film("outer")) == [8, 16]
+
+
+def test_a_model_that_diverges_is_reported_and_the_others_go_on(capsys):
+    Path("my_gates.py").write_text(GATE.format("s.sqrt()"))
+    results = tiny_comparison(stores=["my_gates.Mine", "outer"])
+    assert [(e["label"], e["status"]) for e in results.summary["ranking"]] == [
+        ("outer", "finished"),
+        ("my_gates.Mine", "diverged"),
+    ]
+    assert "diverged" in capsys.readouterr().out
+
+
+def test_resume_trains_only_what_is_missing_or_stale():
+    Path("my_gates.py").write_text(GATE.format("s**3"))
+    first = tiny_comparison(stores=["outer", "relu", "my_gates.Mine"])
+    before = trained_when()
+
+    def retrained(**flags):
+        compare.run(out="x", resume=True, **flags)
+        changed = {name[:8] for name, time in trained_when().items() if before.get(name) != time}
+        before.update(trained_when())
+        return changed
+
+    assert retrained() == set()
+    shutil.rmtree("x/relu")
+    assert retrained() == {"relu"}
+    assert compare.run(out="x", resume=True).table.equals(first.table)
+    Path("my_gates.py").write_text(GATE.format("s**5"))
+    assert retrained() == {"my_gates"}
+    Path("x/outer/model.safetensors").write_bytes(b"")
+    assert retrained() == {"outer"}
+    assert retrained(stores=["outer"], seeds=[0, 1]) == {"outer-se"}
+    assert retrained(steps=7) == {"outer", "outer-se"}
+    tiny_comparison(stores=["delta"], overwrite=True)
+    assert set(trained_when()) == {"delta"}
+
+
+def test_a_report_merges_runs_and_flags_what_differs(tiny):
+    for out, changes in {
+        "a": {},
+        "b": {"seed": 1},
+        "c": {"steps": 7, "flip": 0, "charset": "latin"},
+    }.items():
+        tiny(out=f"all/{out}", **changes)
+    seeds = report.run(folders=["all/a", "all/b"])
+    assert [(entry["label"], entry["seeds"]) for entry in seeds.summary["ranking"]] == [
+        ("softmax", 2)
+    ]
+    assert not seeds.notes
+    weights.run(out="all/demo")
+    page = (report.run(folders="all").folder / "report.html").read_text()
+    for expected in (
+        "budget (steps: 6, 7)",
+        "their glyphs",
+        "recipe (flip: 0.3, 0.0)",
+        "Demo: weights",
+    ):
+        assert expected in page
+    with pytest.raises(InputError, match="would replace"):
+        report.run(folders="all/a", out="all/a", overwrite=True)
+
+
+def test_a_report_redraws_the_same_figures_from_the_files(smoke_comparison):
+    again = report.run(folders=smoke_comparison.folder)
+    for name in ("curves.png", "grid.png", "state.png", "animation.gif"):
+        assert (again.folder / name).read_bytes() == (smoke_comparison.folder / name).read_bytes()
+
+
+@pytest.mark.filterwarnings("error:Glyph")  # matplotlib's warning for a box
+def test_users_text_stays_text(tiny):
+    name = "<script>$x^$記"
+    tiny(out=name, char="$<"), tiny(out="=other", char="$<", charset="latin")
+    results = report.run(folders=[name, "=other"])
+    page = (results.folder / "report.html").read_text()
+    assert "<script>" not in page
+    assert "&lt;script&gt;$x^$記" in page
+    assert f"softmax ({name})" in [
+        text.get_text() for text in results.figures["grid"].findobj(Text)
+    ]
+
+
+def test_a_store_looks_the_same_everywhere_and_unlike_any_other():
+    many = looks(["relu:power=5", "relu2", "relu", "mine.A", "mine.B", "softmax"])
+    assert many["relu"] == looks(["relu"])["relu"]
+    assert many["relu"].colour == many["relu2"].colour != many["softmax"].colour
+    assert len({str(look.line) for look in many.values()}) == 6

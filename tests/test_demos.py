@@ -1,0 +1,193 @@
+"""The demos' numbers, with the published points as a reference."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from toyformer.demos import capacity, gradient, interference, long_context, recall, weights
+
+from tests.helpers import ROOT
+from toyformer import STORES, GatedStore, InputError, Store, make_store
+from toyformer.experiments.random_memories import Setup, isr_curves
+
+PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")
+
+
+def by_setting(results, column):
+    return results.table.set_index(["store", "memories"])[column]
+
+
+@pytest.mark.parametrize("experiment", ["short", "long"])
+def test_the_published_points(experiment):
+    counts = [2**n for n in range(4, 15)]
+    results = interference.run() if experiment == "short" else long_context.run(memories=counts)
+    points = PUBLISHED.query("experiment == @experiment and memories <= 16384")
+    assert len(points) == {"short": 117, "long": 44}[experiment]
+    for point in points.itertuples():
+        found = by_setting(results, "isr")[point.store, point.memories]
+        tolerance = 0.1 if point.memories >= 256 else 0.35
+        assert found == (
+            pytest.approx(point.isr, tolerance) if point.isr else pytest.approx(0, abs=1e-4)
+        ), point
+    assert experiment == "long" or {"linear", "powers", "series"} < set(results.figures)
+
+
+@pytest.mark.parametrize("name", ["relu2", "softmax-su", "softmax:beta=300"])
+def test_streaming_measures_what_recall_does(name, monkeypatch):
+    class ByRecall(Store):
+        def weights(self, queries, keys):
+            return make_store(name).weights(queries.double(), keys.double())
+
+    setup = Setup(dim=8, queries=300, similarity=0.9)
+    streamed, held = isr_curves([make_store(name), ByRecall()], [300], setup, trials=2)
+    assert streamed == pytest.approx(held, rel=1e-3, abs=0)
+
+
+def test_noisy_queries_make_least_squares_peak_at_the_dimension():
+    results = interference.run(stores="least-squares,outer", similarity=0.8, trials=4)
+    isr = by_setting(results, "isr")
+    assert isr["least-squares"].loc[:512].idxmax() in (63, 64, 65)
+    assert isr["least-squares", 64] > 3 * isr["outer", 64]
+    assert isr["outer", 256] == pytest.approx(
+        by_setting(results, "isr_predicted")["outer", 256], 0.05
+    )
+
+
+def test_delta_forgets_with_age():
+    results = interference.run(stores=["delta"], memories=[512], trials=3)
+    by_age = dict(zip(*results.pictures["age/delta"], strict=True))
+    assert by_age[0] < 1e-4
+    assert by_age[511] > 100
+    assert "age" in results.figures
+    assert results.table["isr_predicted"].isna().all()
+
+
+def test_recall_of_real_glyphs():
+    results = recall.run()
+    large = results.table.query("memories >= 256")
+    np.testing.assert_allclose(large["isr"], large["isr_predicted"], rtol=0.2)
+    exact, identified = by_setting(results, "exact"), by_setting(results, "identified")
+    assert exact["least-squares"].loc[:64].tolist() == [1, 1, 1]
+    assert max(identified["outer", 2048], identified["relu", 2048]) < 0.1
+    assert (identified["relu2", 2048] > 0.95, exact["relu2", 2048], exact["softmax", 2048]) == (
+        True,
+        0,
+        1,
+    )
+    assert ((results.film("softmax")[2048] > 127) == (results.pictures["stored"] > 127)).all()
+    assert Image.open(results.folder / "animation.gif").n_frames == len(results.film("outer")) > 10
+    assert all(
+        (results.folder / f"{n}.{e}").stat().st_size
+        for n in ("grid", "curves")
+        for e in ("png", "svg", "pdf")
+    )
+
+
+def test_uncentred_pixels_have_their_own_prediction():
+    table = recall.run(stores=["relu", "relu2"], memories=[512], centre=False).table
+    np.testing.assert_allclose(table["isr"], [15.9, 2.5], rtol=0.1)
+    np.testing.assert_allclose(table["isr"], table["isr_predicted"], rtol=0.1)
+
+
+@pytest.mark.parametrize("cue", ["masked", "noisy"])
+def test_a_damaged_glyph_is_completed(cue):
+    results = recall.run(stores=["softmax:beta=64"], memories=[64], cue=cue)
+    assert (results.pictures["cue"] != results.pictures["stored"]).mean() > 0.08
+    assert results.table["exact"].item() > 0.9
+    assert math.isnan(results.table["isr_predicted"].item())
+
+
+def test_any_character_and_a_small_set():
+    results = recall.run(stores=["softmax"], text="abcdefghij", char="Ω$Ω")
+    assert results.table["memories"].max() == 12
+    drawn = results.film("softmax")[12]
+    assert ((drawn > 127) == (results.pictures["stored"] > 127)).all()
+    assert (drawn[0] == drawn[2]).all()
+    with pytest.raises(InputError, match="there are 10 glyphs"):
+        recall.run(text="abcdefghij", memories=[11])
+
+
+def test_grey_glyphs_are_scored():
+    results = recall.run(stores=["least-squares"], charset="greek", size=11, memories=[32])
+    assert len(np.unique(results.pictures["stored"])) > 2
+    assert results.table[["identified", "exact"]].to_numpy().tolist() == [[1, 1]]
+
+
+def test_capacity_is_measured_near_its_prediction(capsys):
+    table = capacity.run(dims=[16], limit=2048).table.dropna(subset="capacity_predicted")
+    assert len(table) == 14
+    np.testing.assert_allclose(table["capacity"], table["capacity_predicted"], rtol=0.2)
+    table = capacity.run(stores=["relu2", "softmax"], dims=[32], limit=2048).table
+    assert table["capacity"][0] == pytest.approx(726, 0.1)
+    assert math.isnan(table["capacity"][1])
+    assert "more than 2,048" in capsys.readouterr().out
+
+
+def test_identification_outlasts_an_isr_of_one():
+    table = capacity.run(stores=["outer"], dims=[32, 64], criterion="identified", trials=5).table
+    assert table["capacity"][1] > 4 * 65
+    assert table["capacity"][1] > 2.5 * table["capacity"][0]
+
+
+def test_weights_are_relative_to_the_target(capsys):
+    results = weights.run(stores=["relu", "softmax"], memories=[16, 512])
+    few, many = (results.pictures[f"weights/{count}/relu"] for count in (16, 512))
+    assert (many[0], many.min()) == (1, 0)
+    np.testing.assert_allclose(few, many[:16], atol=1e-6)
+    assert capsys.readouterr().out.count("recall fails") == 1
+
+
+def test_a_trained_layer_is_an_outer_product_store():
+    results = gradient.run(stores=["outer", "relu"], steps=64)
+    error = by_setting(results, "error")
+    assert error["outer"].max() < 1e-5 < 0.1 < error["relu"].iloc[-1]
+    assert sum("言" <= char <= "讟" for char in results.summary["heaviest"][0]) >= 3  # 記's radical
+
+
+class Square(GatedStore):
+    def gate(self, similarity):
+        return similarity**2
+
+
+class Nearest(Store):
+    def recall(self, queries, keys, values):
+        return (20 * queries @ keys.mT).softmax(-1) @ values
+
+
+@pytest.mark.parametrize(
+    ("demo", "flags"),
+    [
+        (recall, {"charset": "kana", "memories": [4, 16]}),
+        (interference, {"memories": [4, 16], "trials": 1}),
+        (long_context, {"memories": [4, 300], "trials": 1}),
+        (capacity, {"dims": [4], "limit": 16, "trials": 1}),
+        (weights, {"memories": [8]}),
+        (gradient, {"charset": "kana", "steps": 2}),
+    ],
+)
+def test_every_store_and_a_users_own_in_every_demo(demo, flags):
+    results = demo.run(stores=[*STORES, Square(), Nearest()], similarity=0.9, **flags)
+    assert list(results.table["store"].unique()) == [
+        *STORES,
+        f"{__name__}.Square",
+        f"{__name__}.Nearest",
+    ]
+    for column in results.table.columns.intersection(["isr", "error"]):
+        assert np.isfinite(results.table[column]).all()
+    for column in results.table.columns.intersection(["isr_predicted", "capacity_predicted"]):
+        empty = set(results.table.loc[results.table[column].isna(), "store"])
+        assert empty == {"delta", f"{__name__}.Nearest"}
+    assert results.figures
+
+
+def test_a_saved_config_repeats_the_run_to_the_byte():
+    first = recall.run(stores="relu,softmax:beta=2", charset="kana", seed=3, char="の")
+    again, other = (
+        recall.run(config=first.folder / "config.yaml"),
+        recall.run(config=first.folder, seed=4),
+    )
+    for name in ("results.csv", "grid.png", "grid.svg", "curves.pdf", "animation.gif"):
+        assert (first.folder / name).read_bytes() == (again.folder / name).read_bytes(), name
+    assert not first.table["isr"].equals(other.table["isr"])

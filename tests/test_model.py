@@ -1,0 +1,184 @@
+"""The layers, and models before and after training."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch.nn.functional import normalize, silu
+from torch.testing import assert_close
+from toyformer.demos import recall
+from toyformer.train import train
+
+from tests.helpers import run
+from toyformer import STORES, ContextMemory, InputError, WeightMemory, load_model
+from toyformer.experiments.examination import examine
+from toyformer.experiments.metrics import glyph_scores
+from toyformer.experiments.tasks import make_task
+from toyformer.experiments.trained import TrainedModel
+from toyformer.glyphs import load_glyph_set
+from toyformer.settings import Recipe
+
+
+@pytest.fixture
+def tokens():
+    return torch.randn(2, 70, 12, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_every_store_learns_in_both_slots(name, tokens):
+    context = ContextMemory(name, 12, heads=3, key_dim=5, write_gate=True)
+    weight = WeightMemory(name, 12, 20, heads=2, key_dim=4)
+    output = weight(context(tokens) + context(tokens, memories=9))
+    output.square().sum().backward()
+    assert output.shape == tokens.shape
+    for parameter_name, parameter in [*context.named_parameters(), *weight.named_parameters()]:
+        assert 0 < parameter.grad.abs().sum() < torch.inf, parameter_name
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_a_token_sees_only_the_past_or_only_the_memories(name, tokens):
+    layer, changed = ContextMemory(name, 12).double(), tokens.double()
+    changed[:, 30] += 1
+    assert_close(layer(tokens.double())[:, :30], layer(changed)[:, :30])
+    assert not torch.allclose(layer(tokens.double())[:, 31:], layer(changed)[:, 31:])
+    assert_close(layer(tokens.double(), memories=30)[:, 31:], layer(changed, memories=30)[:, 31:])
+
+
+def test_weight_memories_are_the_usual_mlps(tokens):
+    mlp, glu = WeightMemory("relu", 12, 20), WeightMemory("swiglu-untied", 12, 20)
+    assert_close(mlp(tokens), (tokens @ mlp.keys.T).relu() @ mlp.values)
+    assert_close(glu(tokens), silu(tokens @ glu.gate_keys.T) * (tokens @ glu.keys.T) @ glu.values)
+
+
+def test_a_layer_learns_only_the_options_left_unset():
+    assert ContextMemory("softmax", 8).store.values() == {"beta": pytest.approx(10)}
+    assert WeightMemory("softmax", 8, 8).store.values() == {"beta": 1}
+    assert ContextMemory("softmax:beta=3", 8).store.values() == {}
+
+
+def test_an_untrained_model_scores_chance():
+    task = make_task(Recipe(memories=[4, 64]), load_glyph_set(Recipe()))
+    table = examine(TrainedModel(task.new_model(), task), None).table
+    assert table["identified"].max() < 0.005
+    assert table["exact"].max() == 0
+
+
+def test_a_short_training_learns_to_recall_what_is_in_the_context(smoke_comparison):
+    model = load_model(smoke_comparison.folder / "softmax")
+    (queries, keys, pixels), answers, _ = model.task.exam("test", 16, 256)
+    assert not torch.isin(answers, model.task.trained_on).any()
+    with torch.no_grad():
+        right, swapped = (model.recall(queries, keys, x) for x in (pixels, pixels.roll(1, 0)))
+    assert glyph_scores(right, answers, model.task.glyphs)["identified"] > 0.4
+    assert glyph_scores(swapped, answers, model.task.glyphs)["identified"] < 0.02
+
+
+def test_a_model_draws_any_text_and_recalls_any_batch(smoke_comparison):
+    model = load_model(smoke_comparison.folder / "softmax")
+    drawn = model.draw("記A記", memories=32)
+    assert drawn.shape == (3, 16, 16)
+    assert 0 <= drawn.min() < drawn.max() <= 1
+    assert_close(drawn[0], drawn[2])
+    assert not torch.equal(drawn, model.draw("記A記", memories=32, seed=1))
+    keys, pixels = normalize(torch.randn(5, 16), dim=-1), torch.rand(5, 16, 16)
+    assert_close(
+        model.recall(keys[:2], keys, pixels), model.recall(keys[None, :2], keys, pixels)[0]
+    )
+    for complaint, call in {
+        "not in the font": lambda: model.draw("😀"),
+        "empty": lambda: model.draw(" "),
+        "there are 20,991": lambda: model.draw("記", memories=30000),
+        "divide": lambda: model.recall(keys, keys, 255 * pixels),
+        "is a comparison": lambda: load_model(smoke_comparison.folder),
+    }.items():
+        with pytest.raises(InputError, match=complaint):
+            call()
+
+
+def test_opening_a_model_imports_neither_lightning_nor_wandb(smoke_comparison):
+    code = (
+        "import sys, toyformer; toyformer.load_model(sys.argv[1]).draw('記'); print(*sys.modules)"
+    )
+    modules = run(sys.executable, "-c", code, smoke_comparison.folder / "outer").stdout.split()
+    assert "torch" in modules
+    assert not {"lightning", "wandb", "matplotlib"} & set(modules)
+
+
+def test_the_recall_demo_of_trained_models(smoke_comparison):
+    results = recall.run(run=smoke_comparison.folder, char="記憶", memories=[4, 16])
+    saved = smoke_comparison.table.query("memories <= 16")
+    assert results.table["identified"].tolist() == saved["identified"].tolist()
+    assert results.film("softmax")[16].shape == (2, 16, 16)
+    assert (results.folder / "animation.gif").exists()
+    with pytest.raises(InputError, match="would replace"):
+        recall.run(run=smoke_comparison.folder, out=smoke_comparison.folder, overwrite=True)
+    with pytest.raises(InputError, match="--dim does not apply"):
+        recall.run(run=smoke_comparison.folder, dim=8)
+
+
+def test_glyphs_stored_in_the_weights(capsys):
+    results = train.run(config="weights", memories=[64], steps=150)
+    assert results.table["exact"].item() == 1
+    assert results.summary["parameters"] < 100_000
+    shown = recall.run(run=results.folder, char="記A")
+    assert "Never stored in the model of 64 glyphs: A (U+0041)" in capsys.readouterr().out
+    right = (shown.film("relu2")[64] > 127) == (shown.pictures["stored"] > 127)
+    assert right.all((1, 2)).tolist() == [True, False]
+
+
+def test_bits_are_counted_for_random_bitmaps():
+    results = train.run(config="weights-random", charset="kana", memories=[32], steps=150)
+    everything = 32 * 256 / results.summary["parameters"]
+    assert results.summary["bits_per_parameter"] == pytest.approx(everything, 0.01)
+    assert load_model(results.folder).task.glyphs.pixels.mean() == pytest.approx(0.5, 0.02)
+
+
+def test_tuning_stores_other_glyphs_than_testing():
+    glyphs = load_glyph_set(Recipe())
+    final, tuning = (
+        make_task(Recipe(task="weights", tuning=t), glyphs).trained_on for t in (False, True)
+    )
+    assert not torch.isin(final, tuning).any()
+
+
+def test_the_causal_recipe_learns():
+    results = train.run(config="causal", steps=400, memories=[8])
+    assert results.table["identified"].item() > 0.9
+
+
+def test_grey_glyphs_train():
+    results = train.run(config="weights", charset="greek", size=11, memories=[16], steps=300)
+    assert results.table["identified"].item() == 1
+    assert results.table["pixel_accuracy"].item() > 0.98
+
+
+MODULES = """
+from torch import nn
+class Recurrent(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.gru = nn.GRU(width, width, batch_first=True)
+    def forward(self, x):
+        return self.gru(x)[0]
+class Peeking(Recurrent):
+    def forward(self, x):
+        return x.flip(1)
+"""
+
+
+def test_a_users_module_is_checked_saved_and_missed(tiny):
+    Path("my_layers.py").write_text(MODULES)
+    with pytest.raises(InputError, match="not causal"):
+        tiny(task="causal", model={"context_store": "my_layers.Peeking"})
+    with pytest.raises(InputError, match="needs --config causal"):
+        tiny(model={"context_store": "my_layers.Recurrent"})
+    folder = tiny(task="causal", model={"context_store": "my_layers.Recurrent"}).folder
+    Path("my_layers.py").unlink()
+    del sys.modules["my_layers"]
+    with pytest.raises(
+        InputError, match=r"my_layers.Recurrent, which is missing.*layers/my_layers.py"
+    ):
+        load_model(folder)
+    Path("my_layers.py").write_text((folder / "layers/my_layers.py").read_text())
+    assert load_model(folder).draw("あ").shape == (1, 16, 16)

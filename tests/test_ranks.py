@@ -1,0 +1,94 @@
+"""DDP, with two CPU processes on loopback."""
+
+import json
+import signal
+from pathlib import Path
+
+import pytest
+from torch.nn.functional import binary_cross_entropy_with_logits
+from toyformer.train import compare, train
+
+from tests.browser import free_port
+from tests.helpers import (
+    BIN,
+    LONG,
+    TINY,
+    TOYFORMER,
+    as_flags,
+    leet,
+    run,
+    step_of,
+    stop_by,
+    weights_of,
+)
+from toyformer import load_model
+from toyformer.randomness import generator
+
+SPY = """
+import json, os, torch
+class Spy(torch.nn.Linear):
+    def __init__(self, width):
+        super().__init__(width, width)
+    def forward(self, x):
+        if self.training:
+            with open(f"rank{torch.distributed.get_rank()}.jsonl", "a") as log:
+                print(json.dumps([x.sum().item(), self.weight.sum().item()]), file=log)
+        return super().forward(x)
+"""
+
+
+@pytest.mark.parametrize("launcher", ["flag", "torchrun"])
+def test_ranks_see_different_batches_keep_equal_weights_and_log_one_run(launcher):
+    Path("my_spy.py").write_text(SPY)
+    flags = [*as_flags(TINY), "--task", "causal", "--model.context_store", "my_spy.Spy"]
+    flags += ["--wandb.mode", "offline", "--out", "x"]
+    if launcher == "flag":
+        run(*TOYFORMER, "train", *flags, "--trainer.devices", 2)
+    else:
+        meeting = [
+            "--nproc-per-node",
+            2,
+            "--master-addr",
+            "127.0.0.1",
+            "--master-port",
+            free_port(),
+        ]
+        run(
+            BIN / "torchrun",
+            *meeting,
+            "-m",
+            "toyformer",
+            "train",
+            *flags,
+            env={"GLOO_SOCKET_IFNAME": "lo"},
+        )
+    first, second = (
+        list(map(json.loads, Path(f"rank{r}.jsonl").read_text().splitlines())) for r in (0, 1)
+    )
+    assert len(first) == len({weight for _, weight in first}) == 6
+    for (batch, weight), (other_batch, other_weight) in zip(first, second, strict=True):
+        assert batch != other_batch
+        assert weight == other_weight
+    assert leet("runs", "x/wandb")["states"] == {"finished": 1}
+
+
+def test_the_logged_loss_is_the_mean_over_ranks(tiny):
+    folder = tiny(trainer={"devices": 2}, wandb={"mode": "offline"}).folder
+    task = load_model(folder).task
+    batches = [task.batch(generator("training", 0, rank, 0)) for rank in (0, 1)]
+    losses = [binary_cross_entropy_with_logits(task.new_model()(*x), y).item() for x, y in batches]
+    logged = leet("history", folder / "wandb", "--keys", "train/loss")["rows"][0]["train/loss"]
+    assert logged == pytest.approx(sum(losses) / 2, 1e-5)
+    assert logged != pytest.approx(losses[0], 1e-5)
+
+
+def test_two_ranks_stop_together_and_resume_bit_for_bit():
+    settings = LONG | {"trainer.devices": 2, "steps": 200}
+    said, code = stop_by(
+        signal.SIGTERM, [*TOYFORMER, "train", *as_flags(settings), "--out", "x"], "x/last.ckpt"
+    )
+    assert (code, "Traceback" in said) == (143, False)
+    assert step_of("x") < 200
+    train.run(out="x", resume=True)
+    straight = compare.run(**settings, stores=["softmax"])
+    assert weights_of("x") == weights_of(straight.folder / "softmax")

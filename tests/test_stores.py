@@ -1,0 +1,313 @@
+"""Every store, through every awkward case, against its plain definition."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import normalize
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tests import definitions
+from toyformer import STORES, GatedStore, InputError, Memory, Store, load_glyphs, make_store
+from toyformer.stores import blocks, name_of
+
+every_store = pytest.mark.parametrize("name", STORES)
+both_ways = pytest.mark.parametrize("causal", [False, True])
+SOFTMAX = [name for name in STORES if name.startswith("softmax")]
+
+
+def store_for(name):
+    return make_store(definitions.spec(name))
+
+
+def draw(tokens, batch=(2, 3), dim=5, value_dim=7, seed=0):
+    """Queries, keys, values and strengths, with every size different."""
+    random = torch.Generator().manual_seed(seed)
+    queries, keys = normalize(
+        torch.randn(2, *batch, tokens, dim, generator=random).double(), dim=-1
+    )
+    values = torch.randn(*batch, tokens, value_dim, generator=random).double()
+    strength = 0.2 + 0.8 * torch.rand(*batch, tokens, generator=random).double()
+    return [x.clone().requires_grad_() for x in (queries, keys, values, strength)]
+
+
+def assert_same_with_gradients(found, expected, inputs):
+    assert_close(found, expected)
+    direction = torch.randn(found.shape, generator=torch.Generator().manual_seed(1)).double()
+    gradients = [
+        torch.autograd.grad(y, inputs, direction, materialize_grads=True) for y in (found, expected)
+    ]
+    assert_close(*gradients)
+
+
+@pytest.fixture(params=["whole", "in blocks"])
+def either_path(request, monkeypatch):
+    if request.param == "in blocks":
+        monkeypatch.setattr(blocks, "BLOCK", 2**11)
+        monkeypatch.setattr(blocks, "ROWS", 24)
+        monkeypatch.setattr("toyformer.stores.delta.SEGMENT", 70)
+
+
+@every_store
+@both_ways
+@pytest.mark.parametrize("tokens", [1, 63, 64, 65, 130])
+def test_outputs_and_gradients_equal_the_definition(name, causal, tokens, either_path):
+    q, k, v, s = inputs = draw(tokens)
+    found = store_for(name).recall(q, k, v, causal=causal, strength=s)
+    assert_same_with_gradients(found, definitions.recall(name, *inputs, causal), inputs)
+
+
+@every_store
+@both_ways
+def test_recall_is_weights_times_values(name, causal, either_path):
+    q, k, v, s = draw(70, batch=(1,))
+    store, expected = store_for(name), definitions.recall(name, q, k, v, torch.ones_like(s), causal)
+    assert_close(store.recall(q, k, v, causal=causal), expected)
+    assert_close(store.weights(q, k, causal=causal) @ v, expected)
+
+
+@every_store
+@both_ways
+def test_gradcheck_with_learned_options(name, causal, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK", 8)
+    store = make_store(name)
+    options = list(store.learnable(3, unit_keys=True))
+    learned = [torch.tensor(0.7).double().requires_grad_() for _ in options]
+
+    def recall(q, k, v, s, *learned):
+        chosen = store.with_options(**dict(zip(options, learned, strict=True)))
+        return chosen.recall(q, k, v, causal=causal, strength=s)
+
+    assert torch.autograd.gradcheck(recall, [*draw(5, (1,), 3, 2), *learned])
+
+
+@every_store
+@pytest.mark.parametrize("split", [1, 2, 69])
+def test_memories_written_in_two_parts(name, split):
+    q, k, v, _ = draw(70)
+    memory = Memory(name)
+    memory.write(k[..., :split, :], v[..., :split, :])
+    assert_close(memory.read(q), make_store(name).recall(q, k[..., :split, :], v[..., :split, :]))
+    memory.write(k[..., split:, :], v[..., split:, :])
+    assert_close(memory.read(q), make_store(name).recall(q, k, v))
+    assert len(memory) == 70
+
+
+@pytest.mark.parametrize(("name", "numbers"), [("outer", 35), ("delta", 35), ("relu2", 1200)])
+def test_a_memory_keeps_what_its_state_size_says(name, numbers):
+    _, k, v, _ = draw(100, batch=())
+    memory = Memory(name)
+    assert not memory.read(k).any()
+    for key, value in zip(k, v, strict=True):
+        memory.write(key, value)
+    kept = [
+        x for held in vars(memory).values() for x in (held if isinstance(held, list) else [held])
+    ]
+    assert sum(x.numel() for x in kept if torch.is_tensor(x)) == numbers
+    assert make_store(name).state_size(100, 5, 7) == numbers
+    with pytest.raises(InputError, match="is now"):
+        memory.write(v, k)
+
+
+@every_store
+@both_ways
+def test_memories_of_strength_zero_are_not_there(name, causal, either_path):
+    q, k, v, s = draw(90)
+    written = torch.arange(90) % 3 > 0
+    found = store_for(name).recall(q, k, v, causal=causal, strength=s * written)
+    q2, k2, v2 = (x[..., written, :] for x in (q, k, v))
+    expected = store_for(name).recall(q2, k2, v2, causal=causal, strength=s[..., written])
+    assert_close(found[..., written, :], expected)
+    assert not causal or not found[..., 0, :].any()
+    assert all(g.isfinite().all() for g in torch.autograd.grad(found.sum(), [q, k, v, s]))
+
+
+@every_store
+@given(tokens=st.integers(2, 140), at=st.floats(0, 1), seed=st.integers(0, 99))
+def test_the_future_does_not_move_the_past(name, tokens, at, seed):
+    (q, k, v, _), (_, k2, v2, _) = draw(tokens, (), seed=seed), draw(tokens, (), seed=seed + 1)
+    past = 1 + int(at * (tokens - 2))
+    changed = torch.cat([k[:past], k2[past:]]), torch.cat([v[:past], v2[past:]])
+    before, after = (store_for(name).recall(q, *x, causal=True) for x in [(k, v), changed])
+    assert_close(before[:past], after[:past])
+
+
+@every_store
+@given(
+    tokens=st.integers(1, 80), scale=st.floats(-3, 3), seed=st.integers(0, 99), causal=st.booleans()
+)
+def test_recall_is_linear_in_the_values(name, tokens, scale, seed, causal):
+    q, k, v, _ = draw(tokens, (2,), seed=seed)
+    parts = [
+        store_for(name).recall(q, k, x, causal=causal) for x in (v, v.cos(), scale * v + v.cos())
+    ]
+    assert_close(scale * parts[0] + parts[1], parts[2])
+
+
+@every_store
+def test_batches_broadcast(name):
+    q, k, v, _ = draw(9)
+    for keys, values in [(k[0, 0], v[0, 0]), (k[:, :1], v[0])]:
+        expected = store_for(name).recall(q, keys.expand_as(k), values.expand_as(v))
+        assert_close(store_for(name).recall(q, keys, values), expected)
+
+
+@pytest.mark.parametrize("name", SOFTMAX)
+@both_ways
+def test_softmax_returns_the_value_that_all_share(name, causal, either_path):
+    q, k, v, _ = draw(40)
+    same = v[..., :1, :].expand_as(v)
+    assert_close(make_store(name).recall(q, k, same, causal=causal), same)
+
+
+@every_store
+@both_ways
+@pytest.mark.parametrize("case", ["zero query", "one memory", "sharp"])
+def test_finite_at_the_extremes(name, causal, case, either_path):
+    store = store_for(name)
+    q, k, v, _ = (x.float() for x in draw(1 if case == "one memory" else 40))
+    q = 0 * q if case == "zero query" else q
+    store = store.with_defaults(beta=1000) if case == "sharp" else store
+    output = store.recall(q, k, v, causal=causal)
+    assert all(x.isfinite().all() for x in (output, *torch.autograd.grad(output.sum(), [q, k, v])))
+
+
+@every_store
+def test_no_memories_recall_zeros(name):
+    q, k, v, _ = draw(4)
+    assert_close(make_store(name).recall(q, k[..., :0, :], v[..., :0, :]), torch.zeros_like(v))
+    assert make_store(name).weights(q, k[..., :0, :]).shape == (2, 3, 4, 0)
+
+
+@pytest.mark.parametrize("memories", [7, 8, 9])
+def test_least_squares_is_the_pseudoinverse_of_deficient_keys_every_time(memories):
+    q, k, v, _ = (x.detach().float() for x in draw(memories, (), dim=8))
+    k[1], k[2], k[3] = k[0], k[0], 0
+    expected = q.double() @ torch.linalg.lstsq(k.double(), v.double(), driver="gelsd").solution
+    for _ in range(200):
+        assert_close(make_store("least-squares").recall(q, k, v), expected.float())
+
+
+@pytest.mark.parametrize(
+    ("spec", "causal"), [("least-squares", False), ("least-squares:ridge=0.1", True)]
+)
+def test_least_squares_in_bfloat16_with_near_equal_keys(spec, causal):
+    q, k, v, _ = draw(130)
+    half = [x.bfloat16() for x in (q, normalize(k[..., :1, :] + 0.01 * k, dim=-1), v)]
+    found = make_store(spec).recall(*half, causal=causal)
+    expected = make_store(spec).recall(*(x.float() for x in half), causal=causal)
+    assert found.dtype == torch.bfloat16
+    assert_close(found.float(), expected, rtol=0.01, atol=0.01)
+
+
+def test_causal_least_squares_with_a_tiny_ridge_or_none():
+    q, k, v, _ = draw(130)
+    store = make_store("least-squares:ridge=1e-6")
+    found = store.recall(q.float(), k.float(), v.float(), causal=True)
+    assert_close(found.double(), store.recall(q, k, v, causal=True), rtol=1e-3, atol=1e-3)
+    for spec in ("least-squares", "least-squares:ridge=0"):
+        with pytest.raises(InputError, match="ridge above zero"):
+            make_store(spec).recall(q, k, v, causal=True)
+
+
+@both_ways
+def test_delta_refuses_to_overflow(causal):
+    q, k, v, _ = (x.float() for x in draw(130))
+    with pytest.raises(InputError, match="unit length"):
+        make_store("delta").recall(q, 10 * k, v, causal=causal)
+
+
+@every_store
+def test_five_glyphs_come_back_recognisable(name):
+    pixels = torch.tensor(load_glyphs(text="記憶山川木")["pixels"][:]).flatten(1) / 255
+    keys = draw(5, (), dim=64)[1].detach().float()
+    centred = pixels - pixels.mean(0)
+    likeness = make_store(name).recall(keys, keys, centred) @ normalize(centred).T
+    assert likeness.argmax(-1).tolist() == [0, 1, 2, 3, 4]
+
+
+class LargestTensor(TorchDispatchMode):
+    numbers = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        if torch.is_tensor(result):
+            self.numbers = max(self.numbers, result.numel())
+        return result
+
+
+@every_store
+@both_ways
+def test_no_queries_by_memories_matrix_is_formed(name, causal):
+    q, k, v, _ = (x.float() for x in draw(2048, (1,)))
+    with LargestTensor() as largest:
+        store_for(name).recall(q, k, v, causal=causal).sum().backward()
+    assert 0 < largest.numbers <= blocks.BLOCK < 2048**2
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "gate", [lambda s: s**3, lambda s: s, lambda s: (s > 0.2).float(), torch.relu_]
+)
+def test_a_users_gate_gets_the_fast_form(gate, causal, either_path):
+    store = type("Mine", (GatedStore,), {"gate": lambda self, similarity: gate(similarity)})()
+    q, k, v, _ = draw(70)
+    weights = gate(q @ k.mT).double()
+    expected = (weights.tril() if causal else weights) @ v
+    assert_same_with_gradients(store.recall(q, k, v, causal=causal), expected, [q, k, v])
+
+
+def test_options_reach_the_gate():
+    q, k, v, _ = draw(9)
+    expected = (q @ k.mT - 0.25).clamp(min=0) ** 1.5 @ v
+    assert_close(make_store("relu:threshold=0.25:power=1.5").recall(q, k, v), expected)
+    assert_close(
+        make_store("delta:rate=0.5").recall(q, k, v),
+        make_store("delta").recall(q, k, v, strength=torch.full((9,), 0.5)),
+    )
+    for spec in (
+        "random-features:seed=1",
+        "random-features:features=9",
+        "exp3:beta=1",
+        "softmax:beta=2",
+    ):
+        assert not torch.allclose(
+            *(make_store(s).recall(q, k, v) for s in (spec, spec.split(":")[0]))
+        )
+        assert name_of(make_store(spec)) == spec
+
+
+@pytest.mark.parametrize(
+    ("spec", "complaint"),
+    [
+        ("sofmax", "did you mean softmax"),
+        ("softmax:beta=0", "beta of softmax must be"),
+        ("softmax:beta=nan", "beta of softmax must be"),
+        ("softmax:beta=hot", "beta of softmax must be"),
+        ("softmax:beta", "name:option=value"),
+        ("outer:beta=2", "no option 'beta'"),
+        ("least-squares:ridge=-1", "ridge"),
+        ("no_such_module.Store", "cannot import"),
+        ("json.JSONDecoder", "not a subclass"),
+    ],
+)
+def test_a_bad_name_says_why(spec, complaint):
+    with pytest.raises(InputError, match=complaint):
+        make_store(spec)
+
+
+def test_bad_tensors_say_why():
+    q, k, v, s = draw(4)
+    recall = make_store("relu").recall
+    for complaint, call in {
+        "dimension": lambda: recall(v, k, v),
+        "4 keys and 3 values": lambda: recall(q, k, v[..., :3, :]),
+        "a query for each": lambda: recall(q[..., :2, :], k, v, causal=True),
+        "negative": lambda: recall(q, k, v, strength=-s),
+        "broadcast": lambda: recall(q[:, :2], k, v),
+        "must define recall": lambda: Store().recall(q, k, v),
+        "must define gate": lambda: GatedStore().recall(q, k, v),
+    }.items():
+        with pytest.raises(InputError, match=complaint):
+            call()

@@ -1,0 +1,167 @@
+"""Signals, full disks, NaN and damaged files; and runs that an earlier version saved."""
+
+import pickle
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from torch.testing import assert_close
+from toyformer.train import compare, train
+
+from tests.helpers import LONG, ROOT, TOYFORMER, as_flags, run, step_of, stop_by, weights_of
+from toyformer import InputError, load_glyphs, load_model
+from toyformer.commands import report
+from toyformer.errors import DivergedError
+
+RELEASED = ROOT / "tests/data/runs-v1"
+
+
+@pytest.mark.parametrize(
+    ("signal_number", "status", "accumulate"),
+    [(signal.SIGINT, 130, 1), (signal.SIGTERM, 143, 2), (signal.SIGKILL, -9, 2)],
+)
+def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, accumulate):
+    settings = LONG | {"trainer.accumulate_grad_batches": accumulate}
+    said, code = stop_by(
+        signal_number, [*TOYFORMER, "train", *as_flags(settings), "--out", "x"], "x/last.ckpt"
+    )
+    assert code == status
+    assert 20 <= step_of("x") < 400
+    assert "Traceback" not in said
+    if signal_number != signal.SIGKILL:
+        assert f"saved step {step_of('x')}; go on with: toyformer train --resume --out x" in said
+    with pytest.raises(InputError, match="has not finished"):
+        load_model("x")
+    with pytest.raises(InputError, match=r"lr is 0\.001 there and 0\.5 here"):
+        train.run(out="x", resume=True, lr=0.5)
+    shutil.move("x", "moved")
+    resumed, straight = train.run(out="moved", resume=True, steps=400), train.run(**settings)
+    assert weights_of("moved") == weights_of(straight.folder)
+    assert resumed.table.equals(straight.table)
+
+
+def test_a_stopped_comparison_resumes():
+    flags = [*as_flags(LONG), "--stores", "outer", "relu", "--out", "x"]
+    said, code = stop_by(signal.SIGINT, [*TOYFORMER, "compare", *flags], "x/relu/last.ckpt")
+    assert code == 130
+    assert "go on with: toyformer compare --resume --out x" in said
+    finished = Path("x/outer/model.safetensors").stat().st_mtime_ns
+    assert compare.run(out="x", resume=True).table["store"].nunique() == 2
+    assert Path("x/outer/model.safetensors").stat().st_mtime_ns == finished
+
+
+def unfinish(folder):
+    """Leave a run as a kill just after its last checkpoint would."""
+    summary = Path(folder, "summary.json")
+    summary.write_text(summary.read_text().replace('"complete": true', '"complete": false'))
+    Path(folder, "model.safetensors").unlink()
+
+
+def test_a_run_killed_after_its_last_step_only_needs_examining(tiny):
+    tiny(out="x", validate_every=3)
+    expected = weights_of("x")
+    unfinish("x")
+    assert train.run(out="x", resume=True).summary["steps_per_second"] > 0
+    assert weights_of("x") == expected
+    assert len(train.run(out="x", resume=True).table) == 2
+
+
+def test_a_disk_that_takes_no_more_leaves_the_last_checkpoint():
+    stop_by(signal.SIGTERM, [*TOYFORMER, "train", *as_flags(LONG), "--out", "x"], "x/last.ckpt")
+    good = Path("x/last.ckpt").read_bytes()
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(good) // 2, len(good) // 2))
+
+    said = run(
+        *TOYFORMER, "train", "--resume", "--out", "x", preexec_fn=limit_files, status=1
+    ).stderr
+    assert "cannot write x/last.ckpt: File too large" in said
+    assert "Traceback" not in said
+    assert Path("x/last.ckpt").read_bytes() == good
+    assert not list(Path("x").glob(".*"))
+
+
+def test_nan_stops_a_run_and_leaves_a_good_checkpoint(tiny):
+    Path("my_gates.py").write_text(
+        "import itertools, toyformer\ncalls = itertools.count()\n"
+        "class Tiring(toyformer.GatedStore):\n"
+        "    def gate(self, s): return s * (1 if next(calls) < 20 else float('nan'))\n"
+    )
+    with pytest.raises(DivergedError, match=r"NaN at step \d+.*last good checkpoint"):
+        tiny(out="x", steps=40, checkpoint_every=5, model={"context_store": "my_gates.Tiring"})
+    saved = torch.load("x/last.ckpt", weights_only=True)
+    assert saved["global_step"] == 15
+    assert all(weights.isfinite().all() for weights in saved["state_dict"].values())
+    assert not Path("x/model.safetensors").exists()
+
+
+@pytest.mark.parametrize("store", ["softmax", "least-squares", "delta"])
+def test_a_wild_learning_rate_is_a_divergence(tiny, store):
+    with pytest.raises(DivergedError, match="smaller --lr"):
+        tiny(lr=1e6, task="causal", model={"context_store": store})
+
+
+@pytest.mark.parametrize("damage", ["halved", "foreign", "missing"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "config.yaml",
+        "summary.json",
+        "model.safetensors",
+        "glyphs.parquet",
+        "results.csv",
+        "pictures.safetensors",
+    ],
+)
+def test_a_damaged_file_is_named(name, damage):
+    path = Path(shutil.copytree(RELEASED / "context", "x"), name)
+    data = path.read_bytes()
+    path.unlink()
+    if damage != "missing":
+        path.write_bytes(data[: len(data) // 2] if damage == "halved" else b'{"hello": 1}\n')
+    opened = (lambda: report.run(folders="x")) if name[0] in "rp" else (lambda: load_model("x"))
+    with pytest.raises(InputError, match=name):
+        opened()
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("sprung"),)
+
+
+@pytest.mark.parametrize(
+    "damage", ["bare pickle", "pickled object", "flipped bit", "another model"]
+)
+def test_a_bad_checkpoint_is_refused_and_never_run(tiny, damage):
+    tiny(out="x")
+    unfinish("x")
+    path = Path("x/last.ckpt")
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    if damage == "pickled object":
+        torch.save({"state_dict": Trap()}, path)
+    elif damage == "another model":
+        shutil.copy(tiny(dim=5).folder / "last.ckpt", path)
+    else:
+        path.write_bytes(data if damage == "flipped bit" else pickle.dumps(Trap()))
+    with pytest.raises(InputError, match=r"last\.ckpt is damaged"):
+        train.run(out="x", resume=True)
+    assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize("name", ["context", "causal", "weights"])
+def test_a_released_run_opens_whole(name):
+    folder = shutil.copytree(RELEASED / name, "x")
+    drawn = safetensors.torch.load_file(RELEASED / "drawn.safetensors")[name]
+    assert_close(load_model(folder).draw("記憶"), drawn, atol=1e-4, rtol=0)
+    assert len(load_glyphs(font=folder)) == 40
+    assert report.run(folders=folder).summary["ranking"][0]["seeds"] == 1
+    assert train.run(config=folder).summary["status"] == "finished"
+    unfinish(folder)
+    train.run(out=folder, resume=True)
+    assert_close(load_model(folder).draw("記憶"), drawn, atol=1e-4, rtol=0)

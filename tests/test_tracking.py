@@ -1,0 +1,199 @@
+"""The real W&B client: offline, and online against a stand-in server on loopback."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+from toyformer.demos import recall
+
+from tests.browser import free_port
+from tests.helpers import BIN, ROOT, TINY, TOYFORMER, as_flags, environment, leet, run, wait_for
+from tests.wandb_server import KEY
+from toyformer import load_model
+
+TRAIN = [*TOYFORMER, "train", *as_flags(TINY)]
+
+
+def offline_runs(folder):
+    return {
+        leet("summary", path)["config"].get("store"): path
+        for path in Path(folder).glob("wandb/offline-run-*")
+    }
+
+
+def curve(path, key, axis):
+    rows = leet("history", path, "--keys", key, "--x-axis", axis)["rows"]
+    return {row[axis]: row[key] for row in rows}
+
+
+def media(path):
+    return {re.sub(r"_\d+_\w+\..*", "", file.name) for file in path.glob("files/media/**/*.*")}
+
+
+def test_each_model_of_a_comparison_is_an_offline_run_with_its_numbers(smoke_comparison):
+    runs = offline_runs(smoke_comparison.folder)
+    assert set(runs) == {"outer", "softmax", None}
+    for entry in smoke_comparison.summary["ranking"]:
+        path = runs[entry["store"]]
+        rows = smoke_comparison.table.query("store == @entry['store']").set_index("memories")
+        for column in ("isr", "isr_predicted", "identified", "exact", "pixel_accuracy"):
+            assert curve(path, f"recall/{column}", "memories") == pytest.approx(
+                rows[column].to_dict()
+            )
+        assert media(path) == {"pictures", "grid", "curves", "animation", "results"}
+        summary = leet("summary", path)["summary"]
+        assert summary["test/score"] == pytest.approx(entry["score"])
+        for fact in ("capacity_predicted", "parameters", "state_size", "steps_per_second"):
+            assert summary[fact] == pytest.approx(entry[fact])
+    loss = curve(runs["softmax"], "train/loss", "trainer/global_step")
+    assert list(loss) == [1, 25, 50, 75, 100]
+    assert loss[100] < 0.6 * loss[1]
+
+
+def test_a_demo_is_one_run(capsys):
+    results = recall.run(stores=["relu2"], charset="kana", wandb={"mode": "offline"})
+    (path,) = offline_runs(results.folder).values()
+    assert curve(path, "isr/relu2", "memories") == pytest.approx(
+        results.table.set_index("memories")["isr"].to_dict()
+    )
+    assert media(path) == {"grid", "curves", "animation", "results"}
+    assert re.search("wandb leet .*\n.*wandb sync", capsys.readouterr().out)
+
+
+def test_every_row_arrives_with_gradient_accumulation(tiny):
+    folder = tiny(
+        steps=60,
+        validate_every=20,
+        trainer={"accumulate_grad_batches": 2},
+        wandb={"mode": "offline"},
+    ).folder
+    assert list(curve(folder / "wandb", "train/loss", "trainer/global_step")) == [1, 25, 50, 60]
+    assert list(curve(folder / "wandb", "val/exact", "trainer/global_step")) == [20, 40, 60]
+
+
+def test_a_comparison_online(server):
+    Path("netrc").write_text(
+        f"machine 127.0.0.1:{server.server_port}\n  login user\n  password {KEY}\n"
+    )
+    logged_in = server.environment(key=None) | {"NETRC": str(Path("netrc").resolve())}
+    flags = [
+        "--stores",
+        "outer",
+        "--lrs",
+        "0.001,0.01",
+        "--validate-every",
+        3,
+        "--wandb.project",
+        "mine",
+    ]
+    printed = run(
+        *TOYFORMER, "compare", *as_flags(TINY), *flags, "--out", "x", env=logged_in
+    ).stdout
+
+    runs = list(server.runs.values())
+    assert [r.fields["tags"] for r in runs] == [["tuning"], ["tuning"], ["final"], ["compare"]]
+    (group,) = {r.fields["groupName"] for r in runs}
+    assert [r.config["lr"] for r in runs[:2]] == [0.001, 0.01]
+    assert all(r.exit_code == 0 for r in runs)
+    final = runs[2]
+    assert final.config["store"] == "outer"
+    assert (final.axis_of("recall/exact"), final.axis_of("train/*")) == (
+        "memories",
+        "trainer/global_step",
+    )
+    saved = pd.read_csv("x/results.csv").set_index("memories")
+    assert final.curve("recall/isr", "memories") == pytest.approx(saved["isr"].to_dict())
+    assert (
+        final.files[final.summary["figures/grid"]["path"]] == Path("x/outer/grid.png").read_bytes()
+    )
+    assert list(final.curve("val/pictures", "trainer/global_step")) == [3, 6]
+
+    Path("downloaded").mkdir()
+    for name, data in server.committed("model")[2]["files"].items():
+        Path("downloaded", name).write_bytes(data)
+    assert load_model("downloaded").draw("あ").equal(load_model("x/outer").draw("あ"))
+
+    (view,) = server.views
+    assert view["projectName"] == "mine"
+    assert all(
+        text in view["spec"] for text in (group, "recall/identified", "memories", "state_size")
+    )
+    assert f"W&B workspace: {server.url}/team/mine?nw=" in printed
+
+
+def test_a_moved_offline_folder_uploads_whole_by_the_printed_command(server):
+    printed = run(*TRAIN, "--out", "here", env=server.environment(key=None)).stdout
+    assert not server.runs  # not logged in: offline, with no prompt and no request
+    shutil.copytree("here", "there", symlinks=True)
+    shutil.rmtree("here")
+    command = (
+        re.search("upload: (.*)", printed)[1].replace("here", "there").replace("wandb login &&", "")
+    )
+    run("sh", "-c", command, env=server.environment())
+    (synced,) = server.runs.values()
+    model = Path("there/model.safetensors").read_bytes()
+    assert len(synced.curve("recall/identified", "memories")) == 2
+    assert server.committed("model")[0]["files"]["model.safetensors"] == model
+    assert synced.files["model/model.safetensors"] == model
+    assert (
+        len(json.loads(server.committed("run_table")[0]["files"]["results.table.json"])["data"])
+        == 2
+    )
+
+
+def test_the_sweep_file_drives_an_agent(server):
+    sweep = ROOT / "configs/sweep.yaml"
+    run(BIN / "wandb", "sweep", sweep, env=server.environment())
+    sent = yaml.safe_load(server.sweeps[0])
+    chosen = {name: options["values"][0] for name, options in sent["parameters"].items()} | TINY
+    arguments = {name: {"value": value} for name, value in chosen.items()}
+    server.agent_commands = [{"type": "run", "run_id": "swept", "program": None, "args": arguments}]
+    run(BIN / "wandb", "agent", "--count", 1, "team/toyformer/sweep1", env=server.environment())
+    swept = server.runs["swept"]
+    assert (swept.fields["sweep"], swept.exit_code) == ("sweep1", 0)
+    assert (swept.config["store"], swept.config["lr"]) == ("outer", 0.0003)
+    assert sent["metric"]["name"] in swept.summary
+    assert "test/score" not in swept.summary
+
+
+@pytest.mark.parametrize("trouble", ["wrong key", "malformed key", "server down in a sweep"])
+def test_trouble_at_the_start_means_a_warning_and_an_offline_run(server, trouble):
+    changes = {
+        "wrong key": {"WANDB_API_KEY": "f" * 40},
+        "malformed key": {"WANDB_API_KEY": "short"},
+        "server down in a sweep": {
+            "WANDB_BASE_URL": f"http://127.0.0.1:{free_port()}",
+            "WANDB_INIT_TIMEOUT": "2",
+            "WANDB_SWEEP_ID": "sweep1",
+            "WANDB_RUN_ID": "swept",
+        },
+    }[trouble]
+    done = run(*TRAIN, "--out", "x", env=server.environment() | changes)
+    assert "so logging offline" in done.stderr
+    assert len(curve(offline_runs("x")["softmax"], "recall/exact", "memories")) == 2
+
+
+def test_a_server_that_fails_during_a_run_loses_nothing(server):
+    def refuse(given):
+        raise KeyError("the server is gone")
+
+    server.on_ArtifactType = refuse
+    done = run(*TRAIN, "--out", "x", env=server.environment() | {"WANDB_FINISH_TIMEOUT": "5"})
+    assert "so logging offline" in done.stderr
+    assert (offline_runs("x")["softmax"] / "files/model/model.safetensors").exists()
+
+
+def test_a_resumed_run_goes_on_in_the_same_online_run(server):
+    command = [*TRAIN, "--out", "x", "--steps", "600", "--checkpoint-every", "10"]
+    with subprocess.Popen(command, env=environment(server.environment())) as process:
+        wait_for(Path("x/last.ckpt"), process)
+        process.terminate()
+    assert process.returncode == 143
+    run(*TOYFORMER, "train", "--resume", "--out", "x", env=server.environment())
+    (resumed,) = server.runs.values()
+    assert list(resumed.curve("train/loss", "trainer/global_step")) == [1, *range(25, 601, 25)]
