@@ -38,6 +38,7 @@ def as_flags(settings):
 
 def environment(changes=None):
     merged = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | (changes or {})
+    merged["WANDB_SERVICE"] = None  # or a child would share this process's W&B service
     return {name: value for name, value in merged.items() if value is not None}
 
 

@@ -178,14 +178,26 @@ def test_trouble_at_the_start_means_a_warning_and_an_offline_run(server, trouble
     assert len(curve(offline_runs("x")["softmax"], "recall/exact", "memories")) == 2
 
 
-def test_a_server_that_fails_during_a_run_loses_nothing(server):
-    def refuse(given):
-        raise KeyError("the server is gone")
-
-    server.on_ArtifactType = refuse
-    done = run(*TRAIN, "--out", "x", env=server.environment() | {"WANDB_FINISH_TIMEOUT": "5"})
-    assert "so logging offline" in done.stderr
-    assert (offline_runs("x")["softmax"] / "files/model/model.safetensors").exists()
+def test_a_server_that_goes_down_during_a_run_loses_nothing(server):
+    command = [*TRAIN, "--out", "x", "--steps", "200", "--checkpoint-every", "10"]
+    impatient = server.environment() | {"WANDB_FINISH_TIMEOUT": "2", "WANDB_HTTP_TIMEOUT": "2"}
+    with subprocess.Popen(
+        command,
+        env=environment(impatient),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        wait_for(Path("x/last.ckpt"), process)
+        server.down = True
+        said = process.communicate()[0]
+    assert process.returncode == 0
+    server.down = False
+    for command in re.findall("upload(?: it later with)?: (.*)", said):
+        run("sh", "-c", command.replace("wandb login &&", ""), env=server.environment())
+    model = Path("x/model.safetensors").read_bytes()
+    assert server.committed("model")[0]["files"]["model.safetensors"] == model
+    assert any(r.curve("recall/exact", "memories") for r in server.runs.values())
 
 
 def test_a_resumed_run_goes_on_in_the_same_online_run(server):

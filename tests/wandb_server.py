@@ -38,6 +38,7 @@ class StandIn(ThreadingHTTPServer):
         self.runs = defaultdict(Run)
         self.artifacts, self.views, self.sweeps = {}, [], []
         self.agent_commands, self.unknown = [], []
+        self.down = False
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -218,6 +219,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         data = self.body()
+        if self.server.down:
+            return self.reply({}, 503)
         credentials = self.headers.get("Authorization", "").removeprefix("Basic ")
         if credentials != base64.b64encode(f"api:{KEY}".encode()).decode():
             return self.reply({"errors": [{"message": "user is not logged in"}]}, 401)

@@ -1,0 +1,152 @@
+"""Redraw the manual's figures and rewrite its tables: `make figures [FLAGS="NAME..."]`.
+
+Results are kept in runs/docs. Trained models there are reused unless their settings have changed.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from tests import browser
+from toyformer import STORES
+from toyformer.reporting.tables import Table, summarise
+from toyformer.runs.folder import load_results
+
+DOCS = Path(__file__).parent
+RUNS = DOCS.parent / "runs" / "docs"
+
+COMMANDS = {
+    "recall": ("demo recall", ["grid.png", "curves.png", "animation.gif"]),
+    "masked": (
+        "demo recall --cue masked --stores outer relu3 softmax softmax:beta=64",
+        ["grid.png"],
+    ),
+    "uncentred": ("demo recall --no-centre --stores outer relu relu2 softmax", ["grid.png"]),
+    "interference": ("demo interference", ["linear.png", "powers.png", "series.png"]),
+    "peak": (
+        "demo interference --stores least-squares outer --similarity 0.8",
+        ["interference.png"],
+    ),
+    "delta": ("demo interference --stores delta", ["age.png"]),
+    "long-context": ("demo long-context", ["long-context.png"]),
+    "capacity": ("demo capacity", ["capacity.png"]),
+    "bars": ("demo weights", ["weights.png"]),
+    "gradient": ("demo gradient --char 記憶", ["gradient.png"]),
+    "fifteen": (f"compare --stores {' '.join(STORES)} --seeds 0 1 2", ["state.png"]),
+    "causal": ("compare --config causal --stores outer least-squares relu2 softmax", []),
+    "weights": ("compare --config weights", ["grid.png"]),
+    "weights-large": ("compare --config weights-large --stores relu2", []),
+    "weights-random": ("compare --config weights-random --stores relu2", []),
+}
+DEFAULT_MODELS = ("outer", "least-squares", "relu", "relu2", "softmax")
+
+
+def toyformer(name: str, words: list[str], figures: list[str]) -> None:
+    again = "--resume" if words[0] == "compare" else "--overwrite"
+    flags = ["--out", str(RUNS / name), again, "--wandb.mode", "disabled"]
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}  # sums then add up in the same order
+    subprocess.run([sys.executable, "-m", "toyformer", *words, *flags], env=one_thread, check=True)
+    for figure in figures:
+        shutil.copy(RUNS / name / figure, DOCS / "figures" / f"{name}-{figure}")
+
+
+def default_models() -> None:
+    """What `toyformer compare` draws: its five models are the first seeds among the fifteen."""
+    folders = [str(RUNS / "fifteen" / store) for store in DEFAULT_MODELS]
+    toyformer("compare", ["report", *folders], ["grid.png", "curves.png"])
+
+
+def screenshot() -> None:
+    with browser.running_app() as address, browser.chromium() as chromium:
+        page = chromium.new_page(viewport={"width": 1280, "height": 700})
+        page.goto(address)
+        page.wait_for_selector("#recall .card")
+        browser.slide(page, "Memories", 9)
+        page.wait_for_selector("text=Among 512 memories")
+        page.screenshot(path=DOCS / "figures" / "app.png")
+
+
+def printed(name: str, *dropped: str) -> Table:
+    header, rows = summarise(load_results(RUNS / name))
+    kept = [index for index, title in enumerate(header) if title not in dropped]
+    return [header[i] for i in kept], [[row[i] for i in kept] for row in rows]
+
+
+def shares(name: str, memories: list[int]) -> Table:
+    table = load_results(RUNS / name).table.query("memories in @memories")
+    rows = [
+        [str(store), *(f"{r.identified:.1%} / {r.exact:.1%}" for r in own.itertuples())]
+        for store, own in table.groupby("store", sort=False)
+    ]
+    return ["identified / exact", *(f"M = {count:,}" for count in memories)], rows
+
+
+def published() -> Table:
+    points = pd.read_csv(DOCS.parent / "tests/data/published_isr.csv")
+    runs = {"short": "interference", "long": "long-context"}
+    ours = pd.concat(load_results(RUNS / run).table.assign(experiment=e) for e, run in runs.items())
+    both = points.merge(
+        ours, "left", on=["experiment", "store", "memories"], suffixes=("_post", "")
+    )
+    assert both["isr"].notna().all()
+    both["off"] = (both["isr"] / both["isr_post"] - 1).abs()
+    rows = []
+    for title, chosen in [("M ≥ 256", "memories >= 256"), ("M < 256", "memories < 256")]:
+        some = both.query(f"isr_post > 0 and {chosen}")
+        worst = some.loc[some["off"].idxmax()]
+        rows.append(
+            [
+                title,
+                str(len(some)),
+                f"{worst['off']:.1%} (`{worst['store']}`, M = {worst['memories']:,})",
+            ]
+        )
+    zeros = both.query("isr_post == 0")
+    rows.append(["where the post has 0", str(len(zeros)), f"{zeros['isr'].max():.0e}"])
+    return ["Points", "How many", "Largest deviation"], rows
+
+
+TABLES: dict[str, Callable[[], Table]] = {
+    "published": published,
+    "capacity": lambda: printed("capacity"),
+    "compare": lambda: printed("compare", "lr", "params", "state", "steps/s"),
+    "fifteen": lambda: printed("fifteen", "lr", "params", "steps/s"),
+    "causal": lambda: shares("causal", [8, 64, 256, 1024]),
+    "weights": lambda: shares("weights", [256, 512, 1024, 2048]),
+    "weights-large": lambda: printed("weights-large", "M at half\nidentified", "state", "steps/s"),
+    "weights-random": lambda: printed(
+        "weights-random", "M at half\nidentified", "state", "steps/s"
+    ),
+}
+
+
+def markdown(marker: re.Match[str]) -> str:
+    header, rows = TABLES[marker[1]]()
+    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    table = "".join(
+        f"| {' | '.join(' '.join(cell.split()) for cell in line)} |\n" for line in lines
+    )
+    return f"<!-- table: {marker[1]} -->\n\n{table}\n<!-- end -->"
+
+
+def tables() -> None:
+    for page in [DOCS.parent / "README.md", *DOCS.glob("*.md")]:
+        text = page.read_text("utf-8")
+        page.write_text(
+            re.sub(r"<!-- table: (\S+) -->.*?<!-- end -->", markdown, text, flags=re.S), "utf-8"
+        )
+
+
+if __name__ == "__main__":
+    others = {"compare": default_models, "app": screenshot, "tables": tables}
+    for name in sys.argv[1:] or [*COMMANDS, *others]:
+        if name in COMMANDS:
+            toyformer(name, COMMANDS[name][0].split(), COMMANDS[name][1])
+        else:
+            others[name]()
