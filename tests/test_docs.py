@@ -1,0 +1,75 @@
+"""The manual's code and commands, run as written but for their length, and its notebook."""
+
+import re
+import shlex
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from tests.helpers import ROOT
+from toyformer import cli
+from toyformer.reporting.figures import write_figures
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)
+SHORT_TRAINING = "--steps 2 --batch 8 --train-memories 4 --memories 4 --model.width 8"
+SHORTER = {
+    "demo recall": "--queries 4",
+    "demo interference": "--trials 1 --memories 16",
+    "demo long-context": "--trials 1 --memories 16",
+    "demo capacity": "--trials 1 --limit 16",
+    "demo gradient": "--steps 2",
+    "train": SHORT_TRAINING,
+    "compare": SHORT_TRAINING,
+}
+
+
+def shortened(line):
+    words = shlex.split(line, comments=True)
+    assert words.pop(0) == "toyformer"
+    command = " ".join(words[: 2 if words[0] == "demo" else 1])
+    if "--run" in words:
+        return [*words, "--memories", "4"]
+    return words if "--resume" in words else words + SHORTER.get(command, "").split()
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_a_page_runs(page, monkeypatch):
+    # Drawing a hundred throwaway models would take most of the time. Comparisons are still drawn.
+    monkeypatch.setattr("toyformer.workflow.job.write_figures", unless_a_member)
+    names, commands = {}, 0
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if language == "sh":
+            for line in code.splitlines():
+                cli.main(shortened(line))
+                commands += "--resume" not in line
+        elif file := re.match(r"# (\w+\.py)\n", code):
+            Path(file[1]).write_text(code, "utf-8")
+        else:
+            exec(code, names)
+    assert len(list(Path().rglob("results.csv"))) >= max(commands, 1)
+
+
+def unless_a_member(results, folder):
+    return [] if results.summary.get("member") else write_figures(results, folder)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_pictures_lead_somewhere(page):
+    text = page.read_text("utf-8")
+    for target in re.findall(r"\]\(([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    assert "-->\n<!-- end -->" not in text, "a table is empty: run make figures"
+
+
+def test_the_notebook_runs_and_shows_its_figures():
+    notebook = nbformat.read(ROOT / "demos/your_own_layer.ipynb", 4)
+    NotebookClient(notebook, timeout=300).execute()
+    outputs = [out for cell in notebook.cells for out in cell.get("outputs", [])]
+    assert sum("image/png" in out.get("data", {}) for out in outputs) == 3
+    assert "Cube" in outputs[-1]["data"]["text/html"]
+    assert "similarity**3" in next(Path("runs").glob("train-*/layers/*.py")).read_text()
