@@ -25,7 +25,7 @@ parser.add_argument("--device", default="auto")
 flags = parser.parse_args()
 if unknown := set(flags.suites) - set(SUITES):
     parser.error(f"unknown suites: {', '.join(unknown)}")
-device = str(choose_device(flags.device))
+device = choose_device(flags.device)
 
 print(
     f"{platform.machine()} {device}, {torch.get_num_threads()} threads, torch {torch.__version__}\n"

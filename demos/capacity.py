@@ -7,14 +7,16 @@ from pydantic import Field
 from toyformer import STORES, console
 from toyformer.experiments.capacity import Criterion, measure_capacity
 from toyformer.experiments.random_memories import Setup
+from toyformer.glyphs import glyphs_if_chosen
 from toyformer.results import Results
-from toyformer.settings import flags
+from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
 
 
 @command
 def run(
     job: Job,
+    source: GlyphSource,
     *,
     stores: flags.Stores = STORES,
     dims: flags.Dims = (16, 32, 64),
@@ -37,7 +39,9 @@ def run(
       toyformer demo capacity --stores outer relu2 --dims 16 32 --criterion identified
     """
     limit = limit or (2**21 if criterion == "isr" else 2**16)
-    setup = Setup(max(dims), queries, similarity, seed, str(flags.choose_device(device)))
+    setup = Setup(
+        max(dims), queries, similarity, seed, flags.choose_device(device), glyphs_if_chosen(source)
+    )
     with console.progress("capacity") as advance:
         results = measure_capacity(stores, sorted(dims), criterion, limit, setup, trials, advance)
     return job.publish(results)

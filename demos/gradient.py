@@ -32,7 +32,7 @@ def run(
       toyformer demo gradient --char 記憶
     """
     glyphs = load_glyph_set(source, also=char)
-    text, device = glyphs.showcase() if char is None else char, str(flags.choose_device(device))
+    text, device = glyphs.showcase() if char is None else char, flags.choose_device(device)
     return job.publish(measure_gradient(stores, glyphs, text, steps, lr, similarity, seed, device))
 
 

@@ -3,8 +3,9 @@
 from toyformer import console
 from toyformer.experiments.interference import add_ages, measure_interference
 from toyformer.experiments.random_memories import Setup
+from toyformer.glyphs import glyphs_if_chosen
 from toyformer.results import Results
-from toyformer.settings import flags
+from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
 
 STORES = (
@@ -24,6 +25,7 @@ STORES = (
 @command
 def run(
     job: Job,
+    source: GlyphSource,
     *,
     stores: flags.Stores = STORES,
     memories: flags.Memories = None,
@@ -36,12 +38,15 @@ def run(
 ) -> Results:
     """Measure interference over signal against the number of memories, and predict it.
 
-    Keys and values are random unit vectors. For delta, a further figure shows recall by age.
+    Keys are random unit vectors, and so are values unless a glyph flag is given. For delta, a
+    further figure shows recall by age.
 
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
-    setup = Setup(dim, queries, similarity, seed, str(flags.choose_device(device)))
+    setup = Setup(
+        dim, queries, similarity, seed, flags.choose_device(device), glyphs_if_chosen(source)
+    )
     with console.progress("interference") as advance:
         results = measure_interference(stores, memories, setup, trials, advance)
         add_ages(results, setup, trials)

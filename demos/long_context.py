@@ -1,17 +1,18 @@
 """toyformer demo long-context"""
 
 from toyformer import console
-from toyformer.experiments.grids import doubling
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.random_memories import Setup
+from toyformer.glyphs import glyphs_if_chosen
 from toyformer.results import Results
-from toyformer.settings import flags
+from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
 
 
 @command
 def run(
     job: Job,
+    source: GlyphSource,
     *,
     stores: flags.Stores = ("softmax", "softmax-su", "softmax-qwen", "softmax-yarn"),
     memories: flags.Memories = None,
@@ -27,10 +28,12 @@ def run(
     Example:
       toyformer demo long-context --stores softmax softmax-yarn:length=4096
     """
-    setup = Setup(dim, queries, similarity, seed, str(flags.choose_device(device)))
+    setup = Setup(
+        dim, queries, similarity, seed, flags.choose_device(device), glyphs_if_chosen(source)
+    )
     with console.progress("long context") as advance:
         results = measure_interference(
-            stores, memories or doubling(16, 2**21), setup, trials, advance
+            stores, setup.grid(memories, 16, 2**21), setup, trials, advance
         )
     results.kind = "long-context"
     return job.publish(results)

@@ -47,7 +47,7 @@ def run(
     Example:
       toyformer demo recall --char 記憶 --stores outer relu2 softmax
     """
-    device = str(flags.choose_device(device))
+    device = flags.choose_device(device)
     if run is not None:
         job.refuse("with --run, whose models have their own", *GlyphSource.model_fields, "dim")
         job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")

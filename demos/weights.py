@@ -2,14 +2,16 @@
 
 from toyformer.experiments.random_memories import Setup
 from toyformer.experiments.weights import measure_weights
+from toyformer.glyphs import glyphs_if_chosen
 from toyformer.results import Results
-from toyformer.settings import flags
+from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
 
 
 @command
 def run(
     job: Job,
+    source: GlyphSource,
     *,
     stores: flags.Stores = ("outer", "relu", "relu2", "softmax"),
     memories: flags.Memories = None,
@@ -23,8 +25,8 @@ def run(
     Example:
       toyformer demo weights --stores softmax:beta=2 softmax --memories 256
     """
-    setup = Setup(dim, 1, similarity, seed, str(flags.choose_device(device)))
-    return job.publish(measure_weights(stores, memories or (32, 256), setup))
+    setup = Setup(dim, 1, similarity, seed, flags.choose_device(device), glyphs_if_chosen(source))
+    return job.publish(measure_weights(stores, memories, setup))
 
 
 if __name__ == "__main__":

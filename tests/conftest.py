@@ -2,10 +2,10 @@ import sys
 
 import pytest
 from hypothesis import settings
-from toyformer.train import compare, train
 
 from tests.helpers import TINY
 from tests.wandb_server import StandIn
+from toyformer.train import compare, train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")

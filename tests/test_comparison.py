@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 from matplotlib.text import Text
-from toyformer.demos import weights
-from toyformer.train import compare
 
 from tests.helpers import TINY
 from toyformer import InputError
 from toyformer.commands import report
+from toyformer.demos import weights
+from toyformer.errors import DivergedError
 from toyformer.reporting.style import looks
+from toyformer.train import compare
 
 GATE = "import toyformer\nclass Mine(toyformer.GatedStore):\n    def gate(self, s): return {}\n"
 
@@ -82,6 +83,12 @@ def test_a_model_that_diverges_is_reported_and_the_others_go_on(capsys):
         ("my_gates.Mine", "diverged"),
     ]
     assert "diverged" in capsys.readouterr().out
+
+
+def test_a_comparison_in_which_all_diverge_fails_after_saying_so():
+    with pytest.raises(DivergedError, match="every model"):
+        tiny_comparison(stores=["softmax"], lr=1e6)
+    assert "diverged" in Path("x/report.html").read_text()
 
 
 def test_resume_trains_only_what_is_missing_or_stale():

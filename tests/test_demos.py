@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from toyformer.demos import capacity, gradient, interference, long_context, recall, weights
 
 from tests.helpers import ROOT
 from toyformer import STORES, GatedStore, InputError, Store, make_store
+from toyformer.demos import capacity, gradient, interference, long_context, recall, weights
 from toyformer.experiments.random_memories import Setup, isr_curves
 
 PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")
@@ -180,6 +180,21 @@ def test_every_store_and_a_users_own_in_every_demo(demo, flags):
         empty = set(results.table.loc[results.table[column].isna(), "store"])
         assert empty == {"delta", f"{__name__}.Nearest"}
     assert results.figures
+
+
+@pytest.mark.parametrize("demo", [interference, long_context, weights, capacity])
+def test_glyphs_in_the_place_of_random_values(demo):
+    flags = {"stores": ["outer", "least-squares"], "charset": "kana"}
+    if demo is capacity:
+        table = demo.run(**flags, dims=[16, 256]).table
+        assert table["capacity"][0] == pytest.approx(17, 0.2)
+        assert 150 < table["more_than"].max() < 200
+        return
+    table = demo.run(**flags).table.query("store == 'outer'")
+    assert 150 < table["memories"].max() < 200
+    np.testing.assert_allclose(table["isr"], table["isr_predicted"], rtol=0.35)
+    with pytest.raises(InputError, match=r"there are 1\d\d glyphs"):
+        demo.run(**flags, memories=[200])
 
 
 def test_a_saved_config_repeats_the_run_to_the_byte():

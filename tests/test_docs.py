@@ -14,7 +14,7 @@ from toyformer.reporting.figures import write_figures
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)
-SHORT_TRAINING = "--steps 2 --batch 8 --train-memories 4 --memories 4 --model.width 8"
+SHORT_TRAINING = "--steps 2 --batch 8 --memories 4 --model.width 8 --charset kana"
 SHORTER = {
     "demo recall": "--queries 4",
     "demo interference": "--trials 1 --memories 16",

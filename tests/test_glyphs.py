@@ -139,7 +139,8 @@ def test_a_bdf_font():
     header = "STARTFONT 2.1\nFONT t\nSIZE 8 72 72\nFONTBOUNDINGBOX 8 8 0 -2\nSTARTPROPERTIES 5\n"
     header += 'PIXEL_SIZE 8\nFONT_ASCENT 6\nFONT_DESCENT 2\nCHARSET_REGISTRY "ISO10646"\n'
     header += 'CHARSET_ENCODING "1"\nENDPROPERTIES\nCHARS 2\n'
-    glyph = "STARTCHAR c{0}\nENCODING {0}\nSWIDTH 1000 0\nDWIDTH 8 0\nBBX 8 2 0 0\nBITMAP\n{1}\n{1}\nENDCHAR\n"
+    glyph = "STARTCHAR c{0}\nENCODING {0}\nSWIDTH 1000 0\nDWIDTH 8 0\n"
+    glyph += "BBX 8 2 0 0\nBITMAP\n{1}\n{1}\nENDCHAR\n"
     Path("t.bdf").write_text(header + glyph.format(65, "F0") + glyph.format(66, "FF") + "ENDFONT\n")
     table = load_glyphs("ascii", font="t.bdf")
     assert table["char"][:] == ["A", "B"]

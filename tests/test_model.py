@@ -7,17 +7,17 @@ import pytest
 import torch
 from torch.nn.functional import normalize, silu
 from torch.testing import assert_close
-from toyformer.demos import recall
-from toyformer.train import train
 
 from tests.helpers import run
 from toyformer import STORES, ContextMemory, InputError, WeightMemory, load_model
+from toyformer.demos import recall
 from toyformer.experiments.examination import examine
 from toyformer.experiments.metrics import glyph_scores
 from toyformer.experiments.tasks import make_task
 from toyformer.experiments.trained import TrainedModel
 from toyformer.glyphs import load_glyph_set
 from toyformer.settings import Recipe
+from toyformer.train import train
 
 
 @pytest.fixture

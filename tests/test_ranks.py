@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 from torch.nn.functional import binary_cross_entropy_with_logits
-from toyformer.train import compare, train
 
 from tests.browser import free_port
 from tests.helpers import (
@@ -23,6 +22,7 @@ from tests.helpers import (
 )
 from toyformer import load_model
 from toyformer.randomness import generator
+from toyformer.train import compare, train
 
 SPY = """
 import json, os, torch

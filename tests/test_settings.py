@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from toyformer.demos import weights
-from toyformer.train import train
 
 from tests.helpers import ROOT, TINY, TOYFORMER, as_flags, run
 from toyformer import InputError, cli
+from toyformer.demos import weights
 from toyformer.experiments.tasks import make_task
 from toyformer.glyphs import load_glyph_set
 from toyformer.settings import Recipe, validated
 from toyformer.settings.validation import nest
 from toyformer.settings.yaml_files import read_config, recipes
+from toyformer.train import train
 from toyformer.training.fit import fit
 
 
@@ -64,6 +64,8 @@ def exit_of(capsys, line):
         ("train --config causal --model.context_store least-squares:ridge=0", "ridge above zero"),
         ("compare --stores outer nope", "unknown store 'nope'"),
         ("compare --model.context_store relu", "--stores"),
+        ("compare --lr 0.1 --lrs 0.2 0.3", "no effect"),
+        ("train --config weights --flip 0.1", "flip does not apply"),
         ("report", "folders"),
         ("report .", "holds no toyformer run"),
         ("app --port 0", "port"),
@@ -239,7 +241,10 @@ def test_every_option_changes_the_model(change):
 @pytest.mark.parametrize("change", SHAPES, ids=str)
 @pytest.mark.parametrize(
     "task",
-    [{"task": "causal"}, {"task": "weights", "model.context_store": "none", "memories": [8]}],
+    [
+        {"task": "causal"},
+        {"task": "weights", "model.context_store": "none", "memories": [8], "train_memories": 128},
+    ],
     ids=["causal", "weights"],
 )
 def test_the_shape_counts_in_every_recipe(task, change):

@@ -10,12 +10,12 @@ import pytest
 import safetensors.torch
 import torch
 from torch.testing import assert_close
-from toyformer.train import compare, train
 
 from tests.helpers import LONG, ROOT, TOYFORMER, as_flags, run, step_of, stop_by, weights_of
 from toyformer import InputError, load_glyphs, load_model
 from toyformer.commands import report
 from toyformer.errors import DivergedError
+from toyformer.train import compare, train
 
 RELEASED = ROOT / "tests/data/runs-v1"
 

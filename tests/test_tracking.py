@@ -9,12 +9,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
-from toyformer.demos import recall
 
 from tests.browser import free_port
 from tests.helpers import BIN, ROOT, TINY, TOYFORMER, as_flags, environment, leet, run, wait_for
 from tests.wandb_server import KEY
 from toyformer import load_model
+from toyformer.demos import recall
 
 TRAIN = [*TOYFORMER, "train", *as_flags(TINY)]
 

@@ -40,7 +40,7 @@ def run(**given: Any) -> None:
     chosen = validated(AppFlags, given)
     if importlib.util.find_spec("gradio") is None:
         raise InputError('the app needs Gradio: run `make app`, or pip install ".[app]" in a clone')
-    device = str(flags.choose_device(chosen.device))
+    device = flags.choose_device(chosen.device)
     models = by_label(load_models(chosen.run, device)) if chosen.run is not None else {}
     views = Views(load_glyph_set(chosen), chosen, models, device)
 

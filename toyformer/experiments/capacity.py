@@ -35,6 +35,7 @@ def measure_capacity(
 
     A capacity beyond `limit` is left empty, with the limit under `more_than`.
     """
+    limit = limit if setup.glyphs is None else min(limit, len(setup.glyphs))
     stores = {name: make_store(name) for name in names}
     if criterion == "identified" or not all(map(streams, stores.values())):
         replace(setup, dim=max(dims)).require_room(min(limit, 8 * max(dims) ** 2))

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from toyformer.experiments.grids import doubling
 from toyformer.experiments.metrics import isr
 from toyformer.experiments.random_memories import Advance, Setup, isr_curves, recall_spread
 from toyformer.results import Results
@@ -25,7 +24,7 @@ def measure_interference(
 ) -> Results:
     """A curve for each store. By default M doubles to 16,384, with a closer look near M = d."""
     stores = [make_store(name) for name in names]
-    grid = list(memories or doubling(16, 2**14))
+    grid = setup.grid(memories, 16, 2**14)
     curves = isr_curves(stores, grid, setup, trials, advance)
     measured = {
         (name, count): float(curves[row, column])
@@ -34,8 +33,8 @@ def measure_interference(
     }
     for name, store in zip(names, stores, strict=True):
         if isinstance(store, LeastSquares) and not memories:
-            close = [count for count in _around(setup.dim) if count not in grid]
-            curve = isr_curves([store], close, setup, trials)[0]
+            close = [m for m in _around(setup.dim) if m not in grid and m < grid[-1]]
+            curve = isr_curves([store], close, setup, trials)[0].tolist() if close else []
             measured |= {(name, m): float(ratio) for m, ratio in zip(close, curve, strict=True)}
 
     rows = [

@@ -9,8 +9,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from toyformer.experiments.grids import fitted
 from toyformer.experiments.metrics import MAX_ISR, isr, median, split_recall
-from toyformer.limits import require_memory
+from toyformer.glyphs import GlyphSet
+from toyformer.limits import MAX_MEMORIES, require_memory
 from toyformer.randomness import generator, many_unit_vectors, noisy_queries, seed_for
 from toyformer.stores import GatedStore, Store, name_of
 
@@ -32,12 +34,25 @@ class Setup:
     similarity: float = 1.0
     seed: int = 0
     device: str = "cpu"
+    glyphs: GlyphSet | None = None
+    """If given, the values are these, centred and of unit length, instead of random vectors."""
 
     def draw(self, trial: int, start: int, end: int) -> tuple[Tensor, Tensor]:
         """Keys and values number `start` to `end`, the same whenever they are asked for."""
         seed = seed_for("memories", self.seed, trial, start)
         keys, values = many_unit_vectors(seed, 2, end - start, self.dim).to(self.device)
-        return keys, values
+        return keys, values if self.glyphs is None else self.glyph_values(trial, start, end)
+
+    def glyph_values(self, trial: int, start: int, end: int) -> Tensor:
+        """Number `start` to `end` of the glyphs, in this trial's order."""
+        assert self.glyphs is not None
+        order = torch.randperm(len(self.glyphs), generator=generator("order", self.seed, trial))
+        return self.glyphs.directions[order[start:end]].to(self.device)
+
+    def grid(self, asked: Sequence[int] | None, first: int, last: int) -> list[int]:
+        """The numbers of memories that were asked for, or doublings, as far as the glyphs last."""
+        available = MAX_MEMORIES if self.glyphs is None else len(self.glyphs)
+        return fitted(asked, first, last, available, "glyphs")
 
     def ask(self, trial: int, keys: Tensor) -> Tensor:
         """Queries aimed at these keys."""
@@ -157,7 +172,7 @@ def _streamed_trial(
     step = max(256, NUMBERS_IN_A_BLOCK // max(asked, setup.dim))
     edges = sorted({0, asked, *memories, *range(0, max(memories), step)})
     blocks = list(itertools.pairwise(edges))
-    totals = {name: torch.zeros(asked, setup.dim, dtype=torch.float64) for name in gates}
+    totals = {name: torch.zeros(own_values.shape, dtype=torch.float64) for name in gates}
     curves: list[list[Reading]] = [[] for _ in stores]
     for (start, end), sums in zip(blocks, _in_parallel(interference, blocks), strict=True):
         for name, part in sums.items():

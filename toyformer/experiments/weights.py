@@ -5,20 +5,29 @@ from collections.abc import Sequence
 import pandas as pd
 import torch
 
+from toyformer.errors import InputError
 from toyformer.experiments.metrics import MAX_ISR, isr
 from toyformer.experiments.random_memories import Setup
 from toyformer.randomness import growing_unit_vectors
 from toyformer.results import Results
 from toyformer.stores import make_store
 
+MOST_BARS = 2**16
 
-def measure_weights(names: Sequence[str], memories: Sequence[int], setup: Setup) -> Results:
+
+def measure_weights(names: Sequence[str], asked: Sequence[int] | None, setup: Setup) -> Results:
     """Ask for the first memory. Adding memories leaves the earlier ones as they were."""
+    grid = setup.grid(asked, 32, 256)
+    memories = grid if asked else sorted({grid[0], grid[-1]})
+    if max(memories) > MOST_BARS:
+        raise InputError(f"{max(memories):,} memories are too many bars: at most {MOST_BARS:,}")
     setup.require_room(max(memories))
     keys, values = (
         growing_unit_vectors(purpose, setup.seed, max(memories), setup.dim).to(setup.device)
         for purpose in ("keys", "values")
     )
+    if setup.glyphs is not None:
+        values = setup.glyph_values(0, 0, max(memories))
     query = setup.ask(0, keys[:1])
     rows, pictures = [], {}
     for name in names:

@@ -82,7 +82,7 @@ class GlyphSet:
 
         It is -1 where `rival`, a picture from outside the set, is nearer still.
         """
-        directions = self._directions
+        directions = self.directions
         if rival is not None:
             directions = torch.cat([normalize((rival - self.mean).view(1, -1)), directions])
         centred = (pictures.cpu().float() - self.mean).reshape(-1, self.size**2)
@@ -92,7 +92,8 @@ class GlyphSet:
         return rows if rival is None else rows - 1
 
     @functools.cached_property
-    def _directions(self) -> Tensor:
+    def directions(self) -> Tensor:
+        """Each glyph minus the mean glyph, as a unit vector."""
         return normalize((self.pixels - self.mean).flatten(1), dim=-1)
 
     @functools.cached_property

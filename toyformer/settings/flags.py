@@ -70,11 +70,11 @@ def _available(device: str) -> str:
     return device
 
 
-def choose_device(device: str) -> torch.device:
+def choose_device(device: str) -> str:
     """CUDA if there is one. MPS lacks float64, so it is used only when asked for."""
     if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    return torch.device(device)
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    return device
 
 
 T = TypeVar("T")

@@ -116,8 +116,9 @@ class Recipe(GlyphSource):
 
     @model_validator(mode="after")
     def _fits_the_task(self) -> Self:
-        if self.task == "weights" and self.similarity != 1:
-            raise InputError("the weights task is asked by code point, so it takes no --similarity")
+        for name in ("similarity", "flip", "train_memories") if self.task == "weights" else ():
+            if getattr(self, name) != Recipe.model_fields[name].default:
+                raise InputError(f"{name} does not apply to the weights task, which has no context")
         if self.model.width % self.model.heads:
             raise InputError(
                 f"model.heads ({self.model.heads}) must divide model.width ({self.model.width})"

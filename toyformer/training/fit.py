@@ -43,7 +43,7 @@ def fit(
     recipe, module = task.recipe, GlyphModule(task)
     model, checkpoint = TrainedModel(module.transformer, task), folder / CHECKPOINT
     done = saved_step(module, checkpoint) if resume else 0
-    device, ranks = choose_device(recipe.device), recipe.trainer
+    device, ranks = torch.device(choose_device(recipe.device)), recipe.trainer
     first_rank = joining is None and torchrun_rank() == 0
     bar = console.progress(recipe.store, recipe.steps, done, show=first_rank)
 

@@ -48,7 +48,10 @@ class GlyphModule(LightningModule):
 
     def training_step(self, batch: tuple[Inputs, Tensor], number: int) -> Tensor:
         # For a user's layer that draws random numbers: a checkpoint does not keep their state.
-        torch.default_generator.manual_seed(hash((self.task.recipe.seed, self.global_rank, number)))
+        position = self.global_step, number % self.trainer.accumulate_grad_batches
+        torch.default_generator.manual_seed(
+            hash((self.task.recipe.seed, self.global_rank, position))
+        )
         inputs, wanted = batch
         loss = binary_cross_entropy_with_logits(self.transformer(*inputs), wanted)
         self.loss = loss.item()

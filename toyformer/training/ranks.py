@@ -49,7 +49,7 @@ class LocalRanks(LightningEnvironment):
 def check_ranks(recipe: Recipe, layers: list[str]) -> None:
     """Refuse a number of processes that cannot be had. `layers` are the user's own."""
     wanted = recipe.trainer.devices, recipe.trainer.num_nodes
-    kind = choose_device(recipe.device).type
+    kind = torch.device(choose_device(recipe.device)).type
     if (started := torchrun_size()) not in (None, wanted):
         raise InputError(f"torchrun started (devices, num_nodes) = {started}, not {wanted}")
     if started is None and wanted[1] > 1:

@@ -3,8 +3,8 @@
 import datetime
 import functools
 import inspect
-import itertools
 import sys
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -117,9 +117,9 @@ class Command:
 
     def _folder(self, flags: Any) -> Path:
         if flags.out is None:
-            stem = f"{self.name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
-            names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
-            return next(path for name in names if not (path := Path("runs", name)).exists())
+            # The random end keeps apart sweep agents that start in the same second.
+            now = datetime.datetime.now()
+            return Path("runs", f"{self.name}-{now:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
         folder = Path(flags.out).expanduser()
         nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
         if not nearest.is_dir():

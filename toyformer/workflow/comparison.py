@@ -2,7 +2,7 @@
 
 import itertools
 import math
-import time
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ from toyformer.errors import DivergedError, InputError, one_line
 from toyformer.experiments import grids
 from toyformer.experiments.ranking import merge
 from toyformer.experiments.tasks import make_task
-from toyformer.files import digest, file_name
+from toyformer.files import file_name
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs import load_model
@@ -52,6 +52,11 @@ class Comparison:
             raise InputError(
                 f"compare sets model.{recipe.slot} itself: name the stores with --stores"
             )
+        for one in ("seed", "lr", "dim"):
+            if one in job.given and job.settings[f"{one}s"]:
+                raise InputError(
+                    f"--{one} would have no effect beside --{one}s: give only --{one}s"
+                )
         if torchrun_size():
             raise InputError(
                 "compare does not run under torchrun: use --trainer.devices or a sweep"
@@ -79,7 +84,7 @@ class Comparison:
             if self.resume and files.holds_results(job.folder)
             else {}
         )
-        fresh = f"{job.folder.resolve().name}-{digest(str(time.time_ns()))[:4]}"
+        fresh = f"{job.folder.resolve().name}-{uuid.uuid4().hex[:4]}"
         job.tracker.group = job.tracker.group or earlier.get("group") or fresh
         about = {"members": members, "group": job.tracker.group}
         job.start(keep=self.resume, **about)
