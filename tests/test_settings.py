@@ -163,6 +163,7 @@ def test_configs_as_people_save_them(saved):
         (b"model:\n\twidth: 8", "line 2"),
         (b"lr: 0,001", "lr should be a valid number"),
         (b"- 1", "steps: 100"),
+        (b"", "steps: 100"),
         (b"format_version: 2", "upgrade"),
         (b"lr: !!python/object/apply:os.getcwd []", "cannot read"),
         ("text: 中文".encode("gbk"), "save it as UTF-8"),

@@ -19,7 +19,8 @@ from toyformer.results import Results, to_ink
 from toyformer.stores import Store
 
 RECALLS = 1024
-"""Recalls at each number of memories."""
+SEQUENCES = 4
+"""The least at each number of memories. A single sequence would be a single draw of keys."""
 
 
 @torch.no_grad()
@@ -70,7 +71,7 @@ def curves(model: TrainedModel, split: str) -> pd.DataFrame:
     """A row for each number of memories. Here `isr` holds a number for every head."""
     rows = []
     for count in model.task.memories:
-        exam = model.task.exam(split, count, RECALLS)
+        exam = model.task.exam(split, count, RECALLS, SEQUENCES)
         drawn = model(*exam.inputs).float().cpu()
         row: dict[str, Any] = {"memories": count, "isr": _isr_by_head(model, exam)}
         row |= metrics.glyph_scores(drawn, exam.answers, model.task.glyphs)

@@ -59,7 +59,7 @@ class Task(ABC):
         model, pixels = self.recipe.model, self.glyphs.size**2
         inner = model.weight_memories * model.heads + model.heads * self.recipe.key_dim
         parameters = model.width * (2 * pixels + 3 * model.depth * (model.width + inner))
-        tokens = 3 * max(self.recipe.batch, self.longest_sequence, *self.memories)
+        tokens = 3 * max(self.recipe.batch, self.longest_sequence, 2 * max(self.memories))
         activations = tokens * (20 * model.depth * model.width + 4 * pixels)
         require_memory(6 * parameters + activations, "this model", "make it or its batch smaller")
 
@@ -87,7 +87,7 @@ class Task(ABC):
         """A training batch: the model's inputs, and what it should draw."""
 
     @abstractmethod
-    def exam(self, split: str, memories: int, recalls: int) -> Exam:
+    def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
         """About so many questions and their answers, the same for every model and seed."""
 
     @abstractmethod
@@ -134,9 +134,9 @@ class ContextTask(Task):
         inputs, asked = self._ask(random, pixels, count)
         return inputs, pixels[:, asked]
 
-    def exam(self, split: str, memories: int, recalls: int) -> Exam:
+    def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
         random, pool = generator(f"{split} exam", memories), self.glyphs.splits[split]
-        sequences = range(math.ceil(recalls / memories))
+        sequences = range(max(math.ceil(recalls / memories), fewest_sequences))
         rows = torch.stack(
             [pool[torch.randperm(len(pool), generator=random)[:memories]] for _ in sequences]
         )
@@ -200,7 +200,7 @@ class WeightsTask(Task):
         ]
         return (self._codepoints[rows][None],), self.glyphs.pixels[rows][None]
 
-    def exam(self, split: str, memories: int, recalls: int) -> Exam:
+    def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
         inputs = (self._codepoints[self._stored][None],)
         return Exam(inputs, self._stored[None], torch.arange(memories))
 

@@ -62,7 +62,7 @@ def read_config(path: Path) -> dict[str, Any]:
             f"the config {path} is not UTF-8 or UTF-16 text: save it as UTF-8"
         ) from None
     try:
-        content = yaml.load(text, _Loader) or {}
+        content = yaml.load(text, _Loader)
         if not isinstance(content, dict):
             raise yaml.YAMLError("it should hold lines such as `steps: 100`")
         settings = flatten(content)
