@@ -15,7 +15,7 @@ from toyformer import make_store
 
 
 def peak_megabytes(process: psutil.Process, work: Callable[[], Any]) -> float:
-    """The most that a process and its children hold while `work` runs, sampled every 2 ms."""
+    """The most that a process holds while `work` runs, sampled every 2 ms."""
     peak, done = 0, threading.Event()
 
     def watch() -> None:

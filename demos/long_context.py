@@ -19,7 +19,7 @@ def run(
     dim: flags.Dim = 64,
     similarity: flags.Similarity = 1.0,
     trials: flags.Trials = 5,
-    queries: flags.QueryCount = 32,
+    queries: flags.QueryCount = 48,
     seed: flags.Seed = 0,
     device: flags.Device = "auto",
 ) -> Results:

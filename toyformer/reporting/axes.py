@@ -85,7 +85,9 @@ def add_legend(
     figure: Figure, styles: dict[str, Look], predicted: bool, lines: bool = True
 ) -> None:
     """Beside the axes, where it covers nothing."""
-    bare: dict[str, Any] = {} if lines else {"linestyle": "", "markersize": 9}
+    bare: dict[str, Any] = (
+        {} if lines else {"linestyle": "", "markersize": 9, "markerfacecolor": "none"}
+    )
     handles: list[Artist] = [Line2D([], [], **look.line | bare) for look in styles.values()]
     names = list(styles)
     if predicted:

@@ -131,7 +131,7 @@ def state_chart(entries: list[dict[str, Any]]) -> Figure:
         marks: dict[str, Any] = look.line | {
             "linestyle": "",
             "markersize": 9,
-            "markeredgecolor": "white",
+            "markerfacecolor": "none",
         }
         axes.errorbar(size, number(entry["score"]), np.nan_to_num(number(entry["spread"])), **marks)
     low, high = math.floor(math.log2(min(sizes))) - 1, math.ceil(math.log2(max(sizes))) + 1
