@@ -20,7 +20,9 @@ from toyformer.settings import Recipe, Wandb
 from toyformer.training.fit import fit
 from toyformer.training.module import GlyphModule, learning_rate
 
-STEPS = 250
+STEPS = 100
+ROUNDS = 21
+"""Many short rounds, since a shared machine's speed drifts within seconds."""
 
 
 def training(device: str) -> Iterator[Row]:
@@ -41,7 +43,7 @@ def training(device: str) -> Iterator[Row]:
         taken, weights["bare"] = _bare_loop(task, device)
         return taken / STEPS
 
-    times = alternate(with_lightning, bare)
+    times = alternate(with_lightning, bare, rounds=ROUNDS)
     require_agreement(weights["ours"], weights["bare"], "the trained model")
     yield Row("a step of the `context` recipe", "a bare loop", *times, 1.15)
 

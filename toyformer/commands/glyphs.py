@@ -10,7 +10,7 @@ from toyformer.glyphs.loading import load_table
 from toyformer.glyphs.pictures import picture_files
 from toyformer.glyphs.table import FILE_NAME, save_table
 from toyformer.results import Results
-from toyformer.settings import GlyphSource
+from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
 
 
@@ -20,6 +20,7 @@ def run(
     source: GlyphSource,
     *,
     export: Annotated[bool, Field(description="also write a PNG for each glyph")] = False,
+    device: flags.UnusedDevice = "auto",
 ) -> Results:
     """Show what would be stored and what is left out, and save the table for use as --font.
 

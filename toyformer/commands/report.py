@@ -9,7 +9,7 @@ from toyformer.errors import InputError
 from toyformer.experiments.ranking import merge
 from toyformer.results import Results
 from toyformer.runs import folder as files
-from toyformer.settings.flags import Text
+from toyformer.settings.flags import Text, UnusedDevice
 from toyformer.workflow import Job, command
 from toyformer.workflow.job import save_and_draw
 
@@ -21,7 +21,7 @@ Folders = Annotated[
 
 
 @command
-def run(job: Job, *, folders: Folders) -> Results:
+def run(job: Job, *, folders: Folders, device: UnusedDevice = "auto") -> Results:
     """Redraw saved results, with no training, and put them on one HTML page.
 
     Trained models are merged into one ranking, with a note where they are not like for like.

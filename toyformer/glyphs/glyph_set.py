@@ -1,6 +1,7 @@
 """A glyph table as tensors: finding a character, and telling which glyph a picture is nearest."""
 
 import functools
+import math
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from toyformer.errors import InputError
 from toyformer.files import digest
 from toyformer.glyphs.characters import characters_in, describe
 from toyformer.glyphs.table import SHOWCASE, SPLITS, build_table, pixels_of
+from toyformer.limits import require_memory
 
 Rows = Int[Tensor, "..."]
 Pictures = Float[Tensor, "... height width"]
@@ -22,6 +24,10 @@ class GlyphSet:
     """The rows of a glyph table. Ink runs from 0 to 1."""
 
     def __init__(self, table: Dataset) -> None:
+        pixels = math.prod(table.features["pixels"].shape) * len(table)
+        require_memory(
+            4 * pixels, f"a set of {len(table):,} glyphs", "use fewer, or a smaller --size"
+        )
         self.table = table
         self.chars: list[str] = table.data.column("char").to_pylist()
         self.pixels = torch.from_numpy(pixels_of(table).astype(np.float32)).div_(255)

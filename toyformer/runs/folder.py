@@ -19,6 +19,7 @@ import yaml
 from toyformer import limits
 from toyformer.errors import InputError, one_line
 from toyformer.files import PARTIAL, write_atomically
+from toyformer.glyphs import table as glyph_table
 from toyformer.results import Results
 from toyformer.settings.yaml_files import FORMAT_VERSION, config_text, read_config
 
@@ -28,7 +29,7 @@ TABLE = "results.csv"
 PICTURES = "pictures.safetensors"
 MODEL = "model.safetensors"
 CHECKPOINT = "last.ckpt"
-GLYPHS = "glyphs.parquet"
+GLYPHS = glyph_table.FILE_NAME
 REPORT = "report.html"
 LAYERS = "layers"
 _OURS = (TABLE, PICTURES, MODEL, CHECKPOINT, GLYPHS, REPORT, CONFIG, SUMMARY)

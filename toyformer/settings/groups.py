@@ -27,7 +27,7 @@ class GlyphSource(Settings):
 
 
 def _off_means_disabled(mode: object) -> object:
-    return "disabled" if mode in (False, "off") else mode
+    return "disabled" if mode == "off" else mode
 
 
 class Wandb(Settings):

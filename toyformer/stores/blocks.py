@@ -13,7 +13,7 @@ from torch.autograd.function import once_differentiable
 
 from toyformer.stores.shapes import Keys, Queries, Recalled, Values, Weights
 
-BLOCK = 2**18
+BLOCK = 2**19
 """The most weights that a recall holds at once on a CPU."""
 GPU_BLOCK = 2**24
 ROWS = 256

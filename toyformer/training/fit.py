@@ -82,6 +82,9 @@ def fit(
             # The same model ran before training began, so it is the weights that went wrong.
             step = trainer.global_step + 1
             raise DivergedError(f"the store failed at step {step}: {one_line(error)}") from error
+        except SystemExit as leaving:
+            # Interrupted before the first step, Lightning exits with 1. Pass on the real cause.
+            raise leaving.__context__ or leaving from None
         finally:
             supervisor.release_signals()
         if supervisor.signal_number:

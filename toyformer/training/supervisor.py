@@ -26,22 +26,23 @@ class Supervisor(Callback):
         self.signal_number = 0
         self.seconds = 0.0
         """Spent on steps, without validation and checkpoints."""
-        self._handlers: dict[int, Any] = {}
+        self._handles_signals = threading.current_thread() is threading.main_thread()
+        self._on_interrupt = signal.getsignal(signal.SIGINT)
         self._broken = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._step, self._since = trainer.global_step, time.perf_counter()
-        if threading.current_thread() is threading.main_thread():
+        if self._handles_signals:
             for number in (signal.SIGINT, signal.SIGTERM):
-                self._handlers[number] = signal.signal(number, self._note_signal)
+                signal.signal(number, self._note_signal)
 
     def _note_signal(self, number: int, frame: Any) -> None:
         self.signal_number = number
 
     def release_signals(self) -> None:
         """Give Ctrl-C back. Lightning restores the handler for SIGTERM itself."""
-        if signal.SIGINT in self._handlers:
-            signal.signal(signal.SIGINT, self._handlers[signal.SIGINT])
+        if self._handles_signals:
+            signal.signal(signal.SIGINT, self._on_interrupt)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         step, recipe, loss = trainer.global_step, self.module.task.recipe, self.module.loss
