@@ -13,7 +13,7 @@ seed: 0
 memories: null
 similarity: 1.0
 batch: 16
-train_memories: 8
+train_memories: 128
 flip: 0.3
 warmup: 0.05
 decay: 0.5
