@@ -102,6 +102,7 @@ def house_style() -> Iterator[None]:
         "font.size": 12,
         "text.parse_math": False,
         "text.usetex": False,
+        "axes.axisbelow": True,
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.titlesize": 13,
