@@ -62,6 +62,14 @@ def test_dimensions_are_told_apart_and_equals_tie():
     assert len(set(results.table["label"])) == 4
     assert "relu2 (d = 4)" in set(results.table["label"])
     assert any("tie within the spread" in note for note in results.notes)
+    assert not any("like for like" in note for note in results.notes)
+
+
+def test_a_report_flags_stores_of_unequal_dimension_and_skips_earlier_reports(tiny):
+    tiny(out="runs/a", dim=4, model={"context_store": "outer"})
+    tiny(out="runs/b", dim=8)
+    assert any("(outer: d = 4; softmax: d = 8)" in n for n in report.run(folders="runs").notes)
+    assert not (report.run(folders="runs").folder / "section-2").exists()
 
 
 def test_the_weights_recipe_trains_a_model_for_each_load():

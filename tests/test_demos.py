@@ -125,6 +125,13 @@ def test_capacity_is_measured_near_its_prediction(capsys):
     assert "more than 2,048" in capsys.readouterr().out
 
 
+def test_capacity_with_noisy_queries():
+    table = capacity.run(stores=["least-squares", "outer"], dims=[32, 64], similarity=0.8).table
+    np.testing.assert_allclose(table["capacity"], table["capacity_predicted"], rtol=0.1)
+    deaf = capacity.run(stores=["relu:threshold=0.5"], dims=[16], similarity=0.4).table
+    assert deaf["capacity"].item() < 2
+
+
 def test_identification_outlasts_an_isr_of_one():
     table = capacity.run(stores=["outer"], dims=[32, 64], criterion="identified", trials=5).table
     assert table["capacity"][1] > 4 * 65

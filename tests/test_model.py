@@ -1,6 +1,7 @@
 """The layers, and models before and after training."""
 
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,16 @@ from torch.nn.functional import normalize, silu
 from torch.testing import assert_close
 
 from tests.helpers import run
-from toyformer import STORES, ContextMemory, InputError, WeightMemory, load_model
+from toyformer import (
+    STORES,
+    ContextMemory,
+    GatedStore,
+    InputError,
+    Store,
+    WeightMemory,
+    load_model,
+    make_store,
+)
 from toyformer.demos import recall
 from toyformer.experiments.examination import examine
 from toyformer.experiments.metrics import glyph_scores
@@ -117,6 +127,25 @@ def test_the_recall_demo_of_trained_models(smoke_comparison):
         recall.run(run=smoke_comparison.folder, dim=8)
 
 
+def test_the_recall_demo_shows_each_setting_and_one_seed_of_it(tiny):
+    for out, changes in {"a": {}, "b": {"seed": 1}, "c": {"steps": 7}}.items():
+        tiny(out=f"all/{out}", **changes)
+    table = recall.run(run="all", memories=[4]).table
+    assert table["label"].tolist() == ["softmax (steps 6)", "softmax (steps 7)"]
+    assert table["seed"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("task", ["context", "causal"])
+def test_a_beta_rule_starts_where_training_sequences_end(task):
+    recipe = Recipe(
+        task=task, charset="kana", train_memories=4, model={"context_store": "softmax-su"}
+    )
+    task = make_task(recipe, load_glyph_set(recipe))
+    model, (inputs, _) = task.new_model(), task.batch(torch.Generator())
+    writers = model.tokens(*inputs).shape[1] if model.causal else inputs[1].shape[1]
+    assert model.blocks[0].context.store().length == writers
+
+
 def test_glyphs_stored_in_the_weights(capsys):
     results = train.run(config="weights", memories=[64], steps=150)
     assert results.table["exact"].item() == 1
@@ -142,11 +171,6 @@ def test_tuning_stores_other_glyphs_than_testing():
     assert not torch.isin(final, tuning).any()
 
 
-def test_the_causal_recipe_learns():
-    results = train.run(config="causal", steps=400, memories=[8])
-    assert results.table["identified"].item() > 0.9
-
-
 def test_grey_glyphs_train():
     results = train.run(config="weights", charset="greek", size=11, memories=[16], steps=300)
     assert results.table["identified"].item() == 1
@@ -167,7 +191,7 @@ class Peeking(Recurrent):
 """
 
 
-def test_a_users_module_is_checked_saved_and_missed(tiny):
+def test_a_users_module_is_checked_saved_and_missed(tiny, capsys):
     Path("my_layers.py").write_text(MODULES)
     with pytest.raises(InputError, match="not causal"):
         tiny(task="causal", model={"context_store": "my_layers.Peeking"})
@@ -182,3 +206,36 @@ def test_a_users_module_is_checked_saved_and_missed(tiny):
         load_model(folder)
     Path("my_layers.py").write_text((folder / "layers/my_layers.py").read_text())
     assert load_model(folder).draw("あ").shape == (1, 16, 16)
+    assert "has changed" not in capsys.readouterr().err
+    Path("my_layers.py").write_text(MODULES.replace("[0]", "[0].neg()"))
+    load_model(folder)
+    assert "the source of my_layers.Recurrent has changed" in capsys.readouterr().err
+
+
+class NotCausal(Store):
+    def recall(self, queries, keys, values):
+        return queries @ keys.mT @ values
+
+
+def test_a_store_without_a_causal_form_is_told_so(tiny):
+    with pytest.raises(InputError, match="keywords causal and strength"):
+        tiny(task="causal", model={"context_store": NotCausal()})
+
+
+@dataclass(frozen=True)
+class Powers(GatedStore):
+    powers: tuple = (1,)
+
+    def gate(self, similarity):
+        return sum(similarity**power for power in self.powers)
+
+
+def test_objects_that_differ_in_a_tuple_are_kept_apart(tiny, monkeypatch):
+    table = recall.run(stores=[Powers(), Powers((2, 3)), Powers((5,))], memories=[16]).table
+    assert table["isr"].nunique() == 3
+    folder = tiny(model={"context_store": Powers((2, 3))}).folder
+    monkeypatch.setattr("toyformer.stores.registry._given_as_objects", {})  # as in a new process
+    with pytest.raises(InputError, match="make the same object"):
+        load_model(folder)
+    make_store(Powers((2, 3)))
+    assert load_model(folder).transformer.blocks[0].context.store().powers == (2, 3)

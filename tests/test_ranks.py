@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,17 @@ class Spy(torch.nn.Linear):
 """
 
 
+def under_torchrun(*flags):
+    meeting = ["--master-addr", "127.0.0.1", "--master-port", free_port()]
+    command = [BIN / "torchrun", "--nproc-per-node", 2, *meeting, "-m", "toyformer", "train"]
+    return list(map(str, [*command, *flags]))
+
+
+@pytest.fixture(autouse=True)
+def loopback(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+
+
 @pytest.mark.parametrize("launcher", ["flag", "torchrun"])
 def test_ranks_see_different_batches_keep_equal_weights_and_log_one_run(launcher):
     Path("my_spy.py").write_text(SPY)
@@ -45,23 +57,7 @@ def test_ranks_see_different_batches_keep_equal_weights_and_log_one_run(launcher
     if launcher == "flag":
         run(*TOYFORMER, "train", *flags, "--trainer.devices", 2)
     else:
-        meeting = [
-            "--nproc-per-node",
-            2,
-            "--master-addr",
-            "127.0.0.1",
-            "--master-port",
-            free_port(),
-        ]
-        run(
-            BIN / "torchrun",
-            *meeting,
-            "-m",
-            "toyformer",
-            "train",
-            *flags,
-            env={"GLOO_SOCKET_IFNAME": "lo"},
-        )
+        run(*under_torchrun(*flags))
     first, second = (
         list(map(json.loads, Path(f"rank{r}.jsonl").read_text().splitlines())) for r in (0, 1)
     )
@@ -92,3 +88,13 @@ def test_two_ranks_stop_together_and_resume_bit_for_bit():
     train.run(out="x", resume=True)
     straight = compare.run(**settings, stores=["softmax"])
     assert weights_of("x") == weights_of(straight.folder / "softmax")
+
+
+def test_a_job_that_torchrun_always_starts_with_resume():
+    settings = LONG | {"steps": 200}
+    flags = [*as_flags(settings), "--out", "x", "--resume"]
+    stop_by(signal.SIGTERM, under_torchrun(*flags), "x/last.ckpt")
+    assert step_of("x") < 200
+    for _ in ("to its end", "and once more, with nothing left to do"):
+        run(*under_torchrun(*flags))
+    assert weights_of("x") == weights_of(train.run(**settings, trainer={"devices": 2}).folder)

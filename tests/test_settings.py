@@ -7,8 +7,7 @@ import pytest
 import torch
 
 from tests.helpers import ROOT, TINY, TOYFORMER, as_flags, run
-from toyformer import InputError, cli
-from toyformer.demos import weights
+from toyformer import InputError, cli, load_glyphs, load_model
 from toyformer.experiments.tasks import make_task
 from toyformer.glyphs import load_glyph_set
 from toyformer.settings import Recipe, validated
@@ -66,6 +65,10 @@ def exit_of(capsys, line):
         ("compare --model.context_store relu", "--stores"),
         ("compare --lr 0.1 --lrs 0.2 0.3", "no effect"),
         ("train --config weights --flip 0.1", "flip does not apply"),
+        ("compare --model.key_dim 8 --dims 4", "no effect"),
+        ("train --dim 8 --model.key_dim 4", "only one"),
+        ("glyphs --device banana", "device should be"),
+        ("glyphs --encoding banana", "not a known text encoding"),
         ("report", "folders"),
         ("report .", "holds no toyformer run"),
         ("app --port 0", "port"),
@@ -98,25 +101,6 @@ def test_lists_are_typed_as_people_type_them():
     ]:
         cli.main(f"demo weights --out {out} {flags}".split())
     assert Path("a/config.yaml").read_text() == Path("b/config.yaml").read_text()
-
-
-def test_results_are_replaced_only_when_asked_and_nothing_else_is(tiny):
-    tiny(out="x")
-    Path("x/notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
-        weights.run(out="x")
-    with pytest.raises(InputError, match="not in the font"):
-        tiny(out="x", overwrite=True, char="😀")
-    assert Path("x/model.safetensors").exists()
-    weights.run(out="x", overwrite=True)
-    assert {path.stem for path in Path("x").iterdir()} == {
-        "notes",
-        "config",
-        "summary",
-        "results",
-        "pictures",
-        "weights",
-    }
 
 
 def test_a_demo_runs_as_a_file_on_a_windows_console():
@@ -262,3 +246,15 @@ def test_flags_override_a_recipe():
     cli.main(["train", "--config", "smoke", "--out", "x", *as_flags(TINY), "--tuning=True"])
     saved = read_config(Path("x/config.yaml"))
     assert (saved["steps"], saved["lr"], saved["tuning"]) == ("6", "0.003", "true")
+
+
+def test_a_typed_flag_beats_the_setting_that_would_stand_in_for_it(tiny):
+    Path("mine.yaml").write_text("dim: 8\ntext: abcdefghijklmnopqrstuvwxyz\n")
+    model = load_model(tiny(config="mine.yaml", model={"key_dim": 4}).folder)
+    assert model.task.recipe.key_dim == 4
+    assert "あ" in model.task.glyphs.chars
+
+
+def test_null_is_a_word_like_any_other_in_text():
+    cli.main(["glyphs", "--text", "null", "--out", "x"])
+    assert sorted(load_glyphs(font="x")["char"]) == ["l", "n", "u"]

@@ -73,6 +73,15 @@ def unfinish(folder):
     Path(folder, "model.safetensors").unlink()
 
 
+@pytest.mark.parametrize("name", ["model.safetensors", "results.csv"])
+def test_resuming_mends_a_finished_run_from_its_checkpoint(tiny, name, capsys):
+    expected = weights_of(tiny(out="x").folder)
+    Path("x", name).write_bytes(b"damaged")
+    assert len(train.run(out="x", resume=True).table) == 2
+    assert f"{name} is damaged" in capsys.readouterr().err
+    assert weights_of("x") == expected
+
+
 def test_a_run_killed_after_its_last_step_only_needs_examining(tiny):
     tiny(out="x", validate_every=3)
     expected = weights_of("x")

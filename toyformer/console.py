@@ -1,8 +1,11 @@
 """Messages, tables and progress bars that survive any terminal and any text."""
 
 import contextlib
+import shlex
+import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -15,6 +18,11 @@ def _printable(text: str) -> str:
     """A Windows console in cp1252 cannot show 記, and must not crash on it."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def quoted(path: Path) -> str:
+    """A path as it must be typed in this system's shell."""
+    return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)([str(path)])
 
 
 def say(text: str = "") -> None:

@@ -26,8 +26,6 @@ def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
     chosen = next(marked, encoding or "utf-8")
     try:
         text = data.decode(chosen)
-    except LookupError:
-        raise InputError(f"--encoding {encoding} is not a known text encoding") from None
     except UnicodeError:
         text = "\0"
     if "\0" in text:  # UTF-16 with no mark can pass for UTF-8 full of NULs

@@ -32,7 +32,8 @@ def run(job: Job, recipe: Recipe, *, resume: flags.Resume = False) -> Results:
 
     with resumable("train", job.folder):
         if torchrun_rank() > 0:  # only the first rank writes and logs
-            fit(model_run.task, job.folder, resume=resume)
+            if not (resume and model_run.finished()):
+                fit(model_run.task, job.folder, resume=resume)
             raise SystemExit(0)
         results = model_run.train(resume, recipe.store, recipe.store)
     job.announce(results)

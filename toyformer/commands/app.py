@@ -11,7 +11,6 @@ from pydantic import Field
 from toyformer import console
 from toyformer.app.views import Views
 from toyformer.errors import InputError
-from toyformer.experiments.trained_recall import by_label
 from toyformer.glyphs import load_glyph_set
 from toyformer.runs.models import load_models
 from toyformer.settings import GlyphSource, flags, validated
@@ -41,7 +40,7 @@ def run(**given: Any) -> None:
     if importlib.util.find_spec("gradio") is None:
         raise InputError('the app needs Gradio: run `make app`, or pip install ".[app]" in a clone')
     device = flags.choose_device(chosen.device)
-    models = by_label(load_models(chosen.run, device)) if chosen.run is not None else {}
+    models = load_models(chosen.run, device) if chosen.run is not None else {}
     views = Views(load_glyph_set(chosen), chosen, models, device)
 
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported

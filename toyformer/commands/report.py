@@ -31,8 +31,10 @@ def run(job: Job, *, folders: Folders, device: UnusedDevice = "auto") -> Results
     """
     given = [Path(folder).expanduser() for folder in folders]
     paths = {run.resolve(): run for folder in given for run in files.find_runs(folder)}
-    job.keep_apart_from(list(paths.values()))
-    saved = [files.load_results(path) for path in paths.values()]
+    # An earlier report among the runs would only repeat them.
+    read = [p for p in paths.values() if p in given or "sources" not in files.load_summary(p)]
+    job.keep_apart_from(read)
+    saved = [files.load_results(path) for path in read]
     models = [results for results in saved if "store" in results.summary]
     sections = [r for r in saved if "store" not in r.summary and r.summary["status"] == "finished"]
     for results in sections:
@@ -46,9 +48,11 @@ def run(job: Job, *, folders: Folders, device: UnusedDevice = "auto") -> Results
     if not sections:
         raise InputError(f"no run in {', '.join(folders)} has finished")
 
+    members = {f"section-{index}": results for index, results in enumerate(sections[1:], 2)}
+    job.claim(members)
     job.start()
-    for index, results in enumerate(sections[1:], 2):
+    for name, results in members.items():
         results.summary["member"] = True
-        files.save_config(job.folder / f"section-{index}", results.kind, results.settings)
-        save_and_draw(results, job.folder / f"section-{index}")
+        files.save_config(job.folder / name, results.kind, results.settings)
+        save_and_draw(results, job.folder / name)
     return job.publish(sections[0], sections[1:], track_by_default=False)

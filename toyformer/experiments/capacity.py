@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -85,7 +86,14 @@ def _search(
                 found[name] = crossing(grid[:done], curves[name])
         advance(count / sum(grid) / searches)
     for name, curve in curves.items():
-        if criterion == "isr" and math.isfinite(found[name]) and curve[-1] < FLAT * curve[-2]:
+        if not math.isfinite(found[name]) or len(curve) == 1:
+            continue
+        if grid[len(curve) - 1] == setup.dim:
+            # The curve may have a pole here, and a line drawn to that would cross at once.
+            near = sorted({round(m) for m in np.linspace(setup.dim // 2, setup.dim, 17)})
+            again = [_scores([stores[name]], m, criterion, setup, trials)[0] for m in near]
+            found[name] = min(crossing([1, *near], [curve[0], *again]), setup.dim)
+        elif criterion == "isr" and curve[-1] < FLAT * curve[-2]:
             near = grid[max(1, len(curve) - 3) : len(curve) + 1]
             again = [
                 _scores([stores[name]], m, "isr", setup, _repeats(20 * trials, m))[0] for m in near

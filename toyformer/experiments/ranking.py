@@ -29,15 +29,18 @@ _SOURCE = ("charset", "text", "font", "face", "size", "encoding")
 _FACTS = ("capacity", "capacity_predicted", "parameters", "state_size", "steps_per_second")
 
 
-def merge(runs: Sequence[Results]) -> Results:
-    """One entry for each store and setting, whose seeds are averaged, ranked by score."""
+def by_label(runs: Sequence[Results]) -> dict[str, list[Results]]:
+    """The runs of each store and setting. They differ in their seed or, in the weights, load."""
     entries: dict[str, list[Results]] = defaultdict(list)
     for run in runs:
         entries[repr(sorted(_conditions(run).items()))].append(run)
-    labelled = dict(
-        zip(_labels([same[0] for same in entries.values()]), entries.values(), strict=True)
-    )
+    labels = _labels([same[0] for same in entries.values()])
+    return dict(zip(labels, entries.values(), strict=True))
 
+
+def merge(runs: Sequence[Results]) -> Results:
+    """One entry for each store and setting, whose seeds are averaged, ranked by score."""
+    labelled = by_label(runs)
     merged = Results("models", pd.DataFrame())
     tables, ranking = [], []
     for label, same in labelled.items():
@@ -154,6 +157,13 @@ def _mean(numbers: list[float]) -> float:
 def _differences(runs: Sequence[Results]) -> list[str]:
     conditions = [_conditions(run) for run in runs]
     found: dict[str, list[str]] = defaultdict(list)
+    dims: dict[str, set[int]] = defaultdict(set)
+    for run in runs:
+        dims[run.summary["store"]].add(run.summary["dim"])
+    if len(set(map(frozenset, dims.values()))) > 1:  # every store at every d is fair
+        found["recipe"] = [
+            f"{store}: d = {', '.join(map(str, sorted(dims[store])))}" for store in dims
+        ]
     for key in dict.fromkeys(key for each in conditions for key in each):
         values = list(dict.fromkeys(str(each[key]) for each in conditions if key in each))
         if len(values) > 1 and key not in ("store", "source", "lr", "model.key_dim"):

@@ -59,7 +59,7 @@ class Task(ABC):
         model, pixels = self.recipe.model, self.glyphs.size**2
         inner = model.weight_memories * model.heads + model.heads * self.recipe.key_dim
         parameters = model.width * (2 * pixels + 3 * model.depth * (model.width + inner))
-        tokens = 3 * max(self.recipe.batch, self.longest_sequence, 2 * max(self.memories))
+        tokens = max(3 * self.recipe.batch, self.longest_sequence, 6 * max(self.memories))
         activations = tokens * (20 * model.depth * model.width + 4 * pixels)
         require_memory(6 * parameters + activations, "this model", "make it or its batch smaller")
 
@@ -74,7 +74,7 @@ class Task(ABC):
 
     @property
     def longest_sequence(self) -> int:
-        """The most memories in the context during training."""
+        """The most tokens that write in a training sequence."""
         return 1
 
     @property
@@ -117,10 +117,11 @@ class ContextTask(Task):
 
     @property
     def longest_sequence(self) -> int:
-        return self.recipe.train_memories
+        # Causally, each memory is a key, a glyph and a query, and all three write.
+        return self.recipe.train_memories * (3 if self.model_class.causal else 1)
 
     def batch(self, random: torch.Generator) -> tuple[Inputs, Pictures]:
-        most = self.longest_sequence
+        most = self.recipe.train_memories
         fewest = min(self.FEWEST, most)
         count = round(fewest * (most / fewest) ** torch.rand((), generator=random).item())
         shape = (max(1, self.recipe.batch // count), count)

@@ -1,6 +1,5 @@
 """`demo recall` for trained models: the same pictures and curves, at any numbers of memories."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
@@ -15,21 +14,8 @@ from toyformer.experiments.trained import TrainedModel
 from toyformer.results import Results
 
 
-def by_label(models: Sequence[TrainedModel]) -> dict[str, list[TrainedModel]]:
-    """The first seed of each store and key size. Weights models have one for each load."""
-    recipes = [model.task.recipe for model in models]
-    kinds = dict.fromkeys((recipe.store, recipe.task, recipe.key_dim) for recipe in recipes)
-    namesakes = Counter(store for store, _, _ in kinds)
-    chosen: dict[str, dict[int, TrainedModel]] = {}
-    for model, recipe in zip(models, recipes, strict=True):
-        detail = f" ({recipe.task}, d = {recipe.key_dim})" if namesakes[recipe.store] > 1 else ""
-        load = model.task.memories[0] if recipe.task == "weights" else 0
-        chosen.setdefault(recipe.store + detail, {}).setdefault(load, model)
-    return {label: [loads[load] for load in sorted(loads)] for label, loads in chosen.items()}
-
-
 def measure_trained_recall(
-    models: Sequence[TrainedModel],
+    models: dict[str, list[TrainedModel]],
     text: str | None,
     memories: Sequence[int] | None,
     similarity: float | None,
@@ -39,7 +25,7 @@ def measure_trained_recall(
     """Examine the models afresh, on their held-out glyphs."""
     prepared = {
         label: [_prepared(model, text, memories, similarity) for model in same]
-        for label, same in by_label(models).items()
+        for label, same in models.items()
     }
     examined: dict[str, list[Results]] = {}
     for label, same in prepared.items():
@@ -47,7 +33,7 @@ def measure_trained_recall(
         advance(1 / len(prepared))
     tables = [run.table.assign(label=label) for label, runs in examined.items() for run in runs]
     results = Results("recall", pd.concat(tables, ignore_index=True))
-    results.summary["task"] = models[0].task.recipe.task
+    results.summary["task"] = next(iter(models.values()))[0].task.recipe.task
     merge_films(results, examined)
     return results
 

@@ -9,7 +9,7 @@ from toyformer import plugins
 from toyformer.errors import InputError, one_line
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
 from toyformer.settings import ModelConfig
-from toyformer.stores import STORES, make_store
+from toyformer.stores import STORES, Store, make_store
 
 
 def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:
@@ -20,6 +20,8 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
     module = users_class(config.context_store)
     if module is None or not issubclass(module, nn.Module):
         store = make_store(config.context_store).with_defaults(length=length)
+        if causal:
+            _require_causal_recall(store, config.context_store)
         return ContextMemory(
             store, config.width, heads=config.heads, key_dim=key_dim, write_gate=causal
         )
@@ -50,6 +52,15 @@ def users_class(spec: str) -> type | None:
     """The user's class that a slot names, if it names one."""
     name = plugins.parse_spec(spec)[0]
     return None if name in (*STORES, "none", UNTIED_SWIGLU) else plugins.find_class(name)
+
+
+def _require_causal_recall(store: Store, name: str) -> None:
+    try:
+        inspect.signature(store.recall).bind_partial(causal=True, strength=None)
+    except TypeError:
+        raise InputError(
+            f"the causal recipe needs {name}.recall to take the keywords causal and strength"
+        ) from None
 
 
 @torch.no_grad()

@@ -3,7 +3,6 @@
 import contextlib
 import netrc
 import os
-import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +12,7 @@ import wandb
 
 from toyformer import console
 from toyformer.errors import one_line
+from toyformer.runs.folder import WANDB, WANDB_MARK
 from toyformer.settings import Wandb
 
 Mode = Literal["online", "offline", "disabled"]
@@ -48,7 +48,7 @@ class Tracker:
         self._about = {"name": name, "job_type": job_type, "config": config, "tags": [job_type]}
         self.folder.mkdir(parents=True, exist_ok=True)
         # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
-        with _environment(WANDB_DATA_DIR=str(self.folder.resolve() / "wandb")):
+        with _environment(WANDB_DATA_DIR=str(self.folder.resolve() / WANDB)):
             run, exit_code = self._start(resume_id), 1
             try:
                 yield run
@@ -74,7 +74,7 @@ class Tracker:
         wandb.setup().settings.run_id = None  # a sweep's id is still held by the run that failed
 
     def _finish(self, run: wandb.Run, exit_code: int) -> None:
-        log_folder = shlex.quote(str(Path(run.dir).parent))
+        log_folder = console.quoted(Path(run.dir).parent)
         try:
             run.finish(exit_code)
         except (TimeoutError, wandb.Error):
@@ -120,7 +120,7 @@ class Tracker:
             finish_timeout_raises=True,
             x_transaction_log_flush_interval=2,  # so that a killed run loses little
         )
-        return wandb.init(
+        run = wandb.init(
             mode=mode,
             project=self.project,
             entity=self.options.entity,
@@ -132,15 +132,17 @@ class Tracker:
             settings=settings,
             **self._about,
         )
+        Path(run.dir).with_name(WANDB_MARK).touch()
+        return run
 
     def farewell(self) -> None:
         """Say where the runs are, or how to view and upload them."""
         if link := self.workspace or self.link:
             console.say(f"W&B {'workspace' if self.workspace else 'run'}: {link}")
         if self._logged_offline:
-            folder = shlex.quote(str(self.folder))
+            folder = console.quoted(self.folder)
             console.say("W&B logged offline.")
-            console.say(f"  view:   wandb leet {shlex.quote(str(self.folder / 'wandb'))}")
+            console.say(f"  view:   wandb leet {console.quoted(self.folder / WANDB)}")
             console.say(f"  upload: cd {folder} && wandb login && wandb sync wandb/offline-run-*")
 
 

@@ -32,6 +32,9 @@ CHECKPOINT = "last.ckpt"
 GLYPHS = glyph_table.FILE_NAME
 REPORT = "report.html"
 LAYERS = "layers"
+WANDB = "wandb"
+WANDB_MARK = ".toyformer"
+"""Left in each W&B run of ours, since the folder may hold the user's other runs too."""
 _OURS = (TABLE, PICTURES, MODEL, CHECKPOINT, GLYPHS, REPORT, CONFIG, SUMMARY)
 _PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
 
@@ -57,12 +60,24 @@ def clear(folder: Path) -> None:
                 if load_summary(member.parent).get("member"):
                     clear(member.parent)
                     member.parent.rmdir()
-        for name in ("wandb", LAYERS):
-            shutil.rmtree(folder / name, ignore_errors=True)
-    listed = [folder / name for name in (*summary.get("files", []), *_OURS)]
+        _clear_wandb(folder / WANDB)
+    layers = [f"{LAYERS}/{layer['file']}" for layer in summary.get("layers", {}).values()]
+    listed = [folder / name for name in (*summary.get("files", []), *layers, *_OURS)]
     for path in [*listed, *folder.glob(f".*{PARTIAL}")]:
         if path.resolve().is_relative_to(folder.resolve()) and path.is_file():
             path.unlink()
+    for emptied in (LAYERS, "tuning") if summary else ():
+        with contextlib.suppress(OSError):
+            (folder / emptied).rmdir()
+
+
+def _clear_wandb(folder: Path) -> None:
+    runs = [run for run in folder.glob("*run-*") if run.is_dir()]
+    ours = [run for run in runs if (run / WANDB_MARK).exists()]
+    # What the runs share goes too, unless the user has runs or `wandb init`'s settings here.
+    alone = ours and ours == runs and not (folder / "settings").exists()
+    for path in [folder] if alone else ours:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:

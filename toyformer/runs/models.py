@@ -6,8 +6,9 @@ from typing import Any
 
 import safetensors.torch
 
-from toyformer import plugins
+from toyformer import console, plugins
 from toyformer.errors import InputError
+from toyformer.experiments.ranking import by_label
 from toyformer.experiments.tasks import Task, make_task
 from toyformer.experiments.trained import TrainedModel
 from toyformer.files import digest, file_name, write_atomically
@@ -55,6 +56,11 @@ def load_task(folder: Path, **changes: Any) -> Task:
                 f"{folder} needs the layer {spec}, which is missing ({error}). Its source is "
                 f"saved in {folder / files.LAYERS / saved['file']}: read it, then {remedy}"
             ) from error
+        if users_layers(spec)[spec]["digest"] != saved["digest"]:
+            console.warn(
+                f"the source of {spec} has changed since {folder} was trained; "
+                f"what it was is in {folder / files.LAYERS / saved['file']}"
+            )
     return make_task(recipe, GlyphSet(read_table(folder / files.GLYPHS)[0]))
 
 
@@ -88,13 +94,21 @@ def save_layers(folder: Path, layers: dict[str, dict[str, str]]) -> dict[str, di
 
 def load_models(
     folder: str | Path, device: str = "cpu", stores: Sequence[str] | None = None
-) -> list[TrainedModel]:
-    """The finished models of a run, a comparison or a folder of runs; or those of some stores."""
+) -> dict[str, list[TrainedModel]]:
+    """The first seed of each model in a run, a comparison or a folder of runs, by its label.
+
+    A list has one model or, in the weights, one for each load.
+    """
     runs = files.find_runs(Path(folder).expanduser())
-    store_of = {
-        run: files.load_summary(run).get("store") for run in runs if (run / files.MODEL).exists()
-    }
-    if absent := [store for store in stores or [] if store not in store_of.values()]:
+    trained = [files.load_results(run) for run in runs if (run / files.MODEL).exists()]
+    if not trained:
+        load_model(runs[0])  # which says why there is none
+    held = [run.summary["store"] for run in trained]
+    if absent := [store for store in stores or [] if store not in held]:
         raise InputError(f"{folder} holds no trained model of {', '.join(absent)}")
-    chosen = [run for run, store in store_of.items() if stores is None or store in stores]
-    return [load_model(run).to(device) for run in chosen or runs[:1]]
+    models = {}
+    chosen = [run for run in trained if run.summary["store"] in (stores or held)]
+    for label, same in by_label(chosen).items():
+        first = {tuple(run.summary["memories"]): str(run.folder) for run in reversed(same)}
+        models[label] = [load_model(first[load]).to(device) for load in sorted(first)]
+    return models

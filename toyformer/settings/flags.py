@@ -99,9 +99,6 @@ Memories = Annotated[
 ]
 Dim = Annotated[Dimension, Field(description="the dimension of the keys")]
 Dims = Annotated[Several[Dimension], Field(description="the dimensions of the keys")]
-UnusedDevice = Annotated[
-    Text, Field(description="as for the other commands; this one needs only a CPU")
-]
 Resume = Annotated[bool, Field(description="go on with the run in --out")]
 Similarity = Annotated[
     Number, Field(gt=0, le=1, description="cosine between a query and its key; under 1 is noisy")
@@ -116,3 +113,4 @@ Char = Annotated[
 Device = Annotated[
     Text, AfterValidator(_available), Field(description="auto (CUDA if present), cpu, cuda or mps")
 ]
+UnusedDevice = Annotated[Device, Field(description="as for other commands; this one uses the CPU")]

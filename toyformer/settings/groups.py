@@ -2,11 +2,20 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from toyformer import limits
+from toyformer.errors import InputError
 from toyformer.settings.flags import Text, Whole
 from toyformer.settings.validation import Settings
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        b"x".decode(name, "replace")
+    except LookupError:
+        raise InputError(f"--encoding {name} is not a known text encoding") from None
+    return name
 
 
 class GlyphSource(Settings):
@@ -22,7 +31,7 @@ class GlyphSource(Settings):
     """which face of a font collection"""
     size: Annotated[Whole, Field(ge=limits.MIN_GLYPH_SIZE, le=limits.MAX_GLYPH_SIZE)] | None = None
     """pixels on a glyph's side (default: 16, or a saved table's own)"""
-    encoding: Text | None = None
+    encoding: Annotated[Text, AfterValidator(_known_encoding)] | None = None
     """of a charset file, where that is not UTF-8 and has no byte-order mark"""
 
 

@@ -1,11 +1,13 @@
 """Stores by name: `relu2`, `softmax:beta=2` or `my_module.MyStore`."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
 
 from toyformer import plugins
 from toyformer.errors import InputError, suggestion
+from toyformer.files import digest
 from toyformer.stores.base import Store
 from toyformer.stores.delta import Delta
 from toyformer.stores.least_squares import LeastSquares
@@ -47,6 +49,8 @@ _OPTIONS: dict[str, tuple[str, Callable[[float], bool]]] = {
 
 _given_as_objects: dict[str, Store] = {}
 """Settings hold names alone, so that they can be saved. This leads back to a caller's objects."""
+OBJECT = ":object=#"
+"""Starts the end of such a name, where it cannot spell out all the object's options."""
 
 
 def make_store(spec: str | Store) -> Store:
@@ -56,11 +60,18 @@ def make_store(spec: str | Store) -> Store:
     Softmax(beta=2)
     """
     if isinstance(spec, Store):
+        if not _name_is_enough(spec):
+            name_of(spec)  # so that a saved model that names this object can find it
         return spec
     if not isinstance(spec, str):
         raise InputError(f"a store is a name or an instance of a Store, not {spec!r}")
     if spec in _given_as_objects:
         return _given_as_objects[spec]
+    if OBJECT in spec:
+        raise InputError(
+            f"{spec} was a Python object with options that a name cannot hold: "
+            "make the same object, and pass it to toyformer.make_store first"
+        )
     name, options = plugins.parse_spec(spec)
     if name in BUILT_IN:
         _check_options(name, options)
@@ -91,10 +102,28 @@ def name_of(store: str | Store | type) -> str:
         }
         closest = min(relatives, key=lambda name: len(changes[name]))
         return plugins.format_spec(closest, changes[closest])
-    options = {k: v for k, v in vars(store).items() if isinstance(v, int | float | str)}
-    name = plugins.format_spec(plugins.class_name(type(store)), options)
+    name = plugins.format_spec(plugins.class_name(type(store)), _plain_options(store))
+    name += "" if _name_is_enough(store) else OBJECT + _fingerprint(store)
     _given_as_objects[name] = store
     return name
+
+
+def _plain_options(store: Store) -> dict[str, Any]:
+    return {k: v for k, v in vars(store).items() if isinstance(v, int | float | str)}
+
+
+def _name_is_enough(store: Store) -> bool:
+    """Whether the options that a name cannot hold, such as a tuple, are at their defaults."""
+    plain, defaults = _plain_options(store), type(store)
+    return type(store) in map(type, BUILT_IN.values()) or all(
+        name in plain or value is getattr(defaults, name, dataclasses.MISSING)
+        for name, value in vars(store).items()
+    )
+
+
+def _fingerprint(store: Store) -> str:
+    in_full = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in vars(store).items()}
+    return digest(repr(in_full))[:6]
 
 
 def _check_options(name: str, options: dict[str, Any]) -> None:

@@ -22,6 +22,7 @@ from toyformer.errors import InputError
 from toyformer.settings import Recipe
 from toyformer.settings.flags import choose_device
 from toyformer.settings.recipe import torchrun_size
+from toyformer.stores.registry import OBJECT
 
 
 class LocalRanks(LightningEnvironment):
@@ -57,7 +58,11 @@ def check_ranks(recipe: Recipe, layers: list[str]) -> None:
     most = 4 * (os.cpu_count() or 1) if kind == "cpu" else getattr(torch, kind).device_count()
     if wanted[0] > most:
         raise InputError(f"trainer.devices is {wanted[0]}; this machine can run {most} on {kind}")
-    unimportable = [name for name in layers if "." not in name.partition(":")[0]]
+    if wanted[0] > 1 and ":" in recipe.device:
+        raise InputError(
+            f"--device {recipe.device} is one device: choose several with CUDA_VISIBLE_DEVICES"
+        )
+    unimportable = [name for name in layers if "." not in name.partition(":")[0] or OBJECT in name]
     if started is None and wanted[0] > 1 and unimportable:
         raise InputError(f"other processes cannot import {unimportable[0]}: put it in a module")
 
@@ -75,7 +80,8 @@ def cluster(
     elif devices > 1:
         environment = joining or LocalRanks(0)
         torch.set_num_threads(max(1, threads // devices))
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+        if loopback := {"linux": "lo", "darwin": "lo0"}.get(sys.platform):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
         for rank in range(1, 1 if joining else devices):
             arguments = [folder, recipe.device, rank, environment.main_port]
             command = [sys.executable, "-m", "toyformer.training.other_rank", *map(str, arguments)]

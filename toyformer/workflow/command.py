@@ -24,6 +24,8 @@ from toyformer.workflow.job import Job
 from toyformer.workflow.parser import parse_flags
 
 NOT_SAVED = {"out", "overwrite", "config", "resume"}
+_STANDS_IN_FOR = {"model.key_dim": "dim", "charset": "text"}
+"""A typed flag must beat a file's setting that would otherwise take its place."""
 
 
 class Common(Settings):
@@ -62,7 +64,10 @@ class Command:
     def __call__(self, **keywords: Any) -> Results:
         """Check every setting and the folder, and only then do the work."""
         given = flatten(keywords)
-        chosen = self._from_files(given) | given
+        if given.get("dim") and given.get("model.key_dim"):
+            raise InputError("--dim is short for --model.key_dim: give only one of them")
+        displaced = {_STANDS_IN_FOR[name] for name in given if name in _STANDS_IN_FOR}
+        chosen = {k: v for k, v in self._from_files(given).items() if k not in displaced} | given
         flags: Any = validated(self.flags, nest(chosen))
         job = Job(
             self.name,
@@ -71,7 +76,11 @@ class Command:
             given=set(given),
             folder=self._folder(flags),
             wandb=flags.wandb,
+            overwrite=flags.overwrite,
         )
+        if flags.overwrite and getattr(flags, "font", None):
+            font = Path(flags.font).expanduser()
+            job.keep_apart_from([font] if font.is_dir() or font.name == files.GLYPHS else [])
         groups = [
             group.model_construct(**{name: getattr(flags, name) for name in group.model_fields})
             for group in self._groups

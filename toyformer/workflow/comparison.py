@@ -23,6 +23,7 @@ from toyformer.workflow.model_run import ModelRun, glyphs_for
 
 CONTEXT_STORES = ("outer", "least-squares", "relu", "relu2", "softmax")
 WEIGHT_STORES = ("outer", "relu", "relu2", "swiglu", "softmax")
+_ONE_AND_MANY = {"seed": "seeds", "lr": "lrs", "dim": "dims", "model.key_dim": "dims"}
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,10 @@ class Comparison:
             raise InputError(
                 f"compare sets model.{recipe.slot} itself: name the stores with --stores"
             )
-        for one in ("seed", "lr", "dim"):
-            if one in job.given and job.settings[f"{one}s"]:
+        for one, many in _ONE_AND_MANY.items():
+            if one in job.given and job.settings[many]:
                 raise InputError(
-                    f"--{one} would have no effect beside --{one}s: give only --{one}s"
+                    f"--{one} would have no effect beside --{many}: give only --{many}"
                 )
         if torchrun_size():
             raise InputError(
@@ -79,6 +80,9 @@ class Comparison:
         job = self.job
         plan = list(itertools.product(self.contenders, seeds, self.loads))
         members = [self._name(contender, load, seed) for contender, seed, load in plan]
+        tried = itertools.product(self.contenders, self.loads, lrs if len(lrs) > 1 else [])
+        tuning = [self._name(contender, load, seeds[0], lr) for contender, load, lr in tried]
+        job.claim([*members, *tuning], self.resume)
         earlier = (
             files.load_summary(job.folder)
             if self.resume and files.holds_results(job.folder)
@@ -148,16 +152,16 @@ class Comparison:
             "lr": lr,
         }
         changes |= {"tuning": tuning or base.tuning, "memories": (load,) if load else base.memories}
-        name = self._name(contender, load, seed)
-        folder = self.job.folder / (f"tuning/{name}-lr{lr:g}" if tuning else name)
+        folder = self.job.folder / self._name(contender, load, seed, lr if tuning else None)
         task = make_task(base.model_copy(update=changes), self.glyphs)
         return ModelRun(task, folder, self.job.tracker, member=True)
 
     @staticmethod
-    def _name(contender: Contender, load: int | None, seed: int) -> str:
+    def _name(contender: Contender, load: int | None, seed: int, tried: float | None = None) -> str:
         """A model's folder. It does not depend on the other models, so that more can be added."""
         details = {"d": contender.dim, "m": load, "seed": seed}
-        return file_name(contender.store) + "".join(f"-{k}{v}" for k, v in details.items() if v)
+        name = file_name(contender.store) + "".join(f"-{k}{v}" for k, v in details.items() if v)
+        return name if tried is None else f"tuning/{name}-lr{tried:g}"
 
 
 def share_workspace(job: Job) -> None:

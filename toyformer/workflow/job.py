@@ -1,6 +1,6 @@
 """One call of a command: its settings, its folder, and what it does with its results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +28,13 @@ class Job:
         given: set[str],
         folder: Path,
         wandb: Wandb,
+        overwrite: bool,
     ) -> None:
         self.command, self.settings, self.folder = command, settings, folder
         self._defaults, self.given = defaults, given
         """The flags that were typed, as opposed to read from a file or left at their default."""
         self.tracker = Tracker(wandb, folder)
-        self._started = False
+        self._overwrite, self._started = overwrite, False
 
     def refuse(self, reason: str, *names: str) -> None:
         """A setting that would have no effect is an error, not something to ignore."""
@@ -47,6 +48,14 @@ class Job:
         for path in inputs:
             if files.holds_results(own) and path.resolve().is_relative_to(own):
                 raise InputError(f"--out {self.folder} would replace {path}, which is being read")
+
+    def claim(self, names: Iterable[str], resume: bool = False) -> None:
+        """Refuse to put member runs where results lie, unless those are the ones to go on with."""
+        for folder in filter(files.holds_results, (self.folder / name for name in names)):
+            if not (self._overwrite or (resume and _may_be_a_member(folder))):
+                raise InputError(
+                    f"{folder} holds results of another command: move them, or choose another --out"
+                )
 
     def start(self, keep: bool = False, **summary: Any) -> None:
         """Take the folder over. Until now, a bad setting has left it as it was."""
@@ -89,6 +98,13 @@ class Job:
         for name in [*pictures_among(results.summary["files"]), files.REPORT, files.TABLE]:
             if (self.folder / name).exists():
                 console.say(f"  {self.folder / name}")
+
+
+def _may_be_a_member(folder: Path) -> bool:
+    try:
+        return bool(files.load_summary(folder).get("member"))
+    except InputError:  # cut off as it began, or damaged
+        return True
 
 
 def save_and_draw(results: Results, folder: Path) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import pandas as pd
 from lightning.pytorch.loggers import WandbLogger
 
+from toyformer import console
 from toyformer.errors import DivergedError, InputError, RunError, Stopped
 from toyformer.experiments.examination import add_pictures, examine
 from toyformer.experiments.ranking import merge
@@ -23,7 +23,7 @@ from toyformer.reporting import logs
 from toyformer.reporting.tracking import Tracker
 from toyformer.results import Results
 from toyformer.runs import folder as files
-from toyformer.runs.models import save_layers, save_model, users_layers
+from toyformer.runs.models import load_model, save_layers, save_model, users_layers
 from toyformer.settings import Recipe
 from toyformer.settings.validation import flatten
 from toyformer.training.fit import fit
@@ -40,7 +40,7 @@ def glyphs_for(recipe: Recipe) -> GlyphSet:
 @contextlib.contextmanager
 def resumable(command: str, folder: Path) -> Iterator[None]:
     """If the work inside is stopped or cannot write, add how to go on."""
-    how = f"go on with: toyformer {command} --resume --out {shlex.quote(str(folder))}"
+    how = f"go on with: toyformer {command} --resume --out {console.quoted(folder)}"
     try:
         yield
     except KeyboardInterrupt as stop:
@@ -81,13 +81,24 @@ class ModelRun:
                 found.append(f"the source of {spec} has changed")
         return found
 
+    def finished(self) -> Results | None:
+        """The folder's results, if they are whole and nothing is left to do."""
+        if not files.load_summary(self.folder).get("complete"):
+            return None
+        try:
+            load_model(self.folder)
+            return files.load_results(self.folder)
+        except InputError as damage:
+            console.warn(f"{damage}; making it again from the last checkpoint")
+            return None
+
     def train(self, resume: bool, name: str, label: str) -> Results:
         """Train, examine, save and log. With `resume`, go on from whatever the folder holds."""
         resume = resume and (self.folder / files.SUMMARY).exists()
+        if resume and (results := self.finished()):
+            return results
         summary = files.load_summary(self.folder) if resume else self._begin()
-        if summary.get("complete"):
-            return files.load_results(self.folder)
-        summary.pop("message", None)
+        summary = {key: summary[key] for key in summary if key not in ("message", "complete")}
         recipe = self.task.recipe
         config = self.settings | {"store": recipe.store, "label": label, "dim": recipe.key_dim}
         job_type = "tuning" if recipe.tuning else "final"

@@ -41,7 +41,10 @@ def parse_flags(
         kind = "flag" if flag.startswith("-") else "argument"
         close = suggestion(flag, (_flag(setting) for setting in fields))
         raise InputError(f"unknown {kind} {flag}{close}: see {parser.prog} --help")
-    return {key: None if value == "null" else value for key, value in vars(parsed).items()}
+    return {
+        key: None if value == "null" and key not in ("text", "char") else value
+        for key, value in vars(parsed).items()
+    }
 
 
 _LAST = ("config", "out", "overwrite")

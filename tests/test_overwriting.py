@@ -1,0 +1,59 @@
+"""Results are replaced only when that is asked for, and nothing else ever is."""
+
+from pathlib import Path
+
+import pytest
+import wandb
+
+from tests.helpers import TINY, weights_of
+from toyformer import GatedStore, InputError
+from toyformer.commands import glyphs
+from toyformer.demos import recall, weights
+from toyformer.train import compare
+
+OFFLINE = {"mode": "offline"}
+
+
+class Cube(GatedStore):
+    def gate(self, similarity):
+        return similarity**3
+
+
+def test_a_run_is_replaced_whole_and_only_when_asked(tiny):
+    tiny(out="x", model={"context_store": Cube()}, wandb=OFFLINE)
+    Path("x/notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        weights.run(out="x")
+    with pytest.raises(InputError, match="not in the font"):
+        tiny(out="x", overwrite=True, char="😀")
+    assert Path("x/model.safetensors").exists()
+    weights.run(out="x", overwrite=True)
+    left = {path.stem for path in Path("x").iterdir()}
+    assert left == {"notes", "config", "summary", "results", "pictures", "weights"}
+
+
+def test_the_users_own_layers_and_wandb_runs_stay():
+    Path("layers").mkdir()
+    Path("layers/mine.py").write_text("mine")
+    with wandb.init(mode="offline", dir=".", reinit="create_new") as unrelated:
+        kept = Path(unrelated.dir).parent.resolve()
+    weights.run(out=".", wandb=OFFLINE)
+    weights.run(out=".", overwrite=True)
+    assert Path("layers/mine.py").read_text() == "mine"
+    assert [path.resolve() for path in Path("wandb").glob("offline-run-*")] == [kept]
+
+
+@pytest.mark.parametrize("resume", [False, True])
+@pytest.mark.parametrize("name", ["softmax", "tuning/softmax-lr0.1"])
+def test_a_comparison_leaves_a_model_that_is_in_its_way(tiny, name, resume):
+    before = weights_of(tiny(out=f"x/{name}", seed=7).folder)
+    with pytest.raises(InputError, match="holds results of another command"):
+        compare.run(**TINY, stores=["softmax"], lrs=[0.01, 0.1], out="x", resume=resume)
+    assert weights_of(f"x/{name}") == before
+
+
+def test_a_glyph_table_is_not_replaced_by_the_run_that_reads_it():
+    glyphs.run(charset="kana", out="x")
+    with pytest.raises(InputError, match="would replace"):
+        recall.run(font="x", out="x", overwrite=True)
+    assert Path("x/glyphs.parquet").exists()
