@@ -4,7 +4,7 @@ steps: 100
 lr: 3e-3
 batch: 128
 train_memories: 32
-memories: [4, 16, 64]
+default_memories: [4, 16, 64]
 validate_every: 50
 model:
   width: 64

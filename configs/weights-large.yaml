@@ -1,6 +1,6 @@
 # The weights recipe, large enough for 4,096 glyphs.
 task: weights
-memories: [4096]
+default_memories: [4096]
 batch: 1024
 model:
   width: 128

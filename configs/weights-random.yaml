@@ -2,7 +2,7 @@
 # The model is given more than it can hold, so that it ends full.
 task: weights
 random_bitmaps: true
-memories: [2048]
+default_memories: [2048]
 steps: 8000
 lr: 2e-2
 batch: 1024

@@ -124,6 +124,13 @@ def test_resume_trains_only_what_is_missing_or_stale():
     assert set(trained_when()) == {"delta"}
 
 
+def test_resume_says_when_it_starts_afresh_or_leaves_a_model_out(capsys):
+    tiny_comparison(stores=["outer"], resume=True)
+    assert "no run to resume in x, so one starts there" in capsys.readouterr().err
+    tiny_comparison(stores=["relu"], resume=True)
+    assert "their folders stay: outer" in capsys.readouterr().err
+
+
 def test_a_report_merges_runs_and_flags_what_differs(tiny):
     for out, changes in {
         "a": {},

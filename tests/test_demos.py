@@ -11,6 +11,8 @@ from tests.helpers import ROOT
 from toyformer import STORES, GatedStore, InputError, Store, make_store
 from toyformer.demos import capacity, gradient, interference, long_context, recall, weights
 from toyformer.experiments.random_memories import Setup, isr_curves
+from toyformer.glyphs.characters import word_lengths
+from toyformer.reporting.glyph_figures import side_by_side
 
 PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")
 
@@ -213,3 +215,24 @@ def test_a_saved_config_repeats_the_run_to_the_byte():
     for name in ("results.csv", "grid.png", "grid.svg", "curves.pdf", "animation.gif"):
         assert (first.folder / name).read_bytes() == (again.folder / name).read_bytes(), name
     assert not first.table["isr"].equals(other.table["isr"])
+
+
+def test_middle_grey_is_no_coin_flip():
+    table = recall.run(charset="kana", size=24, stores=["outer", "softmax"], memories=[128]).table
+    assert table["exact"].tolist() == [0, 1]
+
+
+def test_text_keeps_its_spaces_and_breaks_between_words():
+    glyphs = np.arange(1, 10, dtype=np.uint8).reshape(9, 1, 1)
+    assert side_by_side(glyphs, word_lengths("a be  seen\nup")).tolist() == [
+        [1, 0, 2, 3],
+        [4, 5, 6, 7],
+        [8, 9, 0, 0],
+    ]
+
+
+def test_bars_stand_in_the_order_of_writing():
+    relative = weights.run(stores=["delta"], memories=[256]).pictures["weights/256/delta"]
+    later, earlier = np.abs(relative[1:128]), np.abs(relative[128:])
+    assert later.mean() > 1.3 * earlier.mean()
+    assert earlier[-32:].mean() > earlier[:32].mean()

@@ -163,6 +163,12 @@ def test_bits_are_counted_for_random_bitmaps():
     assert load_model(results.folder).task.glyphs.pixels.mean() == pytest.approx(0.5, 0.02)
 
 
+def test_the_smallest_model_stores_the_pictured_glyph():
+    recipe = Recipe(task="weights", charset="greek", memories=[1])
+    task = make_task(recipe, load_glyph_set(recipe))
+    assert task.trained_on.tolist() == task.glyphs.rows(task.showcase()).tolist()
+
+
 def test_tuning_stores_other_glyphs_than_testing():
     glyphs = load_glyph_set(Recipe())
     final, tuning = (
@@ -217,9 +223,27 @@ class NotCausal(Store):
         return queries @ keys.mT @ values
 
 
-def test_a_store_without_a_causal_form_is_told_so(tiny):
-    with pytest.raises(InputError, match="keywords causal and strength"):
-        tiny(task="causal", model={"context_store": NotCausal()})
+class LooksAhead(Store):
+    def recall(self, queries, keys, values, **ignored):
+        return queries @ keys.mT @ values
+
+
+class WithParameter(GatedStore):
+    def __init__(self):
+        self.slope = torch.nn.Parameter(torch.ones(()))
+
+
+@pytest.mark.parametrize(
+    ("store", "cause"),
+    [
+        (NotCausal, "keywords causal and strength"),
+        (LooksAhead, "is not causal"),
+        (WithParameter, "slope would never be trained"),
+    ],
+)
+def test_a_store_that_would_be_compared_unfairly_is_refused(tiny, store, cause):
+    with pytest.raises(InputError, match=cause):
+        tiny(task="causal", model={"context_store": store})
 
 
 @dataclass(frozen=True)

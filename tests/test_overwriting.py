@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import torch
 import wandb
 
 from tests.helpers import TINY, weights_of
@@ -57,3 +58,15 @@ def test_a_glyph_table_is_not_replaced_by_the_run_that_reads_it():
     with pytest.raises(InputError, match="would replace"):
         recall.run(font="x", out="x", overwrite=True)
     assert Path("x/glyphs.parquet").exists()
+
+
+class InNumpy(GatedStore):
+    def gate(self, similarity):
+        return torch.from_numpy(similarity.numpy().clip(0))
+
+
+def test_a_layer_that_cannot_learn_replaces_nothing(tiny):
+    before = weights_of(tiny(out="x").folder)
+    with pytest.raises(InputError, match="InNumpy fails in a training step"):
+        tiny(out="x", overwrite=True, model={"context_store": InNumpy()})
+    assert weights_of("x") == before

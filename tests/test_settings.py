@@ -69,6 +69,9 @@ def exit_of(capsys, line):
         ("train --dim 8 --model.key_dim 4", "only one"),
         ("glyphs --device banana", "device should be"),
         ("glyphs --encoding banana", "not a known text encoding"),
+        ("demo recall --memories 1,024", "leave out the comma"),
+        ("demo recall --memories 32k", "32,768 memories were asked for"),
+        ("train --stores relu2", "did you mean --model.context_store"),
         ("report", "folders"),
         ("report .", "holds no toyformer run"),
         ("app --port 0", "port"),
@@ -258,3 +261,12 @@ def test_a_typed_flag_beats_the_setting_that_would_stand_in_for_it(tiny):
 def test_null_is_a_word_like_any_other_in_text():
     cli.main(["glyphs", "--text", "null", "--out", "x"])
     assert sorted(load_glyphs(font="x")["char"]) == ["l", "n", "u"]
+
+
+@pytest.mark.parametrize(
+    ("name", "memories"), [("smoke", [4, 9]), ("weights-large", [94]), ("weights-random", [94])]
+)
+def test_a_recipes_own_memories_shrink_to_fit(name, memories, capsys):
+    results = train.run(config=name, charset="ascii", steps=2)
+    assert results.table["memories"].tolist() == memories
+    assert ("glyphs number only 9" in capsys.readouterr().out) == (name == "smoke")

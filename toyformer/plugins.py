@@ -68,7 +68,9 @@ def find_class(name: str) -> type | None:
         sys.path.remove(folder)
     found = getattr(module, attribute, None)
     if not isinstance(found, type):
-        raise InputError(f"the module {module_name} has no class {attribute!r}")
+        raise InputError(
+            f"the module {module_name} has no class {attribute!r}: name one as {module_name}.Class"
+        )
     return found
 
 
@@ -77,7 +79,9 @@ def instantiate(cls: type[T], options: dict[str, Any], *arguments: Any) -> T:
     try:
         return cls(*arguments, **options)
     except (TypeError, ValueError) as error:
-        raise InputError(f"cannot make a {cls.__name__}: {one_line(error)}") from error
+        undecorated = "__init__" not in vars(cls) and any(hasattr(cls, name) for name in options)
+        hint = "; is @dataclass(frozen=True) missing?" if undecorated else ""
+        raise InputError(f"cannot make a {cls.__name__}: {one_line(error)}{hint}") from error
 
 
 def source_of(cls: type) -> str:

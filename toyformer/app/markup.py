@@ -18,7 +18,7 @@ def _image(png: bytes, description: str) -> str:
 def card(title: str, glyphs: Ink, *lines: str, failing: bool = False) -> str:
     """A titled picture of glyphs, with lines of text under it."""
     file = io.BytesIO()
-    enlarged(glyphs, 128).save(file, "PNG", compress_level=1)
+    enlarged(glyphs, height=128).save(file, "PNG", compress_level=1)
     captions = "".join(f"<span>{html.escape(line)}</span>" for line in lines)
     return (
         f'<figure class="card{" failing" * failing}" data-name="{html.escape(title)}">'

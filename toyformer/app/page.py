@@ -98,6 +98,10 @@ def _recall_tab(views: Views, choices: list[str], chosen: Sequence[str], opened:
             with gr.Row():
                 memories = _memories(256, len(views.glyphs))
             output = gr.HTML(elem_id="recall")
+            gr.Markdown(
+                "ISR is interference over signal. Past 1 the picture is mostly other memories, "
+                "though for a while its nearest glyph is still the right one."
+            )
             stores = gr.CheckboxGroup(choices, value=list(chosen), label="Stores")
         with gr.Column(scale=1, min_width=280):
             mode = gr.Radio([TYPED, DRAWN, RUBBED], value=TYPED, label="What to recall")
@@ -156,7 +160,8 @@ def _capacity_tab(views: Views, choices: list[str], chosen: Sequence[str], opene
 def _trained_tab(views: Views, opened: Any) -> None:
     if not views.models:
         gr.Markdown(
-            "Run `toyformer compare --out runs/mine`, then `toyformer app --run runs/mine`."
+            "Start the app with a folder of trained models, such as the `runs/compare-...` that "
+            "`make run` or `toyformer compare` leaves: `toyformer app --run FOLDER`."
         )
         return
     glyphs = next(iter(views.models.values()))[0].task.glyphs

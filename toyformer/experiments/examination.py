@@ -11,13 +11,14 @@ from torch.nn.functional import binary_cross_entropy
 from toyformer.experiments import grids, metrics
 from toyformer.experiments.tasks import Exam
 from toyformer.experiments.trained import TrainedModel, on_device_of
-from toyformer.glyphs.characters import characters_in, describe
+from toyformer.glyphs.characters import characters_in, describe, word_lengths
 from toyformer.model import ContextMemory, ContextModel
 from toyformer.model.learned import LearnedStore
 from toyformer.model.transformer import Block
 from toyformer.results import Results, to_ink
 from toyformer.stores import Store
 
+FEW_GLYPHS = 64
 RECALLS = 1024
 SEQUENCES = 4
 """The least at each number of memories. A single sequence would be a single draw of keys."""
@@ -58,6 +59,12 @@ def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
     }
     if "bits_per_parameter" in table:
         results.summary["bits_per_parameter"] = float(table["bits_per_parameter"].iloc[0])
+    held_out = len(task.glyphs.splits[task.split])
+    if recipe.task != "weights" and not recipe.memories and held_out < FEW_GLYPHS:
+        results.notes.append(
+            f"The {task.split} glyphs number only {held_out}, and so do the memories: "
+            "a larger set tells stores apart better."
+        )
     add_pictures(results, model, text, seed, animate=True)
     return results
 
@@ -150,7 +157,8 @@ def add_pictures(
 ) -> None:
     """What the model draws for `text` at each number of memories."""
     task, in_weights = model.task, model.task.recipe.task == "weights"
-    text = "".join(characters_in(task.showcase() if text is None else text))
+    typed = task.showcase() if text is None else text
+    text = "".join(characters_in(typed))
     whole = TrainedModel(model.transformer, model.task_with(text))
     shown = whole.task.glyphs.rows(text)
     columns = task.memories
@@ -161,7 +169,7 @@ def add_pictures(
     film = [drawer.draw(text, memories=count, seed=seed) for count in frames]
     results.add_film(task.recipe.store, frames, torch.stack(film))
     results.pictures["stored"] = to_ink(whole.task.glyphs.pixels[shown])
-    results.summary |= {"text": text, "columns": columns}
+    results.summary |= {"text": text, "words": word_lengths(typed), "columns": columns}
 
     unstored = model.unstored(text)
     if in_weights and unstored:

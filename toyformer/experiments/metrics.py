@@ -15,6 +15,8 @@ from toyformer.stores.shapes import Keys, Queries, Values
 
 MAX_ISR = 1e9
 """Reported where the signal has all but vanished, as it does for `delta`'s oldest memories."""
+NEAR_ENOUGH = 0.25
+"""A pixel this near is right too. Else middle grey, which lies on the cut, is a coin flip."""
 
 
 def split_recall(
@@ -57,7 +59,8 @@ def median(numbers: Tensor) -> float:
 
 def glyph_scores(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> dict[str, float]:
     """The shares of recalls that are nearest the right glyph, and that are right once cut at ½."""
-    right = (drawn.cpu() > 0.5) == (glyphs.pixels[rows] > 0.5)
+    drawn, wanted = drawn.cpu(), glyphs.pixels[rows]
+    right = ((drawn > 0.5) == (wanted > 0.5)) | ((drawn - wanted).abs() < NEAR_ENOUGH)
     return {
         "identified": (glyphs.nearest(drawn) == rows).double().mean().item(),
         "exact": right.flatten(-2).all(-1).double().mean().item(),

@@ -23,9 +23,9 @@ _BUDGET = (
     "trainer.accumulate_grad_batches",
 )
 _GLYPHS = ("glyphs",)
-# These change no result, or are covered by the glyphs' fingerprint.
+# These change no result, or are covered by the summary's glyphs and memories.
 _INCIDENTAL = ("wandb", "seed", "device", "char", "validate_every", "checkpoint_every")
-_SOURCE = ("charset", "text", "font", "face", "size", "encoding")
+_SOURCE = ("charset", "text", "font", "face", "size", "encoding", "default_memories")
 _FACTS = ("capacity", "capacity_predicted", "parameters", "state_size", "steps_per_second")
 
 
@@ -73,6 +73,7 @@ def merge_films(merged: Results, labelled: dict[str, list[Results]]) -> None:
         for run in (run for run in same if "stored" in run.pictures):
             stored = merged.pictures.setdefault("stored", run.pictures["stored"])
             merged.summary.setdefault("text", run.summary["text"])
+            merged.summary.setdefault("words", run.summary.get("words"))
             if not np.array_equal(stored, run.pictures["stored"]):
                 merged.notes.append(f"{label} pictured other glyphs, and is not in the grid.")
                 continue

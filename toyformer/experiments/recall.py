@@ -11,7 +11,7 @@ from toyformer.experiments.metrics import glyph_scores, median
 from toyformer.experiments.random_memories import Advance, Setup
 from toyformer.experiments.scene import Scene, Staging
 from toyformer.glyphs import GlyphSet
-from toyformer.glyphs.characters import characters_in
+from toyformer.glyphs.characters import characters_in, word_lengths
 from toyformer.limits import require_memory
 from toyformer.results import Results, to_ink
 from toyformer.stores import Store, make_store
@@ -41,7 +41,7 @@ def measure_recall(
     scenes = [Scene(glyphs, shown, grid[-1], staging, trial) for trial in range(trials)]
 
     results = Results("recall", pd.DataFrame(), summary={"text": "".join(characters_in(text))})
-    results.summary["columns"] = grid
+    results.summary |= {"words": word_lengths(text), "columns": grid}
     results.pictures["stored"] = to_ink(glyphs.pixels[shown[slots]])
     pictured = torch.arange(len(shown))
     if staging.cue != "key":

@@ -109,7 +109,9 @@ class ContextTask(Task):
                 f"training needs 3 glyphs, one for each split; there are {len(glyphs)}"
             )
         kind = f"{self.split} glyphs, a tenth of all {len(glyphs):,}"
-        self.memories = grids.fitted(recipe.memories, self.FEWEST, 1024, held_out, kind)
+        self.memories = grids.fitted(
+            recipe.memories_among(held_out), self.FEWEST, 1024, held_out, kind
+        )
 
     @property
     def trained_on(self) -> Rows:
@@ -176,16 +178,16 @@ class WeightsTask(Task):
 
     def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
         super().__init__(recipe, glyphs)
-        if recipe.memories and len(recipe.memories) > 1:
+        asked = recipe.memories_among(len(glyphs)) or [min(1024, len(glyphs))]
+        if len(asked) > 1:
             raise InputError("one model stores one number of glyphs: use compare for several")
-        default = [min(1024, len(glyphs))]
-        self.memories = grids.fitted(recipe.memories or default, 1, 1, len(glyphs), "glyphs")
+        self.memories = grids.fitted(asked, 1, 1, len(glyphs), "glyphs")
         splits = (
             ("validation", "train", "test") if recipe.tuning else ("test", "train", "validation")
         )
         order = _in_order(glyphs, splits, generator("stored glyphs"))
-        showcase = "".join(char for char in SHOWCASE if char in glyphs)
-        if showcase and not recipe.tuning:
+        showcase = "".join(char for char in SHOWCASE if char in glyphs) or glyphs.showcase()
+        if not recipe.tuning:
             first = glyphs.distinct_rows(showcase)[0]
             order = torch.cat([first, order[~torch.isin(order, first)]])
         self._stored = order[: self.memories[0]]

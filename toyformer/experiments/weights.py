@@ -16,7 +16,10 @@ MOST_BARS = 2**16
 
 
 def measure_weights(names: Sequence[str], asked: Sequence[int] | None, setup: Setup) -> Results:
-    """Ask for the first memory. Adding memories leaves the earlier ones as they were."""
+    """The weights in the recall of one memory, its own first.
+
+    Adding memories leaves the earlier ones as they were.
+    """
     grid = setup.grid(asked, 32, 256)
     memories = grid if asked else sorted({grid[0], grid[-1]})
     if max(memories) > MOST_BARS:
@@ -33,7 +36,9 @@ def measure_weights(names: Sequence[str], asked: Sequence[int] | None, setup: Se
     for name in names:
         store = make_store(name)
         for count in memories:
-            weights = store.weights(query, keys[:count]).to(values.dtype)
+            # The target is written half-way, where it is drawn: to `delta`, the order matters.
+            written = keys[:count].roll(count // 2, 0)
+            weights = store.weights(query, written).roll(-(count // 2), 1).to(values.dtype)
             ratio = isr(weights[:, :1], weights[:, 1:] @ values[1:count], values[:1])
             relative = (weights[0] / weights[0, 0]).nan_to_num(0).clamp(-MAX_ISR, MAX_ISR)
             pictures[f"weights/{count}/{name}"] = relative.to("cpu", torch.float32).numpy()

@@ -47,6 +47,11 @@ def characters_in(text: str) -> list[str]:
     return [c for c in composed if not c.isspace() and unicodedata.category(c) not in ("Cc", "Cf")]
 
 
+def word_lengths(text: str) -> list[int]:
+    """How many of `characters_in(text)` each word has."""
+    return [len(chars) for chars in map(characters_in, text.split()) if chars]
+
+
 def read_list(charset: str, encoding: str | None) -> list[str]:
     """The characters in a file: run together, spaced, one a line, with commas, or as U+8A18."""
     path = Path(charset).expanduser()

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from toyformer.errors import InputError
 from toyformer.stores import Store
 
 
@@ -25,6 +26,12 @@ class LearnedStore(nn.Module):
 
     def __init__(self, store: Store, dim: int, unit_keys: bool) -> None:
         super().__init__()
+        for name, held in vars(store).items():
+            if isinstance(held, nn.Parameter | nn.Module):
+                raise InputError(
+                    f"{type(store).__name__}.{name} would never be trained, as a store holds no "
+                    "parameters: write the layer as an nn.Module, for --config causal"
+                )
         self.base = store
         self.options = nn.ModuleDict(
             {

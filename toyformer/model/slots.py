@@ -20,11 +20,13 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
     module = users_class(config.context_store)
     if module is None or not issubclass(module, nn.Module):
         store = make_store(config.context_store).with_defaults(length=length)
-        if causal:
-            _require_causal_recall(store, config.context_store)
-        return ContextMemory(
+        memory = ContextMemory(
             store, config.width, heads=config.heads, key_dim=key_dim, write_gate=causal
         )
+        if causal and module is not None:
+            _require_causal_recall(store, config.context_store)
+            _require_causal(memory, config.context_store, config.width)
+        return memory
     if not causal:
         raise InputError(f"{config.context_store} is an nn.Module, which needs --config causal")
     accepted = inspect.signature(module).parameters

@@ -15,9 +15,9 @@ FRAME_MS, PAUSE_MS = 320, 1800
 MARGIN, CAPTION, HEADER = 16, 28, 52
 
 
-def enlarged(glyphs: Ink, height: int = 112) -> Image.Image:
+def enlarged(glyphs: Ink, words: list[int] | None = None, height: int = 112) -> Image.Image:
     """Glyphs side by side as dark ink on faint paper, with hard pixels."""
-    picture = Image.fromarray(((255 - side_by_side(glyphs)) * 0.95).astype("uint8"))
+    picture = Image.fromarray(((255 - side_by_side(glyphs, words)) * 0.95).astype("uint8"))
     scale = max(1, height // picture.height)
     return picture.resize((picture.width * scale, picture.height * scale), Image.Resampling.NEAREST)
 
@@ -26,10 +26,10 @@ def recall_animation(results: Results) -> bytes:
     """One frame for each number of memories, with every store's recall side by side."""
     films = {label: results.film(label) for label in results.summary["films"]}
     counts = sorted({count for film in films.values() for count in film})
-    fixed = references(results)
+    fixed, words = references(results), results.summary.get("words")
     labels = [*fixed, *films]
     font, large = _font("".join(labels), 16), _font("", 24)
-    wide, tall = enlarged(results.pictures["stored"]).size
+    wide, tall = enlarged(results.pictures["stored"], words).size
     column = max(wide, *(math.ceil(font.getlength(label)) for label in labels)) + MARGIN
     lines = math.ceil(len(labels) / max(1, 1100 // column))
     across, row = math.ceil(len(labels) / lines), tall + CAPTION + MARGIN
@@ -45,7 +45,7 @@ def recall_animation(results: Results) -> bytes:
             middle = (MARGIN + column) // 2 + index % across * column
             top = HEADER + index // across * row
             if glyphs is not None:
-                frame.paste(enlarged(glyphs), (middle - wide // 2, top))
+                frame.paste(enlarged(glyphs, words), (middle - wide // 2, top))
             pen.text((middle, top + tall + 6), label, 0, font, anchor="ma")
         frames.append(frame)
     file, durations = io.BytesIO(), [FRAME_MS] * (len(frames) - 1) + [PAUSE_MS]

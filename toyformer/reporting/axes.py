@@ -37,8 +37,12 @@ def doubling_axis(axes: Axes, counts: Iterable[float], label: str, most_ticks: i
     if len(ticks) > 5 and high - low >= 2:
         powers = range(math.ceil(low), math.floor(high) + 1)
         ticks = [2**power for power in powers[:: math.ceil(len(powers) / most_ticks)]]
+    apart = ticks[:1]
+    for tick in ticks[:: math.ceil(len(ticks) / most_ticks)][1:]:
+        if math.log2(tick / apart[-1]) >= (high - low) / (most_ticks + 1):
+            apart.append(tick)
     axes.set_xscale("log", base=2)
-    axes.set_xticks(ticks[:: math.ceil(len(ticks) / most_ticks)], minor=False)
+    axes.set_xticks(apart, minor=False)
     axes.set_xticklabels([short(tick) for tick in axes.get_xticks()])
     axes.minorticks_off()
     axes.set_xlabel(label)

@@ -36,12 +36,13 @@ def weight_bars(results: Results) -> Figure:
 
 def _bars(axes: Axes, weights: NDArray[np.float32]) -> None:
     count = len(weights)
-    # The target is the first memory; it is drawn in the middle, where it is easier to see.
+    # In the order of writing, which has the target in the middle.
     heights, middle = np.roll(weights, count // 2), count // 2 + 1
     width = float(np.clip(220 / count, 0.4, 14))
     axes.vlines(np.arange(1, count + 1), 0, heights, GREY, linewidth=width, rasterized=count > 4096)
     axes.vlines(middle, 0, weights[0], RED, linewidth=max(width, 2.5))
+    axes.plot(middle, weights[0], "o", color=RED)  # the bar may be dwarfed by the others
     axes.axhline(0, color="black", linewidth=0.6)
     axes.set_xlim(0.3 - count / 100, count + 0.7 + count / 100)
-    axes.set_ylim(min(-0.45, 1.1 * weights.min()), max(1.1, 1.1 * weights.max()))
+    axes.set_ylim(min(-0.45, 1.1 * weights.min()), max(1.15, 1.1 * weights.max()))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))

@@ -1,6 +1,7 @@
 """Line charts."""
 
 import math
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -115,8 +116,11 @@ def capacity_chart(results: Results) -> Figure:
             rows["dim"], rows["more_than"], color=look.colour, marker=10, markersize=11, ls=""
         )
     if table["more_than"].notna().any():
-        note = f"A large triangle: more than the {table['more_than'].max():,.0f} searched."
-        figure.supxlabel(note, fontsize=9, color=GREY)
+        beyond = ", ".join(table.dropna(subset="more_than")["store"].unique())
+        note = (
+            f"A large triangle: more than the {table['more_than'].max():,.0f} searched ({beyond})."
+        )
+        figure.supxlabel(textwrap.fill(note, 110, break_on_hyphens=False), fontsize=9, color=GREY)
     common.add_legend(figure, styles, by_isr)
     return figure
 

@@ -1,6 +1,7 @@
 """Figures made of glyphs: the recall grid, the contact sheet and the gradient demo."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,14 +14,20 @@ from toyformer.results import Results
 
 Ink = NDArray[np.uint8]
 GAP = 0.14
+LONGEST_WORD = 8
+"""Longer runs of characters, as in Chinese, may be broken anywhere."""
 
 
-def side_by_side(glyphs: Ink) -> Ink:
-    """(characters, H, W) as one picture, wrapped into lines if there are many."""
+def side_by_side(glyphs: Ink, words: Sequence[int] | None = None) -> Ink:
+    """(characters, H, W) as one picture: in words of these lengths, wrapped if there are many."""
     count, height, width = glyphs.shape
-    across = count if count <= 4 else math.ceil(math.sqrt(2 * count))
-    padded = np.pad(glyphs, [(0, -count % across), (0, 0), (0, 0)])
-    return padded.reshape(-1, across, height, width).swapaxes(1, 2).reshape(-1, across * width)
+    words = words or [count]
+    across = max([math.ceil(math.sqrt(2 * count)), *(n for n in words if n <= LONGEST_WORD)])
+    lines = textwrap.wrap(" ".join("x" * length for length in words), across)
+    inked = np.array([[c == "x" for c in line.ljust(max(map(len, lines)))] for line in lines])
+    page = np.zeros((*inked.shape, height, width), np.uint8)
+    page[inked] = glyphs
+    return page.swapaxes(1, 2).reshape(len(lines) * height, -1)
 
 
 def _grid(
@@ -65,7 +72,10 @@ def _grid(
 
 def references(results: Results) -> dict[str, Ink]:
     """What was stored and, if a damaged copy was the query, that too."""
-    return {name: results.pictures[name] for name in ("stored", "cue") if name in results.pictures}
+    # A model can be asked for a glyph that its weights never stored.
+    titles = {"stored": "wanted" if results.summary.get("task") == "weights" else "stored"}
+    shown = [name for name in ("stored", "cue") if name in results.pictures]
+    return {titles.get(name, name): results.pictures[name] for name in shown}
 
 
 def recall_grid(results: Results) -> Figure:
@@ -75,13 +85,12 @@ def recall_grid(results: Results) -> Figure:
         results.summary["columns"],
         references(results),
     )
-    cells = []
+    cells, words = [], results.summary.get("words")
     for label in labels:
-        film = results.film(label)
-        drawn = [side_by_side(film[count]) if count in film else None for count in counts]
-        cells.append([*map(side_by_side, first.values()), *drawn])
+        row = [*first.values(), *map(results.film(label).get, counts)]
+        cells.append([None if glyphs is None else side_by_side(glyphs, words) for glyphs in row])
     text = results.summary["text"]
-    subject = text if len(text) <= 12 and text.isprintable() else "Glyphs"
+    subject = text if len(text) <= 12 and text.isprintable() and len(words or []) < 2 else "Glyphs"
     drawer = "trained model draws" if "task" in results.summary else "store recalls"
     title = f"{subject} as each {drawer} {'it' if len(text) == 1 else 'them'}"
     figure, axes = _grid(cells, labels, [*first, *map(short, counts)], title, "memories")
@@ -116,7 +125,8 @@ def gradient_grid(results: Results) -> Figure:
     for index, shares in enumerate(pictures["shares"]):
         for column, caption in enumerate([*parts, *(f"{share:.2%}" for share in shares)]):
             axes.text(column, 2 * index + 0.58, caption, ha="center", va="top", fontsize=10)
-        caption = "the training glyphs that weigh most, and their shares"
+        few = len(shares) < 5
+        caption = "shares" if few else "the training glyphs that weigh most, and their shares"
         middle = len(parts) + (len(shares) - 1) / 2
         axes.text(middle, 2 * index + 0.88, caption, ha="center", va="top", fontsize=10)
     axes.axvline(len(parts) - 0.5, color="black", linewidth=0.8)

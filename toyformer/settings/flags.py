@@ -1,6 +1,7 @@
 """The types of the flags. A flag means the same wherever it applies."""
 
 import os
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
@@ -17,6 +18,8 @@ def _as_list(given: Any) -> list[Any]:
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     parts: list[Any] = []
     for item in items:
+        if isinstance(item, str) and re.search(r"\d,0\d\d", item):
+            raise ValueError(f"is a list, in which {item} is several numbers: leave out the comma")
         parts += item.strip("[]").replace(",", " ").split() if isinstance(item, str) else [item]
     if not parts:
         raise ValueError("cannot be empty")
@@ -40,6 +43,12 @@ def _not_a_switch(given: Any) -> Any:
         except ValueError:
             return given
     return given
+
+
+def _as_on_the_axes(given: Any) -> Any:
+    """Figures write 4,096 as 4k."""
+    short = re.fullmatch(r"(\d+)([kM])", given) if isinstance(given, str) else None
+    return int(short[1]) * {"k": 2**10, "M": 2**20}[short[2]] if short else given
 
 
 def _text(given: Any) -> Any:
@@ -86,7 +95,9 @@ Count = Annotated[Whole, Field(gt=0, le=2**31)]
 Positive = Annotated[Number, Field(gt=0, le=1e6)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Dimension = Annotated[Whole, Field(ge=2, le=limits.MAX_DIM)]
-MemoryCount = Annotated[Whole, Field(gt=0, le=limits.MAX_MEMORIES)]
+MemoryCount = Annotated[
+    Whole, Field(gt=0, le=limits.MAX_MEMORIES), BeforeValidator(_as_on_the_axes)
+]
 LayerName = Annotated[str, BeforeValidator(_layer_name)]
 
 Stores = Annotated[

@@ -1,6 +1,7 @@
 """All that decides a trained model. The defaults are those of the `context` recipe."""
 
 import os
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -78,6 +79,9 @@ class Recipe(GlyphSource):
     seed: flags.Seed = 0
     memories: flags.Memories = None
     """the numbers of memories to test at (default: 4 to 1,024), or to hold in the weights"""
+    default_memories: Annotated[
+        flags.Memories, Field(description="a recipe's own default, which shrinks to fit the glyphs")
+    ] = None
     similarity: flags.Similarity = 1.0
     dim: Dimension | None = Field(None, exclude=True)
     """short for --model.key_dim"""
@@ -124,6 +128,12 @@ class Recipe(GlyphSource):
                 f"model.heads ({self.model.heads}) must divide model.width ({self.model.width})"
             )
         return self
+
+    def memories_among(self, glyphs: int) -> Sequence[int] | None:
+        """The numbers of memories that were asked for, or else the recipe's own, if it has any."""
+        return (
+            self.memories or sorted({min(m, glyphs) for m in self.default_memories or ()}) or None
+        )
 
     @property
     def slot(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import create_model
 
-from toyformer import cli
+from toyformer import cli, console
 from toyformer.errors import InputError
 from toyformer.results import Results
 from toyformer.runs import folder as files
@@ -116,6 +116,7 @@ class Command:
         folder = Path(given["out"]).expanduser()
         if not files.holds_results(folder):
             if any(not name.startswith(("out", "resume", "wandb.", "device")) for name in given):
+                console.warn(f"there is no run to resume in {folder}, so one starts there")
                 return {}  # a job that is always started with --resume, on its first start
             raise InputError(f"there is no run to resume in {folder}")
         files.load_settings(folder)

@@ -70,7 +70,8 @@ class Comparison:
         # In the weights, each number of glyphs takes a model of its own.
         self.loads: Sequence[int | None] = [None]
         if in_weights:
-            self.loads = grids.fitted(recipe.memories, 256, 2048, len(self.glyphs), "glyphs")
+            asked = recipe.memories_among(len(self.glyphs))
+            self.loads = grids.fitted(asked, 256, 2048, len(self.glyphs), "glyphs")
         for contender in self.contenders:
             self._model_run(contender, self.loads[-1], recipe.seed, recipe.lr, tuning=False)
         self.notes: list[str] = []
@@ -92,6 +93,12 @@ class Comparison:
         job.tracker.group = job.tracker.group or earlier.get("group") or fresh
         about = {"members": members, "group": job.tracker.group}
         job.start(keep=self.resume, **about)
+
+        if dropped := [name for name in earlier.get("members", []) if name not in members]:
+            console.warn(
+                f"left out of the table, though their folders stay: {', '.join(dropped)}; "
+                "name earlier stores and seeds again to keep them"
+            )
 
         rates = {c: self._tune(c, seeds[0], sorted(lrs)) for c in self.contenders}
         runs = [self._train(c, load, seed, rates[c], tuning=False) for c, seed, load in plan]

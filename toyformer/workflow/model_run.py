@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 from lightning.pytorch.loggers import WandbLogger
 
 from toyformer import console
-from toyformer.errors import DivergedError, InputError, RunError, Stopped
+from toyformer.errors import DivergedError, InputError, RunError, Stopped, one_line
 from toyformer.experiments.examination import add_pictures, examine
 from toyformer.experiments.ranking import merge
 from toyformer.experiments.tasks import Task
@@ -18,6 +19,7 @@ from toyformer.experiments.trained import TrainedModel
 from toyformer.glyphs import GlyphSet, load_glyph_set
 from toyformer.glyphs.loading import including
 from toyformer.glyphs.table import save_table
+from toyformer.model import Transformer
 from toyformer.randomness import generator
 from toyformer.reporting import logs
 from toyformer.reporting.tracking import Tracker
@@ -59,9 +61,11 @@ class ModelRun:
     def __init__(self, task: Task, folder: Path, tracker: Tracker, member: bool = False) -> None:
         self.task, self.folder, self.tracker, self.member = task, folder, tracker, member
         recipe = task.recipe
-        task.new_model()
+        model = task.new_model()
         including(task.glyphs, task.showcase(), recipe).rows(task.showcase())
         self.layers = users_layers(recipe.model.context_store, recipe.model.weight_store)
+        if self.layers:
+            _try_learning(model, task, " or ".join(self.layers))
         check_ranks(recipe, list(self.layers))
         self.settings = recipe.model_dump(mode="json") | {"wandb": tracker.options.model_dump()}
 
@@ -167,6 +171,15 @@ class ModelRun:
                 last = f"; the last good checkpoint is {kept}" if kept.exists() else ""
                 raise DivergedError(f"diverged: {error}; try a smaller --lr{last}") from error
             raise
+
+
+def _try_learning(model: Transformer, task: Task, layers: str) -> None:
+    """A user's layer may run and yet pass no gradient. Find out before any run is replaced."""
+    try:
+        with torch.random.fork_rng(devices=[]):
+            model.eval()(*task.batch(generator("trial"))[0]).sum().backward()
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(f"{layers} fails in a training step: {one_line(error)}") from error
 
 
 def _show(run: Any, model: TrainedModel, step: int) -> None:

@@ -40,6 +40,8 @@ def parse_flags(
         flag = unknown[0].partition("=")[0]
         kind = "flag" if flag.startswith("-") else "argument"
         close = suggestion(flag, (_flag(setting) for setting in fields))
+        if flag in ("--store", "--stores") and "stores" not in fields and name == "train":
+            close = " (did you mean --model.context_store, or toyformer compare?)"
         raise InputError(f"unknown {kind} {flag}{close}: see {parser.prog} --help")
     return {
         key: None if value == "null" and key not in ("text", "char") else value
