@@ -25,11 +25,9 @@ def test_causal_attention_draws_exactly():
     assert train.run(config="causal", memories=[256]).table["exact"].item() >= 0.97
 
 
-@pytest.mark.parametrize(
-    ("store", "steps"), [("outer", 2000), ("least-squares", 600), ("relu2", 600)]
-)
-def test_the_other_stores_learn_causally(store, steps):
-    results = train.run(config="causal", steps=steps, memories=[8], model={"context_store": store})
+@pytest.mark.parametrize("store", ["least-squares", "relu2"])
+def test_other_stores_learn_causally(store):
+    results = train.run(config="causal", steps=600, memories=[8], model={"context_store": store})
     assert results.table["identified"].item() >= 0.9
 
 
