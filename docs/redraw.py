@@ -64,7 +64,7 @@ def default_models() -> None:
 
 def screenshot() -> None:
     with browser.running_app() as address, browser.chromium() as chromium:
-        page = chromium.new_page(viewport={"width": 1280, "height": 700})
+        page = chromium.new_page(viewport={"width": 1280, "height": 740})
         page.goto(address)
         page.wait_for_selector("#recall .card")
         browser.slide(page, "Memories", 9)

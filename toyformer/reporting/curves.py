@@ -112,13 +112,11 @@ def capacity_chart(results: Results) -> Figure:
         predicted = rows["capacity_predicted"].replace(math.inf, math.nan)
         axes.plot(rows["dim"], predicted, color=look.colour, **common.PREDICTED)
         axes.plot(rows["dim"], rows["capacity"], **look.line)
-        axes.plot(
-            rows["dim"], rows["more_than"], color=look.colour, marker=10, markersize=11, ls=""
-        )
     if table["more_than"].notna().any():
+        axes.plot(table["dim"], table["more_than"], color=GREY, marker=10, markersize=11, ls="")
         beyond = ", ".join(table.dropna(subset="more_than")["store"].unique())
         note = (
-            f"A large triangle: more than the {table['more_than'].max():,.0f} searched ({beyond})."
+            f"A grey triangle: more than the {table['more_than'].max():,.0f} searched ({beyond})."
         )
         figure.supxlabel(textwrap.fill(note, 110, break_on_hyphens=False), fontsize=9, color=GREY)
     common.add_legend(figure, styles, by_isr)
