@@ -17,6 +17,7 @@ from tests import browser
 from toyformer import STORES
 from toyformer.reporting.tables import Table, summarise
 from toyformer.runs.folder import load_results
+from toyformer.workflow.comparison import CONTEXT_STORES
 
 DOCS = Path(__file__).parent
 RUNS = DOCS.parent / "runs" / "docs"
@@ -44,7 +45,6 @@ COMMANDS = {
     "weights-large": ("compare --config weights-large --stores relu2", []),
     "weights-random": ("compare --config weights-random --stores relu2", []),
 }
-DEFAULT_MODELS = ("outer", "least-squares", "relu", "relu2", "softmax")
 
 
 def toyformer(name: str, words: list[str], figures: list[str]) -> None:
@@ -58,7 +58,7 @@ def toyformer(name: str, words: list[str], figures: list[str]) -> None:
 
 def default_models() -> None:
     """What `toyformer compare` draws: its five models are the first seeds among the fifteen."""
-    folders = [str(RUNS / "fifteen" / store) for store in DEFAULT_MODELS]
+    folders = [str(RUNS / "fifteen" / store) for store in CONTEXT_STORES]
     toyformer("compare", ["report", *folders], ["grid.png", "curves.png"])
 
 

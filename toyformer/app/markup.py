@@ -1,17 +1,17 @@
 """Pictures and messages as HTML. Whatever a user typed is escaped here."""
 
-import base64
 import html
 import io
 from collections.abc import Iterable
 
 from toyformer.reporting.animation import enlarged
 from toyformer.reporting.glyph_figures import Ink
+from toyformer.reporting.html import data_address
 from toyformer.reporting.style import Figure
 
 
 def _image(png: bytes, description: str) -> str:
-    address = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    address = data_address(png, "png")
     return f'<img alt="{html.escape(description)}" src="{address}">'
 
 

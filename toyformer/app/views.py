@@ -171,9 +171,8 @@ class Views:
             lines = [f"taken for {''.join(glyphs.chars[row] for row in glyphs.nearest(drawn))}"]
             if in_weights:
                 lines.append(f"holds {model.task.memories[0]:,} glyphs")
-                lines += [
-                    f"never stored {''.join(lost)}" for lost in [model.unstored(word)] if lost
-                ]
+                if lost := model.unstored(word):
+                    lines.append(f"never stored {''.join(lost)}")
             shown.append(markup.card(label, to_ink(drawn), *lines))
         return markup.cards(f"Among {count:,} memories", shown)
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from toyformer.reporting.style import GREY, Figure, Look
 
 PREDICTED: dict[str, Any] = {"linewidth": 7, "alpha": 0.2, "solid_capstyle": "round", "zorder": 1}
+POINT: dict[str, Any] = {"linestyle": "", "markersize": 9, "markerfacecolor": "none"}
 LOWEST_ISR, HIGHEST_ISR = 1e-6, 1e3
 
 
@@ -89,9 +90,7 @@ def add_legend(
     figure: Figure, styles: dict[str, Look], predicted: bool, lines: bool = True
 ) -> None:
     """Beside the axes, where it covers nothing."""
-    bare: dict[str, Any] = (
-        {} if lines else {"linestyle": "", "markersize": 9, "markerfacecolor": "none"}
-    )
+    bare = {} if lines else POINT
     handles: list[Artist] = [Line2D([], [], **look.line | bare) for look in styles.values()]
     names = list(styles)
     if predicted:

@@ -130,11 +130,7 @@ def state_chart(entries: list[dict[str, Any]]) -> Figure:
     axes = figure.subplots()
     sizes = [number(entry["state_size"]) for entry in entries]
     for entry, size, look in zip(entries, sizes, styles.values(), strict=True):
-        marks: dict[str, Any] = look.line | {
-            "linestyle": "",
-            "markersize": 9,
-            "markerfacecolor": "none",
-        }
+        marks = look.line | common.POINT
         axes.errorbar(size, number(entry["score"]), np.nan_to_num(number(entry["spread"])), **marks)
     low, high = math.floor(math.log2(min(sizes))) - 1, math.ceil(math.log2(max(sizes))) + 1
     most = max(number(entry["most_memories"]) for entry in entries)

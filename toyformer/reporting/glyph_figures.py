@@ -73,9 +73,11 @@ def _grid(
 def references(results: Results) -> dict[str, Ink]:
     """What was stored and, if a damaged copy was the query, that too."""
     # A model can be asked for a glyph that its weights never stored.
-    titles = {"stored": "wanted" if results.summary.get("task") == "weights" else "stored"}
-    shown = [name for name in ("stored", "cue") if name in results.pictures]
-    return {titles.get(name, name): results.pictures[name] for name in shown}
+    title = "wanted" if results.summary.get("task") == "weights" else "stored"
+    shown = {title: results.pictures["stored"]}
+    if "cue" in results.pictures:
+        shown["cue"] = results.pictures["cue"]
+    return shown
 
 
 def recall_grid(results: Results) -> Figure:

@@ -34,9 +34,10 @@ def report_page(sections: Sequence[Results]) -> str:
 
 def _embedded(results: Results) -> dict[str, str]:
     assert results.folder is not None
-    addresses = {}
-    for name in pictures_among(results.summary["files"]):
-        path = results.folder / name
-        encoded = base64.b64encode(path.read_bytes()).decode()
-        addresses[path.stem] = f"data:image/{path.suffix[1:]};base64,{encoded}"
-    return addresses
+    paths = [results.folder / name for name in pictures_among(results.summary["files"])]
+    return {path.stem: data_address(path.read_bytes(), path.suffix[1:]) for path in paths}
+
+
+def data_address(picture: bytes, kind: str) -> str:
+    """A `png` or `gif` as an address that holds the picture itself."""
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"

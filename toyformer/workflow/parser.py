@@ -40,7 +40,7 @@ def parse_flags(
         flag = unknown[0].partition("=")[0]
         kind = "flag" if flag.startswith("-") else "argument"
         close = suggestion(flag, (_flag(setting) for setting in fields))
-        if flag in ("--store", "--stores") and "stores" not in fields and name == "train":
+        if flag in ("--store", "--stores") and name == "train":
             close = " (did you mean --model.context_store, or toyformer compare?)"
         raise InputError(f"unknown {kind} {flag}{close}: see {parser.prog} --help")
     return {
