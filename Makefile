@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint app bench figures
+.PHONY: run test quick lint app bench figures
 
 run: .venv/core
 	$(BIN)/toyformer demo recall
@@ -11,6 +11,9 @@ run: .venv/core
 
 test: .venv/dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+quick: .venv/dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
 lint: .venv/dev
 	$(BIN)/ruff check .

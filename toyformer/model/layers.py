@@ -43,14 +43,18 @@ class ContextMemory(nn.Module):
         # A query then matches its own key from the start. Else linear stores can stay at chance.
         self.key.load_state_dict(self.query.state_dict())
 
-    def forward(self, x: Tokens, memories: int | None = None) -> Tokens:
-        """Causal, unless `memories` is given: then the first so many write, and all read them."""
+    def forward(self, x: Tokens, memories: int | None = None, *, first: int = 0) -> Tokens:
+        """Causal, unless `memories` is given: then the first so many write, and all read them.
+
+        Only the outputs of the tokens from `first` on are returned.
+        """
         if memories is not None and not 0 <= memories <= x.shape[-2]:
             raise InputError(f"memories must be from 0 to the {x.shape[-2]} tokens, not {memories}")
-        return self.read(x, x[..., :memories, :], causal=memories is None)
+        if memories is None:
+            return self._read(x, x, causal=True)[..., first:, :]
+        return self._read(x[..., first:, :], x[..., :memories, :], causal=False)
 
-    def read(self, readers: Tokens, writers: Tokens, causal: bool = False) -> Tokens:
-        """What `readers` recall of what `writers` store."""
+    def _read(self, readers: Tokens, writers: Tokens, causal: bool) -> Tokens:
         queries, keys = self._queries_and_keys(readers, writers)
         values = _split(self.value(writers), self.heads)
         # Only what is needed is passed, since a user's `recall` may not take the rest.

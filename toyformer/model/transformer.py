@@ -37,7 +37,7 @@ class Block(nn.Module):
         if self.context is not None and self.mix is not None:
             x = x + self.context(self.mix(normed))[:, first:]
         elif isinstance(self.context, ContextMemory):
-            x = x + self.context.read(normed[:, first:], normed[:, :memories])
+            x = x + self.context(normed, memories, first=first)
         if self.weight is not None:
             x = x + self.weight(self.weight_norm(x))
         return x

@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests import definitions
+from tests.stores import definitions
 from toyformer import STORES, GatedStore, InputError, Memory, Store, load_glyphs, make_store
 from toyformer.stores import blocks, name_of
 
