@@ -1,5 +1,7 @@
 """Every store, through every awkward case, against its plain definition."""
 
+import math
+
 import pytest
 import torch
 from hypothesis import given
@@ -10,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.stores import definitions
 from toyformer import STORES, GatedStore, InputError, Memory, Store, load_glyphs, make_store
-from toyformer.stores import blocks, name_of
+from toyformer.stores import blocks, name_of, require_distinct_names
 
 every_store = pytest.mark.parametrize("name", STORES)
 both_ways = pytest.mark.parametrize("causal", [False, True])
@@ -258,6 +260,35 @@ def test_a_users_gate_gets_the_fast_form(gate, causal, either_path):
     assert_same_with_gradients(store.recall(q, k, v, causal=causal), expected, [q, k, v])
 
 
+@both_ways
+@pytest.mark.parametrize("parent", ["outer", "relu2", "swiglu", "exp3", "softmax", "softmax-su"])
+def test_a_subclass_of_a_built_in_uses_its_own_gate(parent, causal, either_path):
+    own = {"gate": lambda self, similarity: similarity**3}
+    store, plain = (type("Mine", (cls,), own)() for cls in (type(make_store(parent)), GatedStore))
+    q, k, v, _ = draw(70)
+    found, expected = (s.recall(q, k, v, causal=causal) for s in (store, plain))
+    assert_same_with_gradients(found, expected, [q, k, v])
+    assert_close(store.weights(q, k), plain.weights(q, k))
+    assert store.capacity(8) == plain.capacity(8)
+    assert store.state_size(10**4, 5, 7) == 12 * 10**4
+    memory = Memory(store)
+    memory.write(k, v)
+    assert_close(memory.read(q), plain.recall(q, k, v))
+
+
+def test_two_classes_of_one_name_are_refused():
+    first, second = (type("Mine", (GatedStore,), {}) for _ in range(2))
+    require_distinct_names([first(), first(), first, "outer"])
+    with pytest.raises(InputError, match="two different classes are called Mine"):
+        require_distinct_names([first(), second()])
+
+
+def test_a_users_store_has_no_family_and_no_guessed_state_size():
+    assert all(make_store(name).family for name in STORES)
+    assert Store().family == GatedStore().family == ""
+    assert math.isnan(Store().state_size(10, 4, 4))
+
+
 def test_options_reach_the_gate():
     q, k, v, _ = draw(9)
     expected = (q @ k.mT - 0.25).clamp(min=0) ** 1.5 @ v
@@ -283,6 +314,7 @@ def test_options_reach_the_gate():
     [
         ("sofmax", "did you mean softmax"),
         ("softmax:beta=0", "beta of softmax must be"),
+        ("softmax:beta=1e39", "beta of softmax must be"),
         ("softmax:beta=nan", "beta of softmax must be"),
         ("softmax:beta=hot", "beta of softmax must be"),
         ("softmax:beta", "name:option=value"),

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, rms_norm, silu
 
 from toyformer.errors import InputError
-from toyformer.model.learned import LearnedStore
+from toyformer.model.learned import LearnedStore, TokenGate
 from toyformer.stores import Store, make_store
 
 Tokens = Float[Tensor, "batch tokens width"]
@@ -40,6 +40,13 @@ class ContextMemory(nn.Module):
         self.value = nn.Linear(width, width, bias=False)
         self.output = nn.Linear(width, width, bias=False)
         self.strength = nn.Linear(width, heads) if write_gate else None
+        self.gates = nn.ModuleDict(
+            {
+                name: TokenGate(width, heads, start)
+                for name, start in self.store.base.token_inputs.items()
+                if getattr(self.store.base, name, None) is None
+            }
+        )
         # A query then matches its own key from the start. Else linear stores can stay at chance.
         self.key.load_state_dict(self.query.state_dict())
 
@@ -61,6 +68,7 @@ class ContextMemory(nn.Module):
         options: dict[str, bool | Tensor] = {"causal": True} if causal else {}
         if self.strength is not None:
             options["strength"] = self.strength(writers).sigmoid().mT
+        options |= {name: gate(writers).sigmoid().mT for name, gate in self.gates.items()}
         recalled = self.store().recall(queries, keys, values, **options)
         # Stores differ hugely in the size of what they return; only its direction is kept.
         output: Tokens = self.output(_join(rms_norm(recalled, recalled.shape[-1:], eps=1e-6)))

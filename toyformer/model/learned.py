@@ -21,6 +21,24 @@ class Scalar(nn.Module):
         return self.raw.sigmoid() if self.fraction else self.raw.exp()
 
 
+class TokenGate(nn.Linear):
+    """The logit of a number from 0 to 1 for each token and head. At first it is `start` for all."""
+
+    def __init__(self, width: int, heads: int, start: float) -> None:
+        self.start = start
+        super().__init__(width, heads)
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.weight)
+        nn.init.constant_(self.bias, self.start)
+
+
+def fast_parameters(module: nn.Module) -> list[nn.Parameter]:
+    """The parameters that have far to go, and so should learn ten times as fast as the rest."""
+    parts = [part for part in module.modules() if isinstance(part, Scalar | TokenGate)]
+    return [part.raw if isinstance(part, Scalar) else part.bias for part in parts]
+
+
 class LearnedStore(nn.Module):
     """A store, with a parameter for each option that it can learn and the user left unset."""
 

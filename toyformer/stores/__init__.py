@@ -3,6 +3,14 @@
 from toyformer.stores.base import Store
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.memory import Memory
-from toyformer.stores.registry import STORES, make_store, name_of
+from toyformer.stores.registry import STORES, make_store, name_of, require_distinct_names
 
-__all__ = ["STORES", "GatedStore", "Memory", "Store", "make_store", "name_of"]
+__all__ = [
+    "STORES",
+    "GatedStore",
+    "Memory",
+    "Store",
+    "make_store",
+    "name_of",
+    "require_distinct_names",
+]

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from toyformer.errors import InputError
 from toyformer.limits import require_memory
+from toyformer.stores.options import Learnable
 from toyformer.stores.shapes import (
     Keys,
     Queries,
@@ -22,17 +23,6 @@ from toyformer.stores.shapes import (
     one_batch,
 )
 
-Option = float | Tensor
-"""A number, or the parameter that a layer passes in its place."""
-
-
-@dataclass(frozen=True)
-class Learnable:
-    """An option that a layer may learn: positive, and below one if it is a fraction."""
-
-    start: float
-    fraction: bool = False
-
 
 @dataclass(frozen=True)
 class Store:
@@ -41,6 +31,10 @@ class Store:
     A subclass that writes `recall` alone gets everything else but a prediction.
     """
 
+    family: ClassVar[str] = ""
+    """Which stores it is drawn with in figures."""
+    token_inputs: ClassVar[dict[str, float]] = {}
+    """Keywords of `recall` that a layer learns from each token, each with its starting logit."""
     needs_unit_keys: ClassVar[bool] = False
 
     def recall(
@@ -126,9 +120,9 @@ class Store:
                 return float(brentq(excess, low, high))
         return math.inf
 
-    def state_size(self, memories: int, dim: int, value_dim: int) -> int:
-        """How many numbers the store must keep in order to answer later queries."""
-        return memories * (dim + value_dim)
+    def state_size(self, memories: int, dim: int, value_dim: int) -> float:
+        """How many numbers the store must keep to answer later queries, or NaN if unknown."""
+        return math.nan
 
     def at(self, dim: int, memories: float) -> "Store":
         """This store with the options that depend on the dimension or the load filled in."""

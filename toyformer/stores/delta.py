@@ -1,13 +1,14 @@
 """DeltaNet: a write corrects what the matrix already recalls for that key."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor
 
 from toyformer.errors import InputError
-from toyformer.stores.base import Learnable, Option, Store
+from toyformer.stores.base import Store
+from toyformer.stores.options import Bounds, Learnable, Option
 from toyformer.stores.shapes import (
     Keys,
     Matrix,
@@ -33,7 +34,8 @@ class Delta(Store):
     New memories are recalled well and old ones fade, so no formula predicts its ISR.
     """
 
-    rate: Option | None = None
+    rate: Annotated[Option | None, Bounds(low=0, high=2, without=0)] = None
+    family: ClassVar[str] = "linear"
     needs_unit_keys: ClassVar[bool] = True
 
     def write(self, matrix: Matrix, keys: Keys, values: Values) -> Matrix:

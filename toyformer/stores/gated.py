@@ -13,6 +13,15 @@ from toyformer.stores import blocks
 from toyformer.stores.base import Store
 from toyformer.stores.shapes import Keys, Queries, Recalled, Values, Weights, batch_shape
 
+_SHORTCUTS = (
+    "gate_in_place",
+    "gate_with_backward",
+    "_log_gate",
+    "_recall",
+    "weights",
+    "state_size",
+)
+
 
 @dataclass(frozen=True)
 class GatedStore(Store):
@@ -24,6 +33,13 @@ class GatedStore(Store):
     >>> round(Cube().capacity(16))
     385
     """
+
+    def __init_subclass__(cls) -> None:
+        """A parent's shortcuts hold for the parent's gate, so a new gate does not inherit them."""
+        owner = next(parent for parent in cls.__mro__ if "gate" in vars(parent))
+        for name in _SHORTCUTS:
+            if any(vars(older).get(name) is getattr(cls, name) for older in _after(owner, cls)):
+                setattr(cls, name, getattr(GatedStore, name))
 
     def gate(self, similarity: Weights) -> Weights:
         """A memory's weight. It must be elementwise, and depend on nothing but the options."""
@@ -45,6 +61,9 @@ class GatedStore(Store):
         store = self.at(keys.shape[-1], keys.shape[-2])
         learned = {name: x for name, x in vars(store).items() if _needs_gradient(x)}
         return blocks.recall_in_blocks(store, queries, keys, values, causal, learned)
+
+    def state_size(self, memories: int, dim: int, value_dim: int) -> float:
+        return memories * (dim + value_dim)
 
     def at(self, dim: int, memories: float) -> "GatedStore":
         return self
@@ -90,6 +109,12 @@ class GatedStore(Store):
             mean = (sign * (log_weight + log_chance).exp()).sum()
             squared += others * (others - 1) * mean_share * mean**2
         return float(squared.sqrt())
+
+
+def _after(owner: type, cls: type) -> list[type]:
+    """The built-in parents of `cls` that were written without knowing `owner`."""
+    later = cls.__mro__[cls.__mro__.index(owner) + 1 :]
+    return [parent for parent in later if parent.__module__.startswith(__package__)]
 
 
 def _needs_gradient(option: object) -> bool:

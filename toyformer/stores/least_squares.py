@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor
 from torch.linalg import solve_triangular
 
 from toyformer.errors import InputError
-from toyformer.stores.base import Learnable, Option, Store
+from toyformer.stores.base import Store
+from toyformer.stores.options import Bounds, Learnable, Option
 from toyformer.stores.shapes import (
     Keys,
     Queries,
@@ -30,7 +32,8 @@ FLOAT32_RIDGE = 0.01
 class LeastSquares(Store):
     """W minimises ‖KW − V‖² + λ‖W‖². With no ridge λ, it is the pseudoinverse: W = K⁺V."""
 
-    ridge: Option | None = None
+    ridge: Annotated[Option | None, Bounds(low=0)] = None
+    family: ClassVar[str] = "linear"
 
     def weights(self, queries: Queries, keys: Keys, *, causal: bool = False) -> Weights:
         if causal:

@@ -39,7 +39,7 @@ class Memory:
         layout = (*batch, keys.shape[-1], values.shape[-1])
         if self._layout not in (None, layout):
             raise InputError(f"(..., dim, value_dim) was {self._layout} and is now {layout}")
-        if isinstance(self.store, KeepsOneMatrix):
+        if isinstance(self.store, KeepsOneMatrix) and self.store.state_size(0, 1, 1):
             # A running sum in half precision would soon stop taking new memories in.
             working = torch.promote_types(values.dtype, torch.float32)
             keys, values = keys.to(working), values.to(working)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
 from toyformer.stores.gated import GatedStore
+from toyformer.stores.options import Bounds
 from toyformer.stores.shapes import Weights
 
 
@@ -15,8 +17,9 @@ from toyformer.stores.shapes import Weights
 class ReluPower(GatedStore):
     """Ignore dissimilar keys. Each further power multiplies capacity by nearly the dimension."""
 
-    power: float = 1.0
-    threshold: float = 0.0
+    power: Annotated[float, Bounds(low=0, without=0)] = 1.0
+    threshold: Annotated[float, Bounds(high=1, without=1)] = 0.0
+    family: ClassVar[str] = "mlp"
 
     def gate(self, similarity: Weights) -> Weights:
         above = (similarity - self.threshold if self.threshold else similarity).relu()
@@ -47,6 +50,8 @@ class ReluPower(GatedStore):
 @dataclass(frozen=True)
 class SwiGLU(GatedStore):
     """SwiGLU with its gate and input weights tied: s² / (1 + e^−s), a smooth squared ReLU."""
+
+    family: ClassVar[str] = "mlp"
 
     def gate(self, similarity: Weights) -> Weights:
         return similarity * silu(similarity)

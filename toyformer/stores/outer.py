@@ -1,7 +1,7 @@
 """Linear attention: all memories summed into one matrix."""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import ClassVar, Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -30,6 +30,8 @@ class KeepsOneMatrix(Protocol):
 @dataclass(frozen=True)
 class Outer(GatedStore):
     """A write adds the outer product of key and value, so a weight is the similarity itself."""
+
+    family: ClassVar[str] = "linear"
 
     def gate(self, similarity: Weights) -> Weights:
         return similarity

@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torch import Tensor
 from toyformer.limits import require_memory
 from toyformer.stores import blocks
 from toyformer.stores.base import Store
+from toyformer.stores.options import Bounds
 from toyformer.stores.outer import Outer
 from toyformer.stores.shapes import Keys, Queries, Recalled, Values, Weights, batch_shape
 
@@ -21,8 +23,9 @@ class RandomFeatures(Store):
     On average φ(x)·φ(k) is the squared similarity. There are h = 4d features unless h is given.
     """
 
-    features: int | None = None
-    seed: int = 0
+    features: Annotated[int | None, Bounds(low=1, whole=True)] = None
+    seed: Annotated[int, Bounds(low=0, high=2**63 - 1, whole=True)] = 0
+    family: ClassVar[str] = "features"
 
     def _count(self, dim: int) -> int:
         return self.features or 4 * dim

@@ -1,9 +1,8 @@
 """Stores by name: `relu2`, `softmax:beta=2` or `my_module.MyStore`."""
 
 import dataclasses
-import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, get_args
 
 from toyformer import plugins
 from toyformer.errors import InputError, suggestion
@@ -35,17 +34,6 @@ BUILT_IN: dict[str, Store] = {
     "random-features": RandomFeatures(),
 }
 STORES = tuple(BUILT_IN)
-
-_OPTIONS: dict[str, tuple[str, Callable[[float], bool]]] = {
-    "beta": ("a number above 0", lambda x: x > 0),
-    "length": ("a whole number from 2 up", lambda x: isinstance(x, int) and x >= 2),
-    "threshold": ("a number below 1", lambda x: x < 1),
-    "power": ("a number above 0", lambda x: x > 0),
-    "ridge": ("a number from 0 up", lambda x: x >= 0),
-    "rate": ("a number above 0 and at most 2", lambda x: 0 < x <= 2),
-    "features": ("a whole number above 0", lambda x: isinstance(x, int) and x > 0),
-    "seed": ("a whole number from 0 up", lambda x: isinstance(x, int) and 0 <= x < 2**63),
-}
 
 _given_as_objects: dict[str, Store] = {}
 """Settings hold names alone, so that they can be saved. This leads back to a caller's objects."""
@@ -108,6 +96,18 @@ def name_of(store: str | Store | type) -> str:
     return name
 
 
+def require_distinct_names(given: Iterable[object]) -> None:
+    """Refuse two classes of one name, as a factory or an edited notebook cell makes them."""
+    classes: dict[str, type] = {}
+    for store in given:
+        if isinstance(store, Store | type):
+            name, cls = name_of(store), store if isinstance(store, type) else type(store)
+            if classes.setdefault(name, cls) is not cls:
+                raise InputError(
+                    f"two different classes are called {name}: give each its own __name__"
+                )
+
+
 def _plain_options(store: Store) -> dict[str, Any]:
     return {k: v for k, v in vars(store).items() if isinstance(v, int | float | str)}
 
@@ -127,12 +127,12 @@ def _fingerprint(store: Store) -> str:
 
 
 def _check_options(name: str, options: dict[str, Any]) -> None:
-    known = [option for option in vars(BUILT_IN[name]) if option in _OPTIONS]
+    fields = dataclasses.fields(BUILT_IN[name])
+    known = {field.name: get_args(field.type)[1] for field in fields if get_args(field.type)}
     for option, value in options.items():
         if option not in known:
             raise InputError(
                 f"{name} has no option {option!r}: it has {', '.join(known) or 'none'}"
             )
-        wanted, is_allowed = _OPTIONS[option]
-        if type(value) not in (int, float) or not math.isfinite(value) or not is_allowed(value):
-            raise InputError(f"{option} of {name} must be {wanted}, not {value}")
+        if not known[option].allow(value):
+            raise InputError(f"{option} of {name} must be {known[option]}, not {value}")

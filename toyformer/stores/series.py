@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
 import torch
 
-from toyformer.stores.base import Learnable, Option
 from toyformer.stores.gated import GatedStore
+from toyformer.stores.options import Bounds, Learnable, Option
 from toyformer.stores.shapes import Weights
 
 
@@ -15,7 +16,8 @@ class ExpSeries(GatedStore):
     """The first terms of e^(βs) = 1 + βs + (βs)²/2 + ..., with β = √d unless it is given."""
 
     terms: int = 3
-    beta: Option | None = None
+    beta: Annotated[Option | None, Bounds(low=0, high=1e9, without=0)] = None
+    family: ClassVar[str] = "series"
 
     def gate(self, similarity: Weights) -> Weights:
         beta = 1.0 if self.beta is None else self.beta  # `at` sets it wherever d is known

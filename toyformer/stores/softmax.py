@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from toyformer.stores import blocks
-from toyformer.stores.base import Learnable, Option
 from toyformer.stores.gated import GatedStore
+from toyformer.stores.options import Bounds, Learnable, Option
 from toyformer.stores.shapes import Keys, Queries, Recalled, Values, Weights, batch_shape
 
 
@@ -21,11 +22,12 @@ class Softmax(GatedStore):
     sharpness is β = √d.
     """
 
-    beta: Option | None = None
+    beta: Annotated[Option | None, Bounds(low=0, without=0)] = None
+    family: ClassVar[str] = "softmax"
 
     def gate(self, similarity: Weights) -> Weights:
         """A weight relative to a perfect match's. The normaliser cancels in any such ratio."""
-        return self._log_gate(similarity).exp_()
+        return Softmax._log_gate(self, similarity).exp_()
 
     def gate_in_place(self, similarity: Weights) -> Weights:
         beta = 1.0 if self.beta is None else self.beta
@@ -66,7 +68,8 @@ class Softmax(GatedStore):
     def at(self, dim: int, memories: float) -> GatedStore:
         base = math.sqrt(dim) if self.beta is None else self.beta
         count = torch.tensor(max(memories, 1), dtype=torch.float64)
-        return Softmax(beta=base * float(self.sharpening(count)))
+        beta = base * float(self.sharpening(count))
+        return Softmax(beta) if type(self).gate is Softmax.gate else self.with_options(beta=beta)
 
     def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
         return {"beta": Learnable(10.0 if unit_keys else 1.0)}
@@ -76,7 +79,7 @@ class Softmax(GatedStore):
 class _LengthRule(Softmax):
     """β follows the number of memories M, measured against a reference length L."""
 
-    length: int | None = None
+    length: Annotated[int | None, Bounds(low=2, whole=True)] = None
 
     @property
     def log_length(self) -> float:

@@ -1,0 +1,37 @@
+"""How a store declares its options: their bounds, and where learning them starts."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+Option = float | Tensor
+"""A number, or the parameter that a layer passes in its place."""
+
+
+@dataclass(frozen=True)
+class Learnable:
+    """An option that a layer may learn: positive, and below one if it is a fraction."""
+
+    start: float
+    fraction: bool = False
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Annotates an option that a name may set. The default ends leave room within float32."""
+
+    low: float = -1e20
+    high: float = 1e20
+    whole: bool = False
+    without: float | None = None
+    """An end that is itself not allowed."""
+
+    def allow(self, value: object) -> bool:
+        if isinstance(value, bool) or not isinstance(value, int if self.whole else int | float):
+            return False
+        return self.low <= value <= self.high and value != self.without
+
+    def __str__(self) -> str:
+        low = "above" if self.without == self.low else "at least"
+        high = "below" if self.without == self.high else "at most"
+        return f"a {'whole ' * self.whole}number {low} {self.low:g} and {high} {self.high:g}"
