@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import inspect
+import re
 import sys
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,10 +19,15 @@ _unimportable: dict[str, type] = {}
 def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
     """Split `name:option=value:option=value`."""
     name, *settings = (part.strip() for part in spec.split(":"))
+    if not all(re.fullmatch(r"[\w-]+", word) or word.isidentifier() for word in name.split(".")):
+        raise InputError(
+            f"cannot read {spec[:200]!r}: it must begin with a name, such as softmax or "
+            "my_module.MyStore"
+        )
     options: dict[str, Any] = {}
     for setting in settings:
         option, equals, text = (part.strip() for part in setting.partition("="))
-        if not (option and equals and text) or option in options:
+        if not (option.isidentifier() and equals and text) or option in options:
             raise InputError(f"cannot read {spec!r}: write each option once, as name:option=value")
         options[option] = _parse_value(text)
     return name, options

@@ -28,6 +28,12 @@ SHARPENING = {
     "softmax-qwen": lambda m: max(1, math.log(m) / math.log(LENGTH)),
     "softmax-yarn": lambda m: max(1, 1 + 0.1 * math.log(m / LENGTH)) ** 2,
 }
+FADING = {
+    "mamba2": "outer",
+    "gated-deltanet": "delta",
+    "mesanet": "least-squares",
+    "forgetting-attention": "softmax",
+}
 
 
 def spec(name):
@@ -37,15 +43,12 @@ def spec(name):
     return f"{name}:length={LENGTH}" if name.startswith("softmax-") else name
 
 
-def recall_one(name, query, keys, values, strength):
-    """Query (..., 1, d) against keys (..., M, d), with strength (..., 1, M) above zero."""
-    memories, dim = keys.shape[-2:]
-    similarity = query @ keys.mT
+def recall_one(name, query, keys, values, strength, fade):
+    """Query (..., 1, d) against keys (..., M, d), with strength and fade (..., 1, M)."""
+    dim, written = keys.shape[-1], strength > 0
+    similarity, strength = query @ keys.mT, strength * fade
     if name in GATES:
         return (strength * GATES[name](similarity, dim)) @ values
-    if name in SHARPENING:
-        weights = strength * torch.exp(math.sqrt(dim) * SHARPENING[name](memories) * similarity)
-        return weights / weights.sum(-1, keepdim=True) @ values
     if name == "least-squares":
         weighted = keys.mT * strength
         return (
@@ -54,27 +57,37 @@ def recall_one(name, query, keys, values, strength):
             @ weighted
             @ values
         )
-    assert name == "random-features"
-    a, b = torch.randn(2, dim, 4 * dim, generator=torch.Generator().manual_seed(0)).double()
-    features = [(x @ a) * (x @ b) / math.sqrt(4 * dim) for x in (query, keys)]
-    return (strength * (features[0] @ features[1].mT)) @ values
+    if name == "random-features":
+        a, b = torch.randn(2, dim, 4 * dim, generator=torch.Generator().manual_seed(0)).double()
+        features = [(x @ a) * (x @ b) / math.sqrt(4 * dim) for x in (query, keys)]
+        return (strength * (features[0] @ features[1].mT)) @ values
+    seen = written.sum(-1, keepdim=True).clamp(min=1).double()
+    beta = math.sqrt(dim) * seen.apply_(SHARPENING.get(name, SHARPENING["softmax"]))
+    weights = strength * torch.exp(beta * similarity)
+    if name == "window":
+        weights = weights * (written.flip(-1).cumsum(-1).flip(-1) <= dim)
+    if name == "top-k":
+        nearer = (similarity[..., None, :] > similarity[..., None]) & (strength > 0)[..., None, :]
+        weights = weights * (nearer.sum(-1) < 4)
+    total = weights.sum(-1, keepdim=True)
+    return weights / torch.where(total > 0, total, 1) @ values
 
 
-def recall(name, queries, keys, values, strength, causal):
-    strength = strength[..., None, :]
-    if name == "delta":
-        matrix, outputs = torch.zeros(keys.shape[-1], values.shape[-1]).double(), []
-        for t in range(keys.shape[-2]):
-            key, value = keys[..., t : t + 1, :], values[..., t : t + 1, :]
-            matrix = matrix + strength[..., t : t + 1] * key.mT @ (value - key @ matrix)
-            outputs.append(queries[..., t : t + 1, :] @ matrix)
-        return torch.cat(outputs, -2) if causal else queries @ matrix
-    if not causal:
-        return recall_one(name, queries, keys, values, strength)
-    seen = [
-        (keys[..., :t, :], values[..., :t, :], strength[..., :t])
-        for t in range(1, keys.shape[-2] + 1)
-    ]
-    return torch.cat(
-        [recall_one(name, queries[..., t : t + 1, :], *s) for t, s in enumerate(seen)], -2
-    )
+def recall(name, queries, keys, values, strength, causal, keep=None):
+    if keep is None:
+        own = 1 - 1 / keys.shape[-1] if name in FADING else 1
+        keep = torch.where(strength > 0, torch.full_like(strength, own), 1)
+    name, strength, keep = FADING.get(name, name), strength[..., None, :], keep[..., None, :]
+    matrix, outputs = torch.zeros(keys.shape[-1], values.shape[-1]).double(), []
+    fade = keep[..., :0]
+    for t in range(keys.shape[-2]):
+        now, so_far = slice(t, t + 1), slice(t + 1)
+        fade = torch.cat([fade * keep[..., now], torch.ones_like(keep[..., now])], -1)
+        if name == "delta":
+            key, matrix = keys[..., now, :], keep[..., now] * matrix
+            matrix = matrix + strength[..., now] * key.mT @ (values[..., now, :] - key @ matrix)
+        if causal or t == keys.shape[-2] - 1:
+            asking = queries[..., now, :] if causal else queries
+            seen = keys[..., so_far, :], values[..., so_far, :], strength[..., so_far], fade
+            outputs.append(asking @ matrix if name == "delta" else recall_one(name, asking, *seen))
+    return torch.cat(outputs, -2)

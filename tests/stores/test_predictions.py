@@ -1,11 +1,16 @@
-"""The quadrature against closed forms and known values."""
+"""The predictions against closed forms, known values and simulation."""
 
+import itertools
 import math
 
 import pytest
+import torch
 from scipy.special import gammaln, ive
+from torch.nn.functional import normalize
 
-from toyformer import GatedStore, make_store
+from tests.stores.definitions import FADING
+from toyformer import STORES, GatedStore, InputError, make_store
+from toyformer.randomness import generator, noisy_queries, unit_vectors
 
 CAPACITIES = {
     "outer": (17, 65, 129),
@@ -75,7 +80,108 @@ def test_least_squares_peaks_at_the_dimension():
     assert make_store("least-squares").capacity(48, similarity=0.99) < 48
 
 
-@pytest.mark.parametrize("name", ["delta", "least-squares:ridge=0.5"])
+@pytest.mark.parametrize("name", ["mesanet:ridge=0"])
 def test_no_formula_is_never_guessed(name):
     assert math.isnan(make_store(name).predicted_isr(100, 64))
     assert math.isnan(make_store(name).capacity(64))
+
+
+def simulated(spec, memories, dim, similarity=1.0, trials=100, keys=None, per_target=False):
+    """Mean squared interference and signal at each age, newest first."""
+    random = generator("simulation")
+    keys = unit_vectors(random, trials, memories, dim) if keys is None else keys
+    weights = make_store(spec).weights(noisy_queries(random, keys, similarity), keys).double()
+    if per_target:  # which cancels a softmax's normaliser, as the law for a gate does
+        weights = weights / weights.diagonal(0, 1, 2)[..., None]
+    signal = weights.diagonal(0, 1, 2).square()
+    return (weights.square().sum(-1) - signal).mean(0).flip(0), signal.mean(0).flip(0)
+
+
+@pytest.mark.parametrize(
+    ("spec", "dim", "similarity"),
+    [
+        *itertools.product(["mamba2", "delta", "gated-deltanet"], [16, 64], [1]),
+        ("gated-deltanet:rate=0.5:keep=0.95", 32, 0.8),
+        ("mesanet", 64, 1),
+        ("mesanet:ridge=1", 32, 0.8),
+        ("forgetting-attention:beta=3", 32, 0.9),
+    ],
+)
+def test_isr_by_age_is_as_simulated(spec, dim, similarity):
+    store, count = make_store(spec), 4 * dim
+    trials, attention = 6400 // dim, store.family == "selective"
+    noise, signal = simulated(spec, count, dim, similarity, trials, per_target=attention)
+    predicted = [
+        store.predicted_isr(count, dim, similarity=similarity, age=a) for a in range(count)
+    ]
+    ages = [age for age in range(4, count) if predicted[age] <= 3]
+    assert len(ages) > 8
+    assert (noise / signal).sqrt()[ages].tolist() == pytest.approx(
+        [predicted[a] for a in ages], 0.1
+    )
+
+
+@pytest.mark.parametrize(
+    ("spec", "memories", "dim", "similarity"),
+    [
+        ("mamba2", 100, 16, 1),
+        ("delta", 100, 16, 1),
+        ("gated-deltanet:rate=0.5", 100, 32, 0.8),
+        ("mesanet", 100, 64, 1),
+        ("least-squares:ridge=0.1", 64, 64, 0.8),
+        ("least-squares:ridge=0.5", 128, 64, 1),
+        ("forgetting-attention", 200, 16, 1),
+        ("forgetting-attention:beta=20:keep=0.8", 200, 16, 0.9),
+        ("window:beta=2", 12, 16, 1),
+        ("window", 100, 16, 1),
+        ("window:beta=30", 40, 16, 0.9),
+        ("top-k", 200, 16, 1),
+        ("top-k:k=8:beta=2", 100, 32, 0.8),
+    ],
+)
+def test_pooled_isr_is_as_simulated(spec, memories, dim, similarity):
+    noise, signal = simulated(spec, memories, dim, similarity)
+    predicted = make_store(spec).predicted_isr(memories, dim, similarity=similarity)
+    assert float(noise.sum() / signal.sum()) ** 0.5 == pytest.approx(predicted, 0.07)
+
+
+def test_known_values_by_age():
+    delta, gated = make_store("delta"), make_store("gated-deltanet:keep=0.99")
+    found = [
+        s.predicted_isr(4 * d, d, age=a) for s, d in [(delta, 16), (gated, 64)] for a in (1, 8, 32)
+    ]
+    assert found == pytest.approx([0.358, 1.27, 6.23, 0.152, 0.472, 1.35], 0.005)
+    assert [delta.capacity(d) for d in (16, 32, 64)] == pytest.approx([18, 34, 66], abs=0.5)
+    window = make_store("window:size=8").predicted_isr
+    assert window(100, 16, age=7) == make_store("softmax").predicted_isr(8, 16)
+    assert window(100, 16, age=8) == math.inf
+    with pytest.raises(InputError, match="age must lie between 0 and 99"):
+        window(100, 16, age=100)
+
+
+@pytest.mark.parametrize("spec", [*STORES, *(f"{n}:keep={k}" for n in FADING for k in (0, 1))])
+def test_every_store_has_a_prediction_at_the_extremes(spec):
+    isr = make_store(spec).predicted_isr
+    assert isr(1, 2) == pytest.approx(0, abs=1e-7)
+    assert all(
+        isr(m, 4, similarity=0.9, mean_share=0.3, age=a) >= 0
+        for m in (2.5, 2**60)
+        for a in (None, 0, 1)
+    )
+
+
+@pytest.mark.parametrize("spec", ["outer", "relu2", "mamba2", "window", "top-k"])
+def test_a_sample_of_cosines_predicts_keys_that_are_not_random(spec):
+    keys = normalize(unit_vectors(generator("keys"), 60, 50, 32) + 0.1, dim=-1)
+    cosines, store = (keys[:, :25] @ keys[:, 25:].mT).flatten(), make_store(spec)
+    noise, signal = simulated(spec, 50, 32, keys=keys)
+    measured = float(noise.sum() / signal.sum()) ** 0.5
+    assert store.predicted_isr_from(cosines, 50, 32) == pytest.approx(measured, 0.08)
+    assert store.predicted_isr(50, 32) != pytest.approx(measured, 0.1) or spec == "window"
+
+
+def test_a_sample_of_cosines_is_used_only_where_the_law_is_about_cosines():
+    for name in ("delta", "least-squares", "mesanet"):
+        assert math.isnan(make_store(name).predicted_isr_from(torch.zeros(4), 10, 8))
+    with pytest.raises(InputError, match="between -1 and 1"):
+        make_store("outer").predicted_isr_from(torch.tensor([torch.nan]), 10, 8)

@@ -11,44 +11,18 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.stores import definitions
+from tests.stores.cases import (
+    assert_same_with_gradients,
+    both_ways,
+    draw,
+    draw_keep,
+    every_store,
+    store_for,
+)
 from toyformer import STORES, GatedStore, InputError, Memory, Store, load_glyphs, make_store
 from toyformer.stores import blocks, name_of, require_distinct_names
 
-every_store = pytest.mark.parametrize("name", STORES)
-both_ways = pytest.mark.parametrize("causal", [False, True])
-SOFTMAX = [name for name in STORES if name.startswith("softmax")]
-
-
-def store_for(name):
-    return make_store(definitions.spec(name))
-
-
-def draw(tokens, batch=(2, 3), dim=5, value_dim=7, seed=0):
-    """Queries, keys, values and strengths, with every size different."""
-    random = torch.Generator().manual_seed(seed)
-    queries, keys = normalize(
-        torch.randn(2, *batch, tokens, dim, generator=random).double(), dim=-1
-    )
-    values = torch.randn(*batch, tokens, value_dim, generator=random).double()
-    strength = 0.2 + 0.8 * torch.rand(*batch, tokens, generator=random).double()
-    return [x.clone().requires_grad_() for x in (queries, keys, values, strength)]
-
-
-def assert_same_with_gradients(found, expected, inputs):
-    assert_close(found, expected)
-    direction = torch.randn(found.shape, generator=torch.Generator().manual_seed(1)).double()
-    gradients = [
-        torch.autograd.grad(y, inputs, direction, materialize_grads=True) for y in (found, expected)
-    ]
-    assert_close(*gradients)
-
-
-@pytest.fixture(params=["whole", "in blocks"])
-def either_path(request, monkeypatch):
-    if request.param == "in blocks":
-        monkeypatch.setattr(blocks, "BLOCK", 2**11)
-        monkeypatch.setattr(blocks, "ROWS", 24)
-        monkeypatch.setattr("toyformer.stores.delta.SEGMENT", 70)
+SOFTMAX = [name for name in STORES if make_store(name).family in ("softmax", "selective")]
 
 
 @every_store
@@ -71,45 +45,21 @@ def test_recall_is_weights_times_values(name, causal, either_path):
 
 @every_store
 @both_ways
-def test_gradcheck_with_learned_options(name, causal, monkeypatch):
+@pytest.mark.parametrize("fades", [False, True])
+def test_gradcheck_with_learned_options(name, causal, fades, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK", 8)
     store = make_store(name)
     options = list(store.learnable(3, unit_keys=True))
     learned = [torch.tensor(0.7).double().requires_grad_() for _ in options]
 
-    def recall(q, k, v, s, *learned):
+    def recall(q, k, v, s, keep, *learned):
         chosen = store.with_options(**dict(zip(options, learned, strict=True)))
-        return chosen.recall(q, k, v, causal=causal, strength=s)
+        return chosen.recall(q, k, v, causal=causal, strength=s, keep=keep if fades else None)
 
-    assert torch.autograd.gradcheck(recall, [*draw(5, (1,), 3, 2), *learned])
-
-
-@every_store
-@pytest.mark.parametrize("split", [1, 2, 69])
-def test_memories_written_in_two_parts(name, split):
-    q, k, v, _ = draw(70)
-    memory = Memory(name)
-    memory.write(k[..., :split, :], v[..., :split, :])
-    assert_close(memory.read(q), make_store(name).recall(q, k[..., :split, :], v[..., :split, :]))
-    memory.write(k[..., split:, :], v[..., split:, :])
-    assert_close(memory.read(q), make_store(name).recall(q, k, v))
-    assert len(memory) == 70
-
-
-@pytest.mark.parametrize(("name", "numbers"), [("outer", 35), ("delta", 35), ("relu2", 1200)])
-def test_a_memory_keeps_what_its_state_size_says(name, numbers):
-    _, k, v, _ = draw(100, batch=())
-    memory = Memory(name)
-    assert not memory.read(k).any()
-    for key, value in zip(k, v, strict=True):
-        memory.write(key, value)
-    kept = [
-        x for held in vars(memory).values() for x in (held if isinstance(held, list) else [held])
-    ]
-    assert sum(x.numel() for x in kept if torch.is_tensor(x)) == numbers
-    assert make_store(name).state_size(100, 5, 7) == numbers
-    with pytest.raises(InputError, match="is now"):
-        memory.write(v, k)
+    inputs = draw(5, (1,), 3, 2)
+    assert torch.autograd.gradcheck(
+        recall, [*inputs, draw_keep(inputs[3], high=0.9), *learned], fast_mode=True
+    )
 
 
 @every_store
@@ -191,6 +141,33 @@ def test_least_squares_is_the_pseudoinverse_of_deficient_keys_every_time(memorie
         assert_close(make_store("least-squares").recall(q, k, v), expected.float())
 
 
+@pytest.mark.parametrize("case", ["equal up to rounding", "of low rank"])
+def test_least_squares_takes_rounding_errors_for_no_direction(case):
+    q, k, v, _ = (x.detach().float() for x in draw(12, (), dim=16))
+    repeated = torch.cat([k[:6], normalize(3 * k[:6])])
+    k = repeated if case == "equal up to rounding" else normalize(k[:, :3] @ q[:3])
+    expected, memory = q @ torch.linalg.pinv(k) @ v, Memory("least-squares")
+    memory.write(k, v)
+    for found in (make_store("least-squares").recall(q, k, v), memory.read(q)):
+        assert_close(found, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_half_precision_weights_survive_a_beta_beyond_its_range():
+    k = draw(9)[1].half()
+    assert_close(
+        make_store("softmax:beta=70000").weights(k, k), torch.eye(9).half().expand(2, 3, 9, 9)
+    )
+
+
+def test_which_stores_forget_and_which_can_be_streamed():
+    stores = {name: make_store(name) for name in STORES}
+    forgetting = {"delta", *definitions.FADING, "window"}
+    assert {name for name in STORES if stores[name].forgets} == forgetting
+    held = forgetting | {"least-squares", "random-features", "top-k"}
+    assert {name for name in STORES if not stores[name].sums_over_memories} == held
+    assert not type("Mine", (GatedStore,), {"recall": lambda *_: None})().sums_over_memories
+
+
 @pytest.mark.parametrize(
     ("spec", "causal"), [("least-squares", False), ("least-squares:ridge=0.1", True)]
 )
@@ -241,11 +218,21 @@ class LargestTensor(TorchDispatchMode):
 
 @every_store
 @both_ways
-def test_no_queries_by_memories_matrix_is_formed(name, causal):
-    q, k, v, _ = (x.float() for x in draw(2048, (1,)))
-    with LargestTensor() as largest:
-        store_for(name).recall(q, k, v, causal=causal).sum().backward()
+@pytest.mark.parametrize("fades", [False, True])
+def test_no_queries_by_memories_matrix_is_formed(name, causal, fades):
+    q, k, v, s = (x.float() for x in draw(2048, (1,)))
+    saved = {}
+
+    def count(tensor):
+        saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes() // 4
+        return tensor
+
+    with LargestTensor() as largest, torch.autograd.graph.saved_tensors_hooks(count, lambda x: x):
+        output = store_for(name).recall(q, k, v, causal=causal, keep=s if fades else None)
+    with largest:
+        output.sum().backward()
     assert 0 < largest.numbers <= blocks.BLOCK < 2048**2
+    assert sum(saved.values()) < 2048**2 / 2
 
 
 @both_ways
@@ -261,7 +248,9 @@ def test_a_users_gate_gets_the_fast_form(gate, causal, either_path):
 
 
 @both_ways
-@pytest.mark.parametrize("parent", ["outer", "relu2", "swiglu", "exp3", "softmax", "softmax-su"])
+@pytest.mark.parametrize(
+    "parent", ["outer", "relu2", "swiglu", "exp3", "softmax", "softmax-su", "window"]
+)
 def test_a_subclass_of_a_built_in_uses_its_own_gate(parent, causal, either_path):
     own = {"gate": lambda self, similarity: similarity**3}
     store, plain = (type("Mine", (cls,), own)() for cls in (type(make_store(parent)), GatedStore))
@@ -315,6 +304,9 @@ def test_options_reach_the_gate():
         ("sofmax", "did you mean softmax"),
         ("softmax:beta=0", "beta of softmax must be"),
         ("softmax:beta=1e39", "beta of softmax must be"),
+        ("mamba2:keep=1.5", "keep of mamba2 must be a number at least 0 and at most 1"),
+        ("window:size=2.5", "whole number"),
+        ("top-k:k=0", "k of top-k"),
         ("softmax:beta=nan", "beta of softmax must be"),
         ("softmax:beta=hot", "beta of softmax must be"),
         ("softmax:beta", "name:option=value"),

@@ -1,28 +1,39 @@
-"""The fast form of every gated store: a block of weights at a time, small enough for the cache.
+"""Recall a block of weights at a time, each small enough for the cache.
 
 The backward pass computes each block again instead of keeping it, as FlashAttention does
 (arXiv 2205.14135), so memory grows with the tokens and not with their square.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
+from torch.utils.checkpoint import checkpoint
 
-from toyformer.stores.shapes import Keys, Queries, Recalled, Values, Weights
+from toyformer.stores.shapes import Keys, Memories, Queries, Recalled, Weights, is_traced
 
 BLOCK = 2**19
 """The most weights that a recall holds at once on a CPU."""
 GPU_BLOCK = 2**24
 ROWS = 256
 
+Index = tuple[slice, ...]
+Rule = Callable[..., Tensor]
+Grid = list[list[list[Index]]]
+"""For each part of the batch, for each block of rows: which part of each input the block needs."""
 
-class Gate(Protocol):
-    """The part of a `GatedStore` that is needed here."""
+
+class Defined(Protocol):
+    """The part of a store that is needed here."""
 
     def with_options(self, **options: Any) -> Self: ...
+
+    def _weights(self, queries: Queries, memories: Memories, causal: bool) -> Weights: ...
+
+
+class Gate(Defined, Protocol):
+    """The part of a `GatedStore` that is needed here."""
 
     def gate_in_place(self, similarity: Weights) -> Weights: ...
 
@@ -32,8 +43,8 @@ class Gate(Protocol):
 
 
 def block_size(tensor: Tensor) -> int:
-    """A GPU needs larger blocks than a CPU to stay busy."""
-    return BLOCK if tensor.is_cpu else GPU_BLOCK
+    """A GPU needs larger blocks than a CPU to stay busy, and a compiler unrolls every block."""
+    return BLOCK if tensor.is_cpu and not torch.compiler.is_compiling() else GPU_BLOCK
 
 
 def fits_one_block(queries: Queries, keys: Keys) -> bool:
@@ -41,23 +52,105 @@ def fits_one_block(queries: Queries, keys: Keys) -> bool:
     return queries.shape[0] * queries.shape[1] * keys.shape[1] <= block_size(queries)
 
 
-def recall_in_blocks(
-    store: Gate,
-    queries: Queries,
-    keys: Keys,
-    values: Values,
-    causal: bool,
-    learned: dict[str, Tensor],
-) -> Recalled:
-    """`gate(queries @ keys.mT) @ values`, with gradients for the `learned` options too."""
-    apply: Callable[..., Tensor] = _BlockRecall.apply
-    return apply(store, causal, list(learned), queries, keys, values, *learned.values())
+def recall_by_rows(store: Defined, queries: Queries, memories: Memories, causal: bool) -> Recalled:
+    """Any store's `weights @ values`, for a few queries at a time."""
+    if fits_one_block(queries, memories.keys):
+        return store._weights(queries, memories, causal) @ memories.values
+    return recomputed(*_by_rows(store, queries, memories, causal))
 
 
-Index = tuple[slice, slice]
+def recall_by_tiles(store: Gate, queries: Queries, memories: Memories, causal: bool) -> Recalled:
+    """`gate(queries @ keys.mT) @ values`. A plain sum can take a few memories at a time too."""
+    if fits_one_block(queries, memories.keys) or is_traced():
+        return recall_by_rows(store, queries, memories, causal)
+    apply: Rule = _TiledRecall.apply
+    learned = _learned(store)
+    return apply(store, causal, list(learned), queries, *memories[:2], *learned.values())
 
 
-def _blocks(queries: Queries, keys: Keys, causal: bool) -> Iterator[tuple[Index, list[Index]]]:
+def recomputed(rule: Rule, grid: Grid, inputs: Sequence[Tensor]) -> Tensor:
+    """`rule` on every block of the grid, joined, keeping only the inputs for the backward pass."""
+    if torch.compiler.is_dynamo_compiling():
+        return _joined(lambda *parts: checkpoint(rule, *parts, use_reentrant=False), grid, inputs)
+    if is_traced():
+        return _joined(rule, grid, inputs)
+    apply: Rule = _Recomputed.apply
+    return apply(rule, grid, *inputs)
+
+
+def _learned(store: Defined) -> dict[str, Tensor]:
+    return {name: x for name, x in vars(store).items() if isinstance(x, Tensor) and x.requires_grad}
+
+
+def _by_rows(
+    store: Defined, queries: Queries, memories: Memories, causal: bool
+) -> tuple[Rule, Grid, list[Tensor]]:
+    written = {name: x for name, x in memories._asdict().items() if isinstance(x, Tensor)}
+    learned = {} if is_traced() else _learned(store)  # a tracer follows them by itself
+
+    def rule(asking: Queries, *parts: Any) -> Recalled:
+        seen = Memories(**dict(zip(written, parts, strict=False)))
+        options = dict(zip(learned, parts[len(written) :], strict=True))
+        return store.with_options(**options)._weights(asking, seen, causal) @ seen.values
+
+    (batch, asked, _), count, size = queries.shape, memories.count, block_size(queries)
+    rows = min(asked, max(ROWS // 8, min(size // count, size // 2**11)))
+    together = max(1, size // (rows * count))
+
+    def needs(some: slice, row: int) -> list[Index]:
+        seen = slice(count - asked + row + rows if causal else count)
+        asking: list[Index] = [(some, slice(row, row + rows))]
+        return asking + [(some, seen)] * len(written) + [()] * len(learned)
+
+    parts = [slice(first, first + together) for first in range(0, batch, together)]
+    grid = [[needs(some, row) for row in range(0, asked, rows)] for some in parts]
+    return rule, grid, [queries, *written.values(), *learned.values()]
+
+
+def _parts(inputs: Sequence[Tensor], block: list[Index]) -> list[Tensor]:
+    return [x[index] for x, index in zip(inputs, block, strict=True)]
+
+
+def _joined(rule: Rule, grid: Grid, inputs: Sequence[Tensor]) -> Tensor:
+    return torch.cat([torch.cat([rule(*_parts(inputs, b)) for b in rows], 1) for rows in grid])
+
+
+def _gradients(rule: Rule, grid: Grid, inputs: Sequence[Tensor], arriving: Tensor) -> list[Tensor]:
+    """The backward pass of `_joined`. It can itself be differentiated."""
+    totals, again = [torch.zeros_like(x) for x in inputs], torch.is_grad_enabled()
+    wanted = [n for n, x in enumerate(inputs) if x.requires_grad]
+    for block in (block for rows in grid for block in rows):
+        with torch.enable_grad():
+            parts = _parts(inputs, block)
+            result = rule(*parts)
+        if not result.requires_grad:  # a step function, say
+            continue
+        found = torch.autograd.grad(
+            result,
+            [parts[n] for n in wanted],
+            arriving[block[0]],
+            create_graph=again,
+            materialize_grads=True,
+        )
+        for n, part in zip(wanted, found, strict=True):
+            totals[n][block[n]].add_(part)
+    return totals
+
+
+class _Recomputed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rule: Rule, grid: Grid, *inputs: Tensor) -> Tensor:
+        ctx.rule, ctx.grid = rule, grid
+        ctx.save_for_backward(*inputs)
+        return _joined(rule, grid, inputs)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        with torch.autocast(gradient.device.type, enabled=False):
+            return None, None, *_gradients(ctx.rule, ctx.grid, ctx.saved_tensors, gradient)
+
+
+def _tiles(queries: Queries, keys: Keys, causal: bool) -> Iterator[tuple[Index, list[Index]]]:
     """Each block of queries with the blocks of memories it sees. Causal ones end at its end."""
     (batch, count, _), memories, size = queries.shape, keys.shape[1], block_size(queries)
     rows = min(count, ROWS if queries.is_cpu else 4 * ROWS)
@@ -69,7 +162,9 @@ def _blocks(queries: Queries, keys: Keys, causal: bool) -> Iterator[tuple[Index,
         some = slice(first, first + together)
         for row in range(0, count, rows):
             end = min(row + rows, count) if causal else memories
-            seen = [(some, slice(at, min(at + columns, end))) for at in range(0, end, columns)]
+            seen: list[Index] = [
+                (some, slice(at, min(at + columns, end))) for at in range(0, end, columns)
+            ]
             yield (some, slice(row, row + rows)), seen
 
 
@@ -79,14 +174,14 @@ def _hide_future(block: Weights, rows: Index, columns: Index, causal: bool) -> W
     return block
 
 
-class _BlockRecall(torch.autograd.Function):
+class _TiledRecall(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, store: Gate, causal: bool, names: list[str], *inputs: Tensor) -> Recalled:
         queries, keys, values = inputs[:3]
         ctx.store, ctx.causal, ctx.names = store, causal, names
         ctx.save_for_backward(*inputs)
         recalled = values.new_empty(*queries.shape[:2], values.shape[2])
-        for rows, seen in _blocks(queries, keys, causal):
+        for rows, seen in _tiles(queries, keys, causal):
             asking = queries[rows]
             total = recalled.new_zeros(recalled[rows].shape)
             for columns in seen:
@@ -96,14 +191,16 @@ class _BlockRecall(torch.autograd.Function):
         return recalled
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Recalled) -> tuple[Tensor | None, ...]:
         queries, keys, values, *learned = ctx.saved_tensors
+        if torch.is_grad_enabled():  # a second derivative is wanted, which the tiles cannot give
+            by_rows = _by_rows(ctx.store, queries, Memories(keys, values), ctx.causal)
+            return None, None, None, *_gradients(*by_rows, gradient)
         learned = [option.detach().requires_grad_() for option in learned]
         store: Gate = ctx.store.with_options(**dict(zip(ctx.names, learned, strict=True)))
         gradients = [torch.zeros_like(x) for x in (queries, keys, values, *learned)]
         to_queries, to_keys, to_values, *to_learned = gradients
-        for rows, seen in _blocks(queries, keys, ctx.causal):
+        for rows, seen in _tiles(queries, keys, ctx.causal):
             asking, arriving = queries[rows], gradient[rows].contiguous()
             to_asking = asking.new_zeros(asking.shape)
             for columns in seen:

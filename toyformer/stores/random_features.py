@@ -2,22 +2,27 @@
 
 import functools
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from toyformer.limits import require_memory
-from toyformer.stores import blocks
-from toyformer.stores.base import Store
+from toyformer.stores import fading
+from toyformer.stores.batched import BatchedStore
 from toyformer.stores.options import Bounds
-from toyformer.stores.outer import Outer
-from toyformer.stores.shapes import Keys, Queries, Recalled, Values, Weights, batch_shape
+from toyformer.stores.outer import Outer, matrix_of_features
+from toyformer.stores.predictions import Setting
+from toyformer.stores.shapes import Memories, Queries, Recalled, Weights, constant
+from toyformer.stores.states import State, StateShapes
 
 
 @dataclass(frozen=True)
-class RandomFeatures(Store):
+class RandomFeatures(BatchedStore):
     """An outer-product store over φ(x) = (Ax ⊙ Bx) / √h, with A and B Gaussian, h × d.
 
     On average φ(x)·φ(k) is the squared similarity. There are h = 4d features unless h is given.
@@ -32,45 +37,64 @@ class RandomFeatures(Store):
 
     def _expand(self, vectors: Tensor) -> Tensor:
         dim, count = vectors.shape[-1], self._count(vectors.shape[-1])
-        first, second = _projections(dim, count, self.seed).to(vectors)
+        first, second = constant(_projections, dim, count, self.seed).to(vectors)
         return torch.mul(vectors @ first, vectors @ second) / math.sqrt(count)
 
-    def weights(self, queries: Queries, keys: Keys, *, causal: bool = False) -> Weights:
-        batch_shape(queries, keys, keys, None, causal)
-        weights = self._expand(queries) @ self._expand(keys).mT
-        return weights.tril() if causal else weights
+    def _expanded(self, queries: Queries, memories: Memories) -> tuple[Queries, Memories]:
+        return self._expand(queries), memories._replace(keys=self._expand(memories.keys))
 
-    def _recall(
-        self, queries: Queries, keys: Keys, values: Values, causal: bool, strength: Tensor | None
-    ) -> Recalled:
-        if strength is not None:
-            values = strength * values
-        if causal:
-            return Outer().recall(self._expand(queries), self._expand(keys), values, causal=True)
-        step = max(256, blocks.block_size(keys) // self._count(keys.shape[-1]))
-        parts = zip(keys.split(step, 1), values.split(step, 1), strict=True)
-        matrix: Tensor = functools.reduce(torch.add, (self._expand(k).mT @ v for k, v in parts))
-        return self._expand(queries) @ matrix
+    def _weights(self, queries: Queries, memories: Memories, causal: bool) -> Weights:
+        return Outer()._weights(*self._expanded(queries, memories), causal)
 
-    def _predicted_isr(
-        self, memories: float, dim: int, similarity: float, mean_share: float
-    ) -> float:
-        """Over A and B, a weight has mean s² and variance (1 + 4s² + 3s⁴) / h."""
-        second, fourth = 1 / dim, 3 / (dim * (dim + 2))  # E[s²] and E[s⁴] for random keys
-        mean_square = fourth + (1 + 4 * second + 3 * fourth) / self._count(dim)
-        # Two memories' weights share the query and the features, so they covary a little.
-        mean_product = second**2 + (second + 7 * second**2) / self._count(dim)
-        others = memories - 1
-        interference = others * (mean_square + max(others - 1, 0) * mean_share * mean_product)
-        return math.sqrt(interference) / similarity**2 if similarity else math.inf
+    def _recall(self, queries: Queries, memories: Memories, causal: bool) -> Recalled:
+        if not causal:
+            return self._read((self._matrix(memories),), queries)
+        if memories.strength is not None:
+            memories = memories._replace(values=memories.strength * memories.values, strength=None)
+        return Outer()._recall(*self._expanded(queries, memories), causal)
+
+    def _matrix(self, memories: Memories) -> Tensor:
+        keys, values = memories.keys, fading.as_written(memories)
+        return matrix_of_features(self._expand, self._count(keys.shape[-1]), keys, values)
 
     def state_size(self, memories: int, dim: int, value_dim: int) -> int:
         return self._count(dim) * value_dim
 
+    def _state_shapes(self, dim: int, value_dim: int) -> StateShapes:
+        return [(self._count(dim), value_dim)]
+
+    def _write(self, state: State, memories: Memories) -> State:
+        return (fading.faded_by_all(state[0], memories.keep) + self._matrix(memories),)
+
+    def _read(self, state: State, queries: Queries) -> Recalled:
+        return self._expand(queries) @ state[0]
+
+    def _continue(self, state: State, queries: Queries, memories: Memories) -> Recalled:
+        return Outer()._continue(state, *self._expanded(queries, memories))
+
+    def _predicted_isr(self, setting: Setting) -> float:
+        """Over A and B, a weight has mean s² and variance (1 + 4s² + 3s⁴) / h."""
+        cosines, log_chance = setting.cosines()
+        second, fourth = (float((cosines**n * log_chance.exp()).sum()) for n in (2, 4))
+        count, similarity = self._count(setting.dim), setting.similarity
+        mean_square = fourth + (1 + 4 * second + 3 * fourth) / count
+        # Two memories' weights share the query and the features, so they covary a little.
+        mean_product = second**2 + (second + 7 * second**2) / count
+        others = setting.memories - 1
+        shared = max(others - 1, 0) * setting.mean_share * mean_product
+        return (
+            math.sqrt(others * (mean_square + shared)) / similarity**2 if similarity else math.inf
+        )
+
 
 @functools.lru_cache(maxsize=8)
-def _projections(dim: int, features: int, seed: int) -> Tensor:
+def _projections(dim: int, features: int, seed: int) -> NDArray[np.float32]:
     """Aᵀ and Bᵀ, stacked."""
     require_memory(2000 * features + 4 * dim * features, f"{features:,} features", "use fewer")
-    with torch.inference_mode(False):  # the cached tensor may later take part in training
-        return torch.randn(2, dim, features, generator=torch.Generator().manual_seed(seed))
+
+    def draw() -> NDArray[np.float32]:
+        return torch.randn(2, dim, features, generator=torch.Generator().manual_seed(seed)).numpy()
+
+    # A tracer would put a fake or a fresh draw in their place. It follows only its own thread.
+    with ThreadPoolExecutor(1) as elsewhere:
+        return elsewhere.submit(draw).result()

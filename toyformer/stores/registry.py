@@ -8,13 +8,21 @@ from toyformer import plugins
 from toyformer.errors import InputError, suggestion
 from toyformer.files import digest
 from toyformer.stores.base import Store
-from toyformer.stores.delta import Delta
-from toyformer.stores.least_squares import LeastSquares
+from toyformer.stores.delta import Delta, GatedDeltaNet
+from toyformer.stores.least_squares import LeastSquares, MesaNet
 from toyformer.stores.mlp import ReluPower, SwiGLU
-from toyformer.stores.outer import Outer
+from toyformer.stores.outer import Mamba2, Outer
 from toyformer.stores.random_features import RandomFeatures
 from toyformer.stores.series import ExpSeries
-from toyformer.stores.softmax import LogNSoftmax, ScalableSoftmax, Softmax, YarnSoftmax
+from toyformer.stores.softmax import (
+    ForgettingAttention,
+    LogNSoftmax,
+    ScalableSoftmax,
+    Softmax,
+    YarnSoftmax,
+)
+from toyformer.stores.top_k import TopK
+from toyformer.stores.window import Window
 
 BUILT_IN: dict[str, Store] = {
     "outer": Outer(),
@@ -32,6 +40,12 @@ BUILT_IN: dict[str, Store] = {
     "softmax-qwen": LogNSoftmax(),
     "softmax-yarn": YarnSoftmax(),
     "random-features": RandomFeatures(),
+    "mamba2": Mamba2(),
+    "gated-deltanet": GatedDeltaNet(),
+    "mesanet": MesaNet(),
+    "forgetting-attention": ForgettingAttention(),
+    "window": Window(),
+    "top-k": TopK(),
 }
 STORES = tuple(BUILT_IN)
 

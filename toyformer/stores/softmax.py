@@ -1,4 +1,4 @@
-"""Attention, and the rules that sharpen it as the context grows."""
+"""Attention, the rules that sharpen it as the context grows, and attention that fades."""
 
 import math
 from dataclasses import dataclass
@@ -9,17 +9,20 @@ from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from toyformer.stores import blocks
+from toyformer.stores.batched import BatchedStore, Fading
+from toyformer.stores.fading import LOG_ZERO, safe_log, sum_of_later, sums_between
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.options import Bounds, Learnable, Option
-from toyformer.stores.shapes import Keys, Queries, Recalled, Values, Weights, batch_shape
+from toyformer.stores.predictions import Setting, pooled_softmax_isr
+from toyformer.stores.shapes import Column, Keys, Memories, Queries, Recalled, Values, Weights
 
 
 @dataclass(frozen=True)
 class Softmax(GatedStore):
-    """Weigh by e^(βs), divided by the sum over all memories. β = √d unless it is given.
+    """Weigh by strength × fade × e^(βs), divided by the sum over all memories.
 
-    Transformers divide by √d because their keys have length √d; with unit keys the same
-    sharpness is β = √d.
+    β = √d unless it is given. Transformers divide by √d because their keys have length √d; with
+    unit keys the same sharpness is β = √d.
     """
 
     beta: Annotated[Option | None, Bounds(low=0, without=0)] = None
@@ -29,6 +32,69 @@ class Softmax(GatedStore):
         """A weight relative to a perfect match's. The normaliser cancels in any such ratio."""
         return Softmax._log_gate(self, similarity).exp_()
 
+    def sharpening(self, memories: Tensor) -> Tensor:
+        """What β is multiplied by when a query sees this many memories."""
+        return torch.ones_like(memories)
+
+    def _weights(self, queries: Queries, memories: Memories, causal: bool) -> Weights:
+        scores = self._scores(queries, memories, causal)
+        if memories.strength is None:
+            return scores.softmax(-1)
+        return scores.softmax(-1) * is_there(scores.detach().amax(-1, keepdim=True))
+
+    def _scores(self, queries: Queries, memories: Memories, causal: bool) -> Weights:
+        """βs + log strength + log fade. Causal queries are those of the last tokens."""
+        queries, keys = self._with_logs(queries, memories, causal)
+        if not causal:
+            return queries @ keys.mT
+        asked = queries.shape[1]
+        earlier, own = memories.count - asked, queries.new_full((asked, asked), -math.inf).triu(1)
+        if memories.keep is not None:
+            # A memory from before the first query fades up to there, and then up to each query.
+            before, since = safe_log(memories.keep).split([earlier, asked], 1)
+            until = torch.cat([sum_of_later(before), torch.ones_like(before)], -1)
+            keys = torch.cat([keys, pad(until, (0, 0, 0, asked))], -1)
+            queries = torch.cat([queries, torch.ones_like(since), since.cumsum(1)], -1)
+            own = own + sums_between(since)
+        scores = queries @ keys.mT
+        scores[..., earlier:] += own
+        return scores
+
+    def _with_logs(
+        self, queries: Queries, memories: Memories, causal: bool
+    ) -> tuple[Queries, Keys]:
+        """Multiplying a weight adds to its exponent: one more coordinate in keys and queries."""
+        queries, logs = queries * self._beta(queries, memories, causal), _logs(memories, causal)
+        if logs is None:
+            return queries, memories.keys
+        return pad(queries, (0, 1), value=1), torch.cat([memories.keys, logs], -1)
+
+    def _beta(self, queries: Queries, memories: Memories, causal: bool) -> Tensor:
+        base = math.sqrt(queries.shape[-1]) if self.beta is None else self.beta
+        seen = _memories_seen(memories, queries.shape[1], causal)
+        return base * self.sharpening(seen.clamp(min=1).to(queries.dtype))
+
+    def _recall(self, queries: Queries, memories: Memories, causal: bool) -> Recalled:
+        if causal and (memories.keep is not None or queries.shape[1] < memories.count):
+            return blocks.recall_by_rows(self, queries, memories, causal)
+        queries, keys = self._with_logs(queries, memories, causal)
+        recalled = _attend(queries, keys, memories.values, causal)
+        if memories.strength is None:
+            return recalled
+        if causal:
+            return recalled * (_memories_seen(memories, queries.shape[1], causal) > 0)
+        return recalled * is_there(keys[..., -1:]).any(1, keepdim=True)
+
+    def at(self, dim: int, memories: float) -> GatedStore:
+        base = math.sqrt(dim) if self.beta is None else self.beta
+        if type(self).sharpening is Softmax.sharpening:
+            return self.with_options(beta=base)
+        beta = base * float(self.sharpening(torch.tensor(max(memories, 1), dtype=torch.float64)))
+        return Softmax(beta) if type(self).gate is Softmax.gate else self.with_options(beta=beta)
+
+    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
+        return {"beta": Learnable(10.0 if unit_keys else 1.0)}
+
     def gate_in_place(self, similarity: Weights) -> Weights:
         beta = 1.0 if self.beta is None else self.beta
         return similarity.sub_(1).mul_(beta / math.log(2)).exp2_()  # twice as fast as `exp_`
@@ -37,42 +103,29 @@ class Softmax(GatedStore):
         beta = 1.0 if self.beta is None else self.beta  # `at` sets it wherever d is known
         return (similarity - 1).mul_(beta)
 
-    def sharpening(self, memories: Tensor) -> Tensor:
-        """What β is multiplied by when a query sees this many memories."""
-        return torch.ones_like(memories)
+    # Strength and fade count in the normaliser too, so they cannot be multiplied into the values.
+    _state_shapes = BatchedStore._state_shapes
+    _write = BatchedStore._write
+    _read = BatchedStore._read
+    _continue = BatchedStore._continue
 
-    def weights(self, queries: Queries, keys: Keys, *, causal: bool = False) -> Weights:
-        batch_shape(queries, keys, keys, None, causal)
-        seen = _memories_seen(keys.new_ones(keys.shape[-2], 1, dtype=torch.bool), causal)
-        return _softmax_weights(queries * self._beta(keys, seen), keys, causal)
 
-    def _recall(
-        self, queries: Queries, keys: Keys, values: Values, causal: bool, strength: Tensor | None
-    ) -> Recalled:
-        everything = keys.new_ones(keys.shape[-2], 1, dtype=torch.bool)
-        written = everything if strength is None else strength > 0
-        seen = _memories_seen(written, causal)
-        queries = queries * self._beta(keys, seen)
-        if strength is None:
-            return _attend(queries, keys, values, causal)
-        # Multiplying a weight adds to its exponent: one more coordinate in keys and queries.
-        log_strength = torch.where(written, torch.where(written, strength, 1).log(), -1e30)
-        queries, keys = pad(queries, (0, 1), value=1), torch.cat([keys, log_strength], -1)
-        return _attend(queries, keys, values, causal) * (seen > 0)
+@dataclass(frozen=True)
+class ForgettingAttention(Fading, Softmax):
+    """`softmax` with a keep."""
 
-    def _beta(self, keys: Keys, seen: Tensor) -> Tensor:
-        base = math.sqrt(keys.shape[-1]) if self.beta is None else self.beta
-        counts = seen.clamp(min=1).to(torch.promote_types(keys.dtype, torch.float32))
-        return (base * self.sharpening(counts)).to(keys.dtype)
+    family: ClassVar[str] = "selective"
 
-    def at(self, dim: int, memories: float) -> GatedStore:
-        base = math.sqrt(dim) if self.beta is None else self.beta
-        count = torch.tensor(max(memories, 1), dtype=torch.float64)
-        beta = base * float(self.sharpening(count))
-        return Softmax(beta) if type(self).gate is Softmax.gate else self.with_options(beta=beta)
+    def state_size(self, memories: int, dim: int, value_dim: int) -> int:
+        return memories * (dim + value_dim + 1)
 
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
-        return {"beta": Learnable(10.0 if unit_keys else 1.0)}
+    def _predicted_isr(self, setting: Setting) -> float:
+        keep = self._own_keep(setting.dim)
+        if setting.age is not None or keep == 1 or setting.memories == 1:
+            return super()._predicted_isr(setting)
+        ages, counts = setting.all_ages()
+        log_fades = ages * (math.log(keep) if keep else LOG_ZERO)
+        return pooled_softmax_isr(setting, float(self.beta or 1), log_fades, counts)
 
 
 @dataclass(frozen=True)
@@ -110,22 +163,36 @@ class YarnSoftmax(_LengthRule):
         return (1 + 0.1 * (memories.log() - self.log_length)).clamp(min=1) ** 2
 
 
-def _memories_seen(written: Tensor, causal: bool) -> Tensor:
-    return written.cumsum(-2) if causal else written.sum(-2, keepdim=True)
+def is_there(scores: Tensor) -> Tensor:
+    """False for a memory that was never written, or has been cleared."""
+    return scores > LOG_ZERO / 2
 
 
-def _softmax_weights(queries: Queries, keys: Keys, causal: bool) -> Weights:
-    scores = queries @ keys.mT
-    if causal:
-        future = scores.new_ones(scores.shape[-2:], dtype=torch.bool).triu(1)
-        scores = scores.masked_fill(future, -math.inf)
-    return scores.softmax(-1)
+def _logs(memories: Memories, causal: bool) -> Column | None:
+    """The part of a memory's log weight that is the same for every query."""
+    logs = None if memories.strength is None else safe_log(memories.strength)
+    if causal or memories.keep is None:
+        return logs
+    fades = sum_of_later(safe_log(memories.keep))
+    return fades if logs is None else logs + fades
+
+
+def _memories_seen(memories: Memories, asked: int, causal: bool) -> Tensor:
+    count, device = memories.count, memories.keys.device
+    if memories.strength is None:
+        return torch.arange(count - (asked if causal else 1), count, device=device)[:, None] + 1
+    written = memories.strength > 0
+    return written.cumsum(1)[:, -asked:] if causal else written.sum(1, keepdim=True)
 
 
 def _attend(queries: Queries, keys: Keys, values: Values, causal: bool) -> Recalled:
     dim, value_dim = keys.shape[-1], values.shape[-1]
     if dim != value_dim and blocks.fits_one_block(queries, keys):
-        return _softmax_weights(queries, keys, causal) @ values
+        scores = queries @ keys.mT
+        if causal:
+            future = scores.new_ones(scores.shape[-2:], dtype=torch.bool).triu(1)
+            scores = scores.masked_fill(future, -math.inf)
+        return scores.softmax(-1) @ values
     # The fused kernel silently forms the whole matrix unless its inputs are 4-D and equally wide.
     width = max(dim, value_dim)
     queries, keys, values = (
@@ -133,4 +200,5 @@ def _attend(queries: Queries, keys: Keys, values: Values, causal: bool) -> Recal
         for x in (queries, keys, values)
     )
     attended = scaled_dot_product_attention(queries, keys, values, is_causal=causal, scale=1.0)
-    return attended[0, ..., :value_dim]
+    # A copy, since the kernel's backward pass needs its output, and the caller may add to it.
+    return attended[0, ..., :value_dim].clone()

@@ -1,0 +1,11 @@
+import pytest
+
+from toyformer.stores import blocks
+
+
+@pytest.fixture(params=["whole", "in blocks"])
+def either_path(request, monkeypatch):
+    if request.param == "in blocks":
+        monkeypatch.setattr(blocks, "BLOCK", 2**11)
+        monkeypatch.setattr(blocks, "ROWS", 24)
+        monkeypatch.setattr("toyformer.stores.delta.SEGMENT", 70)

@@ -1,0 +1,104 @@
+"""What the stores' formulas for ISR share: the setting, and averages over cosines and ages."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from toyformer.errors import InputError
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The arguments of `Store.predicted_isr`, and perhaps a sample of real keys' cosines."""
+
+    memories: float
+    dim: int
+    similarity: float
+    mean_share: float
+    age: float | None
+    sample: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        for name, value, low, high in [
+            ("memories", self.memories, 0, math.inf),
+            ("dim", self.dim, 1, math.inf),
+            ("similarity", self.similarity, -1, 1),
+            ("mean_share", self.mean_share, 0, 1),
+            ("age", self.age or 0, 0, max(self.memories - 1, 0)),
+        ]:
+            if not low <= value <= high:
+                raise InputError(f"{name} must lie between {low} and {high}, not {value}")
+
+    def cosines(self) -> tuple[Tensor, Tensor]:
+        """The cosines between two keys, as a row, and the log of the chance of each."""
+        if self.sample is None:
+            return _random_cosines(self.dim)
+        cosines = torch.as_tensor(self.sample).detach().cpu().double().reshape(1, -1)
+        if not (cosines.numel() and cosines.abs().max() < 1.01):
+            raise InputError("cosines must hold at least one number, and all between -1 and 1")
+        return cosines, torch.full_like(cosines, -math.log(cosines.numel()))
+
+    def all_ages(self) -> tuple[Tensor, Tensor]:
+        """Ages, and how many memories each stands for. Among the old, neighbours are grouped."""
+        edges = np.floor(np.geomspace(1, self.memories, 512)[:-1])
+        edges = np.unique([0, *edges, self.memories])
+        counts = np.diff(edges)
+        return torch.tensor(edges[:-1] + np.maximum(counts - 1, 0) / 2), torch.tensor(counts)
+
+    def asked_ages(self) -> tuple[Tensor, Tensor]:
+        """The one age that is asked for, or else all of them."""
+        if self.age is None:
+            return self.all_ages()
+        return torch.tensor([self.age], dtype=torch.float64), torch.ones(1, dtype=torch.float64)
+
+
+def geometric_sum(ratio: float, terms: Tensor | float) -> Tensor:
+    """1 + ratio + ratio² + ..., to so many terms."""
+    terms = torch.as_tensor(terms, dtype=torch.float64).clamp(min=0)
+    return terms if ratio == 1 else (1 - ratio**terms) / (1 - ratio)
+
+
+def pooled_isr(interference: Tensor, signal: Tensor, counts: Tensor) -> float:
+    """The ISR from each age's mean squared interference and signal."""
+    return float(((counts * interference).sum().clamp(min=0) / (counts * signal).sum()).sqrt())
+
+
+def pooled_softmax_isr(setting: Setting, beta: float, log_fades: Tensor, counts: Tensor) -> float:
+    """The ISR over all ages of a softmax whose memories have faded by different amounts.
+
+    The normaliser Z does not cancel here, since it is large when a new memory is asked for and
+    small for an old one. Written as 1/Z² = ∫ t e^(−tZ) dt, it splits into a factor for each memory,
+    and each factor is an average over that memory's cosine alone.
+    """
+    cosines, log_chance = (x[0] for x in setting.cosines())
+    some = cosines.argsort()[:: max(1, len(cosines) // 512)]
+    cosines, log_chance, beta = cosines[some], log_chance[some].log_softmax(0), min(beta, 500)
+    log_t = torch.arange(-math.log(setting.memories) - 10, 2 * beta + 4, 0.25, dtype=torch.float64)
+
+    # For a memory that has not faded: log E[e^(−tw)], and the mean of (tw)² under that factor.
+    tw = (log_t[:, None] + beta * (cosines - 1)).clamp(max=20).exp()
+    tables = (log_chance - tw).logsumexp(1), ((log_chance - tw).softmax(1) * tw**2).sum(1)
+    shifted = log_t[:, None] + log_fades  # fading a memory is the same as a smaller t
+    log_factor, square = (torch.tensor(np.interp(shifted, log_t, x, left=0)) for x in tables)
+
+    target = (shifted + beta * (setting.similarity - 1)).clamp(max=20).exp()
+    factors = ((log_factor @ counts)[:, None] - log_factor - target).clamp(max=0).exp()
+    others = (square @ counts)[:, None] - square
+    return pooled_isr(factors * others, factors * target**2, counts)
+
+
+@functools.lru_cache(maxsize=32)
+def _random_cosines(dim: int, nodes: int = 2**14) -> tuple[Tensor, Tensor]:
+    """Quadrature for the cosine of two random unit vectors: its nodes, and their log chances.
+
+    The angle has density ∝ sin^(d − 2), which unlike the cosine's is smooth at both ends.
+    """
+    if dim == 1:
+        cosines = torch.tensor([[-1.0, 1.0]], dtype=torch.float64)
+        return cosines, torch.full_like(cosines, math.log(0.5))
+    angles = (torch.arange(nodes, dtype=torch.float64)[None] + 0.5) * math.pi / nodes
+    return angles.cos(), ((dim - 2) * angles.sin().log()).log_softmax(-1)
