@@ -1,47 +1,45 @@
 """Reading text as people save it, and writing files so that none is ever half there."""
 
-import codecs
+import contextlib
 import hashlib
+import json
 import os
 import re
 import uuid
 from pathlib import Path
 
 from toyformer.errors import InputError, RunError, one_line
+from toyformer.limits import MEGABYTE
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_BYTE_ORDER_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-]
 PARTIAL = ".partial"
+
+
+def read_bytes(path: Path, what: str, limit: int) -> bytes:
+    """A user's file, or an error that says why it cannot be had."""
+    try:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            # A pipe reports no size, so the read itself is bounded too.
+            data = b"" if size > limit else file.read(size or limit + 1)
+    except FileNotFoundError:
+        raise InputError(f"the {what} {path} does not exist") from None
+    except OSError as error:
+        raise InputError(f"cannot read the {what} {path}: {one_line(error)}") from None
+    if max(size, len(data)) > limit:
+        raise InputError(f"the {what} {path} is larger than the limit of {limit // MEGABYTE} MB")
+    return data
 
 
 def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
     """Text in the encoding that its byte-order mark shows, or else `encoding`, or else UTF-8."""
-    marked = (name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark))
-    chosen = next(marked, encoding or "utf-8")
-    try:
-        text = data.decode(chosen)
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:  # UTF-16 with no mark can pass for UTF-8 full of NULs
-        likely = _likely_encodings(data)
-        raise InputError(
-            f"{path} is not {chosen} text"
-            + (f" (it could be {', '.join(likely)})" if likely else "")
-            + ": save it as UTF-8, or name its encoding with --encoding"
-        )
-    return text.replace("\ufeff", "")
-
-
-def _likely_encodings(data: bytes) -> list[str]:
-    wide = ["utf-16-le", "utf-16-be"]
-    candidates = wide if b"\0" in data else ["gbk", "big5", "shift_jis", "euc-kr", "cp1252", *wide]
-    return [name for name in candidates if "\ufffd" not in data.decode(name, "replace")]
+    shown = json.detect_encoding(data)
+    chosen = shown if shown in ("utf-8-sig", "utf-16", "utf-32") else encoding or "utf-8"
+    with contextlib.suppress(UnicodeError):
+        if "\0" not in (text := data.decode(chosen)):  # unmarked UTF-16 is UTF-8 full of NULs
+            return text.replace("\ufeff", "")
+    raise InputError(
+        f"{path} is not {chosen} text: save it as UTF-8, or name its encoding with --encoding"
+    )
 
 
 def write_atomically(path: Path, data: bytes | str, durable: bool = True) -> None:

@@ -1,10 +1,8 @@
 """Upper bounds, far above real use, so that a slip is refused before it fills the machine."""
 
-from pathlib import Path
-
 import psutil
 
-from toyformer.errors import InputError, one_line
+from toyformer.errors import InputError
 
 MAX_MEMORIES = 2**28
 MAX_DIM = 4096
@@ -26,19 +24,3 @@ def require_memory(numbers: float, purpose: str, remedy: str) -> None:
             f"{purpose} needs about {needed / 2**30:,.0f} GB of memory and this machine has "
             f"{total / 2**30:,.0f} GB: {remedy}"
         )
-
-
-def read_bytes(path: Path, what: str, limit: int) -> bytes:
-    """A user's file, or an error that says why it cannot be had."""
-    try:
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            # A pipe reports no size, so the read itself is bounded too.
-            data = b"" if size > limit else file.read(size or limit + 1)
-    except FileNotFoundError:
-        raise InputError(f"the {what} {path} does not exist") from None
-    except OSError as error:
-        raise InputError(f"cannot read the {what} {path}: {one_line(error)}") from None
-    if max(size, len(data)) > limit:
-        raise InputError(f"the {what} {path} is larger than the limit of {limit // MEGABYTE} MB")
-    return data

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from toyformer import limits
 from toyformer.errors import InputError, suggestion
-from toyformer.files import decode
+from toyformer.files import decode, read_bytes
 
 CHARSETS: dict[str, list[tuple[int, int]]] = {
     "han": [(0x4E00, 0x9FFF)],
@@ -60,7 +60,7 @@ def read_list(charset: str, encoding: str | None) -> list[str]:
             f"unknown charset {charset!r}{suggestion(charset, CHARSETS)}: "
             f"give one of {', '.join(CHARSETS)}, or a file of characters"
         )
-    text = decode(limits.read_bytes(path, "character list", limits.MAX_LIST_BYTES), path, encoding)
+    text = decode(read_bytes(path, "character list", limits.MAX_LIST_BYTES), path, encoding)
     text = re.sub(r"U\+(10[0-9A-F]{4}|[0-9A-F]{4,5})", _from_code, text, flags=re.IGNORECASE)
     text = unicodedata.normalize("NFC", _VARIATION_SELECTORS.sub("", text))
     return characters_in(_without_separators(text, path.suffix.lower() in (".csv", ".tsv")))

@@ -8,7 +8,7 @@ from datasets import Dataset
 
 from toyformer import limits
 from toyformer.errors import InputError
-from toyformer.files import digest
+from toyformer.files import digest, read_bytes
 from toyformer.glyphs import characters
 from toyformer.glyphs.cache import cached
 from toyformer.glyphs.cell import NoGlyph
@@ -84,7 +84,7 @@ def _load(source: GlyphSource) -> tuple[Dataset, LeftOut]:
         return _from_bitmaps(path, listed, source)
 
     # Read by us, because Pillow would fall back on a system font of the same file name.
-    data = limits.read_bytes(path, "font", limits.MAX_FONT_BYTES)
+    data = read_bytes(path, "font", limits.MAX_FONT_BYTES)
     charset, size = source.charset or "han", source.size or DEFAULT_SIZE
 
     def render() -> tuple[Dataset, LeftOut]:

@@ -12,7 +12,7 @@ from datasets import Array2D, Dataset, Features, List, Value
 
 from toyformer import limits
 from toyformer.errors import InputError, one_line
-from toyformer.files import digest, write_atomically
+from toyformer.files import digest, read_bytes, write_atomically
 from toyformer.glyphs.cell import Bitmap
 
 FORMAT_VERSION = 1
@@ -98,7 +98,7 @@ def save_table(table: Dataset, path: Path, left_out: LeftOut | None = None) -> N
 
 def read_table(path: Path) -> tuple[Dataset, LeftOut]:
     """Open what `save_table`, or `Dataset.to_parquet`, wrote."""
-    data = limits.read_bytes(path, "glyph table", limits.MAX_FONT_BYTES)
+    data = read_bytes(path, "glyph table", limits.MAX_FONT_BYTES)
     try:
         arrow = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
         ours = json.loads((arrow.schema.metadata or {}).get(b"toyformer", "{}"))

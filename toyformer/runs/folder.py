@@ -18,7 +18,7 @@ import yaml
 
 from toyformer import limits
 from toyformer.errors import InputError, one_line
-from toyformer.files import PARTIAL, write_atomically
+from toyformer.files import PARTIAL, read_bytes, write_atomically
 from toyformer.glyphs import table as glyph_table
 from toyformer.results import Results
 from toyformer.settings.yaml_files import FORMAT_VERSION, config_text, read_config
@@ -120,7 +120,7 @@ def read_part(folder: Path, name: str) -> bytes:
         raise InputError(f"there is no run folder {folder}")
     if not (folder / name).exists():
         raise InputError(f"{folder} is not a whole toyformer run: it has no {name}")
-    return limits.read_bytes(folder / name, "run's file", limits.MAX_RUN_FILE_BYTES)
+    return read_bytes(folder / name, "run's file", limits.MAX_RUN_FILE_BYTES)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import yaml
 
 from toyformer import limits
 from toyformer.errors import InputError, one_line, suggestion
-from toyformer.files import decode
+from toyformer.files import decode, read_bytes
 from toyformer.settings.validation import flatten
 
 FORMAT_VERSION = 1
@@ -54,7 +54,7 @@ def find_config(name: str | Path) -> Path:
 
 def read_config(path: Path) -> dict[str, Any]:
     """A file's settings under dotted names, with `format_version` and `command` if it has them."""
-    data = limits.read_bytes(path, "config", limits.MAX_CONFIG_BYTES)
+    data = read_bytes(path, "config", limits.MAX_CONFIG_BYTES)
     try:
         text = decode(data, path).replace("\xa0", " ")
     except InputError:
