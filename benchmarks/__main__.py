@@ -6,7 +6,7 @@ import platform
 import torch
 
 from benchmarks import app, commands, memory, stores, training
-from toyformer.settings.flags import choose_device
+from toyformer.devices import choose_device
 
 SUITES = {
     "long-recall": stores.long_recall,

@@ -12,13 +12,13 @@ from lightning.pytorch.loggers import WandbLogger
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from benchmarks.timing import Row, alternate, require_agreement
-from toyformer.experiments.tasks import Task, make_task
 from toyformer.glyphs import load_glyph_set
 from toyformer.randomness import generator
 from toyformer.reporting.tracking import Tracker
 from toyformer.settings import Recipe, Wandb
+from toyformer.tasks import Task, make_task
 from toyformer.training.fit import fit
-from toyformer.training.module import GlyphModule, learning_rate
+from toyformer.training.module import GlyphModule
 
 STEPS = 100
 ROUNDS = 21
@@ -35,9 +35,9 @@ def training(device: str) -> Iterator[Row]:
             Tracker(Wandb(mode="offline"), Path(folder)).run("benchmark", "benchmark", {}) as run,
             contextlib.redirect_stderr(io.StringIO()),
         ):
-            model, steps_per_second = fit(task, Path(folder), WandbLogger(experiment=run))
+            model, progress = fit(task, Path(folder), WandbLogger(experiment=run))
         weights["ours"] = model.transformer.to_pixels.weight
-        return 1 / steps_per_second
+        return 1 / progress["steps_per_second"]
 
     def bare() -> float:
         taken, weights["bare"] = _bare_loop(task, device)
@@ -50,7 +50,7 @@ def training(device: str) -> Iterator[Row]:
 
 def _bare_loop(task: Task, device: str) -> tuple[float, torch.Tensor]:
     module = GlyphModule(task).to(device)
-    model, optimiser = module.transformer, module.configure_optimizers()
+    model, ([optimiser], [schedule]) = module.transformer, module.configure_optimizers()
     parameters, start = list(model.parameters()), time.perf_counter()
     for step in range(STEPS):
         inputs, wanted = task.batch(generator("training", task.recipe.seed, 0, step))
@@ -59,8 +59,7 @@ def _bare_loop(task: Task, device: str) -> tuple[float, torch.Tensor]:
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(parameters, task.recipe.clip, foreach=device != "mps")
-        for group in optimiser.param_groups:
-            group["lr"] = group["speed"] * learning_rate(task.recipe, step)
         optimiser.step()
+        schedule["scheduler"].step()
     loss.item()  # waits for a GPU
     return time.perf_counter() - start, model.to_pixels.weight

@@ -1,16 +1,37 @@
-"""toyformer demo capacity"""
+"""How many memories each store holds."""
 
 from typing import Annotated
 
 from pydantic import Field
 
 from toyformer import STORES, console
+from toyformer.devices import choose_device
 from toyformer.experiments.capacity import Criterion, measure_capacity
 from toyformer.experiments.random_memories import Setup
 from toyformer.glyphs import glyphs_if_chosen
+from toyformer.reporting.curves import capacity_chart
+from toyformer.reporting.tables import count_cell, pivot
+from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
+
+
+def cell(row: dict[str, float]) -> str:
+    measured = (
+        f"more than {row['more_than']:,.0f}"
+        if row["more_than"] > 0
+        else count_cell(row["capacity"])
+    )
+    predicted = count_cell(row["capacity_predicted"], "never")
+    return f"{measured} ({predicted})" if predicted else measured
+
+
+VIEW = View(
+    "Demo: capacity",
+    lambda results: [("capacity", capacity_chart(results))],
+    lambda results: pivot(results, "store: measured (predicted)", cell, "dim"),
+)
 
 
 @command
@@ -40,7 +61,7 @@ def run(
     """
     limit = limit or (2**21 if criterion == "isr" else 2**16)
     setup = Setup(
-        max(dims), queries, similarity, seed, flags.choose_device(device), glyphs_if_chosen(source)
+        max(dims), queries, similarity, seed, choose_device(device), glyphs_if_chosen(source)
     )
     with console.progress("capacity") as advance:
         results = measure_capacity(stores, sorted(dims), criterion, limit, setup, trials, advance)

@@ -1,14 +1,25 @@
-"""toyformer demo gradient"""
+"""A layer trained by SGD is a store of its training inputs."""
 
 from typing import Annotated
 
 from pydantic import Field
 
+from toyformer.devices import choose_device
 from toyformer.experiments.gradient import measure_gradient
 from toyformer.glyphs import load_glyph_set
+from toyformer.reporting.curves import error_chart
+from toyformer.reporting.glyph_figures import gradient_grid
+from toyformer.reporting.tables import pivot
+from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
+
+VIEW = View(
+    "Demo: gradient",
+    lambda results: [("gradient", gradient_grid(results)), ("error", error_chart(results.table))],
+    lambda results: pivot(results, "difference", "{error:.1e}".format_map),
+)
 
 
 @command
@@ -32,7 +43,7 @@ def run(
       toyformer demo gradient --char 記憶
     """
     glyphs = load_glyph_set(source, also=char)
-    text, device = glyphs.showcase() if char is None else char, flags.choose_device(device)
+    text, device = glyphs.showcase() if char is None else char, choose_device(device)
     return job.publish(measure_gradient(stores, glyphs, text, steps, lr, similarity, seed, device))
 
 

@@ -1,25 +1,38 @@
-"""toyformer demo interference"""
+"""Interference against memories, and its prediction."""
 
 from toyformer import console
+from toyformer.devices import choose_device
 from toyformer.experiments.interference import add_ages, measure_interference
 from toyformer.experiments.random_memories import Setup
 from toyformer.glyphs import glyphs_if_chosen
+from toyformer.reporting.curves import age_chart, isr_chart
+from toyformer.reporting.tables import isr_cell, pivot
+from toyformer.reporting.view import Figures, View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
 
-STORES = (
-    "outer",
-    "least-squares",
-    "relu",
-    "relu2",
-    "swiglu",
-    "relu3",
-    "exp2",
-    "exp3",
-    "exp4",
-    "softmax",
-)
+STORES: tuple[str, ...] = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3")
+STORES += ("exp2", "exp3", "exp4", "softmax")
+GROUPS = {
+    "linear": ("Linear stores", {"outer", "least-squares", "delta", "random-features"}),
+    "powers": ("Powers of the similarity", {"outer", "relu", "relu2", "swiglu", "relu3"}),
+    "series": ("From a series to softmax", {"exp2", "exp3", "exp4", "softmax"}),
+}
+
+
+def figures(results: Results) -> Figures:
+    table = results.table
+    yield "interference", isr_chart(table, "Interference as memories are added")
+    for name, (title, members) in GROUPS.items():
+        rows = table[table["store"].str.partition(":")[0].isin(members)]
+        if rows["store"].nunique() > 1:
+            yield name, isr_chart(rows, title)
+    if "aged_among" in results.summary:
+        yield "age", age_chart(results)
+
+
+VIEW = View("Demo: interference", figures, lambda r: pivot(r, "ISR (predicted)", isr_cell))
 
 
 @command
@@ -44,9 +57,7 @@ def run(
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
-    setup = Setup(
-        dim, queries, similarity, seed, flags.choose_device(device), glyphs_if_chosen(source)
-    )
+    setup = Setup(dim, queries, similarity, seed, choose_device(device), glyphs_if_chosen(source))
     with console.progress("interference") as advance:
         results = measure_interference(stores, memories, setup, trials, advance)
         add_ages(results, setup, trials)

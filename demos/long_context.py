@@ -1,12 +1,22 @@
-"""toyformer demo long-context"""
+"""Attention's rules for sharpening, to 2 million memories."""
 
 from toyformer import console
+from toyformer.devices import choose_device
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.random_memories import Setup
 from toyformer.glyphs import glyphs_if_chosen
+from toyformer.reporting.curves import isr_chart
+from toyformer.reporting.tables import isr_cell, pivot
+from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
+
+VIEW = View(
+    "Demo: long-context",
+    lambda results: [("long-context", isr_chart(results.table, "Interference in a long context"))],
+    lambda results: pivot(results, "ISR (predicted)", isr_cell),
+)
 
 
 @command
@@ -28,9 +38,7 @@ def run(
     Example:
       toyformer demo long-context --stores softmax softmax-yarn:length=4096
     """
-    setup = Setup(
-        dim, queries, similarity, seed, flags.choose_device(device), glyphs_if_chosen(source)
-    )
+    setup = Setup(dim, queries, similarity, seed, choose_device(device), glyphs_if_chosen(source))
     with console.progress("long context") as advance:
         results = measure_interference(
             stores, setup.grid(memories, 16, 2**21), setup, trials, advance

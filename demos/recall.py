@@ -1,4 +1,4 @@
-"""toyformer demo recall"""
+"""A glyph as each store recalls it while memories are added."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,16 +6,27 @@ from typing import Annotated
 from pydantic import Field
 
 from toyformer import console
+from toyformer.devices import choose_device
 from toyformer.experiments.recall import measure_recall
 from toyformer.experiments.scene import Cue, Staging
 from toyformer.experiments.trained_recall import measure_trained_recall
 from toyformer.glyphs import load_glyph_set
+from toyformer.reporting.tables import pivot
+from toyformer.reporting.view import View, recall_figures
 from toyformer.results import Results
 from toyformer.runs.models import load_models
 from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
 
 STORES = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax")
+
+VIEW = View(
+    "Demo: recall",
+    recall_figures,
+    lambda results: pivot(
+        results, "identified / exact", "{identified:.0%} / {exact:4.0%}".format_map
+    ),
+)
 
 
 @command
@@ -47,7 +58,7 @@ def run(
     Example:
       toyformer demo recall --char 記憶 --stores outer relu2 softmax
     """
-    device = flags.choose_device(device)
+    device = choose_device(device)
     if run is not None:
         job.refuse("with --run, whose models have their own", *GlyphSource.model_fields, "dim")
         job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")

@@ -15,9 +15,10 @@ import pandas as pd
 
 from tests import browser
 from toyformer import STORES
-from toyformer.reporting.tables import Table, summarise
+from toyformer.reporting.tables import Table
+from toyformer.reporting.view import view_of
 from toyformer.runs.folder import load_results
-from toyformer.workflow.comparison import CONTEXT_STORES
+from toyformer.tasks.context import ContextTask
 
 DOCS = Path(__file__).parent
 RUNS = DOCS.parent / "runs" / "docs"
@@ -58,7 +59,7 @@ def toyformer(name: str, words: list[str], figures: list[str]) -> None:
 
 def default_models() -> None:
     """What `toyformer compare` draws: its five models are the first seeds among the fifteen."""
-    folders = [str(RUNS / "fifteen" / store) for store in CONTEXT_STORES]
+    folders = [str(RUNS / "fifteen" / store) for store in ContextTask.stores]
     toyformer("compare", ["report", *folders], ["grid.png", "curves.png"])
 
 
@@ -73,7 +74,8 @@ def screenshot() -> None:
 
 
 def printed(name: str, *dropped: str) -> Table:
-    header, rows = summarise(load_results(RUNS / name))
+    results = load_results(RUNS / name)
+    header, rows = view_of(results).table(results)
     kept = [index for index, title in enumerate(header) if title not in dropped]
     return [header[i] for i in kept], [[row[i] for i in kept] for row in rows]
 

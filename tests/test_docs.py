@@ -10,7 +10,7 @@ from nbclient import NotebookClient
 
 from tests.helpers import ROOT
 from toyformer import cli
-from toyformer.reporting.figures import write_figures
+from toyformer.reporting.view import write_figures
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)

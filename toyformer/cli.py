@@ -3,91 +3,89 @@
 Nothing slow is imported until a command is chosen.
 """
 
+import ast
+import contextlib
 import gc
-import importlib
+import importlib.util
 import io
+import pkgutil
 import signal
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from toyformer import __version__
 from toyformer.errors import InputError, RunError, Stopped, one_line, suggestion
 
-COMMANDS = {
-    "demo recall": ("demos.recall", "a glyph as each store recalls it while memories are added"),
-    "demo interference": (
-        "demos.interference",
-        "interference against memories, and its prediction",
-    ),
-    "demo long-context": (
-        "demos.long_context",
-        "attention's rules for sharpening, to 2 million memories",
-    ),
-    "demo capacity": ("demos.capacity", "how many memories each store holds"),
-    "demo weights": ("demos.weights", "every memory's weight in one recall"),
-    "demo gradient": ("demos.gradient", "a layer trained by SGD is a store of its training inputs"),
-    "train": ("train.train", "train one transformer to store and recall glyphs"),
-    "compare": ("train.compare", "train one for each store, and rank them"),
-    "glyphs": ("commands.glyphs", "see and save what a font and characters would store"),
-    "report": ("commands.report", "figures and an HTML page from saved results"),
-    "app": ("commands.app", "explore the stores in a browser"),
-}
+_PACKAGES = {"demos": "demo ", "train": "", "commands": ""}
+"""Each script in these is a command, and its docstring is its line in the help."""
+
+
+def commands() -> dict[str, str]:
+    """Each command's module, by what a user types."""
+    return {
+        prefix + script.name.replace("_", "-"): f"toyformer.{package}.{script.name}"
+        for package, prefix in _PACKAGES.items()
+        for script in pkgutil.iter_modules(importlib.import_module(f"toyformer.{package}").__path__)
+    }
 
 
 def full_name(name: str) -> str:
     """What a user types for the command in the file of this name."""
-    return name if name in COMMANDS else f"demo {name}"
+    return name if name in commands() else f"demo {name}"
 
 
 def usage() -> str:
-    """The list of commands."""
-    lines = [f"  {name:<19}{about}" for name, (_, about) in COMMANDS.items()]
-    return "\n".join(
-        [
-            "usage: toyformer COMMAND [flags]\n\nSee how transformer layers remember.\n\ncommands:",
-            *lines,
-            "\nExample:\n  toyformer demo recall --stores outer relu2 softmax",
-            "\ntoyformer COMMAND --help lists a command's flags.",
-        ]
-    )
+    """The list of commands. Their scripts are read, since importing them would import torch."""
+    lines = [
+        "usage: toyformer COMMAND [flags]\n\nSee how transformer layers remember.\n\ncommands:"
+    ]
+    for name, module in commands().items():
+        spec: Any = importlib.util.find_spec(module)
+        lines.append(f"  {name:<19}{ast.get_docstring(ast.parse(spec.loader.get_source(module)))}")
+    lines.append("\nExample:\n  toyformer demo recall --stores outer relu2 softmax")
+    return "\n".join([*lines, "\ntoyformer COMMAND --help lists a command's flags."])
+
+
+def load(name: str) -> Any:
+    """A command's module."""
+    if name not in (known := commands()):
+        raise InputError(f"unknown command {name!r}{suggestion(name, known)}: see toyformer --help")
+    return importlib.import_module(known[name])
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command that the arguments name."""
     words = sys.argv[1:] if arguments is None else arguments
-    guarded(lambda: _dispatch(words))
-
-
-def _dispatch(words: list[str]) -> None:
     length = 2 if words[:1] == ["demo"] else 1
     name = " ".join(words[:length])
-    if name in COMMANDS:
-        module = _import_quickly(f"toyformer.{COMMANDS[name][0]}")
-        (module if name == "app" else module.run).main(words[length:])
-    elif name == "--version":
+    if name == "--version":
         print(f"toyformer {__version__}")
     elif name.removeprefix("demo").strip() in ("", "-h", "--help", "help"):
         print(usage())
     else:
-        raise InputError(
-            f"unknown command {name!r}{suggestion(name, COMMANDS)}: see toyformer --help"
-        )
+        with as_a_program():
+            with _collector_paused():
+                module = load(name)
+            parse = module.parse if name == "app" else module.run.parse
+            module.run(**parse(words[length:]))
 
 
-def _import_quickly(name: str) -> Any:
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
     """The libraries make millions of lasting objects, which the collector need never visit."""
     gc.disable()
     try:
-        return importlib.import_module(name)
+        yield
     finally:
         gc.freeze()
         gc.enable()
 
 
-def guarded(work: Callable[[], object]) -> None:
-    """Do the work as a program: an expected failure is one line and an exit status."""
+@contextlib.contextmanager
+def as_a_program() -> Iterator[None]:
+    """Inside this, an expected failure is one line and an exit status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # 記 on a console in cp1252
@@ -95,7 +93,7 @@ def guarded(work: Callable[[], object]) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            work()
+            yield
     except InputError as error:
         _leave(2, f"error: {error}")
     except RunError as error:

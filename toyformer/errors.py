@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A setting, file or tensor cannot be used. The command line exits with status 2."""
 
 
+class DamagedError(InputError):
+    """A file of a run folder is missing, damaged or not toyformer's."""
+
+
 class RunError(RuntimeError):
     """Work that had started cannot go on. The command line exits with status 1."""
 

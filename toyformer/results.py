@@ -9,16 +9,18 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from toyformer.summary import Summary
+
 
 @dataclass
 class Results:
     """A table and named pictures. A command adds the settings, the figures and the folder."""
 
     kind: str
-    """Which figures suit these results."""
+    """The command whose view shows these results, or `models`."""
     table: pd.DataFrame = field(repr=False)
     pictures: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
-    summary: dict[str, Any] = field(default_factory=dict, repr=False)
+    summary: Summary = field(default_factory=Summary, repr=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     figures: dict[str, Any] = field(default_factory=dict)
     """matplotlib figures by name."""
@@ -27,24 +29,18 @@ class Results:
     @property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
-        notes: list[str] = self.summary.setdefault("notes", [])
-        return notes
+        return self.summary.setdefault("notes", [])
 
-    def add_film(self, label: str, memories: list[int], frames: torch.Tensor) -> None:
+    def add_animation(self, label: str, memories: list[int], frames: torch.Tensor) -> None:
         """Keep what `label` drew, (frames, characters, H, W), at each number of memories."""
-        self.summary.setdefault("films", []).append(label)
+        self.summary.setdefault("animations", []).append(label)
         self.pictures[f"memories/{label}"] = np.array(memories)
         self.pictures[f"recalled/{label}"] = to_ink(frames)
 
-    def film(self, label: str) -> dict[int, NDArray[np.uint8]]:
+    def animation(self, label: str) -> dict[int, NDArray[np.uint8]]:
         """What `label` drew, by number of memories."""
         memories, frames = self.pictures[f"memories/{label}"], self.pictures[f"recalled/{label}"]
         return dict(zip(memories.tolist(), frames, strict=True))
-
-
-def number(saved: Any) -> float:
-    """A number from a summary, whose file holds NaN as null and infinity as text."""
-    return float("nan" if saved is None else saved)
 
 
 def to_ink(pixels: torch.Tensor) -> NDArray[np.uint8]:

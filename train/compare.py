@@ -1,4 +1,4 @@
-"""toyformer compare"""
+"""Train a transformer for each store, and rank them."""
 
 from typing import Annotated
 
@@ -9,7 +9,7 @@ from toyformer.results import Results
 from toyformer.settings import Recipe, flags
 from toyformer.settings.flags import Several
 from toyformer.workflow import Job, command
-from toyformer.workflow.comparison import Comparison, share_workspace
+from toyformer.workflow.comparison import Comparison
 from toyformer.workflow.model_run import resumable
 
 
@@ -29,6 +29,7 @@ def run(
     ] = None,
     dims: Annotated[flags.Dims | None, Field(description="a model for each key dimension")] = None,
     resume: flags.Resume = False,
+    callbacks: flags.Callbacks = (),
 ) -> Results:
     """Train a model for each store, with the same data and budget, and rank them.
 
@@ -37,10 +38,10 @@ def run(
     Example:
       toyformer compare --config smoke --stores outer softmax --seeds 0 1
     """
-    comparison = Comparison(job, recipe, stores, dims, resume)
+    comparison = Comparison(job, recipe, stores, dims, resume, callbacks)
     with resumable("compare", job.folder):
         results = comparison.run(seeds or [recipe.seed], lrs or [recipe.lr])
-        share_workspace(job)
+        job.tracker.save_workspace(results.table)
         job.publish(results, sections=[])
     if results.table.empty:
         raise DivergedError("every model diverged: try a smaller --lr")

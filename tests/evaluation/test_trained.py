@@ -12,12 +12,12 @@ from torch.testing import assert_close
 from tests.helpers import run
 from toyformer import GatedStore, InputError, Store, load_model, make_store
 from toyformer.demos import recall
-from toyformer.experiments.examination import examine
-from toyformer.experiments.metrics import glyph_scores
-from toyformer.experiments.tasks import make_task
-from toyformer.experiments.trained import TrainedModel
+from toyformer.evaluation.examination import examine
+from toyformer.evaluation.metrics import glyph_scores
+from toyformer.evaluation.trained import TrainedModel
 from toyformer.glyphs import load_glyph_set
 from toyformer.settings import Recipe
+from toyformer.tasks import make_task
 from toyformer.train import train
 
 
@@ -73,7 +73,7 @@ def test_the_recall_demo_of_trained_models(smoke_comparison):
     results = recall.run(run=smoke_comparison.folder, char="記憶", memories=[4, 16])
     saved = smoke_comparison.table.query("memories <= 16")
     assert results.table["identified"].tolist() == saved["identified"].tolist()
-    assert results.film("softmax")[16].shape == (2, 16, 16)
+    assert results.animation("softmax")[16].shape == (2, 16, 16)
     assert (results.folder / "animation.gif").exists()
     with pytest.raises(InputError, match="would replace"):
         recall.run(run=smoke_comparison.folder, out=smoke_comparison.folder, overwrite=True)
@@ -106,7 +106,7 @@ def test_glyphs_stored_in_the_weights(capsys):
     assert results.summary["parameters"] < 100_000
     shown = recall.run(run=results.folder, char="記A")
     assert "Never stored in the model of 64 glyphs: A (U+0041)" in capsys.readouterr().out
-    right = (shown.film("relu2")[64] > 127) == (shown.pictures["stored"] > 127)
+    right = (shown.animation("relu2")[64] > 127) == (shown.pictures["stored"] > 127)
     assert right.all((1, 2)).tolist() == [True, False]
 
 

@@ -78,8 +78,12 @@ def test_recall_of_real_glyphs():
         0,
         1,
     )
-    assert ((results.film("softmax")[2048] > 127) == (results.pictures["stored"] > 127)).all()
-    assert Image.open(results.folder / "animation.gif").n_frames == len(results.film("outer")) > 10
+    assert ((results.animation("softmax")[2048] > 127) == (results.pictures["stored"] > 127)).all()
+    assert (
+        Image.open(results.folder / "animation.gif").n_frames
+        == len(results.animation("outer"))
+        > 10
+    )
     assert all(
         (results.folder / f"{n}.{e}").stat().st_size
         for n in ("grid", "curves")
@@ -104,7 +108,7 @@ def test_a_damaged_glyph_is_completed(cue):
 def test_any_character_and_a_small_set():
     results = recall.run(stores=["softmax"], text="abcdefghij", char="Ω$Ω")
     assert results.table["memories"].max() == 12
-    drawn = results.film("softmax")[12]
+    drawn = results.animation("softmax")[12]
     assert ((drawn > 127) == (results.pictures["stored"] > 127)).all()
     assert (drawn[0] == drawn[2]).all()
     with pytest.raises(InputError, match="there are 10 glyphs"):

@@ -208,7 +208,7 @@ def test_a_comma_can_be_a_character(text):
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16-le"])
 def test_an_unmarked_encoding_is_asked_for(encoding):
     Path("list.txt").write_bytes("中文".encode(encoding))
-    with pytest.raises(InputError, match="not utf-8 text.*--encoding"):
+    with pytest.raises(InputError, match=r"not utf-8 text.*--encoding"):
         load_glyphs("list.txt")
     assert load_glyphs("list.txt", encoding=encoding)["char"][:] == ["中", "文"]
 

@@ -8,11 +8,11 @@ import torch
 
 from tests.helpers import ROOT, TINY, TOYFORMER, as_flags, run
 from toyformer import InputError, cli, load_glyphs, load_model
-from toyformer.experiments.tasks import make_task
 from toyformer.glyphs import load_glyph_set
 from toyformer.settings import Recipe, validated
 from toyformer.settings.validation import nest
 from toyformer.settings.yaml_files import read_config, recipes
+from toyformer.tasks import make_task
 from toyformer.train import train
 from toyformer.training.fit import fit
 
@@ -84,7 +84,7 @@ def test_bad_input_is_one_line_before_any_work(line, cause, capsys):
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("command", cli.COMMANDS)
+@pytest.mark.parametrize("command", cli.commands())
 def test_every_command_has_help_with_an_example(command, capsys):
     status, text, _ = exit_of(capsys, f"{command} --help")
     assert status == 0

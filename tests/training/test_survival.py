@@ -16,7 +16,7 @@ from toyformer import InputError, load_glyphs, load_model
 from toyformer.commands import report
 from toyformer.errors import DivergedError
 from toyformer.train import compare, train
-from toyformer.training.data import GlyphData
+from toyformer.training.module import GlyphModule
 
 RELEASED = ROOT / "tests/data/runs-v1"
 
@@ -48,7 +48,7 @@ def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, accumulate):
 def test_a_signal_before_the_first_step_is_still_a_stop(tiny, monkeypatch):
     handler = signal.getsignal(signal.SIGINT)
     with monkeypatch.context() as patched:
-        patched.setattr(GlyphData, "setup", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        patched.setattr(GlyphModule, "setup", lambda *_, **__: signal.raise_signal(signal.SIGINT))
         with pytest.raises(KeyboardInterrupt, match="go on with"):
             tiny(out="x")
     assert signal.getsignal(signal.SIGINT) is handler

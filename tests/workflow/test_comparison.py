@@ -80,7 +80,7 @@ def test_the_weights_recipe_trains_a_model_for_each_load():
         "outer": [8, 16],
         "relu2": [8, 16],
     }
-    assert list(results.film("outer")) == [8, 16]
+    assert list(results.animation("outer")) == [8, 16]
 
 
 def test_a_model_that_diverges_is_reported_and_the_others_go_on(capsys):

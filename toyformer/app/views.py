@@ -11,15 +11,15 @@ from torch import Tensor
 
 from toyformer.app import markup
 from toyformer.errors import InputError
-from toyformer.experiments.grids import doubling
+from toyformer.evaluation.trained import TrainedModel
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.random_memories import Setup
 from toyformer.experiments.scene import Scene, Staging
-from toyformer.experiments.trained import TrainedModel
 from toyformer.experiments.weights import measure_weights
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.loading import including
+from toyformer.memories.grids import doubling
 from toyformer.reporting.bars import verdict, weight_bars
 from toyformer.reporting.curves import isr_chart
 from toyformer.reporting.style import house_style
@@ -165,13 +165,13 @@ class Views:
         for label, same in self.models.items():
             # Models that hold glyphs in their weights come in a few sizes: take the nearest.
             model = min(same, key=lambda model: abs(model.task.memories[0] - count))
-            glyphs, in_weights = model.task_with(word).glyphs, model.task.recipe.task == "weights"
+            glyphs, in_weights = model.task.including(word).glyphs, model.task.fixed_memories
             shown = shown or [markup.card("stored", to_ink(glyphs.pixels[glyphs.rows(word)]))]
             drawn = model.draw(word, memories=None if in_weights else count)
             lines = [f"taken for {''.join(glyphs.chars[row] for row in glyphs.nearest(drawn))}"]
             if in_weights:
                 lines.append(f"holds {model.task.memories[0]:,} glyphs")
-                if lost := model.unstored(word):
+                if lost := model.task.unseen(word):
                     lines.append(f"never stored {''.join(lost)}")
             shown.append(markup.card(label, to_ink(drawn), *lines))
         return markup.cards(f"Among {count:,} memories", shown)

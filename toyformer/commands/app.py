@@ -1,4 +1,4 @@
-"""toyformer app"""
+"""Explore the stores in a browser."""
 
 import importlib.util
 import inspect
@@ -10,6 +10,7 @@ from pydantic import Field
 
 from toyformer import console
 from toyformer.app.views import Views
+from toyformer.devices import choose_device
 from toyformer.errors import InputError
 from toyformer.glyphs import load_glyph_set
 from toyformer.runs.models import load_models
@@ -39,7 +40,7 @@ def run(**given: Any) -> None:
     chosen = validated(AppFlags, given)
     if importlib.util.find_spec("gradio") is None:
         raise InputError('the app needs Gradio: run `make app`, or pip install ".[app]" in a clone')
-    device = flags.choose_device(chosen.device)
+    device = choose_device(chosen.device)
     models = load_models(chosen.run, device) if chosen.run is not None else {}
     views = Views(load_glyph_set(chosen), chosen, models, device)
 
@@ -57,6 +58,6 @@ def run(**given: Any) -> None:
         pass
 
 
-def main(arguments: list[str]) -> None:
-    """Run with flags from the command line."""
-    run(**parse_flags("app", inspect.getdoc(run) or "", AppFlags, arguments))
+def parse(arguments: list[str]) -> dict[str, Any]:
+    """The flags on a command line, as keywords."""
+    return parse_flags("app", inspect.getdoc(run) or "", AppFlags, arguments)

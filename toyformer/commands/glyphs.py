@@ -1,4 +1,4 @@
-"""toyformer glyphs"""
+"""See and save what a font and characters would store."""
 
 from typing import Annotated
 
@@ -9,9 +9,13 @@ from toyformer.files import write_atomically
 from toyformer.glyphs.loading import load_table
 from toyformer.glyphs.pictures import picture_files
 from toyformer.glyphs.table import FILE_NAME, save_table
+from toyformer.reporting.glyph_figures import contact_sheet
+from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
+
+VIEW = View("Glyphs", lambda results: [("sheet", contact_sheet(results))])
 
 
 @command

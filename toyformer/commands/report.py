@@ -1,4 +1,4 @@
-"""toyformer report"""
+"""Figures and an HTML page from saved results."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from toyformer.errors import InputError
-from toyformer.experiments.ranking import merge
+from toyformer.evaluation.ranking import merge
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings.flags import Text, UnusedDevice
@@ -38,7 +38,7 @@ def run(job: Job, *, folders: Folders, device: UnusedDevice = "auto") -> Results
     models = [results for results in saved if "store" in results.summary]
     sections = [r for r in saved if "store" not in r.summary and r.summary["status"] == "finished"]
     for results in sections:
-        results.summary |= {"sources": [str(results.folder)], "files": []}
+        results.summary.update({"sources": [str(results.folder)], "files": []})
     if models:
         with files.blaming(given[0] / files.SUMMARY):
             sections.insert(0, merge(models))

@@ -1,1 +1,1 @@
-"""Measurements. Each returns a table and named pictures, and neither draws nor logs."""
+"""The demos' measurements. Each returns a table and pictures, and neither draws nor logs."""

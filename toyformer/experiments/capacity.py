@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from toyformer.experiments import metrics
-from toyformer.experiments.grids import doubling
+from toyformer.evaluation import metrics
 from toyformer.experiments.random_memories import Advance, Setup, isr_curves, streams
+from toyformer.memories.grids import doubling
 from toyformer.results import Results
 from toyformer.stores import Store, make_store
 

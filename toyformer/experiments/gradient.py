@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from toyformer.errors import DivergedError
-from toyformer.experiments import grids
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import characters_in
 from toyformer.limits import require_memory
+from toyformer.memories import grids
 from toyformer.randomness import generator, noisy_queries
 from toyformer.results import Results, to_ink
 from toyformer.stores import make_store

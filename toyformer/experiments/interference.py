@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from toyformer.experiments.metrics import isr
+from toyformer.evaluation.isr import isr
 from toyformer.experiments.random_memories import Advance, Setup, isr_curves, recall_spread
 from toyformer.results import Results
 from toyformer.stores import make_store

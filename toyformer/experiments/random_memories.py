@@ -9,10 +9,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from toyformer.experiments.grids import fitted
-from toyformer.experiments.metrics import MAX_ISR, isr, median, split_recall
+from toyformer.evaluation.isr import MAX_ISR, isr, median, split_recall
 from toyformer.glyphs import GlyphSet
 from toyformer.limits import MAX_MEMORIES, require_memory
+from toyformer.memories.grids import fitted
 from toyformer.randomness import generator, many_unit_vectors, noisy_queries, seed_for
 from toyformer.stores import GatedStore, Store, name_of
 
@@ -174,7 +174,8 @@ def _streamed_trial(
     blocks = list(itertools.pairwise(edges))
     totals = {name: torch.zeros(own_values.shape, dtype=torch.float64) for name in gates}
     curves: list[list[Reading]] = [[] for _ in stores]
-    for (start, end), sums in zip(blocks, _in_parallel(interference, blocks), strict=True):
+    every = _in_parallel if setup.device == "cpu" else map  # threads cannot share Apple's MPS
+    for (start, end), sums in zip(blocks, every(interference, blocks), strict=True):
         for name, part in sums.items():
             totals[name] += part
         for index in range(len(stores) if end in memories else 0):

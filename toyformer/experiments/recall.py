@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import pandas as pd
 import torch
 
-from toyformer.experiments import grids
-from toyformer.experiments.metrics import glyph_scores, median
+from toyformer.evaluation.isr import median
+from toyformer.evaluation.metrics import glyph_scores
 from toyformer.experiments.random_memories import Advance, Setup
 from toyformer.experiments.scene import Scene, Staging
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import characters_in, word_lengths
 from toyformer.limits import require_memory
+from toyformer.memories import grids
 from toyformer.results import Results, to_ink
 from toyformer.stores import Store, make_store
 
@@ -49,8 +50,8 @@ def measure_recall(
     frames, rows = grids.with_steps_between(grid), []
     for name in names:
         store = make_store(name)
-        film = [scenes[0].recall(store, count, pictured)[0][slots] for count in frames]
-        results.add_film(name, frames, torch.stack(film))
+        drawn = [scenes[0].recall(store, count, pictured)[0][slots] for count in frames]
+        results.add_animation(name, frames, torch.stack(drawn))
         for count in grid:
             setting = {"store": name, "memories": count, "dim": dim}
             setting |= {"similarity": staging.similarity, "seed": staging.seed}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from toyformer.experiments.metrics import isr, rescaled, split_recall
+from toyformer.evaluation.isr import isr, rescaled, split_recall
 from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
 from toyformer.randomness import generator, growing_unit_vectors, noisy_queries
 from toyformer.stores import Store

@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 
 from toyformer.errors import InputError
-from toyformer.experiments.metrics import MAX_ISR, isr
+from toyformer.evaluation.isr import MAX_ISR, isr
 from toyformer.experiments.random_memories import Setup
 from toyformer.randomness import growing_unit_vectors
 from toyformer.results import Results

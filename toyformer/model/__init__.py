@@ -1,13 +1,6 @@
 """A transformer whose layers are memory stores."""
 
 from toyformer.model.layers import ContextMemory, WeightMemory
-from toyformer.model.transformer import CausalModel, ContextModel, Transformer, WeightsModel
+from toyformer.model.transformer import Transformer
 
-__all__ = [
-    "CausalModel",
-    "ContextMemory",
-    "ContextModel",
-    "Transformer",
-    "WeightMemory",
-    "WeightsModel",
-]
+__all__ = ["ContextMemory", "Transformer", "WeightMemory"]

@@ -1,5 +1,6 @@
 """From the names in a model's config to the layers that fill a block's two slots."""
 
+import copy
 import inspect
 
 import torch
@@ -70,14 +71,19 @@ def _require_causal(layer: nn.Module, name: str, width: int) -> None:
     """A layer that looks ahead would win unfairly, so change the future and watch the past."""
     tokens = torch.randn(2, 9, width)
     changed = torch.cat([tokens[:, :5], torch.randn(2, 4, width)], 1)
-    try:
-        before, after = layer.eval()(tokens), layer(changed)
-    except Exception as error:  # the user's code may raise anything
-        raise InputError(
-            f"{name} fails on a (batch, tokens, width) input: {one_line(error)}"
-        ) from error
-    layer.train()
-    if not isinstance(before, torch.Tensor) or before.shape != tokens.shape:
-        raise InputError(f"{name} must return one tensor, shaped (batch, tokens, width) as given")
-    if not torch.allclose(before[:, :5], after[:, :5], atol=1e-4, rtol=1e-3, equal_nan=True):
-        raise InputError(f"{name} is not causal: later tokens change its earlier outputs")
+    start, noise = copy.deepcopy(layer.state_dict()), torch.Generator().manual_seed(0)
+    # The second time, with disturbed weights: an output layer that starts at zero hides everything.
+    for _ in range(2):
+        try:
+            before, after = layer.eval()(tokens), layer(changed)
+        except Exception as error:  # the user's code may raise anything
+            raise InputError(
+                f"{name} fails on a (batch, tokens, width) input: {one_line(error)}"
+            ) from error
+        if not isinstance(before, torch.Tensor) or before.shape != tokens.shape:
+            raise InputError(f"{name} must return one tensor, shaped (batch, tokens, width)")
+        if not torch.allclose(before[:, :5], after[:, :5], atol=1e-4, rtol=1e-3, equal_nan=True):
+            raise InputError(f"{name} is not causal: later tokens change its earlier outputs")
+        for parameter in layer.parameters():
+            parameter.add_(0.1 * torch.randn(parameter.shape, generator=noise))
+    layer.train().load_state_dict(start)

@@ -1,7 +1,11 @@
 """The whole model: tokens in, blocks of two memories each, and a glyph's pixels out."""
 
+import contextlib
+from collections.abc import Iterator
+from typing import TypeVar
+
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -10,11 +14,8 @@ from toyformer.model.layers import ContextMemory, Tokens
 from toyformer.model.learned import Scalar
 from toyformer.settings import ModelConfig
 
-Vectors = Float[Tensor, "batch count key_dim"]
 Glyphs = Float[Tensor, "batch count height width"]
-
-GLYPH_SCALE = 2.3
-"""Brings centred pixels to a variance near 1, as the keys' coordinates have."""
+L = TypeVar("L", bound=nn.Module)
 
 
 class Block(nn.Module):
@@ -31,7 +32,7 @@ class Block(nn.Module):
         self.mix = MixWithPrevious(config.width) if causal and self.context is not None else None
 
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
-        """The tokens from `first` on. A last block need not work out what nothing will read."""
+        """The tokens from `first` on: of the last block's outputs, only the answers are needed."""
         normed = self.context_norm(x)
         x = x[:, first:]
         if self.context is not None and self.mix is not None:
@@ -55,7 +56,7 @@ class MixWithPrevious(nn.Module):
 
 
 class Transformer(nn.Module):
-    """What the three tasks share. They differ only in how they make tokens."""
+    """What the tasks share. Each adds a `forward` that makes tokens and calls `logits`."""
 
     mean_glyph: Tensor
     causal = False
@@ -78,55 +79,16 @@ class Transformer(nn.Module):
         logits: Tensor = self.to_pixels(self.gain() * self.norm(x))
         return logits.view(*x.shape[:2], *self.mean_glyph.shape)
 
+    def layers(self, kind: type[L]) -> list[L]:
+        """The layers of one class, first block first."""
+        return [module for module in self.modules() if isinstance(module, kind)]
 
-class ContextModel(Transformer):
-    """M tokens that each hold a key and a glyph, then queries that read and do not write."""
-
-    def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
-        super().__init__(config, mean_glyph, length)
-        self.key_dim = config.key_dim or config.width // config.heads
-        self.from_key = nn.Linear(self.key_dim, config.width, bias=False)
-        self.from_pixels = nn.Linear(mean_glyph.numel(), config.width, bias=False)
-
-    def forward(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Glyphs:
-        return self.logits(self.tokens(queries, keys, pixels), queries.shape[1], keys.shape[1])
-
-    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
-        """The sequence that the blocks see."""
-        stored = self.key_tokens(keys) + self.glyph_tokens(pixels)
-        return torch.cat([stored, self.key_tokens(queries)], 1)
-
-    def key_tokens(self, keys: Vectors) -> Tokens:
-        tokens: Tokens = self.from_key(keys * self.key_dim**0.5)
-        return tokens
-
-    def glyph_tokens(self, pixels: Glyphs) -> Tokens:
-        tokens: Tokens = self.from_pixels((pixels - self.mean_glyph).flatten(-2) * GLYPH_SCALE)
-        return tokens
-
-
-class CausalModel(ContextModel):
-    """key, glyph, key, glyph, ..., query, query, ...: as in a language model, all tokens write."""
-
-    causal = True
-
-    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
-        pairs = torch.stack([self.key_tokens(keys), self.glyph_tokens(pixels)], 2).flatten(1, 2)
-        return torch.cat([pairs, self.key_tokens(queries)], 1)
-
-
-class WeightsModel(Transformer):
-    """One token, a character's code point. The glyph has to come out of the weights."""
-
-    PLACES = 6
-
-    def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
-        super().__init__(config, mean_glyph, length)
-        # A row for each hex digit in each place, so that no row belongs to one character.
-        self.from_digit = nn.Embedding(16 * self.PLACES, config.width)
-
-    def forward(self, codepoints: Int[Tensor, "batch count"]) -> Glyphs:
-        places = torch.arange(self.PLACES, device=codepoints.device)
-        digits = codepoints.reshape(-1, 1) // 16**places % 16
-        token = self.from_digit(16 * places + digits).sum(-2, keepdim=True) / self.PLACES**0.5
-        return self.logits(token, 1).view(*codepoints.shape, *self.mean_glyph.shape)
+    @contextlib.contextmanager
+    def watching(self, kind: type[L]) -> Iterator[dict[L, Tokens]]:
+        """Yields a dict that a forward pass fills with the input of each layer of this class."""
+        seen: dict[L, Tokens] = {}
+        with contextlib.ExitStack() as hooks:
+            for layer in self.layers(kind):
+                hook = layer.register_forward_pre_hook(lambda it, x: seen.__setitem__(it, x[0]))
+                hooks.callback(hook.remove)
+            yield seen

@@ -24,10 +24,10 @@ def enlarged(glyphs: Ink, words: list[int] | None = None, height: int = 112) -> 
 
 def recall_animation(results: Results) -> bytes:
     """One frame for each number of memories, with every store's recall side by side."""
-    films = {label: results.film(label) for label in results.summary["films"]}
-    counts = sorted({count for film in films.values() for count in film})
+    animations = {label: results.animation(label) for label in results.summary["animations"]}
+    counts = sorted({count for drawn in animations.values() for count in drawn})
     fixed, words = references(results), results.summary.get("words")
-    labels = [*fixed, *films]
+    labels = [*fixed, *animations]
     font, large = _font("".join(labels), 16), _font("", 24)
     wide, tall = enlarged(results.pictures["stored"], words).size
     column = max(wide, *(math.ceil(font.getlength(label)) for label in labels)) + MARGIN
@@ -40,7 +40,7 @@ def recall_animation(results: Results) -> bytes:
         frame = Image.new("L", size, 255)
         pen = ImageDraw.Draw(frame)
         pen.text((MARGIN, 14), f"{count:,} memories", 0, large)
-        drawn = [*fixed.values(), *(film.get(count) for film in films.values())]
+        drawn = [*fixed.values(), *(each.get(count) for each in animations.values())]
         for index, (label, glyphs) in enumerate(zip(labels, drawn, strict=True)):
             middle = (MARGIN + column) // 2 + index % across * column
             top = HEADER + index // across * row

@@ -2,18 +2,17 @@
 
 import math
 import textwrap
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from toyformer.evaluation.metrics import METRICS
 from toyformer.reporting import axes as common
 from toyformer.reporting.style import GREY, Figure, Look, looks
-from toyformer.results import Results, number
-
-_SHARES = {"identified": "nearest glyph is the right one", "exact": "every pixel is right"}
+from toyformer.results import Results
+from toyformer.summary import Entry
 
 
 def _chart(labels: pd.Series, width: float, title: str) -> tuple[Figure, dict[str, Look]]:
@@ -40,24 +39,25 @@ def _plot_isr(axes: Axes, table: pd.DataFrame, styles: dict[str, Look]) -> None:
 
 
 def recall_curves(results: Results) -> Figure:
-    """ISR, `identified` and `exact` against the number of memories."""
-    table = results.table
-    has_isr, seeds = bool(table["isr"].notna().any()), table["seed"].nunique()
+    """A panel for each metric against the number of memories."""
+    table, seeds = results.table, results.table["seed"].nunique()
+    shown = [name for name, metric in METRICS.items() if metric.shown and name in table]
+    shown = [name for name in shown if table[name].notna().any()]
     subject = "Trained models' recall" if "task" in results.summary else "Recall"
     spread = f"; mean ± s.d. of {seeds} seeds" if seeds > 1 else ""
     title = f"{subject} as memories are added ({_setting(table)}{spread})"
-    figure, styles = _chart(common.labels_of(table), 12 if has_isr else 8.6, title)
-    panels = list(figure.subplots(1, 2 + has_isr))
-    for axes in panels:
+    figure, styles = _chart(common.labels_of(table), 1.8 + 3.4 * len(shown), title)
+    for axes, name in zip(figure.subplots(1, len(shown)), shown, strict=True):
         common.doubling_axis(axes, table["memories"], "memories", most_ticks=6)
-    if has_isr:
-        panels[0].set_title("Interference")
-        _plot_isr(panels.pop(0), table, styles)
-    for axes, (column, meaning) in zip(panels, _SHARES.items(), strict=True):
+        axes.set(title=METRICS[name].label, ylabel=METRICS[name].axis)
+        if name == "isr":
+            _plot_isr(axes, table, styles)
+            continue
         for label, rows in table.groupby(common.labels_of(table)):
-            common.plot_mean(axes, rows, column, styles[str(label)])
-        axes.set(title=column.capitalize(), ylabel=meaning, ylim=(-0.03, 1.03))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+            common.plot_mean(axes, rows, name, styles[str(label)])
+        if METRICS[name].format.endswith("%"):
+            axes.set_ylim(-0.03, 1.03)
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
     common.add_legend(figure, styles, bool(table["isr_predicted"].notna().any()))
     return figure
 
@@ -123,17 +123,17 @@ def capacity_chart(results: Results) -> Figure:
     return figure
 
 
-def state_chart(entries: list[dict[str, Any]]) -> Figure:
+def state_chart(entries: list[Entry]) -> Figure:
     """What each model's recall costs in numbers kept for a sequence."""
     labels = pd.Series([str(entry["label"]) for entry in entries])
     figure, styles = _chart(labels, 7.2, "Recall against the state kept for one sequence")
     axes = figure.subplots()
-    sizes = [number(entry["state_size"]) for entry in entries]
+    sizes = [entry["state_size"] for entry in entries]
     for entry, size, look in zip(entries, sizes, styles.values(), strict=True):
         marks = look.line | common.POINT
-        axes.errorbar(size, number(entry["score"]), np.nan_to_num(number(entry["spread"])), **marks)
+        axes.errorbar(size, entry["score"], np.nan_to_num(entry["spread"]), **marks)
     low, high = math.floor(math.log2(min(sizes))) - 1, math.ceil(math.log2(max(sizes))) + 1
-    most = max(number(entry["most_memories"]) for entry in entries)
+    most = max(entry["most_memories"] for entry in entries)
     common.doubling_axis(
         axes, 2.0 ** np.arange(low, high + 1), f"numbers kept at {most:,.0f} memories"
     )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from toyformer.reporting.axes import short
 from toyformer.reporting.style import Figure
 from toyformer.results import Results
+from toyformer.tasks import task_class
 
 Ink = NDArray[np.uint8]
 GAP = 0.14
@@ -73,7 +74,8 @@ def _grid(
 def references(results: Results) -> dict[str, Ink]:
     """What was stored and, if a damaged copy was the query, that too."""
     # A model can be asked for a glyph that its weights never stored.
-    title = "wanted" if results.summary.get("task") == "weights" else "stored"
+    fixed = "task" in results.summary and task_class(results.summary["task"]).fixed_memories
+    title = "wanted" if fixed else "stored"
     shown = {title: results.pictures["stored"]}
     if "cue" in results.pictures:
         shown["cue"] = results.pictures["cue"]
@@ -83,13 +85,13 @@ def references(results: Results) -> dict[str, Ink]:
 def recall_grid(results: Results) -> Figure:
     """A row for each store, and a column for each number of memories."""
     labels, counts, first = (
-        results.summary["films"],
+        results.summary["animations"],
         results.summary["columns"],
         references(results),
     )
     cells, words = [], results.summary.get("words")
     for label in labels:
-        row = [*first.values(), *map(results.film(label).get, counts)]
+        row = [*first.values(), *map(results.animation(label).get, counts)]
         cells.append([None if glyphs is None else side_by_side(glyphs, words) for glyphs in row])
     text = results.summary["text"]
     subject = text if len(text) <= 12 and text.isprintable() and len(words or []) < 2 else "Glyphs"
@@ -102,7 +104,7 @@ def recall_grid(results: Results) -> Figure:
 
 def contact_sheet(results: Results) -> Figure:
     """The glyphs of a table or, of a large one, an even sample."""
-    glyphs, total = list(results.pictures["sheet"]), results.summary["glyphs"]
+    glyphs, total = list(results.pictures["sheet"]), int(results.summary["glyphs"])
     across = min(32, math.ceil(math.sqrt(2 * len(glyphs))))
     glyphs += [None] * (-len(glyphs) % across)
     cells = [glyphs[start : start + across] for start in range(0, len(glyphs), across)]

@@ -6,11 +6,8 @@ from pathlib import Path
 
 import jinja2
 
-from toyformer.reporting.figures import pictures_among
-from toyformer.reporting.tables import summarise
+from toyformer.reporting.view import pictures_among, view_of
 from toyformer.results import Results
-
-_TITLES = {"models": "Trained models", "glyphs": "Glyphs"}
 
 
 def report_page(sections: Sequence[Results]) -> str:
@@ -20,9 +17,9 @@ def report_page(sections: Sequence[Results]) -> str:
     return page.render(
         sections=[
             {
-                "title": _TITLES.get(results.kind, f"Demo: {results.kind}"),
+                "title": view_of(results).title,
                 "sources": results.summary.get("sources", []),
-                "table": summarise(results),
+                "table": view_of(results).table(results),
                 "ranked": "ranking" in results.summary,
                 "notes": results.notes,
                 "pictures": _embedded(results),

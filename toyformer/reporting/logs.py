@@ -4,25 +4,29 @@ import math
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import wandb
 
+from toyformer.evaluation.metrics import METRICS
 from toyformer.files import file_name
 from toyformer.reporting.animation import enlarged
 from toyformer.reporting.axes import labels_of
-from toyformer.reporting.figures import ANIMATION, pictures_among
 from toyformer.reporting.glyph_figures import Ink
-from toyformer.reporting.tables import summarise
-from toyformer.results import Results, number
+from toyformer.reporting.tables import ranking
+from toyformer.reporting.view import ANIMATION, pictures_among
+from toyformer.results import Results
 
 STEP = "trainer/global_step"
-CURVES = ("isr", "isr_predicted", "identified", "exact", "pixel_accuracy")
 FACTS = (
     *("val/score", "test/score", "capacity", "capacity_predicted", "half_identified"),
     *("parameters", "state_size", "steps_per_second", "bits_per_parameter"),
 )
+
+
+def _curves() -> list[str]:
+    return [*METRICS, "isr_predicted"]
 
 
 def define_axes(run: wandb.Run) -> None:
@@ -31,13 +35,13 @@ def define_axes(run: wandb.Run) -> None:
     run.define_metric("memories", hidden=True)
     for pattern in ("train/*", "val/*"):
         run.define_metric(pattern, step_metric=STEP)
-    for curve in CURVES:  # by exact name, which wins over any pattern that a logger adds
+    for curve in _curves():  # by exact name, which wins over any pattern that a logger adds
         run.define_metric(f"recall/{curve}", step_metric="memories")
 
 
-def log_progress(run: wandb.Run, step: int, film: dict[int, Ink]) -> None:
+def log_progress(run: wandb.Run, step: int, drawn: dict[int, Ink]) -> None:
     """What the model draws so far, at each number of memories."""
-    pictures = [wandb.Image(enlarged(film[count]), caption=f"M = {count}") for count in film]
+    pictures = [wandb.Image(enlarged(drawn[count]), caption=f"M = {count}") for count in drawn]
     run.log({"val/pictures": pictures, STEP: step})
 
 
@@ -46,12 +50,12 @@ def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
     assert results.folder is not None
     define_axes(run)
     for row in results.table.to_dict("records"):
-        curves = {f"recall/{name}": row[name] for name in CURVES if math.isfinite(row[name])}
+        curves = {f"recall/{name}": row[name] for name in _curves() if pd.notna(row.get(name))}
         run.log({"memories": row["memories"], **curves})
     log_results(run, results)
-    facts = {name: number(results.summary.get(name)) for name in FACTS}
+    facts = {name: cast(float, results.summary.get(name, math.nan)) for name in FACTS}
     finite = {name: value for name, value in facts.items() if math.isfinite(value)}
-    run.log({STEP: results.settings["steps"], "val/score": finite["val/score"]})  # for sweeps
+    run.log({STEP: results.summary["steps"], "val/score": finite["val/score"]})  # for sweeps
     run.summary.update(finite | {"status": "finished"})
     if facts["capacity"] == math.inf:
         run.summary["capacity_more_than"] = int(results.table["memories"].max())
@@ -75,7 +79,7 @@ def log_results(run: wandb.Run, results: Results) -> None:
         shown = wandb.Video(path, format="gif") if name == ANIMATION else wandb.Image(path)
         media[f"figures/{Path(name).stem}"] = shown
     if "members" in results.summary:
-        header, rows = summarise(results)
+        header, rows = ranking(results)
         media["ranking"] = _table(
             pd.DataFrame(rows, columns=[h.replace("\n", " ") for h in header])
         )
@@ -93,7 +97,7 @@ def _log_curves(run: wandb.Run, table: pd.DataFrame) -> None:
     """A demo is one run, so each store's curve has a name of its own: `isr/relu2`."""
     axis = "memories" if "memories" in table else "dim"
     columns = [
-        name for name in (*CURVES, "capacity", "capacity_predicted", "error") if name in table
+        name for name in (*_curves(), "capacity", "capacity_predicted", "error") if name in table
     ]
     if axis not in table or not columns:
         return

@@ -1,39 +1,22 @@
 """Results as a short table of text, the same in the terminal and in the report."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-import pandas as pd
-
+from toyformer.evaluation.metrics import METRICS
 from toyformer.reporting.axes import labels_of
-from toyformer.reporting.bars import verdict
-from toyformer.results import Results, number
+from toyformer.results import Results
 
 Table = tuple[list[str], list[list[str]]]
 MOST_COLUMNS = 6
 
 
-def summarise(results: Results) -> Table:
-    """A header, and a row for each store."""
-    table = results.table
-    if "ranking" in results.summary:
-        return _ranking(results.summary["ranking"])
-    if table.empty or results.kind == "glyphs":
-        return [], []
-    if results.kind == "capacity":
-        return _pivot(table, "dim", "d = {}", _capacity, "store: measured (predicted)")
-    if results.kind == "weights":
-        return _pivot(table, "memories", "M = {:,}", lambda row: verdict(row["isr"]), "store")
-    if results.kind == "gradient":
-        return _pivot(
-            table, "memories", "M = {:,}", lambda row: f"{row['error']:.1e}", "difference"
-        )
-    if results.kind == "recall":
-        return _pivot(table, "memories", "M = {:,}", _shares, "identified / exact")
-    return _pivot(table, "memories", "M = {:,}", _isr, "ISR (predicted)")
-
-
-def _pivot(table: pd.DataFrame, column: str, heading: str, cell: Any, corner: str) -> Table:
+def pivot(
+    results: Results, corner: str, cell: Callable[[Any], str], column: str = "memories"
+) -> Table:
+    """A row for each store, and a few columns, such as numbers of memories. `cell` writes a row."""
+    table, heading = results.table, {"memories": "M", "dim": "d"}.get(column, column) + " = {:,}"
     counts = table[column].value_counts()
     shared = sorted(counts.index[counts == counts.max()])
     shown = shared[:: -math.ceil(len(shared) / MOST_COLUMNS)][::-1]
@@ -44,52 +27,44 @@ def _pivot(table: pd.DataFrame, column: str, heading: str, cell: Any, corner: st
     return [corner, *map(heading.format, shown)], rows
 
 
-def _shares(row: dict[str, Any]) -> str:
-    return f"{row['identified']:.0%} / {row['exact']:4.0%}"
-
-
-def _isr(row: dict[str, Any]) -> str:
+def isr_cell(row: dict[str, Any]) -> str:
+    """The measured ratio and, in brackets, the predicted one."""
     measured, predicted = (0 if row[key] < 1e-9 else row[key] for key in ("isr", "isr_predicted"))
     return f"{measured:.3g}" + ("" if math.isnan(predicted) else f" ({predicted:.3g})")
 
 
-def _capacity(row: dict[str, Any]) -> str:
-    beyond = not math.isnan(row["more_than"])
-    measured = f"more than {row['more_than']:,.0f}" if beyond else _count(row["capacity"])
-    predicted = _count(row["capacity_predicted"], "never")
-    return f"{measured} ({predicted})" if predicted else measured
-
-
-def _count(value: Any, if_infinite: str = "") -> str:
-    value = number(value)
+def count_cell(value: float, if_infinite: str = "") -> str:
+    """A large number, short enough for a table."""
     if not math.isfinite(value):
         return if_infinite if value > 0 else ""
     return f"{value:,.0f}" if value < 1e7 else f"{value:.1e}".replace("e+0", "e").replace("e+", "e")
 
 
-def _ranking(entries: list[dict[str, Any]]) -> Table:
+def ranking(results: Results) -> Table:
+    """A row for each model, best first, without the columns that would be empty."""
     rows = []
-    for rank, entry in enumerate(entries, 1):
+    for rank, entry in enumerate(results.summary["ranking"], 1):
         if not entry["seeds"]:
             rows.append({"store": f"-. {entry['label']}", "score": entry["status"]})
             continue
-        beyond, spread = f"> {entry['most_memories']:,}", number(entry["spread"])
-        bits = entry.get("bits_per_parameter")
+        beyond, spread = f"> {entry['most_memories']:,}", entry["spread"]
         rows.append(
             {
                 "store": f"{rank}. {entry['label']}",
                 "score": f"{entry['score']:.3f}"
                 + ("" if math.isnan(spread) else f" ± {spread:.3f}"),
-                "identified": f"{entry['identified']:.1%}",
-                "exact": f"{entry['exact']:.1%}",
-                "M at half\nidentified": _count(entry["half_identified"], beyond),
-                "M at\nISR 1": _count(entry["capacity"], beyond),
-                "predicted": _count(entry["capacity_predicted"], "never"),
-                "bits per\nparameter": "" if bits is None else f"{bits:.2f}",
+                **{
+                    metric.label.lower(): format(entry.get(name), metric.format)
+                    for name, metric in METRICS.items()
+                    if metric.shown and name in entry
+                },
+                "M at half\nidentified": count_cell(entry["half_identified"], beyond),
+                "M at\nISR 1": count_cell(entry["capacity"], beyond),
+                "predicted": count_cell(entry["capacity_predicted"], "never"),
                 "lr": f"{entry['lr']:g}",
-                "params": _count(entry["parameters"]),
-                "state": _count(entry["state_size"]),
-                "steps/s": f"{number(entry['steps_per_second']):.3g}",
+                "params": count_cell(entry["parameters"]),
+                "state": count_cell(entry["state_size"]),
+                "steps/s": f"{entry['steps_per_second']:.3g}",
             }
         )
     header = [title for title in max(rows, key=len) if any(row.get(title) for row in rows)]

@@ -3,7 +3,7 @@
 import contextlib
 import netrc
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlparse
@@ -135,7 +135,18 @@ class Tracker:
         Path(run.dir).with_name(WANDB_MARK).touch()
         return run
 
-    def farewell(self) -> None:
+    def save_workspace(self, columns: Container[str]) -> None:
+        """Online, save the workspace that compares the group's runs in these metrics."""
+        if self.mode != "online" or self.entity is None or self.group is None:
+            return
+        from toyformer.reporting.workspace import save_workspace  # slow to import
+
+        try:
+            self.workspace = save_workspace(self.entity, self.project, self.group, columns)
+        except Exception as error:  # the results are safe whatever the server says
+            console.warn(f"the W&B workspace was not saved: {one_line(error)}")
+
+    def print_locations(self) -> None:
         """Say where the runs are, or how to view and upload them."""
         if link := self.workspace or self.link:
             console.say(f"W&B {'workspace' if self.workspace else 'run'}: {link}")

@@ -1,14 +1,16 @@
 """The W&B workspace that compares layer types."""
 
+from collections.abc import Container
 from typing import Any
 
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
+from toyformer.evaluation.metrics import METRICS
 from toyformer.reporting.logs import STEP
 
 
-def save_workspace(entity: str, project: str, group: str) -> str:
+def save_workspace(entity: str, project: str, group: str, columns: Container[str]) -> str:
     """Save panels over the group's final runs, with seeds averaged by store. Returns the link."""
     by_store: dict[str, Any] = {
         "groupby": "label",
@@ -24,7 +26,8 @@ def save_workspace(entity: str, project: str, group: str) -> str:
             log_y=name == "isr",
             **by_store,
         )
-        for name in ("identified", "exact", "isr", "pixel_accuracy")
+        for name in METRICS
+        if name in columns
     ]
     cost: list[Any] = [
         panels.BarPlot(title=name, metrics=[name], **by_store)

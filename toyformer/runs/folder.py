@@ -15,13 +15,17 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 import yaml
+from pydantic import TypeAdapter
 
 from toyformer import limits
-from toyformer.errors import InputError, one_line
+from toyformer.errors import DamagedError, InputError, one_line
 from toyformer.files import PARTIAL, read_bytes, write_atomically
 from toyformer.glyphs import table as glyph_table
 from toyformer.results import Results
+from toyformer.settings import Recipe
+from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import FORMAT_VERSION, config_text, read_config
+from toyformer.summary import Summary
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
@@ -36,6 +40,7 @@ WANDB = "wandb"
 WANDB_MARK = ".toyformer"
 """Left in each W&B run of ours, since the folder may hold the user's other runs too."""
 _OURS = (TABLE, PICTURES, MODEL, CHECKPOINT, GLYPHS, REPORT, CONFIG, SUMMARY)
+_SUMMARY = TypeAdapter(Summary)
 _PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
 
 # A spreadsheet would run a cell such as `=1+1`; a leading apostrophe keeps it text.
@@ -85,7 +90,7 @@ def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
     write_atomically(folder / CONFIG, config_text(command, settings))
 
 
-def save_summary(folder: Path, summary: dict[str, Any]) -> None:
+def save_summary(folder: Path, summary: Summary) -> None:
     """JSON has no NaN or infinity: they are written as null and "inf"."""
     versions = {name: metadata.version(name) for name in _PACKAGES}
     content = {"format_version": FORMAT_VERSION, "versions": versions} | _plain(summary)
@@ -119,7 +124,7 @@ def read_part(folder: Path, name: str) -> bytes:
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
     if not (folder / name).exists():
-        raise InputError(f"{folder} is not a whole toyformer run: it has no {name}")
+        raise DamagedError(f"{folder} is not a whole toyformer run: it has no {name}")
     return read_bytes(folder / name, "run's file", limits.MAX_RUN_FILE_BYTES)
 
 
@@ -131,20 +136,20 @@ def blaming(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{path} is damaged, or not toyformer's: {one_line(error)}") from error
+        raise DamagedError(f"{path} is damaged, or not toyformer's: {one_line(error)}") from error
 
 
-def load_summary(folder: Path) -> dict[str, Any]:
+def load_summary(folder: Path) -> Summary:
     """A run's status and facts."""
     with blaming(folder / SUMMARY):
-        summary: dict[str, Any] = json.loads(read_part(folder, SUMMARY))
-        if summary["format_version"] > FORMAT_VERSION:
+        saved = json.loads(read_part(folder, SUMMARY))
+        if saved["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was written by a later toyformer: upgrade to open it")
-        return summary | {"status": str(summary["status"])}
+        return _SUMMARY.validate_python(saved | {"status": saved["status"]})  # it must have one
 
 
 def load_settings(folder: Path) -> dict[str, Any]:
-    """A run's settings as they were saved, without asking whether they could run here."""
+    """A run's settings, with the old behaviour for any that were added since it was saved."""
     data = read_part(folder, CONFIG)
     if "format_version" not in read_config(folder / CONFIG):
         raise InputError(f"{folder / CONFIG} is not a run's config: it has no format_version")
@@ -152,9 +157,9 @@ def load_settings(folder: Path) -> dict[str, Any]:
         settings: dict[str, Any] = yaml.safe_load(data)
         if "wandb" not in settings:  # the last to be written; defaults must not fill in the rest
             raise ValueError("it is cut short")
-    return {
-        key: value for key, value in settings.items() if key not in ("format_version", "command")
-    }
+    if "task" in settings:
+        settings = nest(flatten(Recipe().model_dump(mode="json")) | flatten(settings))
+    return {k: v for k, v in settings.items() if k not in ("format_version", "command")}
 
 
 def load_results(folder: Path) -> Results:
@@ -180,7 +185,7 @@ def find_runs(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
     if holds_results(folder):
-        members = [folder / str(name) for name in load_summary(folder).get("members", [])]
+        members = [folder / name for name in load_summary(folder).get("members", [])]
         return [member for member in members if holds_results(member)] or [folder]
     inside = [
         run for sub in sorted(folder.iterdir()) if holds_results(sub) for run in find_runs(sub)

@@ -8,15 +8,15 @@ import safetensors.torch
 
 from toyformer import console, plugins
 from toyformer.errors import InputError
-from toyformer.experiments.ranking import by_label
-from toyformer.experiments.tasks import Task, make_task
-from toyformer.experiments.trained import TrainedModel
+from toyformer.evaluation.ranking import by_label
+from toyformer.evaluation.trained import TrainedModel
 from toyformer.files import digest, file_name, write_atomically
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.table import read_table
 from toyformer.model.slots import users_class
 from toyformer.runs import folder as files
 from toyformer.settings import Recipe, validated
+from toyformer.tasks import Task, make_task
 
 
 def load_model(folder: str | Path) -> TrainedModel:
@@ -29,7 +29,9 @@ def load_model(folder: str | Path) -> TrainedModel:
                 f"{path} is a comparison: open one of its models, as {path / members[0]}"
             )
         if summary["status"] in ("running", "stopped"):
-            raise InputError(f"{path} has not finished: toyformer train --resume --out {path}")
+            raise InputError(
+                f"{path} has not finished: toyformer train --resume --out {console.quoted(path)}"
+            )
         raise InputError(f"{path} has no {files.MODEL} (its status is {summary['status']})")
     task = load_task(path, device="cpu")
     transformer = task.new_model()

@@ -5,11 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
-import torch
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from toyformer import limits
-from toyformer.errors import InputError
+from toyformer import devices, limits
 from toyformer.stores import Store, make_store, name_of
 
 
@@ -67,25 +65,6 @@ def _known_store(name: str) -> str:
     return name
 
 
-def _available(device: str) -> str:
-    try:
-        kind = "cpu" if device == "auto" else torch.device(device).type
-    except RuntimeError:
-        kind = ""
-    if kind not in ("cpu", "cuda", "mps"):
-        raise InputError(f"device should be auto, cpu, cuda, cuda:N or mps, not {device!r}")
-    if kind != "cpu" and (torch.device(device).index or 0) >= getattr(torch, kind).device_count():
-        raise InputError(f"device {device} is not available on this machine: use --device cpu")
-    return device
-
-
-def choose_device(device: str) -> str:
-    """CUDA if there is one. MPS lacks float64, so it is used only when asked for."""
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    return device
-
-
 T = TypeVar("T")
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
 Text = Annotated[str, BeforeValidator(_text)]
@@ -110,6 +89,9 @@ Memories = Annotated[
 ]
 Dim = Annotated[Dimension, Field(description="the dimension of the keys")]
 Dims = Annotated[Several[Dimension], Field(description="the dimensions of the keys")]
+Callbacks = Annotated[
+    tuple[Any, ...], Field(exclude=True, repr=False, description="Lightning callbacks, from Python")
+]
 Resume = Annotated[bool, Field(description="go on with the run in --out")]
 Similarity = Annotated[
     Number, Field(gt=0, le=1, description="cosine between a query and its key; under 1 is noisy")
@@ -122,6 +104,8 @@ Char = Annotated[
     Field(description="the characters to picture (default: 記, or else a test glyph)"),
 ]
 Device = Annotated[
-    Text, AfterValidator(_available), Field(description="auto (CUDA if present), cpu, cuda or mps")
+    Text,
+    AfterValidator(devices.available),
+    Field(description="auto (CUDA if present), cpu, cuda or mps"),
 ]
 UnusedDevice = Annotated[Device, Field(description="as for other commands; this one uses the CPU")]

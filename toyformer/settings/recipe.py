@@ -1,12 +1,16 @@
-"""All that decides a trained model. The defaults are those of the `context` recipe."""
+"""All that decides a trained model.
 
-import os
+A default here must never change, and that of a new setting must be the old behaviour: it stands in
+for what a saved run lacks. Better values go in the recipes of configs/, which lie over these.
+"""
+
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from toyformer import limits
+from toyformer.devices import torchrun_size
 from toyformer.errors import InputError
 from toyformer.settings import flags
 from toyformer.settings.flags import Count, Dimension, LayerName, MemoryCount, Positive, Share
@@ -35,19 +39,6 @@ class ModelConfig(Settings):
     """keys and values in each WeightMemory: an MLP's hidden size"""
 
 
-def torchrun_size() -> tuple[int, int] | None:
-    """The processes on each machine and the machines, if torchrun started this process."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ:
-        return None
-    devices = int(os.environ["LOCAL_WORLD_SIZE"])
-    return devices, int(os.environ["WORLD_SIZE"]) // devices
-
-
-def torchrun_rank() -> int:
-    """This process's rank under torchrun, and otherwise 0."""
-    return int(os.environ["RANK"]) if torchrun_size() else 0
-
-
 class TrainerConfig(Settings):
     """What is passed on to Lightning's Trainer."""
 
@@ -67,11 +58,15 @@ class TrainerConfig(Settings):
 _PRECISIONS = {"32": "32-true", "64": "64-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 
 
+INCIDENTAL = ("wandb", "device", "char", "validate_every", "checkpoint_every")
+"""The settings that change neither a model's weights nor its scores."""
+
+
 class Recipe(GlyphSource):
     """One model's task, shape and budget."""
 
-    task: Literal["context", "causal", "weights"] = "context"
-    """where the glyphs are held: in the context, in a causal context, or in the weights"""
+    task: flags.Text = "context"
+    """where the glyphs are held: context, causal or weights"""
     steps: Count = 2000
     """optimiser steps"""
     lr: Positive = 1e-3
@@ -83,7 +78,7 @@ class Recipe(GlyphSource):
         flags.Memories, Field(description="a recipe's own default, which shrinks to fit the glyphs")
     ] = None
     similarity: flags.Similarity = 1.0
-    dim: Dimension | None = Field(None, exclude=True)
+    dim: Dimension | None = Field(default=None, exclude=True)
     """short for --model.key_dim"""
     batch: MemoryCount = 256
     """glyphs in a batch"""
@@ -119,10 +114,7 @@ class Recipe(GlyphSource):
         return {**given, "model": model | {"key_dim": given["dim"]}}
 
     @model_validator(mode="after")
-    def _fits_the_task(self) -> Self:
-        for name in ("similarity", "flip", "train_memories") if self.task == "weights" else ():
-            if getattr(self, name) != Recipe.model_fields[name].default:
-                raise InputError(f"{name} does not apply to the weights task, which has no context")
+    def _heads_divide_the_width(self) -> Self:
         if self.model.width % self.model.heads:
             raise InputError(
                 f"model.heads ({self.model.heads}) must divide model.width ({self.model.width})"
@@ -136,16 +128,6 @@ class Recipe(GlyphSource):
         )
 
     @property
-    def slot(self) -> str:
-        """The setting that names the store under study."""
-        return "weight_store" if self.task == "weights" else "context_store"
-
-    @property
-    def store(self) -> str:
-        """The store under study."""
-        return self.model.weight_store if self.task == "weights" else self.model.context_store
-
-    @property
     def key_dim(self) -> int:
-        """The dimension of that store's keys."""
+        """The dimension of the keys of the store under study."""
         return self.model.key_dim or self.model.width // self.model.heads

@@ -1,5 +1,7 @@
-"""The LightningModule: the loss, the optimiser and what is logged."""
+"""The LightningModule: batches, the loss, the optimiser, its schedule and what is logged."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -7,24 +9,37 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.utils.data import DataLoader, IterableDataset
 
-from toyformer.experiments.examination import score
-from toyformer.experiments.metrics import glyph_scores
-from toyformer.experiments.tasks import Exam, Inputs, Task
-from toyformer.experiments.trained import on_device_of
+from toyformer.evaluation.metrics import glyph_scores, score
 from toyformer.model.learned import Scalar
+from toyformer.randomness import generator
 from toyformer.settings import Recipe
+from toyformer.tasks import Exam, Inputs, Task
 
 LOG_EVERY = 25
 SCALAR_SPEED = 10
 """β, the ridge, the rate and the gain have far to go, so they learn this many times as fast."""
+VALIDATION_RECALLS = 128
+"""At each number of memories, while training. The final examination has more."""
 
 
-def learning_rate(recipe: Recipe, step: int) -> float:
-    """Rise, hold, and fall to zero. It depends on the step alone, so there is nothing to resume."""
+def share_of_peak_rate(recipe: Recipe, step: int) -> float:
+    """The learning rate rises, holds, and falls to zero."""
     rising = (step + 1) / max(recipe.warmup * recipe.steps, 1)
     falling = (recipe.steps - step) / max(recipe.decay * recipe.steps, 1)
-    return recipe.lr * min(rising, 1, falling)
+    return min(rising, 1, falling)
+
+
+class Batches(IterableDataset[Any]):
+    """Batch n depends on the seed, the rank and n alone, so a resumed run sees the same ones."""
+
+    def __init__(self, task: Task, rank: int, first: int) -> None:
+        self.task, self.rank, self.first = task, rank, first
+
+    def __iter__(self) -> Iterator[Any]:
+        for number in itertools.count(self.first):
+            yield self.task.batch(generator("training", self.task.recipe.seed, self.rank, number))
 
 
 class GlyphModule(LightningModule):
@@ -33,44 +48,56 @@ class GlyphModule(LightningModule):
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.task, self.transformer = task, task.new_model()
-        self.loss = 0.0
-        self._recent_losses: list[float] = []
+        self._recent_losses: list[Tensor] = []
         self._scores: list[dict[str, float]] = []
 
-    def configure_optimizers(self) -> torch.optim.Adam:
-        self._learning = list(self.parameters())
+    def train_dataloader(self) -> DataLoader[Any]:
+        done = self.global_step * self.trainer.accumulate_grad_batches
+        return DataLoader(Batches(self.task, self.global_rank, done), batch_size=None)
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        task = self.task
+        exams: Any = [task.exam("validation", m, VALIDATION_RECALLS) for m in task.memories]
+        return DataLoader(exams, batch_size=None)
+
+    def configure_optimizers(self) -> Any:
+        recipe = self.task.recipe
         scalars = [module.raw for module in self.modules() if isinstance(module, Scalar)]
-        others = [p for p in self._learning if not any(p is scalar for scalar in scalars)]
-        groups = [{"params": others, "speed": 1}, {"params": scalars, "speed": SCALAR_SPEED}]
-        # Fused Adam unscales float16 gradients itself, which would be too late for clipping.
-        fused = self.task.recipe.trainer.precision != "16-mixed"
-        return torch.optim.Adam(groups, self.task.recipe.lr, betas=(0.9, 0.98), fused=fused)
+        others = [p for p in self.parameters() if not any(p is scalar for scalar in scalars)]
+        groups: Any = [{"params": others}, {"params": scalars, "lr": SCALAR_SPEED * recipe.lr}]
+        # In mixed precision, Lightning cannot clip the gradients of a fused optimiser.
+        fused = "mixed" not in recipe.trainer.precision
+        adam = torch.optim.Adam(groups, recipe.lr, betas=(0.9, 0.98), fused=fused)
+        schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda n: share_of_peak_rate(recipe, n))
+        return [adam], [{"scheduler": schedule, "interval": "step"}]
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Put the schedule at the saved step: version 1 checkpoints need not hold its state."""
+        recipe, step = self.task.recipe, checkpoint["global_step"]
+        checkpoint["lr_schedulers"] = [{"last_epoch": step, "lr_lambdas": []}]
+        groups = checkpoint["optimizer_states"][0]["param_groups"]
+        for group, speed in zip(groups, (1, SCALAR_SPEED), strict=True):
+            group["lr"] = speed * recipe.lr * share_of_peak_rate(recipe, step)
 
     def training_step(self, batch: tuple[Inputs, Tensor], number: int) -> Tensor:
         # For a user's layer that draws random numbers: a checkpoint does not keep their state.
         position = self.global_step, number % self.trainer.accumulate_grad_batches
-        torch.default_generator.manual_seed(
-            hash((self.task.recipe.seed, self.global_rank, position))
-        )
+        seed = hash((self.task.recipe.seed, self.global_rank, position))
+        (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(seed)
         inputs, wanted = batch
         loss = binary_cross_entropy_with_logits(self.transformer(*inputs), wanted)
-        self.loss = loss.item()
-        self._recent_losses.append(self.loss)
+        self._recent_losses.append(loss.detach())
         return loss
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        recipe, step = self.task.recipe, self.global_step + 1
-        torch.nn.utils.clip_grad_norm_(
-            self._learning, recipe.clip, foreach=self.device.type != "mps"
-        )
-        rate = learning_rate(recipe, step - 1)
-        for group in optimizer.param_groups:
-            group["lr"] = group["speed"] * rate
-        if step % LOG_EVERY == 0 or step in (1, recipe.steps):
-            loss = torch.tensor(self._recent_losses, device=self.device).mean()
+        """Straight to the logger: `self.log` on every step would cost a tenth of a step's time."""
+        step = self.global_step + 1
+        if step % LOG_EVERY == 0 or step in (1, self.task.recipe.steps):
+            loss = self.trainer.strategy.reduce(torch.stack(self._recent_losses).mean())
             self._recent_losses.clear()
-            loss = self.trainer.strategy.reduce(loss, reduce_op="mean")
-            self._record({"train/loss": float(loss), "train/lr": rate}, step)
+            if self.logger is not None:
+                rate = optimizer.param_groups[0]["lr"]
+                self.logger.log_metrics({"train/loss": float(loss), "train/lr": rate}, step)
 
     def validation_step(self, exam: Exam, number: int) -> None:
         drawn = self.transformer(*exam.inputs).float().sigmoid()
@@ -81,17 +108,5 @@ class GlyphModule(LightningModule):
         table = pd.DataFrame(self._scores)
         self._scores.clear()
         means = {f"val/{name}": float(table[name].mean()) for name in table}
-        self._record(means | {"val/score": score(table)}, self.global_step)
-
-    def transfer_batch_to_device(
-        self, batch: Any, device: torch.device, dataloader_idx: int
-    ) -> Any:
-        like = self.transformer.mean_glyph
-        if isinstance(batch, Exam):
-            return batch._replace(inputs=on_device_of(like, batch.inputs))
-        return on_device_of(like, batch[0]), batch[1].to(like)
-
-    def _record(self, metrics: dict[str, float], step: int) -> None:
-        """Straight to the logger: `self.log` on every step would cost a tenth of a step's time."""
-        if self.logger is not None and self.trainer.is_global_zero:
-            self.logger.log_metrics(metrics, step)
+        # Lightning takes `step` as the axis. Its own count would be one short.
+        self.log_dict(means | {"val/score": score(table), "step": float(self.global_step)})

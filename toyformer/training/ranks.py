@@ -8,20 +8,20 @@ import contextlib
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
+from lightning.pytorch import Callback
 from lightning.pytorch.plugins.environments import (
     ClusterEnvironment,
     LightningEnvironment,
     TorchElasticEnvironment,
 )
 
+from toyformer.devices import choose_device, torchrun_size
 from toyformer.errors import InputError
 from toyformer.settings import Recipe
-from toyformer.settings.flags import choose_device
-from toyformer.settings.recipe import torchrun_size
 from toyformer.stores.registry import OBJECT
 
 
@@ -47,8 +47,8 @@ class LocalRanks(LightningEnvironment):
         return 0
 
 
-def check_ranks(recipe: Recipe, layers: list[str]) -> None:
-    """Refuse a number of processes that cannot be had. `layers` are the user's own."""
+def check_ranks(recipe: Recipe, layers: list[str], callbacks: Sequence[object]) -> None:
+    """Refuse processes and callbacks that cannot be had. `layers` are the user's own."""
     wanted = recipe.trainer.devices, recipe.trainer.num_nodes
     kind = torch.device(choose_device(recipe.device)).type
     if (started := torchrun_size()) not in (None, wanted):
@@ -65,6 +65,10 @@ def check_ranks(recipe: Recipe, layers: list[str]) -> None:
     unimportable = [name for name in layers if "." not in name.partition(":")[0] or OBJECT in name]
     if started is None and wanted[0] > 1 and unimportable:
         raise InputError(f"other processes cannot import {unimportable[0]}: put it in a module")
+    if started is None and wanted[0] > 1 and callbacks:
+        raise InputError("callbacks cannot reach other processes: start the script with torchrun")
+    if not all(isinstance(callback, Callback) for callback in callbacks):
+        raise InputError("each of callbacks must be an instance of lightning.pytorch.Callback")
 
 
 @contextlib.contextmanager

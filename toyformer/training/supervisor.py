@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from toyformer.errors import DivergedError
-from toyformer.training.module import GlyphModule
+from toyformer.errors import DivergedError, Stopped
+from toyformer.settings import Recipe
 
 HOPELESS_LOSS = 10.0
 """Guessing every pixel costs 0.69. A run that ends above this has diverged, if not to NaN."""
@@ -21,64 +21,69 @@ HOPELESS_LOSS = 10.0
 class Supervisor(Callback):
     """Acts only when a step is complete, so that a checkpoint never holds half of one."""
 
-    def __init__(self, module: GlyphModule, checkpoint: Path, advance: Callable[..., None]) -> None:
-        self.module, self.checkpoint, self.advance = module, checkpoint, advance
-        self.signal_number = 0
+    def __init__(self, recipe: Recipe, checkpoint: Path, advance: Callable[..., None]) -> None:
+        self.recipe, self.checkpoint, self.advance = recipe, checkpoint, advance
+        self._pending_signal = 0
         self.seconds = 0.0
         """Spent on steps, without validation and checkpoints."""
+        self.stopped_early = False
+        """Whether a callback ended the training."""
         self._handles_signals = threading.current_thread() is threading.main_thread()
         self._on_interrupt = signal.getsignal(signal.SIGINT)
         self._broken = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._step, self._since = trainer.global_step, time.perf_counter()
+        trainer.should_stop = self.stopped_early  # a resumed run that had ended takes no step
         if self._handles_signals:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, self._note_signal)
 
     def _note_signal(self, number: int, frame: Any) -> None:
-        self.signal_number = number
+        self._pending_signal = number
 
     def release_signals(self) -> None:
         """Give Ctrl-C back. Lightning restores the handler for SIGTERM itself."""
         if self._handles_signals:
             signal.signal(signal.SIGINT, self._on_interrupt)
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        step, recipe, loss = trainer.global_step, self.module.task.recipe, self.module.loss
+    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:
+        step, recipe, loss = trainer.global_step, self.recipe, float(outputs["loss"])
         self._broken |= not math.isfinite(loss) or (step == recipe.steps and loss > HOPELESS_LOSS)
         if step == self._step:
             return  # still accumulating gradients
         self._step = step
         self.seconds += time.perf_counter() - self._since
         self.advance(1, f"loss {loss:.4f}")
-
-        stop, broken = self._on_any_rank(trainer, self.signal_number, self._broken)
-        due = stop or step % recipe.checkpoint_every == 0 or step == recipe.steps
-        if broken or (due and not all(p.isfinite().all() for p in self.module.parameters())):
-            what = (
-                f"the loss reached {loss:.3g}" if loss > HOPELESS_LOSS else "the model turned NaN"
-            )
-            raise DivergedError(f"{what} at step {step}")
-        if due:
-            trainer.save_checkpoint(self.checkpoint, weights_only=False)
-        if stop:
-            self.signal_number, trainer.should_stop, trainer.limit_val_batches = stop, True, 0
-        self._since = time.perf_counter()
+        if self._on_any_rank(trainer, self._broken):
+            what = f"loss reached {loss:.3g}" if loss > HOPELESS_LOSS else "model turned NaN"
+            raise DivergedError(f"the {what} at step {step}")
+        if step % recipe.validate_every:  # or else after validation, which callbacks keep track of
+            self.on_validation_end(trainer, module)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        step, stop = trainer.global_step, self._on_any_rank(trainer, self._pending_signal)
+        self.stopped_early = trainer.should_stop
+        ending = stop or self.stopped_early or step == self.recipe.steps
+        if ending or step % self.recipe.checkpoint_every == 0:
+            if not all(parameter.isfinite().all() for parameter in pl_module.parameters()):
+                raise DivergedError(f"the model turned NaN at step {step}")
+            trainer.save_checkpoint(self.checkpoint, weights_only=False)
+        if stop:
+            raise Stopped(stop, f"saved step {step}")
         self._since = time.perf_counter()
 
-    def _on_any_rank(self, trainer: Trainer, *flags: int) -> list[int]:
+    def _on_any_rank(self, trainer: Trainer, flag: int) -> int:
         """All ranks must stop at the same step, whichever of them has the reason."""
         if trainer.world_size == 1:
-            return list(flags)
-        shared = torch.tensor(flags, device=self.module.device)
+            return flag
+        shared = torch.tensor(int(flag), device=trainer.strategy.root_device)
         torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
-        return shared.tolist()
+        return int(shared)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"seconds": self.seconds}
+        return {"seconds": self.seconds, "stopped_early": self.stopped_early}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.seconds = state_dict["seconds"]
+        self.stopped_early = state_dict.get("stopped_early", False)

@@ -12,18 +12,17 @@ from typing import Any
 from pydantic import create_model
 
 from toyformer import cli, console
+from toyformer.devices import torchrun_rank
 from toyformer.errors import InputError
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings import Settings, Wandb, validated
 from toyformer.settings.flags import Text
-from toyformer.settings.recipe import torchrun_rank
 from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import find_config, read_config, recipes
 from toyformer.workflow.job import Job
 from toyformer.workflow.parser import parse_flags
 
-NOT_SAVED = {"out", "overwrite", "config", "resume"}
 _STANDS_IN_FOR = {"model.key_dim": "dim", "charset": "text"}
 """A typed flag must beat a file's setting that would otherwise take its place."""
 
@@ -69,15 +68,7 @@ class Command:
         displaced = {_STANDS_IN_FOR[name] for name in given if name in _STANDS_IN_FOR}
         chosen = {k: v for k, v in self._from_files(given).items() if k not in displaced} | given
         flags: Any = validated(self.flags, nest(chosen))
-        job = Job(
-            self.name,
-            settings=flags.model_dump(mode="json", exclude=NOT_SAVED),
-            defaults={name: field.default for name, field in self.flags.model_fields.items()},
-            given=set(given),
-            folder=self._folder(flags),
-            wandb=flags.wandb,
-            overwrite=flags.overwrite,
-        )
+        job = Job(self.name, flags, set(given), self._folder(flags))
         if flags.overwrite and getattr(flags, "font", None):
             font = Path(flags.font).expanduser()
             job.keep_apart_from([font] if font.is_dir() or font.name == files.GLYPHS else [])
@@ -89,11 +80,14 @@ class Command:
             job, *groups, **{name: getattr(flags, name) for name in self._keywords}
         )
 
+    def parse(self, arguments: list[str]) -> dict[str, Any]:
+        """The flags on a command line, as keywords."""
+        return parse_flags(self.name, inspect.getdoc(self.function) or "", self.flags, arguments)
+
     def main(self, arguments: list[str] | None = None) -> None:
         """Run as a program, with flags from the command line."""
-        arguments = sys.argv[1:] if arguments is None else arguments
-        description = inspect.getdoc(self.function) or ""
-        cli.guarded(lambda: self(**parse_flags(self.name, description, self.flags, arguments)))
+        with cli.as_a_program():
+            self(**self.parse(sys.argv[1:] if arguments is None else arguments))
 
     def _from_files(self, given: dict[str, Any]) -> dict[str, Any]:
         """From weakest to strongest: the task's recipe, the run being resumed, and `--config`."""
@@ -102,10 +96,10 @@ class Command:
             settings = self._resumed(given)
         if given.get("config") is not None:
             settings |= read_config(find_config(given["config"]))
-        task = (settings | given).get("task")
-        # A run's own config is complete, and must not change when a recipe does.
-        if "format_version" not in settings and task in ("causal", "weights"):
-            settings = read_config(recipes()[task]) | settings
+        # A saved run must not change when a recipe does: it gets the settings' own defaults.
+        if "task" in self.flags.model_fields and "format_version" not in settings:
+            task = str((settings | given).get("task", self.flags.model_fields["task"].default))
+            settings = (read_config(recipes()[task]) if task in recipes() else {}) | settings
         return {k: v for k, v in settings.items() if k not in ("format_version", "command")}
 
     def _resumed(self, given: dict[str, Any]) -> dict[str, Any]:

@@ -8,21 +8,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from toyformer import console
-from toyformer.errors import DivergedError, InputError, one_line
-from toyformer.experiments import grids
-from toyformer.experiments.ranking import merge
-from toyformer.experiments.tasks import make_task
+from toyformer.devices import torchrun_size
+from toyformer.errors import DamagedError, DivergedError, InputError
+from toyformer.evaluation.ranking import merge
 from toyformer.files import file_name
 from toyformer.results import Results
 from toyformer.runs import folder as files
-from toyformer.runs import load_model
 from toyformer.settings import Recipe
-from toyformer.settings.recipe import torchrun_size
+from toyformer.summary import Summary
+from toyformer.tasks import glyphs_for, make_task, task_class
 from toyformer.workflow.job import Job
-from toyformer.workflow.model_run import ModelRun, glyphs_for
+from toyformer.workflow.model_run import ModelRun
 
-CONTEXT_STORES = ("outer", "least-squares", "relu", "relu2", "softmax")
-WEIGHT_STORES = ("outer", "relu", "relu2", "swiglu", "softmax")
 _ONE_AND_MANY = {"seed": "seeds", "lr": "lrs", "dim": "dims", "model.key_dim": "dims"}
 
 
@@ -48,10 +45,12 @@ class Comparison:
         stores: Sequence[str] | None,
         dims: Sequence[int] | None,
         resume: bool,
+        callbacks: Sequence[Any],
     ) -> None:
-        if f"model.{recipe.slot}" in job.given:
+        task = task_class(recipe.task)
+        if f"model.{task.slot}" in job.given:
             raise InputError(
-                f"compare sets model.{recipe.slot} itself: name the stores with --stores"
+                f"compare sets model.{task.slot} itself: name the stores with --stores"
             )
         for one, many in _ONE_AND_MANY.items():
             if one in job.given and job.settings[many]:
@@ -63,15 +62,9 @@ class Comparison:
                 "compare does not run under torchrun: use --trainer.devices or a sweep"
             )
         self.job, self.recipe, self.resume, self.glyphs = job, recipe, resume, glyphs_for(recipe)
-        in_weights = recipe.task == "weights"
-        stores = stores or (WEIGHT_STORES if in_weights else CONTEXT_STORES)
+        self.callbacks, self.loads = callbacks, task.loads(recipe, self.glyphs)
         sizes: Sequence[int | None] = dims or [None]
-        self.contenders = [Contender(store, dim) for store in stores for dim in sizes]
-        # In the weights, each number of glyphs takes a model of its own.
-        self.loads: Sequence[int | None] = [None]
-        if in_weights:
-            asked = recipe.memories_among(len(self.glyphs))
-            self.loads = grids.fitted(asked, 256, 2048, len(self.glyphs), "glyphs")
+        self.contenders = [Contender(store, d) for store in stores or task.stores for d in sizes]
         for contender in self.contenders:
             self._model_run(contender, self.loads[-1], recipe.seed, recipe.lr, tuning=False)
         self.notes: list[str] = []
@@ -91,8 +84,8 @@ class Comparison:
         )
         fresh = f"{job.folder.resolve().name}-{uuid.uuid4().hex[:4]}"
         job.tracker.group = job.tracker.group or earlier.get("group") or fresh
-        about = {"members": members, "group": job.tracker.group}
-        job.start(keep=self.resume, **about)
+        about: Summary = {"members": members, "group": job.tracker.group}
+        job.start(self.resume, about)
 
         if dropped := [name for name in earlier.get("members", []) if name not in members]:
             console.warn(
@@ -104,7 +97,7 @@ class Comparison:
         runs = [self._train(c, load, seed, rates[c], tuning=False) for c, seed, load in plan]
         results = merge(runs)
         results.notes.extend(self.notes)
-        results.summary |= about | {"tuning_notes": self.notes}
+        results.summary = results.summary | about | {"tuning_notes": self.notes}
         return results
 
     def _tune(self, contender: Contender, seed: int, lrs: list[float]) -> float:
@@ -130,20 +123,17 @@ class Comparison:
     ) -> Results:
         run = self._model_run(contender, load, seed, lr, tuning)
         name = run.folder.relative_to(self.job.folder).as_posix()
-        keep = self.resume and files.holds_results(run.folder)
         try:
-            stale = run.differences() if keep else []
-            saved = files.load_results(run.folder) if keep and not stale else None
-            if saved is not None and saved.summary["status"] == "diverged":
-                return saved
-            if saved is not None and saved.summary["status"] == "finished":
-                load_model(run.folder)  # to see that it is whole
-        except InputError as damage:
-            stale = [str(damage)]
-        if stale:
-            console.say(f"Training {name} again: {'; '.join(stale)}.")
-        try:
-            return run.train(keep and not stale, name, contender.label)
+            if self.resume and files.holds_results(run.folder):
+                try:
+                    if not (stale := run.differences()):
+                        if files.load_summary(run.folder)["status"] == "diverged":
+                            return files.load_results(run.folder)
+                        return run.train(True, name, contender.label)
+                except DamagedError as damage:
+                    stale = [str(damage)]
+                console.warn(f"training {name} again: {'; '.join(stale)}")
+            return run.train(False, name, contender.label)
         except DivergedError as error:
             console.warn(f"{name} {error}")
             return files.load_results(run.folder)
@@ -152,7 +142,10 @@ class Comparison:
         self, contender: Contender, load: int | None, seed: int, lr: float, tuning: bool
     ) -> ModelRun:
         base = self.recipe
-        shape = {base.slot: contender.store, "key_dim": contender.dim or base.model.key_dim}
+        shape = {
+            task_class(base.task).slot: contender.store,
+            "key_dim": contender.dim or base.model.key_dim,
+        }
         changes: dict[str, Any] = {
             "model": base.model.model_copy(update=shape),
             "seed": seed,
@@ -161,7 +154,7 @@ class Comparison:
         changes |= {"tuning": tuning or base.tuning, "memories": (load,) if load else base.memories}
         folder = self.job.folder / self._name(contender, load, seed, lr if tuning else None)
         task = make_task(base.model_copy(update=changes), self.glyphs)
-        return ModelRun(task, folder, self.job.tracker, member=True)
+        return ModelRun(task, folder, self.job.tracker, self.callbacks, member=True)
 
     @staticmethod
     def _name(contender: Contender, load: int | None, seed: int, tried: float | None = None) -> str:
@@ -169,16 +162,3 @@ class Comparison:
         details = {"d": contender.dim, "m": load, "seed": seed}
         name = file_name(contender.store) + "".join(f"-{k}{v}" for k, v in details.items() if v)
         return name if tried is None else f"tuning/{name}-lr{tried:g}"
-
-
-def share_workspace(job: Job) -> None:
-    """Online, save the workspace that compares the group's runs, in the place of a run's link."""
-    tracker = job.tracker
-    if tracker.mode != "online" or tracker.entity is None or tracker.group is None:
-        return
-    from toyformer.reporting.workspace import save_workspace  # slow to import
-
-    try:
-        tracker.workspace = save_workspace(tracker.entity, tracker.project, tracker.group)
-    except Exception as error:  # the results are safe whatever the server says
-        console.warn(f"the W&B workspace was not saved: {one_line(error)}")

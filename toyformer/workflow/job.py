@@ -8,38 +8,30 @@ from toyformer import console
 from toyformer.errors import InputError
 from toyformer.files import write_atomically
 from toyformer.reporting import logs
-from toyformer.reporting.figures import pictures_among, write_figures
 from toyformer.reporting.html import report_page
-from toyformer.reporting.tables import summarise
 from toyformer.reporting.tracking import Tracker
+from toyformer.reporting.view import pictures_among, view_of, write_figures
 from toyformer.results import Results
 from toyformer.runs import folder as files
-from toyformer.settings import Wandb
+from toyformer.summary import Summary
+
+NOT_SAVED = {"out", "overwrite", "config", "resume"}
 
 
 class Job:
     """What `@command` hands to a command's function."""
 
-    def __init__(
-        self,
-        command: str,
-        settings: dict[str, Any],
-        defaults: dict[str, Any],
-        given: set[str],
-        folder: Path,
-        wandb: Wandb,
-        overwrite: bool,
-    ) -> None:
-        self.command, self.settings, self.folder = command, settings, folder
-        self._defaults, self.given = defaults, given
+    def __init__(self, command: str, flags: Any, given: set[str], folder: Path) -> None:
+        self.command, self.folder, self._flags, self.given = command, folder, flags, given
         """The flags that were typed, as opposed to read from a file or left at their default."""
-        self.tracker = Tracker(wandb, folder)
-        self._overwrite, self._started = overwrite, False
+        self.settings = flags.model_dump(mode="json", exclude=NOT_SAVED)
+        self.tracker = Tracker(flags.wandb, folder)
+        self._started = False
 
     def refuse(self, reason: str, *names: str) -> None:
         """A setting that would have no effect is an error, not something to ignore."""
         for name in names:
-            if self.settings[name] != self._defaults[name]:
+            if self.settings[name] != type(self._flags).model_fields[name].default:
                 raise InputError(f"--{name} does not apply {reason}")
 
     def keep_apart_from(self, inputs: Sequence[Path]) -> None:
@@ -52,17 +44,17 @@ class Job:
     def claim(self, names: Iterable[str], resume: bool = False) -> None:
         """Refuse to put member runs where results lie, unless those are the ones to go on with."""
         for folder in filter(files.holds_results, (self.folder / name for name in names)):
-            if not (self._overwrite or (resume and _may_be_a_member(folder))):
+            if not (self._flags.overwrite or (resume and _may_be_a_member(folder))):
                 raise InputError(
                     f"{folder} holds results of another command: move them, or choose another --out"
                 )
 
-    def start(self, keep: bool = False, **summary: Any) -> None:
-        """Take the folder over. Until now, a bad setting has left it as it was."""
+    def start(self, keep: bool = False, about: Summary | None = None) -> None:
+        """Begin to write in the folder. Call it once all settings are known to be good."""
         if not keep:
             files.clear(self.folder)
         files.save_config(self.folder, self.command, self.settings)
-        files.save_summary(self.folder, {"status": "running", **summary})
+        files.save_summary(self.folder, {"status": "running", **(about or {})})
         self._started = True
 
     def publish(
@@ -88,12 +80,12 @@ class Job:
 
     def announce(self, results: Results) -> None:
         """Print the table, what to know about it, and where everything is."""
-        header, rows = summarise(results)
+        header, rows = view_of(results).table(results)
         if rows:
             console.show_table(header, rows)
         for note in results.notes:
             console.say(note)
-        self.tracker.farewell()
+        self.tracker.print_locations()
         console.say(f"Results in {self.folder}:")
         for name in [*pictures_among(results.summary["files"]), files.REPORT, files.TABLE]:
             if (self.folder / name).exists():

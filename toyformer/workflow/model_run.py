@@ -1,23 +1,21 @@
 """One model's run folder, from its first file to its last."""
 
 import contextlib
-import functools
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
+from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from toyformer import console
 from toyformer.errors import DivergedError, InputError, RunError, Stopped, one_line
-from toyformer.experiments.examination import add_pictures, examine
-from toyformer.experiments.ranking import merge
-from toyformer.experiments.tasks import Task
-from toyformer.experiments.trained import TrainedModel
-from toyformer.glyphs import GlyphSet, load_glyph_set
-from toyformer.glyphs.loading import including
+from toyformer.evaluation.examination import add_pictures, examine
+from toyformer.evaluation.ranking import merge
+from toyformer.evaluation.trained import TrainedModel
 from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.randomness import generator
@@ -26,17 +24,13 @@ from toyformer.reporting.tracking import Tracker
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.models import load_model, save_layers, save_model, users_layers
-from toyformer.settings import Recipe
+from toyformer.settings.recipe import INCIDENTAL
 from toyformer.settings.validation import flatten
+from toyformer.summary import Summary
+from toyformer.tasks import Task
 from toyformer.training.fit import fit
 from toyformer.training.ranks import check_ranks
 from toyformer.workflow.job import save_and_draw
-
-
-def glyphs_for(recipe: Recipe) -> GlyphSet:
-    """The glyphs that a recipe trains on."""
-    glyphs = load_glyph_set(recipe)
-    return glyphs.randomised(generator("random bitmaps")) if recipe.random_bitmaps else glyphs
 
 
 @contextlib.contextmanager
@@ -58,25 +52,33 @@ def resumable(command: str, folder: Path) -> Iterator[None]:
 class ModelRun:
     """Making one checks all that can be checked, and touches no file."""
 
-    def __init__(self, task: Task, folder: Path, tracker: Tracker, member: bool = False) -> None:
+    def __init__(
+        self,
+        task: Task,
+        folder: Path,
+        tracker: Tracker,
+        callbacks: Sequence[Callback],
+        member: bool,
+    ) -> None:
         self.task, self.folder, self.tracker, self.member = task, folder, tracker, member
-        recipe = task.recipe
-        model = task.new_model()
-        including(task.glyphs, task.showcase(), recipe).rows(task.showcase())
+        recipe, model = task.recipe, task.new_model()
+        task.including(task.showcase()).glyphs.rows(task.showcase())
         self.layers = users_layers(recipe.model.context_store, recipe.model.weight_store)
         if self.layers:
             _try_learning(model, task, " or ".join(self.layers))
-        check_ranks(recipe, list(self.layers))
+        check_ranks(recipe, list(self.layers), callbacks)
+        # A callback such as EarlyStopping keeps a state, which models must not share.
+        self.callbacks = copy.deepcopy(list(callbacks)) if member else list(callbacks)
         self.settings = recipe.model_dump(mode="json") | {"wandb": tracker.options.model_dump()}
 
     def differences(self) -> list[str]:
-        """How the run that is in the folder differs from this one."""
+        """How the run that is in the folder differs from this one in ways that change results."""
         summary = files.load_summary(self.folder)
         saved, own = flatten(files.load_settings(self.folder)), flatten(self.settings)
         found = [
-            f"{key} is {saved[key]} there and {own[key]} here"
+            f"{key} is {saved.get(key)} there and {own[key]} here"
             for key in own
-            if key in saved and saved[key] != own[key] and not key.startswith(("wandb.", "device"))
+            if key.partition(".")[0] not in INCIDENTAL and saved.get(key) != own[key]
         ]
         if summary.get("glyphs") != self.task.glyphs.fingerprint:
             found.append("the glyphs have changed")
@@ -87,7 +89,8 @@ class ModelRun:
 
     def finished(self) -> Results | None:
         """The folder's results, if they are whole and nothing is left to do."""
-        if not files.load_summary(self.folder).get("complete"):
+        same_pictures = files.load_settings(self.folder)["char"] == self.task.recipe.char
+        if not (same_pictures and files.load_summary(self.folder).get("complete")):
             return None
         try:
             load_model(self.folder)
@@ -98,20 +101,29 @@ class ModelRun:
 
     def train(self, resume: bool, name: str, label: str) -> Results:
         """Train, examine, save and log. With `resume`, go on from whatever the folder holds."""
-        resume = resume and (self.folder / files.SUMMARY).exists()
         if resume and (results := self.finished()):
             return results
-        summary = files.load_summary(self.folder) if resume else self._begin()
-        summary = {key: summary[key] for key in summary if key not in ("message", "complete")}
-        recipe = self.task.recipe
-        config = self.settings | {"store": recipe.store, "label": label, "dim": recipe.key_dim}
-        job_type = "tuning" if recipe.tuning else "final"
+        task, summary = self.task, self._begin(resume)
+        config = self.settings | {"store": task.store, "label": label, "dim": task.recipe.key_dim}
+        job_type = "tuning" if task.recipe.tuning else "final"
         with self.tracker.run(name, job_type, config, summary.get("wandb_id")) as run:
-            if run is not None and not run.offline:
-                summary["wandb_id"] = run.id
-            files.save_summary(self.folder, summary | {"status": "running"})
+            logger, callbacks = None, self.callbacks
+            if run is not None:
+                logs.define_axes(run)
+                logger, callbacks = WandbLogger(experiment=run), [*callbacks, LogPictures(run)]
+                if not run.offline:
+                    summary["wandb_id"] = run.id
+                    files.save_summary(self.folder, summary)
             with self._recording_failure(summary, run):
-                results = self._fit_and_examine(summary, resume, run)
+                model, progress = fit(task, self.folder, logger, callbacks, resume=resume)
+                save_model(self.folder, model)
+                results = examine(model, None)
+                results.settings = self.settings
+                results.summary = summary | results.summary | progress | {"status": "finished"}
+                if progress["steps"] < task.recipe.steps:
+                    results.notes.append(f"A callback stopped {name} at step {progress['steps']}.")
+                results.summary["ranking"] = merge([results]).summary["ranking"]
+                save_and_draw(results, self.folder)
             if run is not None:
                 layers = [f"{files.LAYERS}/{layer['file']}" for layer in self.layers.values()]
                 needed = [files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, *set(layers)]
@@ -121,51 +133,38 @@ class ModelRun:
         files.save_summary(self.folder, results.summary)
         return results
 
-    def _begin(self) -> dict[str, Any]:
-        recipe = self.task.recipe
-        files.clear(self.folder)
+    def _begin(self, resume: bool) -> Summary:
+        earlier = files.load_summary(self.folder) if resume else {}
+        if not resume:
+            files.clear(self.folder)
         files.save_config(self.folder, "train", self.settings)
         save_table(self.task.glyphs.table, self.folder / files.GLYPHS)
-        summary = {
+        summary: Summary = {
             "status": "running",
             "kind": "models",
-            "member": self.member,
-            "task": recipe.task,
-            "store": recipe.store,
-            "dim": recipe.key_dim,
+            "member": earlier.get("member", self.member),
+            "task": self.task.recipe.task,
+            "store": self.task.store,
+            "dim": self.task.recipe.key_dim,
             "memories": self.task.memories,
             "glyphs": self.task.glyphs.fingerprint,
             "layers": save_layers(self.folder, self.layers),
         }
+        if "wandb_id" in earlier:
+            summary["wandb_id"] = earlier["wandb_id"]
         files.save_summary(self.folder, summary)
         return summary
 
-    def _fit_and_examine(self, summary: dict[str, Any], resume: bool, run: Any) -> Results:
-        logger, on_validation = None, None
-        if run is not None:
-            logs.define_axes(run)
-            logger, on_validation = WandbLogger(experiment=run), functools.partial(_show, run)
-        model, speed = fit(self.task, self.folder, logger, on_validation, resume=resume)
-        save_model(self.folder, model)
-        results = examine(model, None)
-        results.summary = (
-            summary | results.summary | {"status": "finished", "steps_per_second": speed}
-        )
-        results.settings, results.summary["files"] = self.settings, []
-        results.summary["ranking"] = merge([results]).summary["ranking"]
-        save_and_draw(results, self.folder)
-        return results
-
     @contextlib.contextmanager
-    def _recording_failure(self, summary: dict[str, Any], run: Any) -> Iterator[None]:
+    def _recording_failure(self, summary: Summary, run: Any) -> Iterator[None]:
         try:
             yield
         except (KeyboardInterrupt, RunError, InputError) as error:
-            status = "diverged" if isinstance(error, DivergedError) else "stopped"
+            summary["status"] = "diverged" if isinstance(error, DivergedError) else "stopped"
             if run is not None:
-                run.summary["status"] = status
+                run.summary["status"] = summary["status"]
             with contextlib.suppress(RunError):  # the disk may be full
-                files.save_summary(self.folder, summary | {"status": status, "message": str(error)})
+                files.save_summary(self.folder, summary | {"message": str(error)})
             if isinstance(error, DivergedError):
                 kept = self.folder / files.CHECKPOINT
                 last = f"; the last good checkpoint is {kept}" if kept.exists() else ""
@@ -182,7 +181,16 @@ def _try_learning(model: Transformer, task: Task, layers: str) -> None:
         raise InputError(f"{layers} fails in a training step: {one_line(error)}") from error
 
 
-def _show(run: Any, model: TrainedModel, step: int) -> None:
-    pictures = Results("models", pd.DataFrame())
-    add_pictures(pictures, model, None, seed=0, animate=False)
-    logs.log_progress(run, step, pictures.film(model.task.recipe.store))
+class LogPictures(Callback):
+    """After each validation, what the model draws so far goes to W&B."""
+
+    def __init__(self, run: Any) -> None:
+        self.run = run
+
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        pictures, model = (
+            Results("models", pd.DataFrame()),
+            TrainedModel(module.transformer, module.task),
+        )
+        add_pictures(pictures, model, None, seed=0, animate=False)
+        logs.log_progress(self.run, trainer.global_step, pictures.animation(model.task.store))

@@ -30,7 +30,7 @@ def parse_flags(
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )
-    fields = dict(leaves(group))
+    fields = {name: field for name, field in leaves(group) if field.repr}  # not Python's alone
     # The command's own flags come first in the help.
     for setting in sorted(fields, key=lambda s: (s.startswith("wandb."), s in _LAST)):
         _add_flag(parser, setting, fields[setting])

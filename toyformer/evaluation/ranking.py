@@ -4,16 +4,19 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import torch
 
-from toyformer.experiments.examination import score
-from toyformer.experiments.metrics import identified_falls_to_half
-from toyformer.results import Results, number
+from toyformer.evaluation.metrics import METRICS, identified_falls_to_half, score
+from toyformer.results import Results
+from toyformer.settings import GlyphSource
+from toyformer.settings.recipe import INCIDENTAL
 from toyformer.settings.validation import flatten
+from toyformer.summary import Entry
+from toyformer.tasks import task_class
 
 _BUDGET = (
     "steps",
@@ -22,10 +25,8 @@ _BUDGET = (
     "trainer.num_nodes",
     "trainer.accumulate_grad_batches",
 )
-_GLYPHS = ("glyphs",)
-# These change no result, or are covered by the summary's glyphs and memories.
-_INCIDENTAL = ("wandb", "seed", "device", "char", "validate_every", "checkpoint_every")
-_SOURCE = ("charset", "text", "font", "face", "size", "encoding", "default_memories")
+# Runs are compared by what these settings led to: the glyphs and memories in their summaries.
+_INDIRECT = (*GlyphSource.model_fields, "memories", "default_memories")
 _FACTS = ("capacity", "capacity_predicted", "parameters", "state_size", "steps_per_second")
 
 
@@ -59,44 +60,40 @@ def merge(runs: Sequence[Results]) -> Results:
         ranking.append(_entry(label, same, finished, table))
     if tables:
         merged.table = pd.concat(tables, ignore_index=True)
-    merge_films(merged, labelled)
+    merge_animations(merged, labelled)
     ranking.sort(key=lambda entry: math.inf if math.isnan(entry["score"]) else -entry["score"])
     merged.summary |= {"ranking": ranking, "task": runs[0].settings["task"]}
     merged.notes.extend([*_differences(runs), *_cautions(ranking)])
     return merged
 
 
-def merge_films(merged: Results, labelled: dict[str, list[Results]]) -> None:
+def merge_animations(merged: Results, labelled: dict[str, list[Results]]) -> None:
     """For each label, what its first seed drew. Runs that pictured other glyphs are left out."""
     for label, same in labelled.items():
         frames: dict[int, Any] = {}
         for run in (run for run in same if "stored" in run.pictures):
             stored = merged.pictures.setdefault("stored", run.pictures["stored"])
             merged.summary.setdefault("text", run.summary["text"])
-            merged.summary.setdefault("words", run.summary.get("words"))
+            merged.summary.setdefault("words", run.summary.get("words", []))
             if not np.array_equal(stored, run.pictures["stored"]):
                 merged.notes.append(f"{label} pictured other glyphs, and is not in the grid.")
                 continue
-            frames = run.film(run.summary["films"][0]) | frames
+            frames = run.animation(run.summary["animations"][0]) | frames
             columns = {*merged.summary.get("columns", []), *run.summary["columns"]}
             merged.summary["columns"] = sorted(columns)
             merged.notes.extend(note for note in run.notes if note not in merged.notes)
         if frames:
-            film = torch.from_numpy(np.stack([frames[count] for count in sorted(frames)]))
-            merged.add_film(label, sorted(frames), film)
+            drawn = torch.from_numpy(np.stack([frames[count] for count in sorted(frames)]))
+            merged.add_animation(label, sorted(frames), drawn)
 
 
 def _conditions(run: Results) -> dict[str, Any]:
     """All that must be equal for two runs to count as seeds of one experiment."""
-    settings = {k: v for k, v in run.settings.items() if k not in (*_INCIDENTAL, *_SOURCE)}
-    conditions = flatten(settings) | {"glyphs": run.summary["glyphs"]}
-    if settings["task"] == "weights":
-        del conditions["memories"]  # each number of glyphs is a model, and a point on one curve
-    else:
+    task, ignored = task_class(run.settings["task"]), ("seed", *INCIDENTAL, *_INDIRECT)
+    conditions = flatten({k: v for k, v in run.settings.items() if k not in ignored})
+    conditions |= {"glyphs": run.summary["glyphs"], "store": conditions.pop(f"model.{task.slot}")}
+    if not task.fixed_memories:  # or else each number of memories is a point on one curve
         conditions["memories"] = run.summary["memories"]
-    conditions["store"] = conditions.pop(
-        "model.weight_store" if settings["task"] == "weights" else "model.context_store"
-    )
     conditions["source"] = [layer["digest"] for layer in run.summary.get("layers", {}).values()]
     return conditions
 
@@ -121,9 +118,7 @@ def _labels(runs: Sequence[Results]) -> list[str]:
     return labels
 
 
-def _entry(
-    label: str, same: list[Results], finished: list[Results], table: pd.DataFrame
-) -> dict[str, Any]:
+def _entry(label: str, same: list[Results], finished: list[Results], table: pd.DataFrame) -> Entry:
     # A seed that lacks a point of its curve would be scored on the easier ones.
     failed = {run.settings["seed"] for run in same if run.summary["status"] != "finished"}
     seeds = [rows for seed, rows in table.groupby("seed") if seed not in failed] if finished else []
@@ -131,7 +126,7 @@ def _entry(
     halves = [
         identified_falls_to_half(r["memories"].tolist(), r["identified"].tolist()) for r in seeds
     ]
-    entry = {
+    entry: Any = {
         "label": label,
         "store": same[0].summary["store"],
         "dim": same[0].summary["dim"],
@@ -140,15 +135,17 @@ def _entry(
         "seeds": len(seeds),
         "score": scores.mean(),
         "spread": scores.std(),
-        "identified": _mean([rows["identified"].mean() for rows in seeds]),
-        "exact": _mean([rows["exact"].mean() for rows in seeds]),
         "half_identified": _mean(halves),
         "most_memories": int(table["memories"].max()) if finished else 0,
     }
-    entry |= {fact: _mean([number(run.summary.get(fact)) for run in finished]) for fact in _FACTS}
-    if "bits_per_parameter" in table:
+    facts: list[Any] = [run.summary for run in finished]
+    entry |= {fact: _mean([each.get(fact, math.nan) for each in facts]) for fact in _FACTS}
+    for name, metric in METRICS.items():
+        if metric.measure is not None and name in table:
+            entry[name] = _mean([rows[name].mean() for rows in seeds])
+    if "bits_per_parameter" in table:  # at the load that fills the model best
         entry["bits_per_parameter"] = table.groupby("memories")["bits_per_parameter"].mean().max()
-    return entry
+    return cast(Entry, entry)
 
 
 def _mean(numbers: list[float]) -> float:
@@ -168,7 +165,7 @@ def _differences(runs: Sequence[Results]) -> list[str]:
     for key in dict.fromkeys(key for each in conditions for key in each):
         values = list(dict.fromkeys(str(each[key]) for each in conditions if key in each))
         if len(values) > 1 and key not in ("store", "source", "lr", "model.key_dim"):
-            kind = "budget" if key in _BUDGET else "glyphs" if key in _GLYPHS else "recipe"
+            kind = "budget" if key in _BUDGET else "glyphs" if key == "glyphs" else "recipe"
             found[kind].append(f"{key}: {', '.join(values)}")
     return [
         f"Not like for like: the runs differ in their {kind} ({'; '.join(details)})."
@@ -176,7 +173,7 @@ def _differences(runs: Sequence[Results]) -> list[str]:
     ]
 
 
-def _cautions(ranking: list[dict[str, Any]]) -> list[str]:
+def _cautions(ranking: list[Entry]) -> list[str]:
     ranked = [entry for entry in ranking if entry["seeds"]]
     notes = [
         f"{better['label']} and {worse['label']} tie within the spread."

@@ -1,7 +1,4 @@
-"""How a recall is scored, and where a curve of scores crosses a line."""
-
-import math
-from collections.abc import Sequence
+"""A recall split into its signal and its interference, and the ratio of the two: the ISR."""
 
 import torch
 from torch import Tensor
@@ -9,14 +6,12 @@ from torch.linalg import vector_norm
 from torch.nn.functional import one_hot
 
 from toyformer.errors import InputError
-from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
+from toyformer.glyphs.glyph_set import Rows
 from toyformer.stores import Store
 from toyformer.stores.shapes import Keys, Queries, Values
 
 MAX_ISR = 1e9
 """Reported where the signal has all but vanished, as it does for `delta`'s oldest memories."""
-NEAR_ENOUGH = 0.25
-"""A pixel this near is right too. Else middle grey, which lies on the cut, is a coin flip."""
 
 
 def split_recall(
@@ -55,34 +50,3 @@ def rescaled(weight: Tensor, interference: Tensor, wanted: Values) -> Values:
 def median(numbers: Tensor) -> float:
     """The usual median; `Tensor.median` takes the lower of two middle values."""
     return float(numbers.quantile(0.5))
-
-
-def glyph_scores(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> dict[str, float]:
-    """The shares of recalls that are nearest the right glyph, and that are right once cut at ½."""
-    drawn, wanted = drawn.cpu(), glyphs.pixels[rows]
-    right = ((drawn > 0.5) == (wanted > 0.5)) | ((drawn - wanted).abs() < NEAR_ENOUGH)
-    return {
-        "identified": (glyphs.nearest(drawn) == rows).double().mean().item(),
-        "exact": right.flatten(-2).all(-1).double().mean().item(),
-        "pixel_accuracy": right.double().mean().item(),
-    }
-
-
-def isr_reaches_one(memories: Sequence[float], ratios: Sequence[float]) -> float:
-    """The first M with ISR 1, or infinity. ISR² is linear in M, so that is what is interpolated."""
-    return _crossing([1, *memories], [0, *(ratio**2 for ratio in ratios)], 1)
-
-
-def identified_falls_to_half(memories: Sequence[float], shares: Sequence[float]) -> float:
-    """The first M at which half are identified: infinity if later, NaN if earlier than all."""
-    return math.exp(_crossing([math.log(m) for m in memories], [-s for s in shares], -0.5))
-
-
-def _crossing(xs: Sequence[float], rising: Sequence[float], level: float) -> float:
-    for index, y in enumerate(rising):
-        if math.isnan(y) or (y >= level and index == 0):
-            return math.nan
-        if y >= level:
-            share = (level - rising[index - 1]) / (y - rising[index - 1])
-            return xs[index - 1] + share * (xs[index] - xs[index - 1])
-    return math.inf

@@ -1,0 +1,1 @@
+"""Scoring recalls, examining trained models and ranking them."""

@@ -1,0 +1,114 @@
+"""Examining a trained model: its curves, its pictures and the facts that rank it."""
+
+import math
+from typing import Any
+
+import pandas as pd
+import torch
+
+from toyformer.evaluation import metrics
+from toyformer.evaluation.isr import MAX_ISR
+from toyformer.evaluation.trained import TrainedModel
+from toyformer.glyphs.characters import characters_in, word_lengths
+from toyformer.memories import grids
+from toyformer.model import ContextMemory
+from toyformer.model.learned import LearnedStore
+from toyformer.results import Results, to_ink
+from toyformer.summary import Summary
+
+RECALLS = 1024
+SEQUENCES = 4
+"""The least at each number of memories. A single sequence would be a single draw of keys."""
+
+
+@torch.no_grad()
+def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
+    """The model's results on its task's held-out glyphs, with pictures of `text`."""
+    task, recipe = model.task, model.task.recipe
+    validation = curves(model, "validation")
+    table = validation if recipe.tuning else curves(model, "test")
+    # Only some heads need do the recalling. Choose among them on the validation glyphs.
+    head = int(torch.stack(validation["isr"].tolist()).log().mean(0).argmin())
+    store, similarity = task.predictor(model.transformer), recipe.similarity
+    columns: dict[str, Any] = {
+        "store": task.store,
+        "memories": task.memories,
+        "dim": recipe.key_dim,
+        "similarity": similarity,
+        "seed": recipe.seed,
+        "lr": recipe.lr,
+        "isr": [float(ratios[head]) for ratios in table["isr"]],
+        "isr_predicted": [
+            store.predicted_isr(m, recipe.key_dim, similarity=similarity) for m in task.memories
+        ],
+    }
+    results = Results("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
+    results.summary = size_of(model) | {
+        "val/score": metrics.score(validation),
+        "capacity": metrics.isr_reaches_one(task.memories, columns["isr"]),
+        "capacity_predicted": store.capacity(recipe.key_dim, similarity=similarity),
+        "half_identified": metrics.identified_falls_to_half(
+            task.memories, table["identified"].tolist()
+        ),
+    }
+    if not recipe.tuning:
+        results.summary["test/score"] = metrics.score(table)
+    if "bits_per_parameter" in table:
+        results.summary["bits_per_parameter"] = float(table["bits_per_parameter"].iloc[0])
+    add_pictures(results, model, text, seed, animate=True)
+    return results
+
+
+def curves(model: TrainedModel, split: str) -> pd.DataFrame:
+    """A row for each number of memories. Here `isr` holds a number for every head."""
+    task, rows = model.task, []
+    for count in task.memories:
+        exam = task.exam(split, count, RECALLS, SEQUENCES)
+        exam = exam._replace(inputs=model.on_own_device(exam.inputs))
+        logits, isr = task.answer(model.transformer, exam)
+        drawn = logits.sigmoid().float().cpu()
+        isr = torch.tensor([math.nan]) if isr is None else isr.nan_to_num(MAX_ISR)
+        rows.append(
+            {"isr": isr.float().clamp(max=MAX_ISR).cpu()}
+            | metrics.glyph_scores(drawn, exam.answers, task.glyphs)
+            | task.own_scores(model.transformer, drawn, exam)
+        )
+    return pd.DataFrame(rows)
+
+
+def size_of(model: TrainedModel) -> Summary:
+    """Parameters, learned options, and the numbers kept for one sequence at the largest M."""
+    shape, tokens = model.task.recipe.model, model.task.tokens_for(max(model.task.memories))
+    state, dims = 0.0, (model.task.recipe.key_dim, shape.width // shape.heads)
+    for block in model.transformer.blocks:
+        if isinstance(block.context, ContextMemory):
+            state += shape.heads * block.context.store.base.state_size(tokens, *dims)
+        elif block.context is not None:  # a user's module, which may or may not say
+            state += getattr(block.context, "state_size", lambda tokens: math.nan)(tokens)
+    learned = {
+        f"{name.removesuffix('.store')}.{option}": value
+        for name, module in model.transformer.named_modules()
+        if isinstance(module, LearnedStore)
+        for option, value in module.values().items()
+    }
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    return {"parameters": parameters, "state_size": state, "learned": learned}
+
+
+def add_pictures(
+    results: Results, model: TrainedModel, text: str | None, seed: int, animate: bool
+) -> None:
+    """What the model draws for `text` at each number of memories."""
+    task = model.task
+    typed = task.showcase() if text is None else text
+    text = "".join(characters_in(typed))
+    glyphs, columns = task.including(text).glyphs, task.memories
+    shown = glyphs.rows(text)
+    if not task.fixed_memories:
+        columns = grids.with_room_for(len(shown.unique()), columns, asked=False)
+    frames = grids.with_steps_between(columns) if animate else columns
+    drawn = [model.draw(text, memories=count, seed=seed) for count in frames]
+    results.add_animation(task.store, frames, torch.stack(drawn))
+    results.pictures["stored"] = to_ink(glyphs.pixels[shown])
+    results.summary |= {"text": text, "words": word_lengths(typed), "columns": columns}
+    results.notes.extend(task.notes(text))

@@ -1,0 +1,49 @@
+"""A trained model together with its glyphs: what `load_model` returns."""
+
+import torch
+from torch import Tensor, nn
+
+from toyformer.errors import InputError
+from toyformer.glyphs.characters import characters_in
+from toyformer.glyphs.glyph_set import Pictures
+from toyformer.model import Transformer
+from toyformer.tasks import Inputs, Task
+
+
+class TrainedModel(nn.Module):
+    """Draws characters from memory."""
+
+    def __init__(self, transformer: Transformer, task: Task) -> None:
+        super().__init__()
+        self.transformer, self.task = transformer, task
+
+    def forward(self, *inputs: Tensor) -> Pictures:
+        logits: Tensor = self.transformer(*self.on_own_device(inputs))
+        return logits.sigmoid()
+
+    @torch.no_grad()
+    def draw(self, text: str, *, memories: int | None = None, seed: int = 0) -> Pictures:
+        """The characters as recalled from among so many memories: (characters, H, W), in 0..1.
+
+        A model that holds its glyphs in its weights draws from the code points alone.
+        """
+        text = "".join(characters_in(text))
+        if not text:
+            raise InputError("there is no character to draw: the text is empty")
+        if (memories is not None and not memories > 0) or not seed >= 0:
+            raise InputError(
+                f"memories must be above 0 and seed at least 0, not {memories} and {seed}"
+            )
+        drawn: Pictures = self(*self.task.prompt(text, memories, seed))[0].float().cpu()
+        return drawn
+
+    def recall(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Pictures:
+        """Store pixels (..., M, H, W) in 0..1 under unit keys (..., M, d), and draw each query."""
+        drawn: Pictures = self(*self.task.inputs_from(queries, keys, pixels))
+        batch = torch.broadcast_shapes(queries.shape[:-2], keys.shape[:-2], pixels.shape[:-3])
+        return drawn.view(*batch, *drawn.shape[1:])
+
+    def on_own_device(self, inputs: Inputs) -> Inputs:
+        """Inputs on the model's device and, if they are not whole numbers, in its precision."""
+        like = self.transformer.mean_glyph
+        return tuple(x.to(like) if x.is_floating_point() else x.to(like.device) for x in inputs)

@@ -1,0 +1,1 @@
+"""What is written to a store, in what order, and how much of it."""

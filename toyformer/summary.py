@@ -1,0 +1,77 @@
+"""The facts about a run that are not in its table: what its summary.json holds."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+Number = Annotated[float, BeforeValidator(lambda saved: math.nan if saved is None else saved)]
+"""JSON has no NaN or infinity, so the file holds null and "inf"."""
+Status = Literal["running", "stopped", "diverged", "finished"]
+_Scores = TypedDict("_Scores", {"val/score": Number, "test/score": Number}, total=False)
+
+
+class _Facts(TypedDict, total=False):
+    status: Status
+    store: str
+    dim: int
+    capacity: Number
+    capacity_predicted: Number
+    half_identified: Number
+    parameters: int | Number
+    state_size: Number
+    steps_per_second: Number
+    bits_per_parameter: Number
+
+
+@with_config(ConfigDict(extra="allow"))
+class Entry(_Facts, total=False):
+    """A line of a ranking, averaged over its seeds. It also holds the mean of each metric."""
+
+    label: str
+    lr: float
+    seeds: int
+    score: Number
+    spread: Number
+    most_memories: int
+
+
+@with_config(ConfigDict(extra="allow"))
+class Summary(_Facts, _Scores, total=False):
+    """A run has those of these that apply to it."""
+
+    kind: str
+    message: str  # why it did not finish
+    notes: list[str]
+    rows: int  # of its table
+    files: list[str]  # its figures
+    sources: list[str]  # the runs that a report was made from
+
+    # Pictures of glyphs.
+    text: str
+    words: list[int] | None  # the length of each word of the text
+    columns: list[int]  # the numbers of memories in the grid
+    animations: Annotated[list[str], Field(validation_alias=AliasChoices("animations", "films"))]
+
+    # A trained model.
+    task: str
+    memories: list[int]
+    glyphs: str | int  # their fingerprint; for `toyformer glyphs`, their number
+    steps: int  # fewer than were planned, if a callback stopped it
+    learned: dict[str, Number]
+    layers: dict[str, dict[str, str]]  # the digest and the file of each of the user's own
+    wandb_id: str
+    complete: bool  # nothing is left to save or log
+
+    # A comparison.
+    ranking: list[Entry]
+    members: list[str]  # the folders of its models
+    member: bool  # this is one of those
+    group: str
+    tuning_notes: list[str]
+
+    # Demos.
+    criterion: str
+    aged_among: int
+    heaviest: list[str]

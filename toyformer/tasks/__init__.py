@@ -1,0 +1,37 @@
+"""What a model is trained on and examined with, a file to a task."""
+
+from toyformer.errors import InputError, suggestion
+from toyformer.glyphs import GlyphSet
+from toyformer.settings import Recipe
+from toyformer.settings.validation import flatten
+from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
+from toyformer.tasks.causal import CausalTask
+from toyformer.tasks.context import ContextTask
+from toyformer.tasks.weights import WeightsTask
+
+__all__ = ["TASKS", "Exam", "Inputs", "Task", "glyphs_for", "make_task", "task_class"]
+
+TASKS: dict[str, type[Task]] = {
+    "context": ContextTask,
+    "causal": CausalTask,
+    "weights": WeightsTask,
+}
+
+
+def task_class(name: str) -> type[Task]:
+    """The task of this name."""
+    if name not in TASKS:
+        raise InputError(
+            f"unknown task {name!r}{suggestion(name, TASKS)}: choose from {', '.join(TASKS)}"
+        )
+    return TASKS[name]
+
+
+def make_task(recipe: Recipe, glyphs: GlyphSet | None = None) -> Task:
+    """The task that the recipe names, with the recipe's glyphs unless they are given."""
+    chosen, usual = task_class(recipe.task), flatten(Recipe().model_dump())
+    others = {name for task in TASKS.values() for name in task.settings} - set(chosen.settings)
+    for name, value in flatten(recipe.model_dump()).items():
+        if name in others and value != usual[name]:
+            raise InputError(f"{name} does not apply to the {recipe.task} task")
+    return chosen(recipe, glyphs_for(recipe) if glyphs is None else glyphs)

@@ -1,0 +1,147 @@
+"""What every task provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from toyformer.errors import InputError
+from toyformer.glyphs import load_glyph_set
+from toyformer.glyphs.characters import characters_in
+from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
+from toyformer.glyphs.loading import including
+from toyformer.limits import require_memory
+from toyformer.model import Transformer
+from toyformer.randomness import generator, seed_for
+from toyformer.settings import Recipe
+from toyformer.stores import Store
+
+Inputs = tuple[Tensor, ...]
+
+
+class Exam(NamedTuple):
+    """Questions for a model, the glyph that answers each, and which memory each asks for."""
+
+    inputs: Inputs
+    answers: Rows
+    asked: Rows
+
+
+def glyphs_for(recipe: Recipe) -> GlyphSet:
+    """The glyphs that a recipe trains on."""
+    glyphs = load_glyph_set(recipe)
+    return glyphs.randomised(generator("random bitmaps")) if recipe.random_bitmaps else glyphs
+
+
+class Task(ABC):
+    """A recipe joined to its glyphs. If configs/ has a recipe of its name, that is its default."""
+
+    model_class: ClassVar[type[Transformer]]
+    slot: ClassVar[str]
+    """The setting of the model that names the store under study."""
+    stores: ClassVar[tuple[str, ...]]
+    """What `compare` puts in that slot unless it is told otherwise."""
+    settings: ClassVar[tuple[str, ...]] = ()
+    """The settings that apply to this task and not to all. The other tasks refuse them."""
+    fixed_memories: ClassVar[bool] = False
+    """Whether training fixes what a model holds, so that each number of memories takes a model."""
+
+    memories: list[int]
+    """The numbers of memories at which a model is examined."""
+    trained_on: Rows
+    """The glyphs that training batches are made of."""
+    longest_sequence = 1
+    """The most tokens that write in a training sequence."""
+
+    def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
+        self.recipe, self.glyphs = recipe, glyphs
+        self.split = "validation" if recipe.tuning else "test"
+        self.store: str = getattr(recipe.model, self.slot)
+
+    @abstractmethod
+    def batch(self, random: torch.Generator) -> tuple[Inputs, Pictures]:
+        """A training batch: the model's inputs, and what it should draw."""
+
+    @abstractmethod
+    def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
+        """About so many questions and their answers, the same for every model and seed."""
+
+    @abstractmethod
+    def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
+        """The inputs that ask for `text`."""
+
+    @abstractmethod
+    def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
+        """The model's logits, and the ISR of each of its heads: None if this task has no ISR."""
+
+    def predictor(self, model: Transformer) -> Store:
+        """The store whose formula predicts that ISR. A plain `Store` predicts nothing."""
+        return Store()
+
+    def own_scores(self, model: Transformer, drawn: Pictures, exam: Exam) -> dict[str, float]:
+        """Scores that only this task has."""
+        return {}
+
+    def notes(self, text: str) -> list[str]:
+        """What a reader of the results, which picture `text`, should know."""
+        return []
+
+    def inputs_from(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Inputs:
+        """The inputs that store a user's own pictures under their own keys."""
+        raise InputError(f"a model of the {self.recipe.task} task takes no keys: use draw")
+
+    def tokens_for(self, memories: int) -> int:
+        """The tokens that it takes to write so many memories."""
+        return memories
+
+    @classmethod
+    def loads(cls, recipe: Recipe, glyphs: GlyphSet) -> Sequence[int | None]:
+        """The numbers of memories for which `compare` trains a model each; None is one for all."""
+        return [None]
+
+    def changed(self, **settings: Any) -> Self:
+        """The same task with other settings, for testing a trained model again."""
+        return type(self)(self.recipe.model_copy(update=settings), self.glyphs)
+
+    def including(self, text: str) -> Self:
+        """The same task, with glyphs from its font for any of `text` that its set lacks."""
+        glyphs = including(self.glyphs, text, self.recipe)
+        return self if glyphs is self.glyphs else type(self)(self.recipe, glyphs)
+
+    def new_model(self) -> Transformer:
+        """An untrained model, the same one for the same seed."""
+        self._check_memory()
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed_for("model", self.recipe.seed))
+            mean = self.glyphs.pixels[self.trained_on].mean(0)
+            model = self.model_class(self.recipe.model, mean, self.longest_sequence)
+            with torch.no_grad():  # a store that cannot run here says so now, not in training
+                model.eval()(*self.exam("validation", self.memories[0], 1).inputs)
+            return model.train()
+
+    def _check_memory(self) -> None:
+        model, pixels = self.recipe.model, self.glyphs.size**2
+        inner = model.weight_memories * model.heads + model.heads * self.recipe.key_dim
+        parameters = model.width * (2 * pixels + 3 * model.depth * (model.width + inner))
+        tokens = max(3 * self.recipe.batch, self.longest_sequence, 6 * max(self.memories))
+        activations = tokens * (20 * model.depth * model.width + 4 * pixels)
+        require_memory(6 * parameters + activations, "this model", "make it or its batch smaller")
+
+    def showcase(self) -> str:
+        """What to picture. A tuning run keeps away from the test glyphs here too."""
+        if self.recipe.char is not None:
+            return self.recipe.char
+        if not self.recipe.tuning:
+            return self.glyphs.showcase()
+        return self.glyphs.chars[self.exam("validation", self.memories[0], 1).answers[0, 0]]
+
+    def unseen(self, text: str) -> list[str]:
+        """The characters of `text` that are not among those trained on."""
+        seen, chars = set(self.trained_on.tolist()), dict.fromkeys(characters_in(text))
+        return [c for c in chars if c not in self.glyphs or int(self.glyphs.rows(c)) not in seen]
+
+    def _shuffled(self, splits: tuple[str, ...], random: torch.Generator) -> Rows:
+        pools = [self.glyphs.splits[split] for split in splits]
+        return torch.cat([pool[torch.randperm(len(pool), generator=random)] for pool in pools])

@@ -1,0 +1,47 @@
+"""Glyphs in a causal context: as in a language model, every token writes and reads.
+
+tokens:   k₁  記  k₂  山  k₃  川    k₃   k₁
+to draw:                            川   記
+"""
+
+import torch
+from torch import Tensor
+
+from toyformer.glyphs.glyph_set import GlyphSet, Pictures
+from toyformer.model import Transformer
+from toyformer.model.layers import Tokens
+from toyformer.model.transformer import Glyphs
+from toyformer.settings import Recipe
+from toyformer.stores import Store
+from toyformer.tasks.base import Exam
+from toyformer.tasks.context import ContextModel, ContextTask, Vectors
+
+
+class CausalModel(ContextModel):
+    """A key and its glyph are separate tokens."""
+
+    causal = True
+
+    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
+        pairs = torch.stack([self.key_tokens(keys), self.glyph_tokens(pixels)], 2).flatten(1, 2)
+        return torch.cat([pairs, self.key_tokens(queries)], 1)
+
+
+class CausalTask(ContextTask):
+    """The batches and exams of the context task."""
+
+    model_class = CausalModel
+
+    def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
+        super().__init__(recipe, glyphs)
+        self.longest_sequence = 3 * recipe.train_memories  # a key, a glyph and a query each
+
+    def tokens_for(self, memories: int) -> int:
+        return 2 * memories
+
+    def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
+        """There is no ISR: a memory is spread over several tokens, so no weight is its alone."""
+        return model(*exam.inputs), None
+
+    def predictor(self, model: Transformer) -> Store:
+        return Store()

@@ -1,0 +1,110 @@
+"""Glyphs in the weights: the only input is a character's code point.
+
+token:    U+8A18
+to draw:  記
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from jaxtyping import Int
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy
+
+from toyformer.errors import InputError
+from toyformer.glyphs.characters import describe
+from toyformer.glyphs.glyph_set import GlyphSet, Pictures
+from toyformer.glyphs.table import SHOWCASE
+from toyformer.memories import grids
+from toyformer.model.transformer import Glyphs, Transformer
+from toyformer.randomness import generator
+from toyformer.settings import ModelConfig, Recipe
+from toyformer.tasks.base import Exam, Inputs, Task
+
+
+class WeightsModel(Transformer):
+    """One token, a character's code point. The glyph has to come out of the weights."""
+
+    PLACES = 6
+
+    def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
+        super().__init__(config, mean_glyph, length)
+        # A row for each hex digit in each place, so that no row belongs to one character.
+        self.from_digit = nn.Embedding(16 * self.PLACES, config.width)
+
+    def forward(self, codepoints: Int[Tensor, "batch count"]) -> Glyphs:
+        places = torch.arange(self.PLACES, device=codepoints.device)
+        digits = codepoints.reshape(-1, 1) // 16**places % 16
+        token = self.from_digit(16 * places + digits).sum(-2, keepdim=True) / self.PLACES**0.5
+        return self.logits(token, 1).view(*codepoints.shape, *self.mean_glyph.shape)
+
+
+class WeightsTask(Task):
+    """A model is examined on what it stored: test glyphs first or, in tuning, validation glyphs."""
+
+    model_class = WeightsModel
+    slot = "weight_store"
+    stores = ("outer", "relu", "relu2", "swiglu", "softmax")
+    fixed_memories = True
+
+    def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
+        super().__init__(recipe, glyphs)
+        asked = recipe.memories_among(len(glyphs)) or [min(1024, len(glyphs))]
+        if len(asked) > 1:
+            raise InputError("one model stores one number of glyphs: use compare for several")
+        self.memories = grids.fitted(asked, 1, 1, len(glyphs), "glyphs")
+        splits = (
+            ("validation", "train", "test") if recipe.tuning else ("test", "train", "validation")
+        )
+        order = self._shuffled(splits, generator("stored glyphs"))
+        showcase = "".join(char for char in SHOWCASE if char in glyphs) or glyphs.showcase()
+        if not recipe.tuning:
+            first = glyphs.distinct_rows(showcase)[0]
+            order = torch.cat([first, order[~torch.isin(order, first)]])
+        self.trained_on = order[: self.memories[0]]
+        self._codepoints = torch.tensor([ord(char) for char in glyphs.chars])
+
+    def batch(self, random: torch.Generator) -> tuple[Inputs, Pictures]:
+        rows = self.trained_on[
+            torch.randperm(len(self.trained_on), generator=random)[: self.recipe.batch]
+        ]
+        return (self._codepoints[rows][None],), self.glyphs.pixels[rows][None]
+
+    def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
+        inputs = (self._codepoints[self.trained_on][None],)
+        return Exam(inputs, self.trained_on[None], torch.arange(memories))
+
+    def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
+        if memories not in (None, len(self.trained_on)):
+            raise InputError(
+                f"this model holds {len(self.trained_on):,} glyphs in its weights, always"
+            )
+        own = [self.glyphs.chars[self.glyphs.rows(c)] if c in self.glyphs else c for c in text]
+        return (torch.tensor([[ord(char) for char in own]]),)
+
+    def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
+        """There is no ISR: no hidden unit belongs to any one glyph."""
+        return model(*exam.inputs), None
+
+    def own_scores(self, model: Transformer, drawn: Pictures, exam: Exam) -> dict[str, float]:
+        """Of random bitmaps a model knows a bit a pixel, less the bits needed to correct it."""
+        if not self.recipe.random_bitmaps:
+            return {}
+        lacking = float(binary_cross_entropy(drawn, self.glyphs.pixels[exam.answers])) / math.log(2)
+        parameters = sum(parameter.numel() for parameter in model.parameters())
+        return {"bits_per_parameter": drawn.numel() * (1 - lacking) / parameters}
+
+    def notes(self, text: str) -> list[str]:
+        unseen, count = describe(self.unseen(text)), self.memories[0]
+        return [f"Never stored in the model of {count:,} glyphs: {unseen}."] if unseen else []
+
+    @classmethod
+    def loads(cls, recipe: Recipe, glyphs: GlyphSet) -> Sequence[int | None]:
+        return grids.fitted(recipe.memories_among(len(glyphs)), 256, 2048, len(glyphs), "glyphs")
+
+    def changed(self, **settings: Any) -> Self:
+        if fixed := [name for name, new in settings.items() if new != getattr(self.recipe, name)]:
+            raise InputError(f"a weights model's glyphs are fixed: drop --{fixed[0]}")
+        return self
