@@ -5,15 +5,13 @@ from typing import Annotated
 from pydantic import Field
 
 from toyformer import STORES, console
-from toyformer.devices import choose_device
 from toyformer.experiments.capacity import Criterion, measure_capacity
 from toyformer.experiments.random_memories import Setup
-from toyformer.glyphs import glyphs_if_chosen
 from toyformer.reporting.curves import capacity_chart
 from toyformer.reporting.tables import count_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
-from toyformer.settings import GlyphSource, flags
+from toyformer.settings import Sampling, flags
 from toyformer.workflow import Job, command
 
 
@@ -37,7 +35,7 @@ VIEW = View(
 @command
 def run(
     job: Job,
-    source: GlyphSource,
+    sampling: Sampling,
     *,
     stores: flags.Stores = STORES,
     dims: flags.Dims = (16, 32, 64),
@@ -48,11 +46,8 @@ def run(
         flags.MemoryCount | None,
         Field(description="where the search ends (default: 2,097,152, or 65,536 for identified)"),
     ] = None,
-    similarity: flags.Similarity = 1.0,
     trials: flags.Trials = 50,
     queries: flags.QueryCount = 64,
-    seed: flags.Seed = 0,
-    device: flags.Device = "auto",
 ) -> Results:
     """Measure how many memories each store holds, and how that grows with the key dimension.
 
@@ -60,9 +55,7 @@ def run(
       toyformer demo capacity --stores outer relu2 --dims 16 32 --criterion identified
     """
     limit = limit or (2**21 if criterion == "isr" else 2**16)
-    setup = Setup(
-        max(dims), queries, similarity, seed, choose_device(device), glyphs_if_chosen(source)
-    )
+    setup = Setup.of(sampling, max(dims), queries)
     with console.progress("capacity") as advance:
         results = measure_capacity(stores, sorted(dims), criterion, limit, setup, trials, advance)
     return job.publish(results)

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from toyformer.devices import choose_device
 from toyformer.experiments.gradient import measure_gradient
 from toyformer.glyphs import load_glyph_set
 from toyformer.reporting.curves import error_chart
@@ -12,7 +11,7 @@ from toyformer.reporting.glyph_figures import gradient_grid
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
-from toyformer.settings import GlyphSource, flags
+from toyformer.settings import Sampling, flags
 from toyformer.workflow import Job, command
 
 VIEW = View(
@@ -25,15 +24,12 @@ VIEW = View(
 @command
 def run(
     job: Job,
-    source: GlyphSource,
+    sampling: Sampling,
     *,
     char: flags.Char = None,
     stores: flags.Stores = ("outer",),
     steps: Annotated[flags.Count, Field(description="steps of SGD, of 32 glyphs each")] = 512,
     lr: Annotated[flags.Positive, Field(description="the learning rate")] = 2.0,
-    similarity: flags.Similarity = 1.0,
-    seed: flags.Seed = 0,
-    device: flags.Device = "auto",
 ) -> Results:
     """Train a linear layer to clean glyphs, and rebuild its output as a recall of its inputs.
 
@@ -42,9 +38,9 @@ def run(
     Example:
       toyformer demo gradient --char 記憶
     """
-    glyphs = load_glyph_set(source, also=char)
-    text, device = glyphs.showcase() if char is None else char, choose_device(device)
-    return job.publish(measure_gradient(stores, glyphs, text, steps, lr, similarity, seed, device))
+    glyphs = load_glyph_set(sampling, also=char)
+    text = glyphs.showcase() if char is None else char
+    return job.publish(measure_gradient(stores, glyphs, text, steps, lr, sampling))
 
 
 if __name__ == "__main__":

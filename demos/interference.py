@@ -1,15 +1,13 @@
 """Interference against memories, and its prediction."""
 
 from toyformer import console
-from toyformer.devices import choose_device
 from toyformer.experiments.interference import add_ages, measure_interference
 from toyformer.experiments.random_memories import Setup
-from toyformer.glyphs import glyphs_if_chosen
 from toyformer.reporting.curves import age_chart, isr_chart
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import Figures, View
 from toyformer.results import Results
-from toyformer.settings import GlyphSource, flags
+from toyformer.settings import Sampling, flags
 from toyformer.workflow import Job, command
 
 STORES: tuple[str, ...] = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3")
@@ -38,16 +36,13 @@ VIEW = View("Demo: interference", figures, lambda r: pivot(r, "ISR (predicted)",
 @command
 def run(
     job: Job,
-    source: GlyphSource,
+    sampling: Sampling,
     *,
     stores: flags.Stores = STORES,
     memories: flags.Memories = None,
     dim: flags.Dim = 64,
-    similarity: flags.Similarity = 1.0,
     trials: flags.Trials = 20,
     queries: flags.QueryCount = 200,
-    seed: flags.Seed = 0,
-    device: flags.Device = "auto",
 ) -> Results:
     """Measure interference over signal against the number of memories, and predict it.
 
@@ -57,7 +52,7 @@ def run(
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
-    setup = Setup(dim, queries, similarity, seed, choose_device(device), glyphs_if_chosen(source))
+    setup = Setup.of(sampling, dim, queries)
     with console.progress("interference") as advance:
         results = measure_interference(stores, memories, setup, trials, advance)
         add_ages(results, setup, trials)

@@ -1,15 +1,13 @@
 """Attention's rules for sharpening, to 2 million memories."""
 
 from toyformer import console
-from toyformer.devices import choose_device
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.random_memories import Setup
-from toyformer.glyphs import glyphs_if_chosen
 from toyformer.reporting.curves import isr_chart
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
-from toyformer.settings import GlyphSource, flags
+from toyformer.settings import Sampling, flags
 from toyformer.workflow import Job, command
 
 VIEW = View(
@@ -22,23 +20,20 @@ VIEW = View(
 @command
 def run(
     job: Job,
-    source: GlyphSource,
+    sampling: Sampling,
     *,
     stores: flags.Stores = ("softmax", "softmax-su", "softmax-qwen", "softmax-yarn"),
     memories: flags.Memories = None,
     dim: flags.Dim = 64,
-    similarity: flags.Similarity = 1.0,
     trials: flags.Trials = 5,
     queries: flags.QueryCount = 48,
-    seed: flags.Seed = 0,
-    device: flags.Device = "auto",
 ) -> Results:
     """Follow attention, with and without a rule that sharpens it, out to two million memories.
 
     Example:
       toyformer demo long-context --stores softmax softmax-yarn:length=4096
     """
-    setup = Setup(dim, queries, similarity, seed, choose_device(device), glyphs_if_chosen(source))
+    setup = Setup.of(sampling, dim, queries)
     with console.progress("long context") as advance:
         results = measure_interference(
             stores, setup.grid(memories, 16, 2**21), setup, trials, advance

@@ -15,7 +15,7 @@ from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View, recall_figures
 from toyformer.results import Results
 from toyformer.runs.models import load_models
-from toyformer.settings import GlyphSource, flags
+from toyformer.settings import GlyphSource, Sampling, flags
 from toyformer.workflow import Job, command
 
 STORES = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax")
@@ -32,13 +32,12 @@ VIEW = View(
 @command
 def run(
     job: Job,
-    source: GlyphSource,
+    sampling: Sampling,
     *,
     char: flags.Char = None,
     stores: flags.Stores = STORES,
     memories: flags.Memories = None,
     dim: flags.Dim = 64,
-    similarity: flags.Similarity = 1.0,
     cue: Annotated[Cue, Field(description="ask with a random key, or a damaged glyph")] = "key",
     damage: Annotated[
         flags.Number | None,
@@ -50,15 +49,13 @@ def run(
     run: Annotated[flags.Text | None, Field(description="use this folder's trained models")] = None,
     trials: flags.Trials = 2,
     queries: flags.QueryCount = 64,
-    seed: flags.Seed = 0,
-    device: flags.Device = "auto",
 ) -> Results:
     """Draw a glyph as each store recalls it while memories are added.
 
     Example:
       toyformer demo recall --char 記憶 --stores outer relu2 softmax
     """
-    device = choose_device(device)
+    similarity, seed, device = sampling.similarity, sampling.seed, choose_device(sampling.device)
     if run is not None:
         job.refuse("with --run, whose models have their own", *GlyphSource.model_fields, "dim")
         job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")
@@ -73,7 +70,7 @@ def run(
         job.refuse(f"with --cue {cue}, where a glyph is its own key", "dim", "similarity")
     else:
         job.refuse("without --cue masked or --cue noisy", "damage")
-    glyphs = load_glyph_set(source, also=char)
+    glyphs = load_glyph_set(sampling, also=char)
     text = glyphs.showcase() if char is None else char
     staging = Staging(dim, similarity, cue, damage, centre, seed, device)
     with console.progress("recall") as advance:

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 ROOT = Path(__file__).parent.parent
+RELEASED = ROOT / "tests/data/runs-v1"
 BIN = Path(sys.executable).parent
 TOYFORMER = [sys.executable, "-m", "toyformer"]
 
@@ -92,3 +93,10 @@ def step_of(folder):
 
 def weights_of(folder):
     return Path(folder, "model.safetensors").read_bytes()
+
+
+def unfinish(folder):
+    """Leave a run as a kill just after its last checkpoint would."""
+    summary = Path(folder, "summary.json")
+    summary.write_text(summary.read_text().replace('"complete": true', '"complete": false'))
+    Path(folder, "model.safetensors").unlink()

@@ -3,10 +3,14 @@
 import math
 from typing import Annotated, Literal
 
-from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, with_config
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, PlainSerializer, with_config
 from typing_extensions import TypedDict
 
-Number = Annotated[float, BeforeValidator(lambda saved: math.nan if saved is None else saved)]
+Number = Annotated[
+    float,
+    BeforeValidator(lambda saved: math.nan if saved is None else saved),
+    PlainSerializer(lambda number: str(number) if math.isinf(number) else number),
+]
 """JSON has no NaN or infinity, so the file holds null and "inf"."""
 Status = Literal["running", "stopped", "diverged", "finished"]
 _Scores = TypedDict("_Scores", {"val/score": Number, "test/score": Number}, total=False)
@@ -19,7 +23,7 @@ class _Facts(TypedDict, total=False):
     capacity: Number
     capacity_predicted: Number
     half_identified: Number
-    parameters: int | Number
+    parameters: Number
     state_size: Number
     steps_per_second: Number
     bits_per_parameter: Number

@@ -9,16 +9,17 @@ import torch
 from torch.nn.functional import normalize
 from torch.testing import assert_close
 
-from tests.helpers import run
-from toyformer import GatedStore, InputError, Store, load_model, make_store
+from tests.helpers import TINY, run
+from toyformer import ContextMemory, GatedStore, InputError, Store, load_model, make_store
 from toyformer.demos import recall
 from toyformer.evaluation.examination import examine
 from toyformer.evaluation.metrics import glyph_scores
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.glyphs import load_glyph_set
+from toyformer.reporting.tables import ranking
 from toyformer.settings import Recipe
 from toyformer.tasks import make_task
-from toyformer.train import train
+from toyformer.train import compare, train
 
 
 def test_an_untrained_model_scores_chance():
@@ -148,13 +149,21 @@ class Recurrent(nn.Module):
 class Peeking(Recurrent):
     def forward(self, x):
         return x.flip(1)
+class Quiet(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.output = nn.Linear(width, width, bias=False)
+        nn.init.zeros_(self.output.weight)
+    def forward(self, x):
+        return self.output(x.flip(1))
 """
 
 
 def test_a_users_module_is_checked_saved_and_missed(tiny, capsys):
     Path("my_layers.py").write_text(MODULES)
-    with pytest.raises(InputError, match="not causal"):
-        tiny(task="causal", model={"context_store": "my_layers.Peeking"})
+    for cheat in ("my_layers.Peeking", "my_layers.Quiet"):
+        with pytest.raises(InputError, match="not causal"):
+            tiny(task="causal", model={"context_store": cheat})
     with pytest.raises(InputError, match="needs --config causal"):
         tiny(model={"context_store": "my_layers.Recurrent"})
     folder = tiny(task="causal", model={"context_store": "my_layers.Recurrent"}).folder
@@ -217,3 +226,27 @@ def test_objects_that_differ_in_a_tuple_are_kept_apart(tiny, monkeypatch):
         load_model(folder)
     make_store(Powers((2, 3)))
     assert load_model(folder).transformer.blocks[0].context.store().powers == (2, 3)
+
+
+def test_a_hook_on_a_context_layer_fires(tiny):
+    model, outputs = load_model(tiny().folder), []
+    (layer,) = model.transformer.layers(ContextMemory)
+    layer.register_forward_hook(lambda layer, inputs, output: outputs.append(output.shape))
+    model.draw("あい")
+    assert outputs == [(1, 2, 16)]
+
+
+def test_a_state_that_is_not_known_is_left_blank():
+    results = compare.run(**TINY, stores=[NotCausal(), "outer", "relu"])
+    header, rows = ranking(results)
+    assert [row[header.index("state")] for row in rows if "NotCausal" in row[0]] == [""]
+    legend = results.figures["state"].legends[0]
+    assert {text.get_text() for text in legend.get_texts()} == {"outer", "relu"}
+
+
+def test_two_classes_of_one_name_are_refused():
+    def made(power):
+        return type("Mine", (GatedStore,), {"gate": lambda self, similarity: similarity**power})()
+
+    with pytest.raises(InputError, match="Mine"):
+        recall.run(stores=[made(2), made(3)])

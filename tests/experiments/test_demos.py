@@ -1,15 +1,18 @@
 """The demos' numbers, with the published points as a reference."""
 
 import math
+import threading
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 from tests.helpers import ROOT
 from toyformer import STORES, GatedStore, InputError, Store, make_store
 from toyformer.demos import capacity, gradient, interference, long_context, recall, weights
+from toyformer.evaluation.isr import isr, median, split_recall
 from toyformer.experiments.random_memories import Setup, isr_curves
 from toyformer.glyphs.characters import word_lengths
 from toyformer.reporting.glyph_figures import side_by_side
@@ -37,14 +40,27 @@ def test_the_published_points(experiment):
 
 
 @pytest.mark.parametrize("name", ["relu2", "softmax-su", "softmax:beta=300"])
-def test_streaming_measures_what_recall_does(name, monkeypatch):
-    class ByRecall(Store):
-        def weights(self, queries, keys):
-            return make_store(name).weights(queries.double(), keys.double())
+@pytest.mark.parametrize("threads", [1, 2])
+def test_streaming_measures_what_recall_does(name, threads, monkeypatch):
+    """Of 2,000 memories 16 are asked for, and the rest arrive in eight blocks."""
+    monkeypatch.setattr("toyformer.experiments.random_memories.NUMBERS_IN_A_BLOCK", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    setup, drawn, workers, draw = Setup(8, 16, 0.9), {}, set(), Setup.draw
 
-    setup = Setup(dim=8, queries=300, similarity=0.9)
-    streamed, held = isr_curves([make_store(name), ByRecall()], [300], setup, trials=2)
-    assert streamed == pytest.approx(held, rel=1e-3, abs=0)
+    def recording(self, trial, start, end):
+        workers.add(threading.current_thread())
+        return drawn.setdefault(start, draw(self, trial, start, end))
+
+    monkeypatch.setattr(Setup, "draw", recording)
+    streamed = isr_curves([make_store(name)], [2000], setup, trials=1).item()
+    torch.set_num_threads(1)
+    keys, values = (
+        torch.cat([drawn[at][part] for at in sorted(drawn)]).double() for part in (0, 1)
+    )
+    assert (len(drawn), len(keys), len(workers) > 1) == (9, 2000, threads > 1)
+    queries = setup.ask(0, keys[:16].float()).double()
+    parts = split_recall(make_store(name), queries, keys, values, torch.arange(16))
+    assert streamed == pytest.approx(median(isr(*parts, values[:16])), rel=1e-3, abs=0)
 
 
 def test_noisy_queries_make_least_squares_peak_at_the_dimension():

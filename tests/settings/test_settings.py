@@ -49,6 +49,7 @@ def exit_of(capsys, line):
         ("train --lr nan", "lr"),
         ("train --lr -1", "lr"),
         ("train --steps 0", "steps"),
+        ("train --task casual", "did you mean causal"),
         ("train --steps", "--steps"),
         ("train --model.widht 8", "did you mean --model.width"),
         ("train --model.heads 3", "must divide"),

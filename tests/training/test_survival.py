@@ -1,4 +1,4 @@
-"""Signals, full disks, NaN and damaged files; and runs that an earlier version saved."""
+"""Signals, full disks, NaN and damaged files."""
 
 import pickle
 import resource
@@ -7,18 +7,24 @@ import signal
 from pathlib import Path
 
 import pytest
-import safetensors.torch
 import torch
-from torch.testing import assert_close
 
-from tests.helpers import LONG, ROOT, TOYFORMER, as_flags, run, step_of, stop_by, weights_of
-from toyformer import InputError, load_glyphs, load_model
+from tests.helpers import (
+    LONG,
+    RELEASED,
+    TOYFORMER,
+    as_flags,
+    run,
+    step_of,
+    stop_by,
+    unfinish,
+    weights_of,
+)
+from toyformer import InputError, load_model
 from toyformer.commands import report
 from toyformer.errors import DivergedError
 from toyformer.train import compare, train
 from toyformer.training.module import GlyphModule
-
-RELEASED = ROOT / "tests/data/runs-v1"
 
 
 @pytest.mark.parametrize(
@@ -64,13 +70,6 @@ def test_a_stopped_comparison_resumes():
     finished = Path("x/outer/model.safetensors").stat().st_mtime_ns
     assert compare.run(out="x", resume=True).table["store"].nunique() == 2
     assert Path("x/outer/model.safetensors").stat().st_mtime_ns == finished
-
-
-def unfinish(folder):
-    """Leave a run as a kill just after its last checkpoint would."""
-    summary = Path(folder, "summary.json")
-    summary.write_text(summary.read_text().replace('"complete": true', '"complete": false'))
-    Path(folder, "model.safetensors").unlink()
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "results.csv"])
@@ -173,16 +172,3 @@ def test_a_bad_checkpoint_is_refused_and_never_run(tiny, damage):
     with pytest.raises(InputError, match=r"last\.ckpt is damaged"):
         train.run(out="x", resume=True)
     assert not Path("sprung").exists()
-
-
-@pytest.mark.parametrize("name", ["context", "causal", "weights"])
-def test_a_released_run_opens_whole(name):
-    folder = shutil.copytree(RELEASED / name, "x")
-    drawn = safetensors.torch.load_file(RELEASED / "drawn.safetensors")[name]
-    assert_close(load_model(folder).draw("記憶"), drawn, atol=1e-4, rtol=0)
-    assert len(load_glyphs(font=folder)) == 40
-    assert report.run(folders=folder).summary["ranking"][0]["seeds"] == 1
-    assert train.run(config=folder).summary["status"] == "finished"
-    unfinish(folder)
-    train.run(out=folder, resume=True)
-    assert_close(load_model(folder).draw("記憶"), drawn, atol=1e-4, rtol=0)

@@ -110,7 +110,7 @@ def test_resume_trains_only_what_is_missing_or_stale():
         before.update(trained_when())
         return changed
 
-    assert retrained() == set()
+    assert retrained() == retrained(checkpoint_every=100, validate_every=3) == set()
     shutil.rmtree("x/relu")
     assert retrained() == {"relu"}
     assert compare.run(out="x", resume=True).table.equals(first.table)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from toyformer.devices import choose_device
 from toyformer.errors import DivergedError
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import characters_in
@@ -18,6 +19,7 @@ from toyformer.limits import require_memory
 from toyformer.memories import grids
 from toyformer.randomness import generator, noisy_queries
 from toyformer.results import Results, to_ink
+from toyformer.settings import Sampling
 from toyformer.stores import make_store
 
 BATCH = 32
@@ -26,19 +28,13 @@ HEAVIEST = 8
 
 
 def measure_gradient(
-    names: Sequence[str],
-    glyphs: GlyphSet,
-    text: str,
-    steps: int,
-    lr: float,
-    similarity: float,
-    seed: int,
-    device: str,
+    names: Sequence[str], glyphs: GlyphSet, text: str, steps: int, lr: float, sampling: Sampling
 ) -> Results:
     """Train a layer to clean noisy glyphs, then rebuild its output for `text` as a recall.
 
     Each store reads the same keys and values; `error` is its relative distance from the layer.
     """
+    similarity, seed, device = sampling.similarity, sampling.seed, choose_device(sampling.device)
     shown, pixels = glyphs.rows(text), glyphs.size**2
     require_memory(pixels * (4 * steps * BATCH + 4 * pixels), f"{steps:,} steps", "use fewer")
     random = generator("gradient", seed)

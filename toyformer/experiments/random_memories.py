@@ -4,16 +4,18 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import torch
 from torch import Tensor
 
+from toyformer.devices import choose_device
 from toyformer.evaluation.isr import MAX_ISR, isr, median, split_recall
-from toyformer.glyphs import GlyphSet
+from toyformer.glyphs import GlyphSet, glyphs_if_chosen
 from toyformer.limits import MAX_MEMORIES, require_memory
 from toyformer.memories.grids import fitted
 from toyformer.randomness import generator, many_unit_vectors, noisy_queries, seed_for
+from toyformer.settings import GlyphSource, Sampling
 from toyformer.stores import GatedStore, Store, name_of
 
 NUMBERS_IN_A_BLOCK = 2**18
@@ -36,6 +38,13 @@ class Setup:
     device: str = "cpu"
     glyphs: GlyphSet | None = None
     """If given, the values are these, centred and of unit length, instead of random vectors."""
+
+    @classmethod
+    def of(cls, flags: Sampling, dim: int, queries: int) -> Self:
+        """What a demo's flags ask for. The values are glyphs only if a glyph flag is given."""
+        source = GlyphSource(**flags.model_dump(include=set(GlyphSource.model_fields)))
+        device = choose_device(flags.device)
+        return cls(dim, queries, flags.similarity, flags.seed, device, glyphs_if_chosen(source))
 
     def draw(self, trial: int, start: int, end: int) -> tuple[Tensor, Tensor]:
         """Keys and values number `start` to `end`, the same whenever they are asked for."""

@@ -13,19 +13,14 @@ import matplotlib.figure
 from matplotlib import font_manager
 
 from toyformer.glyphs.fonts import UNIFONT
+from toyformer.stores import STORES, make_store
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, BLACK = "#0072B2", "#D55E00", "#009E73", "#000000"
 ORANGE, PINK, SKY = "#E69F00", "#CC79A7", "#56B4E9"
 RED, GREY = "#D7191C", "#666666"
 
-FAMILIES = {
-    BLUE: ("outer", "least-squares", "delta"),
-    VERMILION: ("relu2", "relu", "swiglu", "relu3", "swiglu-untied"),
-    GREEN: ("exp3", "exp2", "exp4"),
-    BLACK: ("softmax", "softmax-su", "softmax-qwen", "softmax-yarn"),
-    ORANGE: ("random-features",),
-}
+FAMILIES = {"linear": BLUE, "mlp": VERMILION, "series": GREEN, "softmax": BLACK, "features": ORANGE}
 _DASHES = ((), (4, 1.6), (1, 1.3), (5, 1.4, 1, 1.4), (8, 2), (4, 1.2, 1, 1.2, 1, 1.2), (2, 3))
 _MARKERS = "os^Dv<>P"
 
@@ -49,8 +44,8 @@ class Look(NamedTuple):
 
 _BUILT_IN = {
     name: Look(colour, variant)
-    for colour, names in FAMILIES.items()
-    for variant, name in enumerate(names)
+    for family, colour in FAMILIES.items()
+    for variant, name in enumerate(name for name in STORES if make_store(name).family == family)
 }
 
 

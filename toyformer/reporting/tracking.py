@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any, Literal
+from unittest.mock import patch
 from urllib.parse import urlparse
 
 import wandb
@@ -48,7 +49,7 @@ class Tracker:
         self._about = {"name": name, "job_type": job_type, "config": config, "tags": [job_type]}
         self.folder.mkdir(parents=True, exist_ok=True)
         # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
-        with _environment(WANDB_DATA_DIR=str(self.folder.resolve() / WANDB)):
+        with patch.dict(os.environ, WANDB_DATA_DIR=str(self.folder.resolve() / WANDB)):
             run, exit_code = self._start(resume_id), 1
             try:
                 yield run
@@ -108,7 +109,8 @@ class Tracker:
                 self.entity, self.link = run.entity, run.url
                 return run
         self._logged_offline = True
-        with _environment(WANDB_API_KEY=None):  # a malformed key would stop an offline run too
+        with patch.dict(os.environ):
+            os.environ.pop("WANDB_API_KEY", None)  # a malformed key would stop an offline run too
             return _made_portable(self._init("offline", None))
 
     def _init(self, mode: Mode, resume_id: str | None) -> wandb.Run:
@@ -184,19 +186,3 @@ def _in_netrc(base_url: str) -> bool:
             if urlparse(base_url).netloc in netrc.netrc(path).hosts:
                 return True
     return False
-
-
-@contextlib.contextmanager
-def _environment(**changes: str | None) -> Iterator[None]:
-    def apply(values: dict[str, str | None]) -> None:
-        for name, value in values.items():
-            os.environ.pop(name, None)
-            if value is not None:
-                os.environ[name] = value
-
-    before = {name: os.environ.get(name) for name in changes}
-    apply(changes)
-    try:
-        yield
-    finally:
-        apply(before)

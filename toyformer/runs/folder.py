@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-import math
 import re
 import shutil
 from collections.abc import Iterator
@@ -91,20 +90,10 @@ def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
 
 
 def save_summary(folder: Path, summary: Summary) -> None:
-    """JSON has no NaN or infinity: they are written as null and "inf"."""
+    """Write the run's status and facts, with the versions of the main libraries."""
     versions = {name: metadata.version(name) for name in _PACKAGES}
-    content = {"format_version": FORMAT_VERSION, "versions": versions} | _plain(summary)
-    write_atomically(folder / SUMMARY, json.dumps(content, indent=2, allow_nan=False) + "\n")
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value.item() if isinstance(value, np.generic) else value
+    content: Any = {"format_version": FORMAT_VERSION, "versions": versions, **summary}
+    write_atomically(folder / SUMMARY, _SUMMARY.dump_json(content, indent=2))
 
 
 def save_results(folder: Path, results: Results) -> None:
@@ -172,7 +161,13 @@ def load_results(folder: Path) -> Results:
     with blaming(folder / TABLE):
         text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
         data = read_part(folder, TABLE)
-        results.table = pd.read_csv(io.BytesIO(data), converters=text)
+        results.table = (
+            pd.read_csv(io.BytesIO(data), converters=text) if summary["rows"] else results.table
+        )
+        if results.table.shape[1] < 2 and summary["rows"]:
+            raise ValueError("its columns should be separated by commas, with points for decimals")
+        for column in results.table.columns.intersection(list(text)):  # empty ones come as NaN
+            results.table[column] = results.table[column].astype(object).fillna("").astype(str)
         if len(results.table) != summary["rows"] or not data.endswith(b"\n"):
             raise ValueError(f"it should have {summary['rows']} whole rows")
     with blaming(folder / PICTURES):

@@ -8,12 +8,13 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from toyformer import devices, limits
-from toyformer.stores import Store, make_store, name_of
+from toyformer.stores import Store, make_store, name_of, require_distinct_names
 
 
 def _as_list(given: Any) -> list[Any]:
     """`--stores outer relu2`, `--stores outer,relu2` and `stores="outer"` all work."""
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    require_distinct_names(items)
     parts: list[Any] = []
     for item in items:
         if isinstance(item, str) and re.search(r"\d,0\d\d", item):

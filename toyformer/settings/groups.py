@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from toyformer import limits
 from toyformer.errors import InputError
+from toyformer.settings import flags
 from toyformer.settings.flags import Text, Whole
 from toyformer.settings.validation import Settings
 
@@ -33,6 +34,14 @@ class GlyphSource(Settings):
     """pixels on a glyph's side (default: 16, or a saved table's own)"""
     encoding: Annotated[Text, AfterValidator(_known_encoding)] | None = None
     """of a charset file, where that is not UTF-8 and has no byte-order mark"""
+
+
+class Sampling(GlyphSource):
+    """What every demo draws its memories and queries with."""
+
+    similarity: flags.Similarity = 1.0
+    seed: flags.Seed = 0
+    device: flags.Device = "auto"
 
 
 def _off_means_disabled(mode: object) -> object:

@@ -12,14 +12,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.data import DataLoader, IterableDataset
 
 from toyformer.evaluation.metrics import glyph_scores, score
-from toyformer.model.learned import Scalar
+from toyformer.model.learned import fast_parameters
 from toyformer.randomness import generator
 from toyformer.settings import Recipe
 from toyformer.tasks import Exam, Inputs, Task
 
 LOG_EVERY = 25
-SCALAR_SPEED = 10
-"""β, the ridge, the rate and the gain have far to go, so they learn this many times as fast."""
+FAST = 10
+"""Parameters with far to go, such as β and the gain, learn this many times as fast."""
 VALIDATION_RECALLS = 128
 """At each number of memories, while training. The final examination has more."""
 
@@ -62,9 +62,9 @@ class GlyphModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         recipe = self.task.recipe
-        scalars = [module.raw for module in self.modules() if isinstance(module, Scalar)]
-        others = [p for p in self.parameters() if not any(p is scalar for scalar in scalars)]
-        groups: Any = [{"params": others}, {"params": scalars, "lr": SCALAR_SPEED * recipe.lr}]
+        fast = fast_parameters(self)
+        others = [p for p in self.parameters() if not any(p is other for other in fast)]
+        groups: Any = [{"params": others}, {"params": fast, "lr": FAST * recipe.lr}]
         # In mixed precision, Lightning cannot clip the gradients of a fused optimiser.
         fused = "mixed" not in recipe.trainer.precision
         adam = torch.optim.Adam(groups, recipe.lr, betas=(0.9, 0.98), fused=fused)
@@ -76,7 +76,7 @@ class GlyphModule(LightningModule):
         recipe, step = self.task.recipe, checkpoint["global_step"]
         checkpoint["lr_schedulers"] = [{"last_epoch": step, "lr_lambdas": []}]
         groups = checkpoint["optimizer_states"][0]["param_groups"]
-        for group, speed in zip(groups, (1, SCALAR_SPEED), strict=True):
+        for group, speed in zip(groups, (1, FAST), strict=True):
             group["lr"] = speed * recipe.lr * share_of_peak_rate(recipe, step)
 
     def training_step(self, batch: tuple[Inputs, Tensor], number: int) -> Tensor:

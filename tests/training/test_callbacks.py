@@ -1,0 +1,67 @@
+"""Lightning's own callbacks."""
+
+import signal
+from pathlib import Path
+
+import pytest
+from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
+
+from tests.helpers import TINY, step_of, unfinish, weights_of
+from toyformer import GatedStore, InputError, load_model
+from toyformer.commands import report
+from toyformer.train import compare, train
+
+PATIENT = TINY | {"steps": 100, "validate_every": 2}
+
+
+def never_good_enough():
+    """It stops at the fourth validation: one to set the score, and three that do not beat it."""
+    return EarlyStopping("val/score", mode="max", min_delta=1)
+
+
+def test_early_stopping_leaves_an_ordinary_run():
+    results = train.run(**PATIENT, callbacks=[never_good_enough()], out="x")
+    assert results.summary["steps"] == step_of("x") == 8
+    assert load_model("x").draw("あ").shape == (1, 16, 16)
+    assert "A callback stopped softmax at step 8." in report.run(folders="x").notes
+    expected = weights_of("x")
+    unfinish("x")
+    train.run(out="x", resume=True)
+    assert weights_of("x") == expected
+
+
+@pytest.mark.parametrize("step", [3, 4])
+def test_a_callback_keeps_its_state_through_a_stop(step):
+    def interrupt(trainer, *_):
+        if trainer.global_step == step:
+            signal.raise_signal(signal.SIGINT)
+
+    callbacks = [never_good_enough(), LambdaCallback(on_train_batch_end=interrupt)]
+    with pytest.raises(KeyboardInterrupt, match=f"saved step {step}"):
+        train.run(**PATIENT, callbacks=callbacks, out="x")
+    train.run(out="x", resume=True, callbacks=[never_good_enough()])
+    assert weights_of("x") == weights_of(
+        train.run(**PATIENT, callbacks=[never_good_enough()]).folder
+    )
+
+
+def test_each_model_of_a_comparison_gets_its_own_copy():
+    callbacks = [never_good_enough(), ModelCheckpoint(monitor="val/score", mode="max")]
+    compare.run(**PATIENT, stores=["outer", "relu"], callbacks=callbacks, out="x")
+    assert step_of("x/outer") == step_of("x/relu") == 8
+    assert len(list(Path("x").glob("*/checkpoints/*.ckpt"))) == 2
+    assert callbacks[0].wait_count == 0
+
+
+class Fussy(GatedStore):
+    def gate(self, similarity):
+        if Path("x/last.ckpt").exists():
+            raise InputError("the gate has had enough")
+        return similarity
+
+
+def test_errors_keep_their_own_cause(tiny):
+    with pytest.raises(InputError, match="had enough"):
+        tiny(out="x", checkpoint_every=2, model={"context_store": Fussy()})
+    with pytest.raises(InputError, match="must be an instance of"):
+        tiny(callbacks=[EarlyStopping])
