@@ -11,6 +11,7 @@ from toyformer.errors import InputError
 
 if TYPE_CHECKING:
     from toyformer.glyphs import load_glyphs
+    from toyformer.memories.scenarios import Scenario
     from toyformer.model import ContextMemory, WeightMemory
     from toyformer.runs import load_model
     from toyformer.stores import STORES, GatedStore, Memory, Store, make_store
@@ -22,6 +23,7 @@ __all__ = [
     "GatedStore",
     "InputError",
     "Memory",
+    "Scenario",
     "Store",
     "WeightMemory",
     "load_glyphs",
@@ -34,6 +36,7 @@ _HOMES = {
     "ContextMemory": "model",
     "WeightMemory": "model",
     "load_model": "runs",
+    "Scenario": "memories.scenarios",
 }
 
 

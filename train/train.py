@@ -28,9 +28,7 @@ def run(
     resume = resume and (job.folder / SUMMARY).exists()
     # A resumed run uses the glyphs that it saved: its font may have moved or changed since.
     glyphs = GlyphSet(read_table(job.folder / GLYPHS)[0]) if resume else None
-    model_run = ModelRun(
-        make_task(recipe, glyphs), job.folder, job.tracker, callbacks, member=False
-    )
+    model_run = ModelRun(make_task(recipe, glyphs), job.folder, job, callbacks)
     if resume and (differences := model_run.differences()):
         raise InputError(f"cannot resume {job.folder}: {'; '.join(differences)}")
 

@@ -54,5 +54,5 @@ def run(job: Job, *, folders: Folders, device: UnusedDevice = "auto") -> Results
     for name, results in members.items():
         results.summary["member"] = True
         files.save_config(job.folder / name, results.kind, results.settings)
-        save_and_draw(results, job.folder / name)
+        save_and_draw(results, job.folder / name, job.appearance)
     return job.publish(sections[0], sections[1:], track_by_default=False)

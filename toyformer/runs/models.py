@@ -15,7 +15,7 @@ from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.table import read_table
 from toyformer.model.slots import users_class
 from toyformer.runs import folder as files
-from toyformer.settings import Recipe, validated
+from toyformer.settings import Appearance, Recipe, validated
 from toyformer.tasks import Task, make_task
 
 
@@ -43,7 +43,7 @@ def load_model(folder: str | Path) -> TrainedModel:
 def load_task(folder: Path, **changes: Any) -> Task:
     """A run's recipe, with the glyphs that it saved."""
     settings = files.load_settings(folder)
-    settings.pop("wandb", None)
+    settings = {k: v for k, v in settings.items() if k not in ("wandb", *Appearance.model_fields)}
     with files.blaming(folder / files.CONFIG):
         recipe = validated(Recipe, settings | changes)
     for spec, saved in files.load_summary(folder).get("layers", {}).items():

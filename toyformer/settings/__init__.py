@@ -1,7 +1,17 @@
 """Settings, checked in one way whether they come as flags, as keywords or from a YAML file."""
 
+from toyformer.settings.appearance import Appearance
 from toyformer.settings.groups import GlyphSource, Sampling, Wandb
 from toyformer.settings.recipe import ModelConfig, Recipe
 from toyformer.settings.validation import Settings, validated
 
-__all__ = ["GlyphSource", "ModelConfig", "Recipe", "Sampling", "Settings", "Wandb", "validated"]
+__all__ = [
+    "Appearance",
+    "GlyphSource",
+    "ModelConfig",
+    "Recipe",
+    "Sampling",
+    "Settings",
+    "Wandb",
+    "validated",
+]

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from toyformer import devices, limits
+from toyformer.memories.scenarios import scenario_name
 from toyformer.stores import Store, make_store, name_of, require_distinct_names
 
 
@@ -92,6 +93,11 @@ Dim = Annotated[Dimension, Field(description="the dimension of the keys")]
 Dims = Annotated[Several[Dimension], Field(description="the dimensions of the keys")]
 Callbacks = Annotated[
     tuple[Any, ...], Field(exclude=True, repr=False, description="Lightning callbacks, from Python")
+]
+ScenarioName = Annotated[
+    Text,
+    BeforeValidator(scenario_name),
+    Field(description="what is asked for: all, recent, overwrite or my_module.MyScenario"),
 ]
 Resume = Annotated[bool, Field(description="go on with the run in --out")]
 Similarity = Annotated[

@@ -58,7 +58,8 @@ class TrainerConfig(Settings):
 _PRECISIONS = {"32": "32-true", "64": "64-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 
 
-INCIDENTAL = ("wandb", "device", "char", "validate_every", "checkpoint_every")
+INCIDENTAL: tuple[str, ...] = ("wandb", "device", "char", "validate_every", "checkpoint_every")
+INCIDENTAL += ("style", "figure_width")
 """The settings that change neither a model's weights nor its scores."""
 
 

@@ -16,7 +16,7 @@ from toyformer.devices import torchrun_rank
 from toyformer.errors import InputError
 from toyformer.results import Results
 from toyformer.runs import folder as files
-from toyformer.settings import Settings, Wandb, validated
+from toyformer.settings import Appearance, Settings, Wandb, validated
 from toyformer.settings.flags import Text
 from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import find_config, read_config, recipes
@@ -27,7 +27,7 @@ _STANDS_IN_FOR = {"model.key_dim": "dim", "charset": "text"}
 """A typed flag must beat a file's setting that would otherwise take its place."""
 
 
-class Common(Settings):
+class Common(Appearance):
     """The flags of every command."""
 
     config: Text | None = None

@@ -154,7 +154,7 @@ class Comparison:
         changes |= {"tuning": tuning or base.tuning, "memories": (load,) if load else base.memories}
         folder = self.job.folder / self._name(contender, load, seed, lr if tuning else None)
         task = make_task(base.model_copy(update=changes), self.glyphs)
-        return ModelRun(task, folder, self.job.tracker, self.callbacks, member=True)
+        return ModelRun(task, folder, self.job, self.callbacks)
 
     @staticmethod
     def _name(contender: Contender, load: int | None, seed: int, tried: float | None = None) -> str:

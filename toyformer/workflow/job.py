@@ -13,6 +13,7 @@ from toyformer.reporting.tracking import Tracker
 from toyformer.reporting.view import pictures_among, view_of, write_figures
 from toyformer.results import Results
 from toyformer.runs import folder as files
+from toyformer.settings import Appearance
 from toyformer.summary import Summary
 
 NOT_SAVED = {"out", "overwrite", "config", "resume"}
@@ -26,6 +27,9 @@ class Job:
         """The flags that were typed, as opposed to read from a file or left at their default."""
         self.settings = flags.model_dump(mode="json", exclude=NOT_SAVED)
         self.tracker = Tracker(flags.wandb, folder)
+        self.appearance = Appearance.model_construct(
+            **{name: getattr(flags, name) for name in Appearance.model_fields}
+        )
         self._started = False
 
     def refuse(self, reason: str, *names: str) -> None:
@@ -67,7 +71,7 @@ class Job:
         if not self._started:
             self.start()
         results.settings = self.settings
-        save_and_draw(results, self.folder)
+        save_and_draw(results, self.folder, self.appearance)
         if sections is not None:
             write_atomically(self.folder / files.REPORT, report_page([results, *sections]))
         if not track_by_default and self.tracker.options.mode == "auto":
@@ -99,7 +103,7 @@ def _may_be_a_member(folder: Path) -> bool:
         return True
 
 
-def save_and_draw(results: Results, folder: Path) -> None:
+def save_and_draw(results: Results, folder: Path, appearance: Appearance) -> None:
     """The numbers go first, so that no trouble with a figure can lose them."""
     results.folder = folder
     results.summary["status"] = "finished"

@@ -20,7 +20,6 @@ from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.randomness import generator
 from toyformer.reporting import logs
-from toyformer.reporting.tracking import Tracker
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.models import load_model, save_layers, save_model, users_layers
@@ -30,7 +29,7 @@ from toyformer.summary import Summary
 from toyformer.tasks import Task
 from toyformer.training.fit import fit
 from toyformer.training.ranks import check_ranks
-from toyformer.workflow.job import save_and_draw
+from toyformer.workflow.job import Job, save_and_draw
 
 
 @contextlib.contextmanager
@@ -52,15 +51,9 @@ def resumable(command: str, folder: Path) -> Iterator[None]:
 class ModelRun:
     """Making one checks all that can be checked, and touches no file."""
 
-    def __init__(
-        self,
-        task: Task,
-        folder: Path,
-        tracker: Tracker,
-        callbacks: Sequence[Callback],
-        member: bool,
-    ) -> None:
-        self.task, self.folder, self.tracker, self.member = task, folder, tracker, member
+    def __init__(self, task: Task, folder: Path, job: Job, callbacks: Sequence[Callback]) -> None:
+        self.task, self.folder, self.member = task, folder, folder != job.folder
+        self.tracker, self.appearance = job.tracker, job.appearance
         recipe, model = task.recipe, task.new_model()
         task.including(task.showcase()).glyphs.rows(task.showcase())
         self.layers = users_layers(recipe.model.context_store, recipe.model.weight_store)
@@ -68,8 +61,9 @@ class ModelRun:
             _try_learning(model, task, " or ".join(self.layers))
         check_ranks(recipe, list(self.layers), callbacks)
         # A callback such as EarlyStopping keeps a state, which models must not share.
-        self.callbacks = copy.deepcopy(list(callbacks)) if member else list(callbacks)
-        self.settings = recipe.model_dump(mode="json") | {"wandb": tracker.options.model_dump()}
+        self.callbacks = copy.deepcopy(list(callbacks)) if self.member else list(callbacks)
+        self.settings = recipe.model_dump(mode="json") | job.appearance.model_dump()
+        self.settings["wandb"] = job.tracker.options.model_dump()
 
     def differences(self) -> list[str]:
         """How the run that is in the folder differs from this one in ways that change results."""
@@ -123,7 +117,7 @@ class ModelRun:
                 if progress["steps"] < task.recipe.steps:
                     results.notes.append(f"A callback stopped {name} at step {progress['steps']}.")
                 results.summary["ranking"] = merge([results]).summary["ranking"]
-                save_and_draw(results, self.folder)
+                save_and_draw(results, self.folder, self.appearance)
             if run is not None:
                 layers = [f"{files.LAYERS}/{layer['file']}" for layer in self.layers.values()]
                 needed = [files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, *set(layers)]

@@ -1,0 +1,143 @@
+"""Scenarios: what is written, in what order, and what is then asked for."""
+
+import math
+from typing import Any
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from toyformer import plugins
+from toyformer.errors import InputError, one_line, suggestion
+from toyformer.stores import Store
+
+FEW = 8
+"""The memories that `recent` asks for, and the keys that `overwrite` writes to."""
+
+
+class Scenario:
+    """A subclass writes `arrange` alone. The same object drives the demos and training."""
+
+    def arrange(
+        self, keys: Float[Tensor, "memories dim"], random: torch.Generator
+    ) -> tuple[Float[Tensor, "memories dim"], Int[Tensor, " asked"]]:
+        """From M random unit keys: the M keys as they are written, and the positions asked for.
+
+        The query for a position is its key, and the right answer is the value written there.
+        """
+        raise InputError("it must define arrange(self, keys, random)")
+
+    def predicted_isr(self, store: Store, memories: int, dim: int, **options: Any) -> float:
+        """NaN, unless the scenario is one that the store's formula describes."""
+        return math.nan
+
+    def arranged(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        """`arrange`, checked, for keys (M, d) or for each sequence of (batch, M, d)."""
+        name, count = type(self).__name__, keys.shape[-2]
+        if keys.ndim > 2:
+            written, asked = zip(*(self.arranged(each, random) for each in keys), strict=True)
+            if len({len(positions) for positions in asked}) > 1:
+                raise InputError(f"{name} must ask as many questions each time, among {count:,}")
+            return torch.stack(written), torch.stack(asked)
+        try:
+            ordered, positions = map(torch.as_tensor, self.arrange(keys.clone(), random))
+        except Exception as error:  # the user's code may raise anything
+            raise InputError(
+                f"the scenario {name} did not return (keys, positions) for {count:,} memories: "
+                f"{one_line(error)}"
+            ) from error
+        if ordered.shape != keys.shape or not ordered.isfinite().all():
+            raise InputError(
+                f"{name} must return finite keys of shape {tuple(keys.shape)}, as it was given; "
+                f"it returned {tuple(ordered.shape)}"
+            )
+        if positions.ndim != 1 or not len(positions) or positions.dtype not in _WHOLE:
+            raise InputError(f"{name} must return its positions as one row of whole numbers")
+        if positions.min() < 0 or positions.max() >= count:
+            wrong = positions[(positions < 0) | (positions >= count)][0]
+            raise InputError(f"{name} asks for position {wrong}, and there are 0 to {count - 1}")
+        if len(positions.unique()) < len(positions):
+            raise InputError(f"{name} asks for a position twice")
+        return ordered.to(keys), positions.long()
+
+
+_WHOLE = (torch.int32, torch.int64)
+
+
+class All(Scenario):
+    """Write M memories, and ask for every one."""
+
+    def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        return keys, torch.arange(keys.shape[-2]).expand(keys.shape[:-1])
+
+    arranged = arrange  # it takes a whole batch as it is, and needs no checking
+
+    def predicted_isr(self, store: Store, memories: int, dim: int, **options: Any) -> float:
+        return store.predicted_isr(memories, dim, **options)
+
+
+class Recent(Scenario):
+    """Write M memories, and ask for the last eight."""
+
+    def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        return keys, torch.arange(len(keys))[-FEW:]
+
+    def predicted_isr(self, store: Store, memories: int, dim: int, **options: Any) -> float:
+        """To a store that does not forget, the last memories are like any others."""
+        return math.nan if store.forgets else store.predicted_isr(memories, dim, **options)
+
+
+class Overwrite(Scenario):
+    """Make M writes to eight keys, to each at least once, and ask for each key's latest value."""
+
+    def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        count, few = len(keys), min(FEW, len(keys))
+        writes = torch.cat(
+            [torch.arange(few), torch.randint(few, (count - few,), generator=random)]
+        )
+        writes = writes[torch.randperm(count, generator=random)]
+        latest = torch.zeros(few).long().scatter_reduce(0, writes, torch.arange(count), "amax")
+        return keys[writes], latest
+
+
+SCENARIOS: dict[str, Scenario] = {"all": All(), "recent": Recent(), "overwrite": Overwrite()}
+_given_as_objects: dict[str, Scenario] = {}
+"""Settings hold names alone, so that they can be saved. This leads back to a caller's objects."""
+
+
+def scenario_name(given: Any) -> Any:
+    """The name of a scenario that was passed from Python, as an object or a class."""
+    if isinstance(given, type):
+        return plugins.class_name(given)
+    if not isinstance(given, Scenario):
+        return given
+    name = plugins.format_spec(plugins.class_name(type(given)), vars(given))
+    _given_as_objects[name] = given
+    return name
+
+
+def make_scenario(spec: str) -> Scenario:
+    """The scenario of this name: built in, or imported as `module.Class[:option=value]`."""
+    if spec in (known := _given_as_objects | SCENARIOS):
+        return known[spec]
+    name, options = plugins.parse_spec(spec)
+    found = plugins.find_class(name)
+    if found is None:
+        raise InputError(
+            f"unknown scenario {spec!r}{suggestion(spec, SCENARIOS)}: "
+            f"choose from {', '.join(SCENARIOS)}, or name your own as my_module.MyScenario"
+        )
+    if not issubclass(found, Scenario):
+        raise InputError(f"{name} is not a subclass of toyformer.Scenario")
+    return plugins.instantiate(found, options)
+
+
+def placed(shown: Tensor, others: Tensor, asked: Tensor, count: int) -> Tensor:
+    """`count` glyphs in the order of writing: `shown` at the first positions asked for."""
+    positions = asked[: len(shown)]
+    if len(positions) < len(shown):
+        raise InputError(f"this scenario asks for {len(positions)} glyphs: picture no more")
+    taken = torch.zeros(count, dtype=torch.bool).index_fill_(0, positions, True)
+    rows = torch.empty(count, dtype=torch.long)
+    rows[positions], rows[~taken] = shown, others[: count - len(shown)]
+    return rows

@@ -1,0 +1,13 @@
+"""The flags that say how figures look."""
+
+from toyformer.settings import flags
+from toyformer.settings.validation import Settings
+
+
+class Appearance(Settings):
+    """They change no result."""
+
+    style: flags.Text = "screen"
+    """the figures' look: screen, paper, slide, dark, or a .mplstyle file"""
+    figure_width: flags.Positive | None = None
+    """the figures' width in inches (default: the style's own)"""
