@@ -39,6 +39,8 @@ class Entry(_Facts, total=False):
     score: Number
     spread: Number
     most_memories: int
+    curve: str  # its label less the size of its state: such lines form one curve
+    reference: bool  # it fits none of the state sizes that were asked for
 
 
 @with_config(ConfigDict(extra="allow"))
@@ -79,3 +81,4 @@ class Summary(_Facts, _Scores, total=False):
     criterion: str
     aged_among: int
     heaviest: list[str]
+    keys: dict[str, str]  # where real keys came from, and their fingerprint
