@@ -1,4 +1,7 @@
 # As in a language model: key and glyph are separate tokens, and every token writes and reads.
 task: causal
-steps: 2000
-lr: 1e-3
+steps: 800
+lr: 2e-3
+validate_every: 200
+model:
+  orthogonal: true

@@ -1,7 +1,8 @@
 # Glyphs in the context: M tokens that each hold a key and a glyph, then queries.
 task: context
-steps: 2000
-lr: 1e-3
+steps: 600
+lr: 2e-3
+validate_every: 200
 batch: 256
 train_memories: 128
 flip: 0.3
@@ -13,3 +14,4 @@ model:
   heads: 1
   key_dim: 16
   weight_memories: 256
+  orthogonal: true

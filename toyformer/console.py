@@ -20,8 +20,8 @@ def _printable(text: str) -> str:
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
-def quoted(path: Path) -> str:
-    """A path as it must be typed in this system's shell."""
+def quoted(path: Path | str) -> str:
+    """A path or a word as it must be typed in this system's shell."""
     return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)([str(path)])
 
 
@@ -46,9 +46,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 @contextlib.contextmanager
-def progress(
-    title: str, total: float = 1, done: int = 0, show: bool = True
-) -> Iterator[Callable[..., None]]:
+def progress(title: str, total: float = 1) -> Iterator[Callable[..., None]]:
     """A progress bar. Call what it yields with the work just done, and a remark if any."""
     bar = Progress(
         TextColumn("{task.description}", markup=False),
@@ -60,11 +58,11 @@ def progress(
         refresh_per_second=4,
         redirect_stdout=False,
     )
-    task = bar.add_task(_printable(title), total=total, completed=done, remark="")
+    task = bar.add_task(_printable(title), total=total, remark="")
 
     def advance(amount: float = 1, remark: str = "") -> None:
         bar.update(task, advance=amount, remark=remark)
-        if show and not bar.live.is_started:  # not before: a refusal should be the only line
+        if amount and not bar.live.is_started:  # not before: a refusal should be the only line
             bar.start()
 
     try:

@@ -1,7 +1,7 @@
 """The facts about a run that are not in its table: what its summary.json holds."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, PlainSerializer, with_config
 from typing_extensions import TypedDict
@@ -14,6 +14,31 @@ Number = Annotated[
 """JSON has no NaN or infinity, so the file holds null and "inf"."""
 Status = Literal["running", "stopped", "diverged", "finished"]
 _Scores = TypedDict("_Scores", {"val/score": Number, "test/score": Number}, total=False)
+
+
+class Line(TypedDict):
+    """What `compare` asked of a model: its store as typed, and the value of each varied setting."""
+
+    store: str
+    varied: dict[str, Any]
+    state: NotRequired[int | None]  # the budget that it fits, or None if it fits none of them
+
+
+def label_of(line: Line, *details: str) -> str:
+    """`softmax (heads 2, flip 0.3)`, with any further details."""
+    named = [f"{name.rpartition('.')[2]} {value}" for name, value in line["varied"].items()]
+    if "state" in line:
+        size = line["state"]
+        named.append(
+            "reference"
+            if not size
+            else f"state {size}"
+            if size % 1024
+            else f"state {size // 1024}k"
+        )
+    return (
+        f"{line['store']} ({', '.join([*named, *details])})" if named or details else line["store"]
+    )
 
 
 class _Facts(TypedDict, total=False):
@@ -74,6 +99,7 @@ class Summary(_Facts, _Scores, total=False):
     ranking: list[Entry]
     members: list[str]  # the folders of its models
     member: bool  # this is one of those
+    line: Line  # its place in the comparison
     group: str
     tuning_notes: list[str]
 

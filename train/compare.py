@@ -1,16 +1,31 @@
 """Train a transformer for each store, and rank them."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from toyformer.errors import DivergedError
+from toyformer.devices import torchrun_size
+from toyformer.errors import DivergedError, InputError
 from toyformer.results import Results
 from toyformer.settings import Recipe, flags
 from toyformer.settings.flags import Several
+from toyformer.settings.validation import flatten
+from toyformer.tasks import task_class
 from toyformer.workflow import Job, command
 from toyformer.workflow.comparison import Comparison
+from toyformer.workflow.contenders import contenders, varied_settings
 from toyformer.workflow.model_run import resumable
+
+_SEVERAL = {"seed": ["seeds"], "lr": ["lrs"], "model.key_dim": ["dims", "states"]}
+"""Settings, and the flags that take their place."""
+
+
+def _as_typed(given: Any) -> Any:
+    """From Python or YAML, `{"flip": [0, 0.3]}` is `flip=0,0.3`."""
+    if not isinstance(given, dict):
+        return [given] if isinstance(given, str) else given
+    listed = {k: v if isinstance(v, list | tuple) else [v] for k, v in flatten(given).items()}
+    return [f"{name}={','.join(map(str, values))}" for name, values in listed.items()]
 
 
 @command
@@ -20,14 +35,29 @@ def run(
     *,
     stores: Annotated[
         Several[flags.LayerName] | None,
-        Field(description="the layer types (default: outer least-squares relu relu2 softmax)"),
+        Field(description="the layer types (default: five, or those of the recipe)"),
     ] = None,
-    seeds: Annotated[Several[flags.Seed] | None, Field(description="a model for each seed")] = None,
+    seeds: Annotated[
+        flags.Seeds | None, Field(description="a model for each seed, as 0 1 2 or 0-2")
+    ] = None,
     lrs: Annotated[
         Several[flags.Positive] | None,
         Field(description="learning rates, of which each store gets its best on validation glyphs"),
     ] = None,
     dims: Annotated[flags.Dims | None, Field(description="a model for each key dimension")] = None,
+    vary: Annotated[
+        tuple[str, ...],
+        BeforeValidator(_as_typed),
+        Field(description="a model for every combination, as in model.heads=1,2 flip=0,0.3"),
+    ] = (),
+    states: Annotated[
+        Several[flags.MemoryCount] | None,
+        Field(description="give each store the largest form whose state fits so many numbers"),
+    ] = None,
+    jobs: Annotated[
+        Annotated[flags.Count, Field(le=1024)] | None,
+        Field(description="models trained side by side (default: as cores and memory allow)"),
+    ] = None,
     resume: flags.Resume = False,
     callbacks: flags.Callbacks = (),
 ) -> Results:
@@ -38,14 +68,31 @@ def run(
     Example:
       toyformer compare --config smoke --stores outer softmax --seeds 0 1
     """
-    comparison = Comparison(job, recipe, stores, dims, resume, callbacks)
+    task, varied = task_class(recipe.task), varied_settings(vary, recipe)
+    _refuse_contradictions(job, task.slot, list(varied))
+    stores = stores or recipe.default_stores or task.stores
+    lines = contenders(recipe, stores, dims or (), varied)
+    comparison = Comparison(job, lines, states, resume, callbacks)
     with resumable("compare", job.folder):
-        results = comparison.run(seeds or [recipe.seed], lrs or [recipe.lr])
+        results = comparison.run(seeds or [recipe.seed], lrs or (), jobs)
         job.tracker.save_workspace(results.table)
         job.publish(results, sections=[])
     if results.table.empty:
         raise DivergedError("every model diverged: try a smaller --lr")
     return results
+
+
+def _refuse_contradictions(job: Job, slot: str, varied: list[str]) -> None:
+    if f"model.{slot}" in job.given:
+        raise InputError(f"compare sets model.{slot} itself: name the stores with --stores")
+    if torchrun_size():
+        raise InputError("compare does not run under torchrun: use --trainer.devices or a sweep")
+    typed = {"model.key_dim" if name == "dim" else name for name in job.given}
+    for name in {*_SEVERAL, *varied}:
+        setting = [name] * (name in typed) + ["vary"] * (name in varied)
+        setting += [flag for flag in _SEVERAL.get(name, []) if job.settings[flag]]
+        if len(setting) > 1:
+            raise InputError(f"--{setting[0]} would have no effect beside --{setting[1]}: give one")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,8 @@
 """Train one transformer to store and recall glyphs."""
 
+from pathlib import Path
+
+from toyformer import console
 from toyformer.devices import torchrun_rank
 from toyformer.errors import InputError
 from toyformer.glyphs import GlyphSet
@@ -19,8 +22,8 @@ def run(
 ) -> Results:
     """Train one transformer to store and recall glyphs, and test it on glyphs it never saw.
 
-    The recipes are context (the default), causal, weights, weights-large, weights-random and
-    smoke. The defaults below are those of context.
+    The recipes are context (the default), causal, recent, overwrite, long, weights,
+    weights-large, weights-random and smoke. The defaults below are those of context.
 
     Example:
       toyformer train --config smoke --model.context_store relu2
@@ -28,16 +31,22 @@ def run(
     resume = resume and (job.folder / SUMMARY).exists()
     # A resumed run uses the glyphs that it saved: its font may have moved or changed since.
     glyphs = GlyphSet(read_table(job.folder / GLYPHS)[0]) if resume else None
-    model_run = ModelRun(make_task(recipe, glyphs), job.folder, job, callbacks)
+    model_run = ModelRun(make_task(recipe, glyphs), job, callbacks)
+    model_run.resume = resume
     if resume and (differences := model_run.differences()):
         raise InputError(f"cannot resume {job.folder}: {'; '.join(differences)}")
+    if recipe.start_from is not None and not resume:
+        job.keep_apart_from([Path(recipe.start_from).expanduser()])
 
+    results = model_run.finished() if resume else None
     with resumable("train", job.folder):
         if torchrun_rank() > 0:  # only the first rank writes and logs
-            if not (resume and model_run.finished()):
+            if results is None:
                 fit(model_run.task, job.folder, callbacks=callbacks, resume=resume)
             raise SystemExit(0)
-        results = model_run.train(resume, model_run.task.store, model_run.task.store)
+        if results is None:
+            with console.progress(model_run.name, recipe.steps) as advance:
+                results = model_run.train(advance)
     job.announce(results)
     return results
 

@@ -29,24 +29,22 @@ def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
     table = validation if recipe.tuning else curves(model, "test")
     # Only some heads need do the recalling. Choose among them on the validation glyphs.
     head = int(torch.stack(validation["isr"].tolist()).log().mean(0).argmin())
-    store, similarity = task.predictor(model.transformer), recipe.similarity
+    predicted, capacity = task.predictions(model.transformer)
     columns: dict[str, Any] = {
         "store": task.store,
         "memories": task.memories,
         "dim": recipe.key_dim,
-        "similarity": similarity,
+        "similarity": recipe.similarity,
         "seed": recipe.seed,
         "lr": recipe.lr,
         "isr": [float(ratios[head]) for ratios in table["isr"]],
-        "isr_predicted": [
-            store.predicted_isr(m, recipe.key_dim, similarity=similarity) for m in task.memories
-        ],
+        "isr_predicted": predicted,
     }
     results = Results("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
     results.summary = size_of(model) | {
         "val/score": metrics.score(validation),
         "capacity": metrics.isr_reaches_one(task.memories, columns["isr"]),
-        "capacity_predicted": store.capacity(recipe.key_dim, similarity=similarity),
+        "capacity_predicted": capacity,
         "half_identified": metrics.identified_falls_to_half(
             task.memories, table["identified"].tolist()
         ),

@@ -15,7 +15,7 @@ from toyformer.results import Results
 from toyformer.settings import GlyphSource
 from toyformer.settings.recipe import INCIDENTAL
 from toyformer.settings.validation import flatten
-from toyformer.summary import Entry
+from toyformer.summary import Entry, Line, label_of
 from toyformer.tasks import task_class
 
 _BUDGET = (
@@ -55,6 +55,9 @@ def merge(runs: Sequence[Results]) -> Results:
         table = pd.DataFrame()
         if finished:
             table = pd.concat([run.table for run in finished]).assign(label=label)
+            table = table.assign(**_line(same[0])["varied"])
+            if "state" in _line(same[0]):
+                table["state_size"] = finished[0].summary["state_size"]
             table = table.drop_duplicates(["seed", "memories"]).sort_values(["seed", "memories"])
             tables.append(table)
         ranking.append(_entry(label, same, finished, table))
@@ -94,26 +97,30 @@ def _conditions(run: Results) -> dict[str, Any]:
     conditions |= {"glyphs": run.summary["glyphs"], "store": conditions.pop(f"model.{task.slot}")}
     if not task.fixed_memories:  # or else each number of memories is a point on one curve
         conditions["memories"] = run.summary["memories"]
+    conditions["state"] = _line(run).get("state")
     conditions["source"] = [layer["digest"] for layer in run.summary.get("layers", {}).values()]
     return conditions
 
 
+def _line(run: Results) -> Line:
+    return run.summary.get("line") or {"store": run.summary["store"], "varied": {}}
+
+
 def _labels(runs: Sequence[Results]) -> list[str]:
-    """A store's name, and where it occurs twice, what tells the two apart."""
+    """A store's name with what `compare` varied and, if that is not enough, what else differs."""
     conditions = [_conditions(run) for run in runs]
     labels: list[str] = []
     for run, own in zip(runs, conditions, strict=True):
-        namesakes = [other for other in conditions if other["store"] == own["store"]]
+        namesakes = [c for r, c in zip(runs, conditions, strict=True) if _line(r) == _line(run)]
         differing = [key for key in own if any(other.get(key) != own[key] for other in namesakes)]
-        if "model.key_dim" in differing and len({o["model.key_dim"] for o in namesakes}) == len(
-            namesakes
-        ):
-            detail = f"d = {run.summary['dim']}"
+        dims = {other["model.key_dim"] for other in namesakes}
+        if "model.key_dim" in differing and len(dims) == len(namesakes):
+            details = [f"d = {run.summary['dim']}"]
         elif len(differing) <= 2 and not {"glyphs", "source", "memories"} & set(differing):
-            detail = ", ".join(f"{key.rpartition('.')[2]} {own[key]}" for key in differing)
+            details = [f"{key.rpartition('.')[2]} {own[key]}" for key in differing]
         else:
-            detail = run.folder.resolve().name if run.folder else ""
-        label = f"{own['store']} ({detail})" if differing else own["store"]
+            details = [run.folder.resolve().name] if run.folder else []
+        label = label_of(_line(run), *details)
         labels.append(label if label not in labels else f"{label} #{len(labels) + 1}")
     return labels
 
@@ -138,6 +145,9 @@ def _entry(label: str, same: list[Results], finished: list[Results], table: pd.D
         "half_identified": _mean(halves),
         "most_memories": int(table["memories"].max()) if finished else 0,
     }
+    if "state" in (line := _line(same[0])):
+        entry["curve"] = label_of({"store": line["store"], "varied": line["varied"]})
+        entry["reference"] = line["state"] is None
     facts: list[Any] = [run.summary for run in finished]
     entry |= {fact: _mean([each.get(fact, math.nan) for each in facts]) for fact in _FACTS}
     for name, metric in METRICS.items():
@@ -156,7 +166,11 @@ def _differences(runs: Sequence[Results]) -> list[str]:
     conditions = [_conditions(run) for run in runs]
     found: dict[str, list[str]] = defaultdict(list)
     dims: dict[str, set[int]] = defaultdict(set)
-    for run in runs:
+    on_purpose = {"store", "source", "state", "lr", "model.key_dim"}
+    on_purpose.update(name for run in runs for name in _line(run)["varied"])
+    if on_purpose & set(_INDIRECT):
+        on_purpose |= {"glyphs", "memories"}
+    for run in (run for run in runs if "state" not in _line(run)):
         dims[run.summary["store"]].add(run.summary["dim"])
     if len(set(map(frozenset, dims.values()))) > 1:  # every store at every d is fair
         found["recipe"] = [
@@ -164,7 +178,7 @@ def _differences(runs: Sequence[Results]) -> list[str]:
         ]
     for key in dict.fromkeys(key for each in conditions for key in each):
         values = list(dict.fromkeys(str(each[key]) for each in conditions if key in each))
-        if len(values) > 1 and key not in ("store", "source", "lr", "model.key_dim"):
+        if len(values) > 1 and key not in on_purpose:
             kind = "budget" if key in _BUDGET else "glyphs" if key == "glyphs" else "recipe"
             found[kind].append(f"{key}: {', '.join(values)}")
     return [
@@ -180,6 +194,8 @@ def _cautions(ranking: list[Entry]) -> list[str]:
         for better, worse in itertools.pairwise(ranked)
         if better["score"] - worse["score"] <= better["spread"] + worse["spread"]
     ]
+    if references := [entry["label"] for entry in ranked if entry.get("reference")]:
+        notes.append(f"Shown for reference, as they fit no state size: {', '.join(references)}.")
     single = [entry["label"] for entry in ranked if entry["seeds"] == 1]
     if single and len(ranking) > 1:
         subject = (

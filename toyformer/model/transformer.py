@@ -17,11 +17,16 @@ from toyformer.settings import ModelConfig
 Glyphs = Float[Tensor, "batch count height width"]
 L = TypeVar("L", bound=nn.Module)
 
+QUIET = 0.05
+"""What an early block's output is multiplied by when training begins."""
+ORTHOGONAL_GAIN = 0.58
+"""It gives an orthogonal matrix entries as large as those that `nn.Linear` starts with."""
+
 
 class Block(nn.Module):
     """x + ContextMemory(norm(x)), then x + WeightMemory(norm(x)). Either may be absent."""
 
-    def __init__(self, config: ModelConfig, length: int, causal: bool) -> None:
+    def __init__(self, config: ModelConfig, length: int, causal: bool, quiet: bool) -> None:
         super().__init__()
         self.context = slots.context_layer(config, length, causal)
         self.weight = slots.weight_layer(config)
@@ -29,30 +34,38 @@ class Block(nn.Module):
             nn.Identity() if self.context is None else nn.RMSNorm(config.width, 1e-6)
         )
         self.weight_norm = nn.Identity() if self.weight is None else nn.RMSNorm(config.width, 1e-6)
-        self.mix = MixWithPrevious(config.width) if causal and self.context is not None else None
+        self.causal, mixing = causal, causal and self.context is not None and config.convolution > 1
+        self.mix = MixWithPrevious(config.width, config.convolution) if mixing else nn.Identity()
+        # At full strength, an untrained early block scrambles the keys that a later one needs.
+        self.volume = Scalar(QUIET) if quiet else None
 
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
         """The tokens from `first` on: of the last block's outputs, only the answers are needed."""
-        normed = self.context_norm(x)
-        x = x[:, first:]
-        if self.context is not None and self.mix is not None:
-            x = x + self.context(self.mix(normed))[:, first:]
-        elif isinstance(self.context, ContextMemory):
-            x = x + self.context(normed, memories, first=first)
+        normed, x = self.context_norm(x), x[:, first:]
+        if self.context is not None and self.causal:
+            x = self._add(x, self.context(self.mix(normed))[:, first:])
+        elif self.context is not None:
+            x = self._add(x, self.context(normed, memories, first=first))
         if self.weight is not None:
-            x = x + self.weight(self.weight_norm(x))
+            x = self._add(x, self.weight(self.weight_norm(x)))
         return x
+
+    def _add(self, x: Tokens, recalled: Tokens) -> Tokens:
+        return x + (recalled if self.volume is None else self.volume() * recalled)
 
 
 class MixWithPrevious(nn.Module):
-    """A causal convolution of width 2, by which a glyph's token learns the key before it."""
+    """A causal convolution, by which a glyph's token learns the key before it."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, tokens: int) -> None:
         super().__init__()
-        self.shares = nn.Parameter(torch.full((2, width), 0.5))
+        # A token and the one before it start with half each, and earlier ones with nothing.
+        self.shares = nn.Parameter(pad(torch.full((2, width), 0.5), (0, 0, tokens - 2, 0)))
 
     def forward(self, x: Tokens) -> Tokens:
-        return self.shares[0] * pad(x, (0, 0, 1, -1)) + self.shares[1] * x
+        padded, count = pad(x, (0, 0, len(self.shares) - 1, 0)), x.shape[1]
+        terms = (share * padded[:, at : at + count] for at, share in enumerate(self.shares))
+        return sum(terms, start=next(terms))
 
 
 class Transformer(nn.Module):
@@ -64,7 +77,10 @@ class Transformer(nn.Module):
     def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
         super().__init__()
         self.register_buffer("mean_glyph", mean_glyph.clone())
-        self.blocks = nn.ModuleList(Block(config, length, self.causal) for _ in range(config.depth))
+        *early, last = config.blocks()
+        quiet = config.orthogonal or any(block != last for block in early)
+        self.blocks = nn.ModuleList(Block(block, length, self.causal, quiet) for block in early)
+        self.blocks.append(Block(last, length, self.causal, quiet=False))
         self.norm = nn.RMSNorm(config.width, 1e-6)
         self.gain = Scalar(4.0)
         self.to_pixels = nn.Linear(config.width, mean_glyph.numel())
@@ -78,6 +94,16 @@ class Transformer(nn.Module):
             x = block(x, memories, x.shape[1] - answers if block is self.blocks[-1] else 0)
         logits: Tensor = self.to_pixels(self.gain() * self.norm(x))
         return logits.view(*x.shape[:2], *self.mean_glyph.shape)
+
+    def carriers(self) -> list[nn.Linear]:
+        """The matrices that a glyph passes through."""
+        layers = self.layers(ContextMemory)
+        return [*(m for layer in layers for m in (layer.value, layer.output)), self.to_pixels]
+
+    def start_orthogonal(self) -> None:
+        """A product of random matrices loses some directions, and orthogonal ones lose none."""
+        for carrier in self.carriers():
+            nn.init.orthogonal_(carrier.weight, ORTHOGONAL_GAIN)
 
     def layers(self, kind: type[L]) -> list[L]:
         """The layers of one class, first block first."""

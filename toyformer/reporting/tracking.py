@@ -5,7 +5,7 @@ import netrc
 import os
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from unittest.mock import patch
 from urllib.parse import urlparse
 
@@ -136,6 +136,12 @@ class Tracker:
         )
         Path(run.dir).with_name(WANDB_MARK).touch()
         return run
+
+    def take_note_of(self, other: Self) -> None:
+        """Learn what became of a run that a copy of this tracker made in another process."""
+        self._logged_offline |= other._logged_offline
+        self.mode = "offline" if "offline" in (self.mode, other.mode) else other.mode
+        self.entity = other.entity
 
     def save_workspace(self, columns: Container[str]) -> None:
         """Online, save the workspace that compares the group's runs in these metrics."""

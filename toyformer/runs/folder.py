@@ -44,7 +44,7 @@ _PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
 
 # A spreadsheet would run a cell such as `=1+1`; a leading apostrophe keeps it text.
 _NEEDS_APOSTROPHE = re.compile(r"^(?=[=+\-@\t\r'])")
-_TEXT_COLUMNS = ("store", "label", "char", "aliases", "split", "reason")
+_TEXT_COLUMNS = ("store", "label", "char", "aliases", "split", "reason", "text", "font", "charset")
 
 
 def holds_results(folder: Path) -> bool:
@@ -100,7 +100,9 @@ def save_results(folder: Path, results: Results) -> None:
     """Write the table and the pictures. The summary, which says that they are there, goes last."""
     table = results.table.copy()
     for column in table.columns.intersection(list(_TEXT_COLUMNS)):
-        table[column] = table[column].str.replace(_NEEDS_APOSTROPHE, "'", regex=True)
+        table[column] = (
+            table[column].fillna("").astype(str).str.replace(_NEEDS_APOSTROPHE, "'", regex=True)
+        )
     write_atomically(folder / TABLE, table.to_csv(index=False, lineterminator="\n"))
     pictures = {name: np.ascontiguousarray(array) for name, array in results.pictures.items()}
     write_atomically(folder / PICTURES, safetensors.numpy.save(pictures))
@@ -188,3 +190,14 @@ def find_runs(folder: Path) -> list[Path]:
     if not inside:
         raise InputError(f"{folder} holds no toyformer run")
     return inside
+
+
+def missing_from(folder: Path) -> list[str]:
+    """A sentence for each thing that a run or a comparison lacks. None, if it is whole."""
+    if absent := [name for name in (CONFIG, SUMMARY) if not (folder / name).exists()]:
+        return [f"{folder} has no {absent[0]}."] if holds_results(folder) else []
+    summary = load_summary(folder)
+    unfinished = summary["status"] in ("running", "stopped")
+    found = [f"{folder} has not finished: --resume goes on with it."] * unfinished
+    absent = [name for name in summary.get("members", []) if not (folder / name / SUMMARY).exists()]
+    return found + [f"{folder} lacks these of its models: {', '.join(absent)}."] * bool(absent)

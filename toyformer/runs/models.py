@@ -10,11 +10,13 @@ from toyformer import console, plugins
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import by_label
 from toyformer.evaluation.trained import TrainedModel
-from toyformer.files import digest, file_name, write_atomically
+from toyformer.files import write_atomically
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.table import read_table
+from toyformer.model import Transformer
 from toyformer.model.slots import users_class
 from toyformer.runs import folder as files
+from toyformer.runs.users_code import users_layers
 from toyformer.settings import Appearance, Recipe, validated
 from toyformer.tasks import Task, make_task
 
@@ -55,7 +57,7 @@ def load_task(folder: Path, **changes: Any) -> Task:
             # The saved source is never run from here: a folder may come from anyone.
             remedy = f"copy it to the working folder as {module}.py" if module else f"define {name}"
             raise InputError(
-                f"{folder} needs the layer {spec}, which is missing ({error}). Its source is "
+                f"{folder} needs {spec}, which is missing ({error}). Its source is "
                 f"saved in {folder / files.LAYERS / saved['file']}: read it, then {remedy}"
             ) from error
         if users_layers(spec)[spec]["digest"] != saved["digest"]:
@@ -72,26 +74,17 @@ def save_model(folder: Path, model: TrainedModel) -> None:
     write_atomically(folder / files.MODEL, safetensors.torch.save(weights))
 
 
-def users_layers(*specs: str) -> dict[str, dict[str, str]]:
-    """For each of the user's own layers among `specs`: its `source`, `digest` and `file` name."""
-    layers = {}
-    for spec in specs:
-        if (cls := users_class(spec)) is not None:
-            source, name = plugins.source_of(cls), plugins.parse_spec(spec)[0]
-            stem = name.rpartition(".")[0] or name
-            layers[spec] = {
-                "source": source,
-                "digest": digest(source),
-                "file": f"{file_name(stem)}.py",
-            }
-    return layers
-
-
-def save_layers(folder: Path, layers: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
-    """Keep their source beside the run, and return the rest for its summary."""
-    for layer in layers.values():
-        write_atomically(folder / files.LAYERS / layer["file"], layer["source"])
-    return {spec: {"digest": it["digest"], "file": it["file"]} for spec, it in layers.items()}
+def start_from(model: Transformer, folder: str) -> None:
+    """Give a new model the weights of the trained one in this folder."""
+    saved, own = load_model(folder).transformer.state_dict(), model.state_dict()
+    for name in sorted(saved.keys() | own.keys()):
+        there, here = (tuple(x[name].shape) if name in x else "absent" for x in (saved, own))
+        if there != here:
+            raise InputError(
+                f"cannot start from {folder}, which has another shape: "
+                f"{name} is {there} there and {here} here"
+            )
+    model.load_state_dict(saved)
 
 
 def load_models(

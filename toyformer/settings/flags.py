@@ -18,12 +18,42 @@ def _as_list(given: Any) -> list[Any]:
     require_distinct_names(items)
     parts: list[Any] = []
     for item in items:
-        if isinstance(item, str) and re.search(r"\d,0\d\d", item):
-            raise ValueError(f"is a list, in which {item} is several numbers: leave out the comma")
+        if isinstance(item, str) and _has_thousands(item):
+            raise ValueError(
+                f"is a list, in which {item} is several numbers: for one, leave out the comma, "
+                "and for several, put spaces between them"
+            )
         parts += item.strip("[]").replace(",", " ").split() if isinstance(item, str) else [item]
     if not parts:
         raise ValueError("cannot be empty")
     return parts
+
+
+def _has_thousands(text: str) -> bool:
+    """Whether a comma is more likely to be inside a number, as in 16,384, than between two."""
+    for start in re.finditer(r"(?<![\w.])(?=(\d{1,3}),(\d{3})(?![\w.]))", text):
+        if start[2][0] == "0" or int(start[1] + start[2]).bit_count() == 1:
+            return True
+    return bool(re.search(r"\d,0\d\d", text))
+
+
+def _with_ranges(given: Any) -> list[Any]:
+    """`0-4` is 0 1 2 3 4."""
+    numbers: list[Any] = []
+    for item in _as_list(given):
+        if not (ends := re.fullmatch(r"(\d{1,10})[-–](\d{1,10})", str(item))):
+            numbers.append(item)
+        elif 0 <= int(ends[2]) - int(ends[1]) < 1000:
+            numbers += range(int(ends[1]), int(ends[2]) + 1)
+        else:
+            raise ValueError(f"should rise, through at most 1,000 numbers, not {item}")
+    return numbers
+
+
+def _no_thousands_point(given: Any) -> Any:
+    if isinstance(given, str) and re.fullmatch(r"\s*[1-9]\d{0,2}(\.\d{3})+\s*", given):
+        raise ValueError(f"should be a whole number without a point, not {given}")
+    return given
 
 
 def _distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -47,7 +77,7 @@ def _not_a_switch(given: Any) -> Any:
 
 def _as_on_the_axes(given: Any) -> Any:
     """Figures write 4,096 as 4k."""
-    short = re.fullmatch(r"(\d+)([kM])", given) if isinstance(given, str) else None
+    short = re.fullmatch(r"(\d{1,12})([kM])", given) if isinstance(given, str) else None
     return int(short[1]) * {"k": 2**10, "M": 2**20}[short[2]] if short else given
 
 
@@ -70,7 +100,7 @@ def _known_store(name: str) -> str:
 T = TypeVar("T")
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
 Text = Annotated[str, BeforeValidator(_text)]
-Whole = Annotated[int, BeforeValidator(_not_a_switch)]
+Whole = Annotated[int, BeforeValidator(_not_a_switch), BeforeValidator(_no_thousands_point)]
 Number = Annotated[float, BeforeValidator(_not_a_switch)]
 Count = Annotated[Whole, Field(gt=0, le=2**31)]
 Positive = Annotated[Number, Field(gt=0, le=1e6)]
@@ -94,6 +124,11 @@ Dims = Annotated[Several[Dimension], Field(description="the dimensions of the ke
 Callbacks = Annotated[
     tuple[Any, ...], Field(exclude=True, repr=False, description="Lightning callbacks, from Python")
 ]
+Folders = Annotated[
+    tuple[Text, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str | os.PathLike) else given),
+    Field(min_length=1, description="run folders, comparisons, or folders that hold them"),
+]
 ScenarioName = Annotated[
     Text,
     BeforeValidator(scenario_name),
@@ -104,6 +139,7 @@ Similarity = Annotated[
     Number, Field(gt=0, le=1, description="cosine between a query and its key; under 1 is noisy")
 ]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32, description="the seed of all random numbers")]
+Seeds = Annotated[Several[Seed], BeforeValidator(_with_ranges)]
 Trials = Annotated[Count, Field(le=10**5, description="fresh sets of memories to average over")]
 QueryCount = Annotated[Count, Field(le=4096, description="queries in each trial")]
 Char = Annotated[

@@ -4,6 +4,7 @@ A default here must never change, and that of a new setting must be the old beha
 for what a saved run lacks. Better values go in the recipes of configs/, which lie over these.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
@@ -20,11 +21,19 @@ from toyformer.settings.validation import Settings
 Slot = Annotated[LayerName, BeforeValidator(lambda name: "none" if name is None else name)]
 
 
+def parts_of(stores: str) -> list[str]:
+    """The stores of a hybrid such as `mamba2+softmax`. The plus in `beta=1e+3` is a number's."""
+    parts = [part.strip() for part in re.split(r"\+(?![\d.])", stores)]
+    if not all(parts):
+        raise InputError(f"cannot read {stores!r}: write a hybrid as mamba2+softmax")
+    return parts
+
+
 class ModelConfig(Settings):
     """The shape of the transformer."""
 
     context_store: Slot = "softmax"
-    """the store of each ContextMemory, or none; in the causal recipe also any nn.Module"""
+    """the store of each ContextMemory, a hybrid such as mamba2+softmax, or none"""
     weight_store: Slot = "relu2"
     """the store of each WeightMemory, or swiglu-untied, or none"""
     width: Dimension = 256
@@ -37,6 +46,23 @@ class ModelConfig(Settings):
     """the dimension of those heads' keys; null is the width of a head"""
     weight_memories: MemoryCount = 256
     """keys and values in each WeightMemory: an MLP's hidden size"""
+    convolution: Annotated[Count, Field(le=64)] = 2
+    """in the causal task, the tokens that are mixed before each ContextMemory; 1 is none"""
+    orthogonal: bool = False
+    """start the matrices that carry a glyph as orthogonal ones, which learn in fewer steps"""
+
+    def blocks(self) -> list[Self]:
+        """Each block's own config. The parts of a hybrid take turns, and each gets a block."""
+        context, weight = parts_of(self.context_store), parts_of(self.weight_store)
+        return [
+            self.model_copy(
+                update={
+                    "context_store": context[index % len(context)],
+                    "weight_store": weight[index % len(weight)],
+                }
+            )
+            for index in range(max(self.depth, len(context), len(weight)))
+        ]
 
 
 class TrainerConfig(Settings):
@@ -59,7 +85,7 @@ _PRECISIONS = {"32": "32-true", "64": "64-true", "16": "16-mixed", "bf16": "bf16
 
 
 INCIDENTAL: tuple[str, ...] = ("wandb", "device", "char", "validate_every", "checkpoint_every")
-INCIDENTAL += ("style", "figure_width")
+INCIDENTAL += ("style", "figure_width", "default_stores")
 """The settings that change neither a model's weights nor its scores."""
 
 
@@ -78,6 +104,10 @@ class Recipe(GlyphSource):
     default_memories: Annotated[
         flags.Memories, Field(description="a recipe's own default, which shrinks to fit the glyphs")
     ] = None
+    default_stores: Annotated[
+        flags.Several[LayerName] | None, Field(description="a recipe's own default for compare")
+    ] = None
+    scenario: flags.ScenarioName = "all"
     similarity: flags.Similarity = 1.0
     dim: Dimension | None = Field(default=None, exclude=True)
     """short for --model.key_dim"""
@@ -87,6 +117,10 @@ class Recipe(GlyphSource):
     """the most memories in a training sequence"""
     flip: Share = 0.3
     """the highest chance of flipping a training pixel, which stops the model guessing"""
+    crowding: Share = 0.0
+    """the share of batches whose keys lie close together, as they do among very many memories"""
+    start_from: flags.Text | None = None
+    """the folder of a trained model, whose weights and settings this one starts with"""
     warmup: Share = 0.05
     """the share of the steps over which the learning rate rises"""
     decay: Share = 0.5

@@ -1,5 +1,6 @@
 """What every task provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -16,7 +17,6 @@ from toyformer.limits import require_memory
 from toyformer.model import Transformer
 from toyformer.randomness import generator, seed_for
 from toyformer.settings import Recipe
-from toyformer.stores import Store
 
 Inputs = tuple[Tensor, ...]
 
@@ -76,9 +76,13 @@ class Task(ABC):
     def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
         """The model's logits, and the ISR of each of its heads: None if this task has no ISR."""
 
-    def predictor(self, model: Transformer) -> Store:
-        """The store whose formula predicts that ISR. A plain `Store` predicts nothing."""
-        return Store()
+    def predictions(self, model: Transformer) -> tuple[list[float], float]:
+        """The predicted ISR at each number of memories, and the predicted capacity, or NaN."""
+        return [math.nan] * len(self.memories), math.nan
+
+    def stored(self, text: str, memories: int | None, seed: int) -> tuple[Rows, Rows]:
+        """The glyph of each memory in `prompt`, as written, and the memory of each character."""
+        raise InputError(f"a model of the {self.recipe.task} task has no memories in its context")
 
     def own_scores(self, model: Transformer, drawn: Pictures, exam: Exam) -> dict[str, float]:
         """Scores that only this task has."""
@@ -103,7 +107,12 @@ class Task(ABC):
 
     def changed(self, **settings: Any) -> Self:
         """The same task with other settings, for testing a trained model again."""
-        return type(self)(self.recipe.model_copy(update=settings), self.glyphs)
+        if fixed := [name for name, new in settings.items() if new != getattr(self.recipe, name)]:
+            raise InputError(
+                f"a model of the {self.recipe.task} task is tested as it was trained: "
+                f"drop --{fixed[0]}"
+            )
+        return self
 
     def including(self, text: str) -> Self:
         """The same task, with glyphs from its font for any of `text` that its set lacks."""
@@ -112,22 +121,25 @@ class Task(ABC):
 
     def new_model(self) -> Transformer:
         """An untrained model, the same one for the same seed."""
-        self._check_memory()
+        require_memory(self.numbers_needed(), "this model", "make it or its batch smaller")
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed_for("model", self.recipe.seed))
             mean = self.glyphs.pixels[self.trained_on].mean(0)
             model = self.model_class(self.recipe.model, mean, self.longest_sequence)
+            if self.recipe.model.orthogonal:
+                model.start_orthogonal()
             with torch.no_grad():  # a store that cannot run here says so now, not in training
                 model.eval()(*self.exam("validation", self.memories[0], 1).inputs)
             return model.train()
 
-    def _check_memory(self) -> None:
+    def numbers_needed(self) -> float:
+        """About how many numbers training and examining hold at once."""
         model, pixels = self.recipe.model, self.glyphs.size**2
         inner = model.weight_memories * model.heads + model.heads * self.recipe.key_dim
         parameters = model.width * (2 * pixels + 3 * model.depth * (model.width + inner))
         tokens = max(3 * self.recipe.batch, self.longest_sequence, 6 * max(self.memories))
         activations = tokens * (20 * model.depth * model.width + 4 * pixels)
-        require_memory(6 * parameters + activations, "this model", "make it or its batch smaller")
+        return 6 * parameters + activations
 
     def showcase(self) -> str:
         """What to picture. A tuning run keeps away from the test glyphs here too."""

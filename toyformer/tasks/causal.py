@@ -12,8 +12,7 @@ from toyformer.model import Transformer
 from toyformer.model.layers import Tokens
 from toyformer.model.transformer import Glyphs
 from toyformer.settings import Recipe
-from toyformer.stores import Store
-from toyformer.tasks.base import Exam
+from toyformer.tasks.base import Exam, Task
 from toyformer.tasks.context import ContextModel, ContextTask, Vectors
 
 
@@ -31,6 +30,7 @@ class CausalTask(ContextTask):
     """The batches and exams of the context task."""
 
     model_class = CausalModel
+    settings = (*ContextTask.settings, "model.convolution")
 
     def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
         super().__init__(recipe, glyphs)
@@ -43,5 +43,5 @@ class CausalTask(ContextTask):
         """There is no ISR: a memory is spread over several tokens, so no weight is its alone."""
         return model(*exam.inputs), None
 
-    def predictor(self, model: Transformer) -> Store:
-        return Store()
+    def predictions(self, model: Transformer) -> tuple[list[float], float]:
+        return Task.predictions(self, model)

@@ -6,25 +6,28 @@
 Keys are new in every sequence, so the weights cannot know an answer.
 """
 
+import copy
 import math
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from toyformer.errors import InputError
 from toyformer.glyphs.characters import characters_in, describe
 from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
+from toyformer.glyphs.loading import including
 from toyformer.memories import grids
+from toyformer.memories.scenarios import make_scenario, placed
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.layers import Tokens
 from toyformer.model.transformer import Glyphs
 from toyformer.randomness import generator, growing_unit_vectors, noisy_queries, unit_vectors
-from toyformer.settings import ModelConfig, Recipe
-from toyformer.stores import Store
+from toyformer.settings import GlyphSource, ModelConfig, Recipe
 from toyformer.stores.shapes import batch_shape, one_batch
-from toyformer.tasks.base import Exam, Inputs, Task
+from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
 
 Vectors = Float[Tensor, "batch count key_dim"]
 
@@ -33,6 +36,8 @@ GLYPH_SCALE = 2.3
 FEWEST = 4
 """Memories in a sequence."""
 FEW_GLYPHS = 64
+FEWEST_RECALLS = 256
+"""In an exam, under a scenario that asks for little of what it writes."""
 
 
 class ContextModel(Transformer):
@@ -52,6 +57,9 @@ class ContextModel(Transformer):
         stored = self.key_tokens(keys) + self.glyph_tokens(pixels)
         return torch.cat([stored, self.key_tokens(queries)], 1)
 
+    def carriers(self) -> list[nn.Linear]:
+        return [self.from_pixels, *super().carriers()]
+
     def key_tokens(self, keys: Vectors) -> Tokens:
         tokens: Tokens = self.from_key(keys * self.key_dim**0.5)
         return tokens
@@ -67,7 +75,13 @@ class ContextTask(Task):
     model_class: ClassVar[type[Transformer]] = ContextModel
     slot = "context_store"
     stores = ("outer", "least-squares", "relu", "relu2", "softmax")
-    settings: ClassVar[tuple[str, ...]] = ("similarity", "flip", "train_memories")
+    settings: ClassVar[tuple[str, ...]] = (
+        "similarity",
+        "scenario",
+        "flip",
+        "crowding",
+        "train_memories",
+    )
 
     def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
         super().__init__(recipe, glyphs)
@@ -79,6 +93,11 @@ class ContextTask(Task):
         kind = f"{self.split} glyphs, a tenth of all {len(glyphs):,}"
         self.memories = grids.fitted(recipe.memories_among(held_out), FEWEST, 1024, held_out, kind)
         self.trained_on, self.longest_sequence = glyphs.splits["train"], recipe.train_memories
+        self.scenario = make_scenario(recipe.scenario)
+        self.pools = glyphs.splits
+        """The glyphs that each split's exams are made of."""
+        for count in {min(FEWEST, recipe.train_memories), recipe.train_memories, *self.memories}:
+            self._questions(count)  # a scenario that fails says so before any training
 
     def batch(self, random: torch.Generator) -> tuple[Inputs, Pictures]:
         most = self.recipe.train_memories
@@ -92,30 +111,56 @@ class ContextTask(Task):
         pixels = torch.where(
             torch.rand(pixels.shape, generator=random) < chance, 1 - pixels, pixels
         )
-        inputs, asked = self._ask(random, pixels, count)
-        return inputs, pixels[:, asked]
+        keys = unit_vectors(random, *shape, self.recipe.key_dim)
+        if self.recipe.crowding and torch.rand((), generator=random) < self.recipe.crowding:
+            spread = 0.2 ** torch.rand(len(keys), 1, 1, generator=random)
+            centre = unit_vectors(random, len(keys), 1, self.recipe.key_dim)
+            keys = normalize(centre + spread * keys, dim=-1)
+        queries, keys, asked = self._ask(random, keys, count)
+        return (queries, keys, pixels), _at(pixels, asked)
 
     def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
-        random, pool = generator(f"{split} exam", memories), self.glyphs.splits[split]
-        sequences = range(max(math.ceil(recalls / memories), fewest_sequences))
-        rows = torch.stack(
-            [pool[torch.randperm(len(pool), generator=random)[:memories]] for _ in sequences]
-        )
-        inputs, asked = self._ask(random, self.glyphs.pixels[rows], recalls)
-        return Exam(inputs, rows[:, asked], asked)
+        random, pool = generator(f"{split} exam", memories), self.pools[split]
+        enough = max(recalls / memories, min(recalls, FEWEST_RECALLS) / self._questions(memories))
+        # Where there are more memories than glyphs, each glyph is stored under several keys.
+        orders = [
+            torch.randperm(max(len(pool), memories), generator=random)[:memories] % len(pool)
+            for _ in range(max(math.ceil(enough), fewest_sequences))
+        ]
+        rows = pool[torch.stack(orders)]
+        keys = unit_vectors(random, *rows.shape, self.recipe.key_dim)
+        queries, keys, asked = self._ask(random, keys, recalls)
+        return Exam((queries, keys, self.glyphs.pixels[rows]), _at(rows, asked), asked)
 
-    def _ask(self, random: torch.Generator, pixels: Pictures, most: int) -> tuple[Inputs, Rows]:
-        keys = unit_vectors(random, *pixels.shape[:2], self.recipe.key_dim)
-        asked = torch.randperm(pixels.shape[1], generator=random)[:most]
-        return (noisy_queries(random, keys[:, asked], self.recipe.similarity), keys, pixels), asked
+    def _ask(self, random: torch.Generator, keys: Tensor, most: int) -> tuple[Tensor, Tensor, Rows]:
+        """Queries, the keys as the scenario writes them, and the memory that each query is for."""
+        keys, asked = self.scenario.arranged(keys, random)
+        asked = asked[:, torch.randperm(asked.shape[1], generator=random)[:most]]
+        return noisy_queries(random, _at(keys, asked), self.recipe.similarity), keys, asked
+
+    def _questions(self, memories: int) -> int:
+        """How many of so many memories the scenario asks for."""
+        random = generator("questions")
+        keys = unit_vectors(random, memories, self.recipe.key_dim)
+        return len(self.scenario.arranged(keys, random)[1])
 
     def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
-        """`text` is stored first, then held-out glyphs as long as they last."""
         if (whole := self.including(text)) is not self:
             return whole.prompt(text, memories, seed)
+        queries, keys, rows, _ = self._stage(text, memories, seed)
+        return queries[None], keys[None], self.glyphs.pixels[rows][None]
+
+    def stored(self, text: str, memories: int | None, seed: int) -> tuple[Rows, Rows]:
+        return self.including(text)._stage(text, memories, seed)[2:]
+
+    def _stage(
+        self, text: str, memories: int | None, seed: int
+    ) -> tuple[Tensor, Tensor, Rows, Rows]:
+        """`text` goes where the scenario asks, and held-out glyphs elsewhere, while they last."""
         shown, slots = self.glyphs.distinct_rows(text)
         count = min(max(16, len(shown)), len(self.glyphs)) if memories is None else memories
-        grids.fitted([count], count, count, len(self.glyphs), "glyphs")
+        if count > max(self.memories):
+            grids.fitted([count], count, count, len(self.glyphs), "glyphs")
         grids.with_room_for(len(shown), [count], asked=True)
         splits = (
             ("validation", "train", "test")
@@ -123,12 +168,37 @@ class ContextTask(Task):
             else ("test", "validation", "train")
         )
         order = self._shuffled(splits, generator("prompt", seed))
-        rows = torch.cat([shown, order[~torch.isin(order, shown)]])[:count]
+        others = order[~torch.isin(order, shown)] if len(order) > len(shown) else order
         keys = growing_unit_vectors("keys", seed, count, self.recipe.key_dim)
-        queries = noisy_queries(
-            generator("queries", seed), keys[: len(shown)], self.recipe.similarity
-        )
-        return queries[slots][None], keys[None], self.glyphs.pixels[rows][None]
+        keys, asked = self.scenario.arranged(keys, generator("scenario", seed))
+        rows = placed(shown, others[torch.arange(count) % len(others)], asked, count)
+        targets = asked[: len(shown)]
+        queries = noisy_queries(generator("queries", seed), keys[targets], self.recipe.similarity)
+        return queries[slots], keys, rows, targets[slots]
+
+    def including(self, text: str) -> Self:
+        glyphs = including(self.glyphs, text, self.recipe)
+        if glyphs is self.glyphs:
+            return self
+        task = copy.copy(self)  # it is only drawn from, so its pools need not follow
+        task.glyphs = glyphs
+        return task
+
+    def changed(self, **settings: Any) -> Self:
+        """With any number of memories, and with all the other glyphs that were not trained on."""
+        recipe, glyphs = self.recipe.model_copy(update=settings), self.glyphs
+        if settings.keys() & GlyphSource.model_fields:
+            glyphs = glyphs_for(recipe)
+        task = type(self)(recipe.model_copy(update={"memories": None}), glyphs)
+        task.recipe, task.memories = recipe, list(settings.get("memories") or self.memories)
+        if glyphs is not self.glyphs:
+            known = {glyph.numpy().tobytes() for glyph in self.glyphs.pixels[self.trained_on]}
+            seen = torch.tensor([glyph.numpy().tobytes() in known for glyph in glyphs.pixels])
+            if seen.all():
+                raise InputError(f"the model was trained on all of these {len(glyphs):,} glyphs")
+            task.trained_on = seen.nonzero()[:, 0]
+            task.pools = dict.fromkeys(glyphs.splits, (~seen).nonzero()[:, 0])
+        return task
 
     def inputs_from(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Inputs:
         size, dim = self.glyphs.size, self.recipe.key_dim
@@ -150,21 +220,26 @@ class ContextTask(Task):
         count, ratios = exam.inputs[1].shape[1], []
         for layer, x in seen.items():
             squares = layer.weights(x[:, count:], x[:, :count]).square()
-            targets = exam.asked[:, None].to(x.device).expand(*squares.shape[:-1], 1)
+            targets = exam.asked[:, None, :, None].to(x.device).expand(*squares.shape[:-1], 1)
             signal = squares.gather(-1, targets).sum((0, 2, 3))
             ratios.append((squares.scatter_(-1, targets, 0).sum((0, 2, 3)) / signal).sqrt())
         return logits, torch.cat(ratios) if ratios else None
 
-    def predictor(self, model: Transformer) -> Store:
-        """The first layer's store with the options that it learned, if those have a formula."""
-        for layer in model.layers(ContextMemory):
-            learned = layer.store.base.with_options(**layer.store.values())
-            return layer.store.base if math.isnan(learned.predicted_isr(2, 2)) else learned
-        return Store()
+    def predictions(self, model: Transformer) -> tuple[list[float], float]:
+        """From the first layer's store, with the options that it learned. A hybrid has none."""
+        layers, dim = model.layers(ContextMemory), self.recipe.key_dim
+        if len({repr(layer.store.base) for layer in layers}) != 1:
+            return super().predictions(model)
+        store = layers[0].store.base.with_options(**layers[0].store.values())
+        noise: Any = {"similarity": self.recipe.similarity}
+        ratios = [self.scenario.predicted_isr(store, m, dim, **noise) for m in self.memories]
+        return ratios, math.nan if math.isnan(ratios[0]) else store.capacity(dim, **noise)
 
     def notes(self, text: str) -> list[str]:
-        notes, held_out, unseen = [], len(self.glyphs.splits[self.split]), self.unseen(text)
-        if not self.recipe.memories and held_out < FEW_GLYPHS:
+        notes, held_out, unseen = [], len(self.pools[self.split]), self.unseen(text)
+        if max(self.memories) > held_out:
+            notes.append(f"Above {held_out:,} memories, each glyph is stored under several keys.")
+        elif not self.recipe.memories and held_out < FEW_GLYPHS:
             notes.append(
                 f"The {self.split} glyphs number only {held_out}, and so do the memories: "
                 "a larger set tells stores apart better."
@@ -172,3 +247,8 @@ class ContextTask(Task):
         if seen := [char for char in dict.fromkeys(characters_in(text)) if char not in unseen]:
             notes.append(f"Pictured, but among the training glyphs: {describe(seen)}.")
         return notes
+
+
+def _at(stored: Tensor, asked: Rows) -> Tensor:
+    """From each sequence, what is stored at the positions that are asked for."""
+    return stored[torch.arange(len(stored))[:, None], asked]

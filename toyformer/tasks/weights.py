@@ -6,7 +6,6 @@ to draw:  記
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
 
 import torch
 from jaxtyping import Int
@@ -74,7 +73,7 @@ class WeightsTask(Task):
 
     def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
         inputs = (self._codepoints[self.trained_on][None],)
-        return Exam(inputs, self.trained_on[None], torch.arange(memories))
+        return Exam(inputs, self.trained_on[None], torch.arange(memories)[None])
 
     def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
         if memories not in (None, len(self.trained_on)):
@@ -103,8 +102,3 @@ class WeightsTask(Task):
     @classmethod
     def loads(cls, recipe: Recipe, glyphs: GlyphSet) -> Sequence[int | None]:
         return grids.fitted(recipe.memories_among(len(glyphs)), 256, 2048, len(glyphs), "glyphs")
-
-    def changed(self, **settings: Any) -> Self:
-        if fixed := [name for name, new in settings.items() if new != getattr(self.recipe, name)]:
-            raise InputError(f"a weights model's glyphs are fixed: drop --{fixed[0]}")
-        return self

@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -13,11 +13,11 @@ from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 
-from toyformer import console
-from toyformer.devices import choose_device, torchrun_rank
+from toyformer.devices import choose_device
 from toyformer.errors import DivergedError, one_line
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.runs.folder import CHECKPOINT, blaming
+from toyformer.runs.models import start_from
 from toyformer.summary import Summary
 from toyformer.tasks import Task
 from toyformer.training.checkpoints import AtomicCheckpoints
@@ -31,7 +31,7 @@ def fit(
     folder: Path,
     logger: Logger | None = None,
     callbacks: Sequence[Callback] = (),
-    *,
+    advance: Callable[..., None] = lambda *progress: None,
     resume: bool = False,
     joining: LocalRanks | None = None,
 ) -> tuple[TrainedModel, Summary]:
@@ -39,10 +39,13 @@ def fit(
     recipe, module, checkpoint = task.recipe, GlyphModule(task), folder / CHECKPOINT
     done = restore(module, checkpoint) if resume else 0
     device, ranks = torch.device(choose_device(recipe.device)), recipe.trainer
-    several, first_rank = ranks.devices * ranks.num_nodes > 1, not (joining or torchrun_rank())
-    bar = console.progress(task.store, recipe.steps, done, show=first_rank)
+    several = ranks.devices * ranks.num_nodes > 1
+    if done:
+        advance(done)
+    elif recipe.start_from is not None:
+        start_from(module.transformer, recipe.start_from)
 
-    with _quiet_lightning(), cluster(recipe, folder, joining) as environment, bar as advance:
+    with _quiet_lightning(), cluster(recipe, folder, joining) as environment:
         supervisor = Supervisor(recipe, checkpoint, advance)
         trainer = Trainer(
             accelerator=device.type,

@@ -38,8 +38,10 @@ class Batches(IterableDataset[Any]):
         self.task, self.rank, self.first = task, rank, first
 
     def __iter__(self) -> Iterator[Any]:
+        recipe = self.task.recipe
+        purpose = "training" if recipe.start_from is None else "further training"
         for number in itertools.count(self.first):
-            yield self.task.batch(generator("training", self.task.recipe.seed, self.rank, number))
+            yield self.task.batch(generator(purpose, recipe.seed, self.rank, number))
 
 
 class GlyphModule(LightningModule):

@@ -13,11 +13,13 @@ from pydantic import create_model
 
 from toyformer import cli, console
 from toyformer.devices import torchrun_rank
-from toyformer.errors import InputError
+from toyformer.errors import InputError, RunError
 from toyformer.results import Results
 from toyformer.runs import folder as files
+from toyformer.runs.lock import writing
 from toyformer.settings import Appearance, Settings, Wandb, validated
 from toyformer.settings.flags import Text
+from toyformer.settings.recipe import INCIDENTAL
 from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import find_config, read_config, recipes
 from toyformer.workflow.job import Job
@@ -65,9 +67,10 @@ class Command:
         given = flatten(keywords)
         if given.get("dim") and given.get("model.key_dim"):
             raise InputError("--dim is short for --model.key_dim: give only one of them")
-        displaced = {_STANDS_IN_FOR[name] for name in given if name in _STANDS_IN_FOR}
-        chosen = {k: v for k, v in self._from_files(given).items() if k not in displaced} | given
-        flags: Any = validated(self.flags, nest(chosen))
+        displaced = {_STANDS_IN_FOR.get(name) for name in given} | {n.split(".")[0] for n in given}
+        saved = self._from_files(given)
+        chosen = {k: saved[k] for k in saved if k not in displaced and k.split(".")[0] not in given}
+        flags: Any = validated(self.flags, nest(chosen | given))
         job = Job(self.name, flags, set(given), self._folder(flags))
         if flags.overwrite and getattr(flags, "font", None):
             font = Path(flags.font).expanduser()
@@ -76,13 +79,24 @@ class Command:
             group.model_construct(**{name: getattr(flags, name) for name in group.model_fields})
             for group in self._groups
         ]
-        return self.function(
-            job, *groups, **{name: getattr(flags, name) for name in self._keywords}
-        )
+        keywords = {name: getattr(flags, name) for name in self._keywords}
+        if torchrun_rank() > 0:  # only the first rank writes
+            return self.function(job, *groups, **keywords)
+        with writing(job.folder):
+            if files.holds_results(job.folder) and not (flags.overwrite or keywords.get("resume")):
+                also = " or --resume to go on with them" if "resume" in keywords else ""
+                raise InputError(
+                    f"{job.folder} holds results: add --overwrite to replace them{also}"
+                )
+            results = self.function(job, *groups, **keywords)
+            if lacking := files.missing_from(job.folder):
+                raise RunError(f"files went missing while the command ran. {' '.join(lacking)}")
+            return results
 
     def parse(self, arguments: list[str]) -> dict[str, Any]:
         """The flags on a command line, as keywords."""
-        return parse_flags(self.name, inspect.getdoc(self.function) or "", self.flags, arguments)
+        about = inspect.getdoc(self.function) or ""
+        return parse_flags(self.name, about, self.flags, arguments, self._from_files({}))
 
     def main(self, arguments: list[str] | None = None) -> None:
         """Run as a program, with flags from the command line."""
@@ -90,12 +104,16 @@ class Command:
             self(**self.parse(sys.argv[1:] if arguments is None else arguments))
 
     def _from_files(self, given: dict[str, Any]) -> dict[str, Any]:
-        """From weakest to strongest: the task's recipe, the run being resumed, and `--config`."""
+        """Weakest first: the task's recipe or the run started from, the run resumed, `--config`."""
         settings: dict[str, Any] = {}
         if given.get("resume") and "resume" in self._keywords:
             settings = self._resumed(given)
         if given.get("config") is not None:
             settings |= read_config(find_config(given["config"]))
+        if (start := (settings | given).get("start_from")) and "format_version" not in settings:
+            own = flatten(files.load_settings(Path(start).expanduser())).items()
+            shared = {k: v for k, v in own if k.split(".")[0] not in (*INCIDENTAL, "tuning")}
+            return shared | settings if "task" in shared else settings
         # A saved run must not change when a recipe does: it gets the settings' own defaults.
         if "task" in self.flags.model_fields and "format_version" not in settings:
             task = str((settings | given).get("task", self.flags.model_fields["task"].default))
@@ -128,10 +146,6 @@ class Command:
         nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
         if not nearest.is_dir():
             raise InputError(f"--out {folder} cannot be a folder: {nearest} is a file")
-        allowed = flags.overwrite or getattr(flags, "resume", False) or torchrun_rank() > 0
-        if files.holds_results(folder) and not allowed:
-            also = " or --resume to go on with them" if "resume" in self._keywords else ""
-            raise InputError(f"{folder} holds results: add --overwrite to replace them{also}")
         return folder
 
 

@@ -1,38 +1,23 @@
 """Comparing stores fairly: the same data and budget, with each one's learning rate tuned."""
 
-import itertools
 import math
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from toyformer import console
-from toyformer.devices import torchrun_size
-from toyformer.errors import DamagedError, DivergedError, InputError
+from toyformer.errors import DamagedError
 from toyformer.evaluation.ranking import merge
-from toyformer.files import file_name
+from toyformer.glyphs import GlyphSet
 from toyformer.results import Results
 from toyformer.runs import folder as files
-from toyformer.settings import Recipe
+from toyformer.settings import GlyphSource, Recipe
 from toyformer.summary import Summary
-from toyformer.tasks import glyphs_for, make_task, task_class
+from toyformer.tasks import Task, glyphs_for, make_task, task_class
+from toyformer.workflow.contenders import Contender, within_budgets
 from toyformer.workflow.job import Job
 from toyformer.workflow.model_run import ModelRun
-
-_ONE_AND_MANY = {"seed": "seeds", "lr": "lrs", "dim": "dims", "model.key_dim": "dims"}
-
-
-@dataclass(frozen=True)
-class Contender:
-    """A store at one key dimension; None is the recipe's own."""
-
-    store: str
-    dim: int | None
-
-    @property
-    def label(self) -> str:
-        return self.store if self.dim is None else f"{self.store} (d = {self.dim})"
+from toyformer.workflow.workers import Workers, usual_jobs
 
 
 class Comparison:
@@ -41,124 +26,126 @@ class Comparison:
     def __init__(
         self,
         job: Job,
-        recipe: Recipe,
-        stores: Sequence[str] | None,
-        dims: Sequence[int] | None,
+        contenders: Sequence[Contender],
+        budgets: Sequence[int] | None,
         resume: bool,
         callbacks: Sequence[Any],
     ) -> None:
-        task = task_class(recipe.task)
-        if f"model.{task.slot}" in job.given:
-            raise InputError(
-                f"compare sets model.{task.slot} itself: name the stores with --stores"
-            )
-        for one, many in _ONE_AND_MANY.items():
-            if one in job.given and job.settings[many]:
-                raise InputError(
-                    f"--{one} would have no effect beside --{many}: give only --{many}"
-                )
-        if torchrun_size():
-            raise InputError(
-                "compare does not run under torchrun: use --trainer.devices or a sweep"
-            )
-        self.job, self.recipe, self.resume, self.glyphs = job, recipe, resume, glyphs_for(recipe)
-        self.callbacks, self.loads = callbacks, task.loads(recipe, self.glyphs)
-        sizes: Sequence[int | None] = dims or [None]
-        self.contenders = [Contender(store, d) for store in stores or task.stores for d in sizes]
-        for contender in self.contenders:
-            self._model_run(contender, self.loads[-1], recipe.seed, recipe.lr, tuning=False)
+        self.job, self.resume, self.callbacks = job, resume, callbacks
+        self._glyph_sets: dict[str, GlyphSet] = {}
         self.notes: list[str] = []
+        if budgets:
+            contenders = [
+                sized
+                for each in contenders
+                for sized in within_budgets(each, self._task(each.recipe, None), budgets)
+            ]
+        self.loads = {
+            each: task_class(each.recipe.task).loads(each.recipe, self._glyphs(each.recipe))
+            for each in contenders
+        }
+        self._largest = [self._model_run(c, loads[-1], 0, None) for c, loads in self.loads.items()]
 
-    def run(self, seeds: Sequence[int], lrs: Sequence[float]) -> Results:
+    def run(self, seeds: Sequence[int], lrs: Sequence[float], jobs: int | None) -> Results:
         """Tune if there is a choice of rates, train every seed, and merge the results."""
+        lrs = sorted(lrs)
+        plan = [(c, load, seed) for c in self.loads for seed in seeds for load in self.loads[c]]
+        trials = [(c, load, lr) for c in self.loads for load in self.loads[c] for lr in lrs]
+        trials = trials if len(lrs) > 1 else []
+        tuning = [self._model_run(c, load, seeds[0], lr, tuning=True) for c, load, lr in trials]
+        members = [contender.folder(load, seed) for contender, load, seed in plan]
+        about = self._begin(members, [run.name for run in tuning])
+
+        count = len(plan) + len(trials)
+        jobs = min(jobs or usual_jobs(self._largest), count)
+        console.say(f"{count:,} model{'s' * (count > 1)}, {jobs} at a time.")
+        steps = sum(contender.recipe.steps for contender, *_ in [*plan, *trials])
+        with console.progress("training", steps) as advance, Workers(jobs, advance) as workers:
+            scores: dict[Contender, dict[float, float]] = {}
+            for (contender, _, lr), tried in zip(trials, self._train(tuning, workers), strict=True):
+                own = scores.setdefault(contender, dict.fromkeys(lrs, 0.0))
+                own[lr] += tried.summary.get("val/score", -math.inf)
+            rates = {
+                contender: self._best_rate(contender, own) for contender, own in scores.items()
+            }
+            given = lrs[0] if lrs else None
+            final = [self._model_run(c, load, seed, rates.get(c, given)) for c, load, seed in plan]
+            results = merge(self._train(final, workers))
+        results.notes.extend(self.notes)
+        results.summary = results.summary | about | {"tuning_notes": self.notes}
+        return results
+
+    def _begin(self, members: list[str], tuning: list[str]) -> Summary:
         job = self.job
-        plan = list(itertools.product(self.contenders, seeds, self.loads))
-        members = [self._name(contender, load, seed) for contender, seed, load in plan]
-        tried = itertools.product(self.contenders, self.loads, lrs if len(lrs) > 1 else [])
-        tuning = [self._name(contender, load, seeds[0], lr) for contender, load, lr in tried]
         job.claim([*members, *tuning], self.resume)
-        earlier = (
-            files.load_summary(job.folder)
-            if self.resume and files.holds_results(job.folder)
-            else {}
-        )
+        going_on = self.resume and files.holds_results(job.folder)
+        earlier = files.load_summary(job.folder) if going_on else {}
         fresh = f"{job.folder.resolve().name}-{uuid.uuid4().hex[:4]}"
         job.tracker.group = job.tracker.group or earlier.get("group") or fresh
         about: Summary = {"members": members, "group": job.tracker.group}
         job.start(self.resume, about)
-
         if dropped := [name for name in earlier.get("members", []) if name not in members]:
             console.warn(
                 f"left out of the table, though their folders stay: {', '.join(dropped)}; "
                 "name earlier stores and seeds again to keep them"
             )
+        return about
 
-        rates = {c: self._tune(c, seeds[0], sorted(lrs)) for c in self.contenders}
-        runs = [self._train(c, load, seed, rates[c], tuning=False) for c, seed, load in plan]
-        results = merge(runs)
-        results.notes.extend(self.notes)
-        results.summary = results.summary | about | {"tuning_notes": self.notes}
-        return results
-
-    def _tune(self, contender: Contender, seed: int, lrs: list[float]) -> float:
+    def _best_rate(self, contender: Contender, scores: dict[float, float]) -> float:
         """The rate with the best score on the validation glyphs."""
-        if len(lrs) == 1:
-            return lrs[0]
-        scores = {}
-        for lr in lrs:
-            runs = [self._train(contender, load, seed, lr, tuning=True) for load in self.loads]
-            scores[lr] = sum(run.summary.get("val/score", -math.inf) for run in runs)
-            if scores[lr] == -math.inf:
-                self.notes.append(f"{contender.label} diverged at lr {lr:g}.")
-        best = max(lrs, key=scores.__getitem__)
-        if best in (lrs[0], lrs[-1]):
-            side = "lower" if best == lrs[0] else "higher"
+        for lr in (lr for lr in scores if scores[lr] == -math.inf):
+            self.notes.append(f"{contender.label} diverged at lr {lr:g}.")
+        best = max(scores, key=scores.__getitem__)
+        if best in (min(scores), max(scores)):
+            side = "lower" if best == min(scores) else "higher"
             self.notes.append(
                 f"{contender.label}: the best rate, {best:g}, is at the grid's edge; go {side}."
             )
         return best
 
-    def _train(
-        self, contender: Contender, load: int | None, seed: int, lr: float, tuning: bool
-    ) -> Results:
-        run = self._model_run(contender, load, seed, lr, tuning)
-        name = run.folder.relative_to(self.job.folder).as_posix()
+    def _train(self, runs: Sequence[ModelRun], workers: Workers) -> list[Results]:
+        waiting = [run for run in runs if self._is_to_be_trained(run)]
+        workers.advance(sum(run.task.recipe.steps for run in runs if run not in waiting))
+        for tracker in workers.do(waiting):
+            self.job.tracker.take_note_of(tracker)
+        return [files.load_results(run.folder) for run in runs]
+
+    def _is_to_be_trained(self, run: ModelRun) -> bool:
+        """It also says whether the run goes on from what its folder holds, or starts again."""
+        if not (self.resume and files.holds_results(run.folder)):
+            return True
         try:
-            if self.resume and files.holds_results(run.folder):
-                try:
-                    if not (stale := run.differences()):
-                        if files.load_summary(run.folder)["status"] == "diverged":
-                            return files.load_results(run.folder)
-                        return run.train(True, name, contender.label)
-                except DamagedError as damage:
-                    stale = [str(damage)]
-                console.warn(f"training {name} again: {'; '.join(stale)}")
-            return run.train(False, name, contender.label)
-        except DivergedError as error:
-            console.warn(f"{name} {error}")
-            return files.load_results(run.folder)
+            if not (stale := run.differences()):
+                if files.load_summary(run.folder)["status"] == "diverged" or run.finished():
+                    return False
+                run.check_checkpoint()
+                run.resume = True
+                return True
+        except DamagedError as damage:
+            stale = [str(damage)]
+        console.warn(f"training {run.name} again: {'; '.join(stale)}")
+        return True
 
     def _model_run(
-        self, contender: Contender, load: int | None, seed: int, lr: float, tuning: bool
+        self,
+        contender: Contender,
+        load: int | None,
+        seed: int,
+        lr: float | None,
+        tuning: bool = False,
     ) -> ModelRun:
-        base = self.recipe
-        shape = {
-            task_class(base.task).slot: contender.store,
-            "key_dim": contender.dim or base.model.key_dim,
-        }
-        changes: dict[str, Any] = {
-            "model": base.model.model_copy(update=shape),
-            "seed": seed,
-            "lr": lr,
-        }
-        changes |= {"tuning": tuning or base.tuning, "memories": (load,) if load else base.memories}
-        folder = self.job.folder / self._name(contender, load, seed, lr if tuning else None)
-        task = make_task(base.model_copy(update=changes), self.glyphs)
-        return ModelRun(task, folder, self.job, self.callbacks)
+        recipe, name = contender.recipe, contender.folder(load, seed)
+        changes = {"seed": seed, "lr": lr or recipe.lr, "tuning": tuning or recipe.tuning}
+        task = self._task(recipe.model_copy(update=changes), load)
+        name = f"tuning/{name}-lr{lr:g}" if tuning else name
+        return ModelRun(task, self.job, self.callbacks, name, contender)
 
-    @staticmethod
-    def _name(contender: Contender, load: int | None, seed: int, tried: float | None = None) -> str:
-        """A model's folder. It does not depend on the other models, so that more can be added."""
-        details = {"d": contender.dim, "m": load, "seed": seed}
-        name = file_name(contender.store) + "".join(f"-{k}{v}" for k, v in details.items() if v)
-        return name if tried is None else f"tuning/{name}-lr{tried:g}"
+    def _task(self, recipe: Recipe, load: int | None) -> Task:
+        loaded = recipe.model_copy(update={"memories": (load,)}) if load else recipe
+        return make_task(loaded, self._glyphs(recipe))
+
+    def _glyphs(self, recipe: Recipe) -> GlyphSet:
+        source = recipe.model_dump_json(include={*GlyphSource.model_fields, "random_bitmaps"})
+        if source not in self._glyph_sets:
+            self._glyph_sets[source] = glyphs_for(recipe)
+        return self._glyph_sets[source]

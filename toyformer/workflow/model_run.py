@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +20,20 @@ from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.randomness import generator
 from toyformer.reporting import logs
+from toyformer.reporting.tracking import Tracker
 from toyformer.results import Results
 from toyformer.runs import folder as files
-from toyformer.runs.models import load_model, save_layers, save_model, users_layers
-from toyformer.settings.recipe import INCIDENTAL
+from toyformer.runs.lock import writing
+from toyformer.runs.models import load_model, save_model, start_from
+from toyformer.runs.users_code import make_known, save_layers, users_layers, users_objects
+from toyformer.settings.recipe import INCIDENTAL, parts_of
 from toyformer.settings.validation import flatten
 from toyformer.summary import Summary
 from toyformer.tasks import Task
-from toyformer.training.fit import fit
+from toyformer.training.fit import fit, restore
+from toyformer.training.module import GlyphModule
 from toyformer.training.ranks import check_ranks
+from toyformer.workflow.contenders import Contender
 from toyformer.workflow.job import Job, save_and_draw
 
 
@@ -51,17 +56,32 @@ def resumable(command: str, folder: Path) -> Iterator[None]:
 class ModelRun:
     """Making one checks all that can be checked, and touches no file."""
 
-    def __init__(self, task: Task, folder: Path, job: Job, callbacks: Sequence[Callback]) -> None:
-        self.task, self.folder, self.member = task, folder, folder != job.folder
-        self.tracker, self.appearance = job.tracker, job.appearance
+    def __init__(
+        self,
+        task: Task,
+        job: Job,
+        callbacks: Sequence[Callback],
+        name: str | None = None,
+        contender: Contender | None = None,
+    ) -> None:
+        """A member of a comparison has a `name`, which is its folder, and a `contender`."""
+        self.task, self.folder, self.name = task, job.folder / (name or ""), name or task.store
+        self.tracker, self.appearance, self.contender = job.tracker, job.appearance, contender
+        self.resume = False
+        """Whether to go on from what the folder holds."""
         recipe, model = task.recipe, task.new_model()
         task.including(task.showcase()).glyphs.rows(task.showcase())
-        self.layers = users_layers(recipe.model.context_store, recipe.model.weight_store)
+        task.prompt(task.showcase(), None, 0)  # a text that cannot be pictured says so now
+        slots = [*parts_of(recipe.model.context_store), *parts_of(recipe.model.weight_store)]
+        self.layers = users_layers(*slots, recipe.scenario)
+        self.users_objects = users_objects(*slots, recipe.scenario)
         if self.layers:
             _try_learning(model, task, " or ".join(self.layers))
+        if recipe.start_from is not None and not (self.folder / files.CHECKPOINT).exists():
+            start_from(model, recipe.start_from)
         check_ranks(recipe, list(self.layers), callbacks)
         # A callback such as EarlyStopping keeps a state, which models must not share.
-        self.callbacks = copy.deepcopy(list(callbacks)) if self.member else list(callbacks)
+        self.callbacks = copy.deepcopy(list(callbacks)) if contender else list(callbacks)
         self.settings = recipe.model_dump(mode="json") | job.appearance.model_dump()
         self.settings["wandb"] = job.tracker.options.model_dump()
 
@@ -93,11 +113,27 @@ class ModelRun:
             console.warn(f"{damage}; making it again from the last checkpoint")
             return None
 
-    def train(self, resume: bool, name: str, label: str) -> Results:
-        """Train, examine, save and log. With `resume`, go on from whatever the folder holds."""
-        if resume and (results := self.finished()):
-            return results
-        task, summary = self.task, self._begin(resume)
+    def check_checkpoint(self) -> None:
+        """Raise `DamagedError` if there is a checkpoint from which training cannot go on."""
+        restore(GlyphModule(self.task), self.folder / files.CHECKPOINT)
+
+    def train_as_member(self, advance: Callable[..., None]) -> Tracker:
+        """Train, in this process or another. A model that diverges does not stop the rest."""
+        make_known(self.users_objects)
+        # A process of a comparison that was killed a moment ago may still be saving here.
+        with writing(self.folder, patience=30):
+            try:
+                self.train(advance)
+            except DivergedError as error:
+                console.warn(f"{self.name} {error}")
+        return self.tracker
+
+    def train(self, advance: Callable[..., None]) -> Results:
+        """Train, examine, save and log. `advance` is told of the steps as they are done."""
+        if not self.resume:
+            files.clear(self.folder)
+        task, summary, name = self.task, self._begin(self.resume), self.name
+        label = self.contender.label if self.contender else task.store
         config = self.settings | {"store": task.store, "label": label, "dim": task.recipe.key_dim}
         job_type = "tuning" if task.recipe.tuning else "final"
         with self.tracker.run(name, job_type, config, summary.get("wandb_id")) as run:
@@ -109,7 +145,9 @@ class ModelRun:
                     summary["wandb_id"] = run.id
                     files.save_summary(self.folder, summary)
             with self._recording_failure(summary, run):
-                model, progress = fit(task, self.folder, logger, callbacks, resume=resume)
+                model, progress = fit(task, self.folder, logger, callbacks, advance, self.resume)
+                if not (self.folder / files.CONFIG).exists():  # the folder was deleted meanwhile
+                    self._begin(resume=False)
                 save_model(self.folder, model)
                 results = examine(model, None)
                 results.settings = self.settings
@@ -129,14 +167,12 @@ class ModelRun:
 
     def _begin(self, resume: bool) -> Summary:
         earlier = files.load_summary(self.folder) if resume else {}
-        if not resume:
-            files.clear(self.folder)
         files.save_config(self.folder, "train", self.settings)
         save_table(self.task.glyphs.table, self.folder / files.GLYPHS)
         summary: Summary = {
             "status": "running",
             "kind": "models",
-            "member": earlier.get("member", self.member),
+            "member": earlier.get("member", self.contender is not None),
             "task": self.task.recipe.task,
             "store": self.task.store,
             "dim": self.task.recipe.key_dim,
@@ -146,6 +182,8 @@ class ModelRun:
         }
         if "wandb_id" in earlier:
             summary["wandb_id"] = earlier["wandb_id"]
+        if line := self.contender.line if self.contender else earlier.get("line"):
+            summary["line"] = line
         files.save_summary(self.folder, summary)
         return summary
 

@@ -3,6 +3,7 @@
 import argparse
 import re
 import typing
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from toyformer import cli
@@ -19,9 +20,16 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_flags(
-    name: str, description: str, group: type[Settings], arguments: list[str]
+    name: str,
+    description: str,
+    group: type[Settings],
+    arguments: list[str],
+    recipe: Mapping[str, Any] = {},
 ) -> dict[str, Any]:
-    """The flags that were given, and no defaults, so that a config file can fill in the rest."""
+    """The flags that were given, and no defaults, so that a config file can fill in the rest.
+
+    The help shows the values in `recipe` as the defaults.
+    """
     parser = _Parser(
         f"toyformer {cli.full_name(name)}",
         usage=f"%(prog)s {'DIR... ' if POSITIONAL in group.model_fields else ''}[flags]",
@@ -33,7 +41,7 @@ def parse_flags(
     fields = {name: field for name, field in leaves(group) if field.repr}  # not Python's alone
     # The command's own flags come first in the help.
     for setting in sorted(fields, key=lambda s: (s.startswith("wandb."), s in _LAST)):
-        _add_flag(parser, setting, fields[setting])
+        _add_flag(parser, setting, fields[setting], recipe.get(setting, fields[setting].default))
     switches = {setting for setting, field in fields.items() if field.annotation is bool}
     parsed, unknown = parser.parse_known_args([_respelt(a, fields, switches) for a in arguments])
     if unknown:
@@ -67,15 +75,14 @@ def _respelt(argument: str, fields: dict[str, Any], switches: set[str]) -> str:
     return _flag(setting) + equals + value
 
 
-def _add_flag(parser: argparse.ArgumentParser, setting: str, field: Any) -> None:
+def _add_flag(parser: argparse.ArgumentParser, setting: str, field: Any, default: Any) -> None:
     about = field.description or ""
     if choices := [str(c) for c in typing.get_args(field.annotation) if isinstance(c, str)]:
         about += f": {' | '.join(choices)}"
-    if not field.is_required() and field.default is not None and field.default is not False:
-        shown = (
-            " ".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+    if not field.is_required() and default not in (None, ()) and default is not False:
+        about += (
+            f" (default: {' '.join(map(str, default)) if isinstance(default, tuple) else default})"
         )
-        about += f" (default: {shown})"
     about = about.replace("%", "%%")
     if setting == POSITIONAL:
         parser.add_argument(setting, nargs="*", metavar="DIR", help=about)

@@ -1,0 +1,7 @@
+# Make M writes to eight keys, and ask for each key's latest glyph.
+task: context
+scenario: overwrite
+steps: 500
+train_memories: 64
+batch: 512
+default_stores: [outer, softmax, mamba2, gated-deltanet, mesanet, forgetting-attention, window]

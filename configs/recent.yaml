@@ -1,0 +1,7 @@
+# Write M glyphs, and ask for the last eight.
+task: context
+scenario: recent
+steps: 500
+train_memories: 64
+batch: 512
+default_stores: [outer, softmax, mamba2, gated-deltanet, mesanet, forgetting-attention, window]

@@ -1,0 +1,49 @@
+"""The user's own stores, layers and scenarios in a run: their source, and their objects."""
+
+from pathlib import Path
+
+from toyformer import plugins
+from toyformer.files import digest, file_name, write_atomically
+from toyformer.memories.scenarios import SCENARIOS, Scenario, make_scenario, scenario_name
+from toyformer.model.slots import users_class
+from toyformer.runs import folder as files
+from toyformer.stores import Store, make_store, name_of
+
+
+def users_layers(*specs: str) -> dict[str, dict[str, str]]:
+    """For each of the user's own layers among `specs`: its `source`, `digest` and `file` name."""
+    layers = {}
+    for spec in specs:
+        if spec not in SCENARIOS and (cls := users_class(spec)) is not None:
+            source, name = plugins.source_of(cls), plugins.parse_spec(spec)[0]
+            stem = name.rpartition(".")[0] or name
+            layers[spec] = {
+                "source": source,
+                "digest": digest(source),
+                "file": f"{file_name(stem)}.py",
+            }
+    return layers
+
+
+def save_layers(folder: Path, layers: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """Keep their source beside the run, and return the rest for its summary."""
+    for layer in layers.values():
+        write_atomically(folder / files.LAYERS / layer["file"], layer["source"])
+    return {spec: {"digest": it["digest"], "file": it["file"]} for spec, it in layers.items()}
+
+
+def users_objects(*specs: str) -> list[object]:
+    """What the names stand for. A process that cannot import them is sent these."""
+    objects: list[object] = []
+    for spec in specs:
+        if spec not in SCENARIOS and (cls := users_class(spec)) is not None:
+            objects.append(cls)
+            if issubclass(cls, Store | Scenario):
+                objects.append(make_store(spec) if issubclass(cls, Store) else make_scenario(spec))
+    return objects
+
+
+def make_known(objects: list[object]) -> None:
+    """Let this process find `users_objects` by their names."""
+    for each in objects:
+        name_of(each) if isinstance(each, Store | type) else scenario_name(each)

@@ -1,0 +1,114 @@
+"""The lines of a comparison: each store, at each value of what is varied."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from toyformer import limits
+from toyformer.errors import InputError
+from toyformer.files import file_name
+from toyformer.model.slots import users_class
+from toyformer.settings import Recipe, validated
+from toyformer.settings.recipe import INCIDENTAL, parts_of
+from toyformer.settings.validation import flatten, nest
+from toyformer.stores import Store, make_store, name_of
+from toyformer.summary import Line, label_of
+from toyformer.tasks import Task, task_class
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A recipe, and what tells it from the others. Its models differ only in seed and rate."""
+
+    recipe: Recipe
+    line: Line
+    dim: int | None = None
+    """Its key dimension, if that is one of `--dims`."""
+
+    @property
+    def label(self) -> str:
+        return label_of(self.line, *[f"d = {self.dim}"] * bool(self.dim))
+
+    def folder(self, load: int | None, seed: int) -> str:
+        """A model's folder. It does not depend on the other models, so that more can be added."""
+        varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in self.line["varied"].items()]
+        numbers = {"state": self.line.get("state"), "d": self.dim, "m": load, "seed": seed}
+        names = [self.line["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]
+        return "-".join(map(file_name, names))
+
+
+def varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list[str]]:
+    """`model.heads=1,2` as `{"model.heads": ["1", "2"]}`."""
+    slot, settings = f"model.{task_class(recipe.task).slot}", {}
+    for text in vary:
+        name, _, values = (part.strip() for part in text.partition("="))
+        name = "model.key_dim" if name == "dim" else name.replace("-", "_")
+        chosen = [value.strip() for value in values.split(",")]
+        if not (name and all(chosen)) or name in settings:
+            raise InputError(f"cannot read --vary {text}: name a setting once, as model.heads=1,2")
+        if flag := {"seed": "seeds", slot: "stores", "memories": "memories"}.get(name):
+            raise InputError(f"--vary cannot set {name}: use --{flag}")
+        if name.partition(".")[0] in INCIDENTAL:
+            raise InputError(f"--vary {name} would change no result")
+        settings[name] = chosen
+    return settings
+
+
+def contenders(
+    recipe: Recipe, stores: Sequence[str], dims: Sequence[int], vary: dict[str, list[str]]
+) -> list[Contender]:
+    """One for every combination. A misspelt setting or an impossible value is an error here."""
+    found = {}
+    sizes: Sequence[int | None] = dims or [None]
+    for store, dim, values in itertools.product(stores, sizes, itertools.product(*vary.values())):
+        typed = {name: None if x == "null" else x for name, x in zip(vary, values, strict=True)}
+        if "charset" in typed:
+            typed.setdefault("text", None)  # which would otherwise take its place
+        own = _changed(recipe, typed | ({"model.key_dim": dim} if dim else {}))
+        own = _changed(own, {f"model.{task_class(own.task).slot}": store})
+        settings = flatten(own.model_dump(mode="json"))
+        line: Line = {"store": store, "varied": {name: settings[name] for name in vary}}
+        found[repr(settings)] = Contender(own, line, dim)
+    return list(found.values())
+
+
+def within_budgets(contender: Contender, task: Task, budgets: Sequence[int]) -> list[Contender]:
+    """For each budget, the largest form that fits it. If none does, the store is a reference."""
+    recipe, tokens = contender.recipe, task.tokens_for(max(task.memories))
+    if task.fixed_memories:
+        raise InputError(f"--states does not apply to the {recipe.task} task, which keeps none")
+    parts = parts_of(task.store)
+    stores = [make_store(part) for part in parts if _is_a_store(part)]
+
+    def sized(n: int) -> Recipe:
+        """A store with a `size`, such as a window, grows by that, and any other by its keys."""
+        resized = [store.with_defaults(size=n) for store in stores]
+        if resized != stores:
+            return _changed(recipe, {f"model.{task.slot}": "+".join(map(name_of, resized))})
+        return _changed(recipe, {"model.key_dim": n})
+
+    def state(n: int) -> float:
+        own = sized(n)
+        dims = own.key_dim, own.model.width // own.model.heads
+        each = [make_store(b.context_store).state_size(tokens, *dims) for b in own.model.blocks()]
+        return own.model.heads * sum(each)
+
+    fitting = []
+    if len(stores) == len(parts) and not math.isnan(state(2)):
+        sizes = range(2, limits.MAX_DIM + 1)
+        for budget in budgets:
+            if count := bisect.bisect_right(sizes, float(budget), key=state):
+                line = contender.line | {"state": budget}
+                fitting.append(Contender(sized(sizes[count - 1]), line))
+    return fitting or [Contender(recipe, contender.line | {"state": None})]
+
+
+def _is_a_store(spec: str) -> bool:
+    return spec != "none" and issubclass(users_class(spec) or Store, Store)
+
+
+def _changed(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
+    return validated(Recipe, nest(flatten(recipe.model_dump()) | changes))
