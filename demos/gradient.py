@@ -1,4 +1,4 @@
-"""toyformer demo gradient"""
+"""A layer trained by SGD is a store of its training inputs."""
 
 from typing import Annotated
 
@@ -6,23 +6,30 @@ from pydantic import Field
 
 from toyformer.experiments.gradient import measure_gradient
 from toyformer.glyphs import load_glyph_set
+from toyformer.reporting.curves import error_chart
+from toyformer.reporting.glyph_figures import gradient_grid
+from toyformer.reporting.tables import pivot
+from toyformer.reporting.view import View
 from toyformer.results import Results
-from toyformer.settings import GlyphSource, flags
+from toyformer.settings import Sampling, flags
 from toyformer.workflow import Job, command
+
+VIEW = View(
+    "Demo: gradient",
+    lambda results: [("gradient", gradient_grid(results)), ("error", error_chart(results.table))],
+    lambda results: pivot(results, "difference", "{error:.1e}".format_map),
+)
 
 
 @command
 def run(
     job: Job,
-    source: GlyphSource,
+    sampling: Sampling,
     *,
     char: flags.Char = None,
     stores: flags.Stores = ("outer",),
     steps: Annotated[flags.Count, Field(description="steps of SGD, of 32 glyphs each")] = 512,
     lr: Annotated[flags.Positive, Field(description="the learning rate")] = 2.0,
-    similarity: flags.Similarity = 1.0,
-    seed: flags.Seed = 0,
-    device: flags.Device = "auto",
 ) -> Results:
     """Train a linear layer to clean glyphs, and rebuild its output as a recall of its inputs.
 
@@ -31,9 +38,9 @@ def run(
     Example:
       toyformer demo gradient --char 記憶
     """
-    glyphs = load_glyph_set(source, also=char)
-    text, device = glyphs.showcase() if char is None else char, flags.choose_device(device)
-    return job.publish(measure_gradient(stores, glyphs, text, steps, lr, similarity, seed, device))
+    glyphs = load_glyph_set(sampling, also=char)
+    text = glyphs.showcase() if char is None else char
+    return job.publish(measure_gradient(stores, glyphs, text, steps, lr, sampling))
 
 
 if __name__ == "__main__":

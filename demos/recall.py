@@ -1,4 +1,4 @@
-"""toyformer demo recall"""
+"""A glyph as each store recalls it while memories are added."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,28 +6,38 @@ from typing import Annotated
 from pydantic import Field
 
 from toyformer import console
+from toyformer.devices import choose_device
 from toyformer.experiments.recall import measure_recall
 from toyformer.experiments.scene import Cue, Staging
 from toyformer.experiments.trained_recall import measure_trained_recall
 from toyformer.glyphs import load_glyph_set
+from toyformer.reporting.tables import pivot
+from toyformer.reporting.view import View, recall_figures
 from toyformer.results import Results
 from toyformer.runs.models import load_models
-from toyformer.settings import GlyphSource, flags
+from toyformer.settings import GlyphSource, Sampling, flags
 from toyformer.workflow import Job, command
 
 STORES = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax")
+
+VIEW = View(
+    "Demo: recall",
+    recall_figures,
+    lambda results: pivot(
+        results, "identified / exact", "{identified:.0%} / {exact:4.0%}".format_map
+    ),
+)
 
 
 @command
 def run(
     job: Job,
-    source: GlyphSource,
+    sampling: Sampling,
     *,
     char: flags.Char = None,
     stores: flags.Stores = STORES,
     memories: flags.Memories = None,
     dim: flags.Dim = 64,
-    similarity: flags.Similarity = 1.0,
     cue: Annotated[Cue, Field(description="ask with a random key, or a damaged glyph")] = "key",
     damage: Annotated[
         flags.Number | None,
@@ -39,15 +49,13 @@ def run(
     run: Annotated[flags.Text | None, Field(description="use this folder's trained models")] = None,
     trials: flags.Trials = 2,
     queries: flags.QueryCount = 64,
-    seed: flags.Seed = 0,
-    device: flags.Device = "auto",
 ) -> Results:
     """Draw a glyph as each store recalls it while memories are added.
 
     Example:
       toyformer demo recall --char 記憶 --stores outer relu2 softmax
     """
-    device = flags.choose_device(device)
+    similarity, seed, device = sampling.similarity, sampling.seed, choose_device(sampling.device)
     if run is not None:
         job.refuse("with --run, whose models have their own", *GlyphSource.model_fields, "dim")
         job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")
@@ -62,7 +70,7 @@ def run(
         job.refuse(f"with --cue {cue}, where a glyph is its own key", "dim", "similarity")
     else:
         job.refuse("without --cue masked or --cue noisy", "damage")
-    glyphs = load_glyph_set(source, also=char)
+    glyphs = load_glyph_set(sampling, also=char)
     text = glyphs.showcase() if char is None else char
     staging = Staging(dim, similarity, cue, damage, centre, seed, device)
     with console.progress("recall") as advance:

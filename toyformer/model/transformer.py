@@ -1,7 +1,11 @@
 """The whole model: tokens in, blocks of two memories each, and a glyph's pixels out."""
 
+import contextlib
+from collections.abc import Iterator
+from typing import TypeVar
+
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -10,17 +14,19 @@ from toyformer.model.layers import ContextMemory, Tokens
 from toyformer.model.learned import Scalar
 from toyformer.settings import ModelConfig
 
-Vectors = Float[Tensor, "batch count key_dim"]
 Glyphs = Float[Tensor, "batch count height width"]
+L = TypeVar("L", bound=nn.Module)
 
-GLYPH_SCALE = 2.3
-"""Brings centred pixels to a variance near 1, as the keys' coordinates have."""
+QUIET = 0.05
+"""What an early block's output is multiplied by when training begins."""
+ORTHOGONAL_GAIN = 0.58
+"""It gives an orthogonal matrix entries as large as those that `nn.Linear` starts with."""
 
 
 class Block(nn.Module):
     """x + ContextMemory(norm(x)), then x + WeightMemory(norm(x)). Either may be absent."""
 
-    def __init__(self, config: ModelConfig, length: int, causal: bool) -> None:
+    def __init__(self, config: ModelConfig, length: int, causal: bool, quiet: bool) -> None:
         super().__init__()
         self.context = slots.context_layer(config, length, causal)
         self.weight = slots.weight_layer(config)
@@ -28,34 +34,42 @@ class Block(nn.Module):
             nn.Identity() if self.context is None else nn.RMSNorm(config.width, 1e-6)
         )
         self.weight_norm = nn.Identity() if self.weight is None else nn.RMSNorm(config.width, 1e-6)
-        self.mix = MixWithPrevious(config.width) if causal and self.context is not None else None
+        self.causal, mixing = causal, causal and self.context is not None and config.convolution > 1
+        self.mix = MixWithPrevious(config.width, config.convolution) if mixing else nn.Identity()
+        # At full strength, an untrained early block scrambles the keys that a later one needs.
+        self.volume = Scalar(QUIET) if quiet else None
 
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
-        """The tokens from `first` on. A last block need not work out what nothing will read."""
-        normed = self.context_norm(x)
-        x = x[:, first:]
-        if self.context is not None and self.mix is not None:
-            x = x + self.context(self.mix(normed))[:, first:]
-        elif isinstance(self.context, ContextMemory):
-            x = x + self.context(normed, memories, first=first)
+        """The tokens from `first` on: of the last block's outputs, only the answers are needed."""
+        normed, x = self.context_norm(x), x[:, first:]
+        if self.context is not None and self.causal:
+            x = self._add(x, self.context(self.mix(normed))[:, first:])
+        elif self.context is not None:
+            x = self._add(x, self.context(normed, memories, first=first))
         if self.weight is not None:
-            x = x + self.weight(self.weight_norm(x))
+            x = self._add(x, self.weight(self.weight_norm(x)))
         return x
+
+    def _add(self, x: Tokens, recalled: Tokens) -> Tokens:
+        return x + (recalled if self.volume is None else self.volume() * recalled)
 
 
 class MixWithPrevious(nn.Module):
-    """A causal convolution of width 2, by which a glyph's token learns the key before it."""
+    """A causal convolution, by which a glyph's token learns the key before it."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, tokens: int) -> None:
         super().__init__()
-        self.shares = nn.Parameter(torch.full((2, width), 0.5))
+        # A token and the one before it start with half each, and earlier ones with nothing.
+        self.shares = nn.Parameter(pad(torch.full((2, width), 0.5), (0, 0, tokens - 2, 0)))
 
     def forward(self, x: Tokens) -> Tokens:
-        return self.shares[0] * pad(x, (0, 0, 1, -1)) + self.shares[1] * x
+        padded, count = pad(x, (0, 0, len(self.shares) - 1, 0)), x.shape[1]
+        terms = (share * padded[:, at : at + count] for at, share in enumerate(self.shares))
+        return sum(terms, start=next(terms))
 
 
 class Transformer(nn.Module):
-    """What the three tasks share. They differ only in how they make tokens."""
+    """What the tasks share. Each adds a `forward` that makes tokens and calls `logits`."""
 
     mean_glyph: Tensor
     causal = False
@@ -63,7 +77,10 @@ class Transformer(nn.Module):
     def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
         super().__init__()
         self.register_buffer("mean_glyph", mean_glyph.clone())
-        self.blocks = nn.ModuleList(Block(config, length, self.causal) for _ in range(config.depth))
+        *early, last = config.blocks()
+        quiet = config.orthogonal or any(block != last for block in early)
+        self.blocks = nn.ModuleList(Block(block, length, self.causal, quiet) for block in early)
+        self.blocks.append(Block(last, length, self.causal, quiet=False))
         self.norm = nn.RMSNorm(config.width, 1e-6)
         self.gain = Scalar(4.0)
         self.to_pixels = nn.Linear(config.width, mean_glyph.numel())
@@ -78,55 +95,26 @@ class Transformer(nn.Module):
         logits: Tensor = self.to_pixels(self.gain() * self.norm(x))
         return logits.view(*x.shape[:2], *self.mean_glyph.shape)
 
+    def carriers(self) -> list[nn.Linear]:
+        """The matrices that a glyph passes through."""
+        layers = self.layers(ContextMemory)
+        return [*(m for layer in layers for m in (layer.value, layer.output)), self.to_pixels]
 
-class ContextModel(Transformer):
-    """M tokens that each hold a key and a glyph, then queries that read and do not write."""
+    def start_orthogonal(self) -> None:
+        """A product of random matrices loses some directions, and orthogonal ones lose none."""
+        for carrier in self.carriers():
+            nn.init.orthogonal_(carrier.weight, ORTHOGONAL_GAIN)
 
-    def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
-        super().__init__(config, mean_glyph, length)
-        self.key_dim = config.key_dim or config.width // config.heads
-        self.from_key = nn.Linear(self.key_dim, config.width, bias=False)
-        self.from_pixels = nn.Linear(mean_glyph.numel(), config.width, bias=False)
+    def layers(self, kind: type[L]) -> list[L]:
+        """The layers of one class, first block first."""
+        return [module for module in self.modules() if isinstance(module, kind)]
 
-    def forward(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Glyphs:
-        return self.logits(self.tokens(queries, keys, pixels), queries.shape[1], keys.shape[1])
-
-    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
-        """The sequence that the blocks see."""
-        stored = self.key_tokens(keys) + self.glyph_tokens(pixels)
-        return torch.cat([stored, self.key_tokens(queries)], 1)
-
-    def key_tokens(self, keys: Vectors) -> Tokens:
-        tokens: Tokens = self.from_key(keys * self.key_dim**0.5)
-        return tokens
-
-    def glyph_tokens(self, pixels: Glyphs) -> Tokens:
-        tokens: Tokens = self.from_pixels((pixels - self.mean_glyph).flatten(-2) * GLYPH_SCALE)
-        return tokens
-
-
-class CausalModel(ContextModel):
-    """key, glyph, key, glyph, ..., query, query, ...: as in a language model, all tokens write."""
-
-    causal = True
-
-    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
-        pairs = torch.stack([self.key_tokens(keys), self.glyph_tokens(pixels)], 2).flatten(1, 2)
-        return torch.cat([pairs, self.key_tokens(queries)], 1)
-
-
-class WeightsModel(Transformer):
-    """One token, a character's code point. The glyph has to come out of the weights."""
-
-    PLACES = 6
-
-    def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
-        super().__init__(config, mean_glyph, length)
-        # A row for each hex digit in each place, so that no row belongs to one character.
-        self.from_digit = nn.Embedding(16 * self.PLACES, config.width)
-
-    def forward(self, codepoints: Int[Tensor, "batch count"]) -> Glyphs:
-        places = torch.arange(self.PLACES, device=codepoints.device)
-        digits = codepoints.reshape(-1, 1) // 16**places % 16
-        token = self.from_digit(16 * places + digits).sum(-2, keepdim=True) / self.PLACES**0.5
-        return self.logits(token, 1).view(*codepoints.shape, *self.mean_glyph.shape)
+    @contextlib.contextmanager
+    def watching(self, kind: type[L]) -> Iterator[dict[L, Tokens]]:
+        """Yields a dict that a forward pass fills with the input of each layer of this class."""
+        seen: dict[L, Tokens] = {}
+        with contextlib.ExitStack() as hooks:
+            for layer in self.layers(kind):
+                hook = layer.register_forward_pre_hook(lambda it, x: seen.__setitem__(it, x[0]))
+                hooks.callback(hook.remove)
+            yield seen

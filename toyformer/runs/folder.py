@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-import math
 import re
 import shutil
 from collections.abc import Iterator
@@ -15,13 +14,17 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 import yaml
+from pydantic import TypeAdapter
 
 from toyformer import limits
-from toyformer.errors import InputError, one_line
-from toyformer.files import PARTIAL, write_atomically
+from toyformer.errors import DamagedError, InputError, one_line
+from toyformer.files import PARTIAL, read_bytes, write_atomically
 from toyformer.glyphs import table as glyph_table
 from toyformer.results import Results
+from toyformer.settings import Recipe
+from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import FORMAT_VERSION, config_text, read_config
+from toyformer.summary import Summary
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
@@ -36,11 +39,12 @@ WANDB = "wandb"
 WANDB_MARK = ".toyformer"
 """Left in each W&B run of ours, since the folder may hold the user's other runs too."""
 _OURS = (TABLE, PICTURES, MODEL, CHECKPOINT, GLYPHS, REPORT, CONFIG, SUMMARY)
+_SUMMARY = TypeAdapter(Summary)
 _PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
 
 # A spreadsheet would run a cell such as `=1+1`; a leading apostrophe keeps it text.
 _NEEDS_APOSTROPHE = re.compile(r"^(?=[=+\-@\t\r'])")
-_TEXT_COLUMNS = ("store", "label", "char", "aliases", "split", "reason")
+_TEXT_COLUMNS = ("store", "label", "char", "aliases", "split", "reason", "text", "font", "charset")
 
 
 def holds_results(folder: Path) -> bool:
@@ -85,28 +89,20 @@ def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
     write_atomically(folder / CONFIG, config_text(command, settings))
 
 
-def save_summary(folder: Path, summary: dict[str, Any]) -> None:
-    """JSON has no NaN or infinity: they are written as null and "inf"."""
+def save_summary(folder: Path, summary: Summary) -> None:
+    """Write the run's status and facts, with the versions of the main libraries."""
     versions = {name: metadata.version(name) for name in _PACKAGES}
-    content = {"format_version": FORMAT_VERSION, "versions": versions} | _plain(summary)
-    write_atomically(folder / SUMMARY, json.dumps(content, indent=2, allow_nan=False) + "\n")
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value.item() if isinstance(value, np.generic) else value
+    content: Any = {"format_version": FORMAT_VERSION, "versions": versions, **summary}
+    write_atomically(folder / SUMMARY, _SUMMARY.dump_json(content, indent=2))
 
 
 def save_results(folder: Path, results: Results) -> None:
     """Write the table and the pictures. The summary, which says that they are there, goes last."""
     table = results.table.copy()
     for column in table.columns.intersection(list(_TEXT_COLUMNS)):
-        table[column] = table[column].str.replace(_NEEDS_APOSTROPHE, "'", regex=True)
+        table[column] = (
+            table[column].fillna("").astype(str).str.replace(_NEEDS_APOSTROPHE, "'", regex=True)
+        )
     write_atomically(folder / TABLE, table.to_csv(index=False, lineterminator="\n"))
     pictures = {name: np.ascontiguousarray(array) for name, array in results.pictures.items()}
     write_atomically(folder / PICTURES, safetensors.numpy.save(pictures))
@@ -119,8 +115,8 @@ def read_part(folder: Path, name: str) -> bytes:
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
     if not (folder / name).exists():
-        raise InputError(f"{folder} is not a whole toyformer run: it has no {name}")
-    return limits.read_bytes(folder / name, "run's file", limits.MAX_RUN_FILE_BYTES)
+        raise DamagedError(f"{folder} is not a whole toyformer run: it has no {name}")
+    return read_bytes(folder / name, "run's file", limits.MAX_RUN_FILE_BYTES)
 
 
 @contextlib.contextmanager
@@ -131,20 +127,20 @@ def blaming(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{path} is damaged, or not toyformer's: {one_line(error)}") from error
+        raise DamagedError(f"{path} is damaged, or not toyformer's: {one_line(error)}") from error
 
 
-def load_summary(folder: Path) -> dict[str, Any]:
+def load_summary(folder: Path) -> Summary:
     """A run's status and facts."""
     with blaming(folder / SUMMARY):
-        summary: dict[str, Any] = json.loads(read_part(folder, SUMMARY))
-        if summary["format_version"] > FORMAT_VERSION:
+        saved = json.loads(read_part(folder, SUMMARY))
+        if saved["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was written by a later toyformer: upgrade to open it")
-        return summary | {"status": str(summary["status"])}
+        return _SUMMARY.validate_python(saved | {"status": saved["status"]})  # it must have one
 
 
 def load_settings(folder: Path) -> dict[str, Any]:
-    """A run's settings as they were saved, without asking whether they could run here."""
+    """A run's settings, with the old behaviour for any that were added since it was saved."""
     data = read_part(folder, CONFIG)
     if "format_version" not in read_config(folder / CONFIG):
         raise InputError(f"{folder / CONFIG} is not a run's config: it has no format_version")
@@ -152,9 +148,9 @@ def load_settings(folder: Path) -> dict[str, Any]:
         settings: dict[str, Any] = yaml.safe_load(data)
         if "wandb" not in settings:  # the last to be written; defaults must not fill in the rest
             raise ValueError("it is cut short")
-    return {
-        key: value for key, value in settings.items() if key not in ("format_version", "command")
-    }
+    if "task" in settings:
+        settings = nest(flatten(Recipe().model_dump(mode="json")) | flatten(settings))
+    return {k: v for k, v in settings.items() if k not in ("format_version", "command")}
 
 
 def load_results(folder: Path) -> Results:
@@ -167,7 +163,13 @@ def load_results(folder: Path) -> Results:
     with blaming(folder / TABLE):
         text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
         data = read_part(folder, TABLE)
-        results.table = pd.read_csv(io.BytesIO(data), converters=text)
+        results.table = (
+            pd.read_csv(io.BytesIO(data), converters=text) if summary["rows"] else results.table
+        )
+        if results.table.shape[1] < 2 and summary["rows"]:
+            raise ValueError("its columns should be separated by commas, with points for decimals")
+        for column in results.table.columns.intersection(list(text)):  # empty ones come as NaN
+            results.table[column] = results.table[column].astype(object).fillna("").astype(str)
         if len(results.table) != summary["rows"] or not data.endswith(b"\n"):
             raise ValueError(f"it should have {summary['rows']} whole rows")
     with blaming(folder / PICTURES):
@@ -180,7 +182,7 @@ def find_runs(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
     if holds_results(folder):
-        members = [folder / str(name) for name in load_summary(folder).get("members", [])]
+        members = [folder / name for name in load_summary(folder).get("members", [])]
         return [member for member in members if holds_results(member)] or [folder]
     inside = [
         run for sub in sorted(folder.iterdir()) if holds_results(sub) for run in find_runs(sub)
@@ -188,3 +190,14 @@ def find_runs(folder: Path) -> list[Path]:
     if not inside:
         raise InputError(f"{folder} holds no toyformer run")
     return inside
+
+
+def missing_from(folder: Path) -> list[str]:
+    """A sentence for each thing that a run or a comparison lacks. None, if it is whole."""
+    if absent := [name for name in (CONFIG, SUMMARY) if not (folder / name).exists()]:
+        return [f"{folder} has no {absent[0]}."] if holds_results(folder) else []
+    summary = load_summary(folder)
+    unfinished = summary["status"] in ("running", "stopped")
+    found = [f"{folder} has not finished: --resume goes on with it."] * unfinished
+    absent = [name for name in summary.get("members", []) if not (folder / name / SUMMARY).exists()]
+    return found + [f"{folder} lacks these of its models: {', '.join(absent)}."] * bool(absent)

@@ -1,12 +1,17 @@
-"""All that decides a trained model. The defaults are those of the `context` recipe."""
+"""All that decides a trained model.
 
-import os
+A default here must never change, and that of a new setting must be the old behaviour: it stands in
+for what a saved run lacks. Better values go in the recipes of configs/, which lie over these.
+"""
+
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from toyformer import limits
+from toyformer.devices import torchrun_size
 from toyformer.errors import InputError
 from toyformer.settings import flags
 from toyformer.settings.flags import Count, Dimension, LayerName, MemoryCount, Positive, Share
@@ -16,11 +21,19 @@ from toyformer.settings.validation import Settings
 Slot = Annotated[LayerName, BeforeValidator(lambda name: "none" if name is None else name)]
 
 
+def parts_of(stores: str) -> list[str]:
+    """The stores of a hybrid such as `mamba2+softmax`. The plus in `beta=1e+3` is a number's."""
+    parts = [part.strip() for part in re.split(r"\+(?![\d.])", stores)]
+    if not all(parts):
+        raise InputError(f"cannot read {stores!r}: write a hybrid as mamba2+softmax")
+    return parts
+
+
 class ModelConfig(Settings):
     """The shape of the transformer."""
 
     context_store: Slot = "softmax"
-    """the store of each ContextMemory, or none; in the causal recipe also any nn.Module"""
+    """the store of each ContextMemory, a hybrid such as mamba2+softmax, or none"""
     weight_store: Slot = "relu2"
     """the store of each WeightMemory, or swiglu-untied, or none"""
     width: Dimension = 256
@@ -33,19 +46,23 @@ class ModelConfig(Settings):
     """the dimension of those heads' keys; null is the width of a head"""
     weight_memories: MemoryCount = 256
     """keys and values in each WeightMemory: an MLP's hidden size"""
+    convolution: Annotated[Count, Field(le=64)] = 2
+    """in the causal task, the tokens that are mixed before each ContextMemory; 1 is none"""
+    orthogonal: bool = False
+    """start the matrices that carry a glyph as orthogonal ones, which learn in fewer steps"""
 
-
-def torchrun_size() -> tuple[int, int] | None:
-    """The processes on each machine and the machines, if torchrun started this process."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ:
-        return None
-    devices = int(os.environ["LOCAL_WORLD_SIZE"])
-    return devices, int(os.environ["WORLD_SIZE"]) // devices
-
-
-def torchrun_rank() -> int:
-    """This process's rank under torchrun, and otherwise 0."""
-    return int(os.environ["RANK"]) if torchrun_size() else 0
+    def blocks(self) -> list[Self]:
+        """Each block's own config. The parts of a hybrid take turns, and each gets a block."""
+        context, weight = parts_of(self.context_store), parts_of(self.weight_store)
+        return [
+            self.model_copy(
+                update={
+                    "context_store": context[index % len(context)],
+                    "weight_store": weight[index % len(weight)],
+                }
+            )
+            for index in range(max(self.depth, len(context), len(weight)))
+        ]
 
 
 class TrainerConfig(Settings):
@@ -67,11 +84,16 @@ class TrainerConfig(Settings):
 _PRECISIONS = {"32": "32-true", "64": "64-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 
 
+INCIDENTAL: tuple[str, ...] = ("wandb", "device", "char", "validate_every", "checkpoint_every")
+INCIDENTAL += ("style", "figure_width", "default_stores")
+"""The settings that change neither a model's weights nor its scores."""
+
+
 class Recipe(GlyphSource):
     """One model's task, shape and budget."""
 
-    task: Literal["context", "causal", "weights"] = "context"
-    """where the glyphs are held: in the context, in a causal context, or in the weights"""
+    task: flags.Text = "context"
+    """where the glyphs are held: context, causal or weights"""
     steps: Count = 2000
     """optimiser steps"""
     lr: Positive = 1e-3
@@ -82,8 +104,12 @@ class Recipe(GlyphSource):
     default_memories: Annotated[
         flags.Memories, Field(description="a recipe's own default, which shrinks to fit the glyphs")
     ] = None
+    default_stores: Annotated[
+        flags.Several[LayerName] | None, Field(description="a recipe's own default for compare")
+    ] = None
+    scenario: flags.ScenarioName = "all"
     similarity: flags.Similarity = 1.0
-    dim: Dimension | None = Field(None, exclude=True)
+    dim: Dimension | None = Field(default=None, exclude=True)
     """short for --model.key_dim"""
     batch: MemoryCount = 256
     """glyphs in a batch"""
@@ -91,6 +117,10 @@ class Recipe(GlyphSource):
     """the most memories in a training sequence"""
     flip: Share = 0.3
     """the highest chance of flipping a training pixel, which stops the model guessing"""
+    crowding: Share = 0.0
+    """the share of batches whose keys lie close together, as they do among very many memories"""
+    start_from: flags.Text | None = None
+    """the folder of a trained model, whose weights and settings this one starts with"""
     warmup: Share = 0.05
     """the share of the steps over which the learning rate rises"""
     decay: Share = 0.5
@@ -119,10 +149,7 @@ class Recipe(GlyphSource):
         return {**given, "model": model | {"key_dim": given["dim"]}}
 
     @model_validator(mode="after")
-    def _fits_the_task(self) -> Self:
-        for name in ("similarity", "flip", "train_memories") if self.task == "weights" else ():
-            if getattr(self, name) != Recipe.model_fields[name].default:
-                raise InputError(f"{name} does not apply to the weights task, which has no context")
+    def _heads_divide_the_width(self) -> Self:
         if self.model.width % self.model.heads:
             raise InputError(
                 f"model.heads ({self.model.heads}) must divide model.width ({self.model.width})"
@@ -136,16 +163,6 @@ class Recipe(GlyphSource):
         )
 
     @property
-    def slot(self) -> str:
-        """The setting that names the store under study."""
-        return "weight_store" if self.task == "weights" else "context_store"
-
-    @property
-    def store(self) -> str:
-        """The store under study."""
-        return self.model.weight_store if self.task == "weights" else self.model.context_store
-
-    @property
     def key_dim(self) -> int:
-        """The dimension of that store's keys."""
+        """The dimension of the keys of the store under study."""
         return self.model.key_dim or self.model.width // self.model.heads

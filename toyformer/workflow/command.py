@@ -12,23 +12,24 @@ from typing import Any
 from pydantic import create_model
 
 from toyformer import cli, console
-from toyformer.errors import InputError
+from toyformer.devices import torchrun_rank
+from toyformer.errors import InputError, RunError
 from toyformer.results import Results
 from toyformer.runs import folder as files
-from toyformer.settings import Settings, Wandb, validated
+from toyformer.runs.lock import writing
+from toyformer.settings import Appearance, Settings, Wandb, validated
 from toyformer.settings.flags import Text
-from toyformer.settings.recipe import torchrun_rank
+from toyformer.settings.recipe import INCIDENTAL
 from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import find_config, read_config, recipes
 from toyformer.workflow.job import Job
 from toyformer.workflow.parser import parse_flags
 
-NOT_SAVED = {"out", "overwrite", "config", "resume"}
 _STANDS_IN_FOR = {"model.key_dim": "dim", "charset": "text"}
 """A typed flag must beat a file's setting that would otherwise take its place."""
 
 
-class Common(Settings):
+class Common(Appearance):
     """The flags of every command."""
 
     config: Text | None = None
@@ -66,18 +67,11 @@ class Command:
         given = flatten(keywords)
         if given.get("dim") and given.get("model.key_dim"):
             raise InputError("--dim is short for --model.key_dim: give only one of them")
-        displaced = {_STANDS_IN_FOR[name] for name in given if name in _STANDS_IN_FOR}
-        chosen = {k: v for k, v in self._from_files(given).items() if k not in displaced} | given
-        flags: Any = validated(self.flags, nest(chosen))
-        job = Job(
-            self.name,
-            settings=flags.model_dump(mode="json", exclude=NOT_SAVED),
-            defaults={name: field.default for name, field in self.flags.model_fields.items()},
-            given=set(given),
-            folder=self._folder(flags),
-            wandb=flags.wandb,
-            overwrite=flags.overwrite,
-        )
+        displaced = {_STANDS_IN_FOR.get(name) for name in given} | {n.split(".")[0] for n in given}
+        saved = self._from_files(given)
+        chosen = {k: saved[k] for k in saved if k not in displaced and k.split(".")[0] not in given}
+        flags: Any = validated(self.flags, nest(chosen | given))
+        job = Job(self.name, flags, set(given), self._folder(flags))
         if flags.overwrite and getattr(flags, "font", None):
             font = Path(flags.font).expanduser()
             job.keep_apart_from([font] if font.is_dir() or font.name == files.GLYPHS else [])
@@ -85,27 +79,45 @@ class Command:
             group.model_construct(**{name: getattr(flags, name) for name in group.model_fields})
             for group in self._groups
         ]
-        return self.function(
-            job, *groups, **{name: getattr(flags, name) for name in self._keywords}
-        )
+        keywords = {name: getattr(flags, name) for name in self._keywords}
+        if torchrun_rank() > 0:  # only the first rank writes
+            return self.function(job, *groups, **keywords)
+        with writing(job.folder):
+            if files.holds_results(job.folder) and not (flags.overwrite or keywords.get("resume")):
+                also = " or --resume to go on with them" if "resume" in keywords else ""
+                raise InputError(
+                    f"{job.folder} holds results: add --overwrite to replace them{also}"
+                )
+            results = self.function(job, *groups, **keywords)
+            if lacking := files.missing_from(job.folder):
+                raise RunError(f"files went missing while the command ran. {' '.join(lacking)}")
+            return results
+
+    def parse(self, arguments: list[str]) -> dict[str, Any]:
+        """The flags on a command line, as keywords."""
+        about = inspect.getdoc(self.function) or ""
+        return parse_flags(self.name, about, self.flags, arguments, self._from_files({}))
 
     def main(self, arguments: list[str] | None = None) -> None:
         """Run as a program, with flags from the command line."""
-        arguments = sys.argv[1:] if arguments is None else arguments
-        description = inspect.getdoc(self.function) or ""
-        cli.guarded(lambda: self(**parse_flags(self.name, description, self.flags, arguments)))
+        with cli.as_a_program():
+            self(**self.parse(sys.argv[1:] if arguments is None else arguments))
 
     def _from_files(self, given: dict[str, Any]) -> dict[str, Any]:
-        """From weakest to strongest: the task's recipe, the run being resumed, and `--config`."""
+        """Weakest first: the task's recipe or the run started from, the run resumed, `--config`."""
         settings: dict[str, Any] = {}
         if given.get("resume") and "resume" in self._keywords:
             settings = self._resumed(given)
         if given.get("config") is not None:
             settings |= read_config(find_config(given["config"]))
-        task = (settings | given).get("task")
-        # A run's own config is complete, and must not change when a recipe does.
-        if "format_version" not in settings and task in ("causal", "weights"):
-            settings = read_config(recipes()[task]) | settings
+        if (start := (settings | given).get("start_from")) and "format_version" not in settings:
+            own = flatten(files.load_settings(Path(start).expanduser())).items()
+            shared = {k: v for k, v in own if k.split(".")[0] not in (*INCIDENTAL, "tuning")}
+            return shared | settings if "task" in shared else settings
+        # A saved run must not change when a recipe does: it gets the settings' own defaults.
+        if "task" in self.flags.model_fields and "format_version" not in settings:
+            task = str((settings | given).get("task", self.flags.model_fields["task"].default))
+            settings = (read_config(recipes()[task]) if task in recipes() else {}) | settings
         return {k: v for k, v in settings.items() if k not in ("format_version", "command")}
 
     def _resumed(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -134,10 +146,6 @@ class Command:
         nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
         if not nearest.is_dir():
             raise InputError(f"--out {folder} cannot be a folder: {nearest} is a file")
-        allowed = flags.overwrite or getattr(flags, "resume", False) or torchrun_rank() > 0
-        if files.holds_results(folder) and not allowed:
-            also = " or --resume to go on with them" if "resume" in self._keywords else ""
-            raise InputError(f"{folder} holds results: add --overwrite to replace them{also}")
         return folder
 
 

@@ -4,16 +4,19 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import torch
 
-from toyformer.experiments.examination import score
-from toyformer.experiments.metrics import identified_falls_to_half
-from toyformer.results import Results, number
+from toyformer.evaluation.metrics import METRICS, identified_falls_to_half, score
+from toyformer.results import Results
+from toyformer.settings import GlyphSource
+from toyformer.settings.recipe import INCIDENTAL
 from toyformer.settings.validation import flatten
+from toyformer.summary import Entry, Line, label_of
+from toyformer.tasks import task_class
 
 _BUDGET = (
     "steps",
@@ -22,10 +25,8 @@ _BUDGET = (
     "trainer.num_nodes",
     "trainer.accumulate_grad_batches",
 )
-_GLYPHS = ("glyphs",)
-# These change no result, or are covered by the summary's glyphs and memories.
-_INCIDENTAL = ("wandb", "seed", "device", "char", "validate_every", "checkpoint_every")
-_SOURCE = ("charset", "text", "font", "face", "size", "encoding", "default_memories")
+# Runs are compared by what these settings led to: the glyphs and memories in their summaries.
+_INDIRECT = (*GlyphSource.model_fields, "memories", "default_memories")
 _FACTS = ("capacity", "capacity_predicted", "parameters", "state_size", "steps_per_second")
 
 
@@ -54,76 +55,77 @@ def merge(runs: Sequence[Results]) -> Results:
         table = pd.DataFrame()
         if finished:
             table = pd.concat([run.table for run in finished]).assign(label=label)
+            table = table.assign(**_line(same[0])["varied"])
+            if "state" in _line(same[0]):
+                table["state_size"] = finished[0].summary["state_size"]
             table = table.drop_duplicates(["seed", "memories"]).sort_values(["seed", "memories"])
             tables.append(table)
         ranking.append(_entry(label, same, finished, table))
     if tables:
         merged.table = pd.concat(tables, ignore_index=True)
-    merge_films(merged, labelled)
+    merge_animations(merged, labelled)
     ranking.sort(key=lambda entry: math.inf if math.isnan(entry["score"]) else -entry["score"])
     merged.summary |= {"ranking": ranking, "task": runs[0].settings["task"]}
     merged.notes.extend([*_differences(runs), *_cautions(ranking)])
     return merged
 
 
-def merge_films(merged: Results, labelled: dict[str, list[Results]]) -> None:
+def merge_animations(merged: Results, labelled: dict[str, list[Results]]) -> None:
     """For each label, what its first seed drew. Runs that pictured other glyphs are left out."""
     for label, same in labelled.items():
         frames: dict[int, Any] = {}
         for run in (run for run in same if "stored" in run.pictures):
             stored = merged.pictures.setdefault("stored", run.pictures["stored"])
             merged.summary.setdefault("text", run.summary["text"])
-            merged.summary.setdefault("words", run.summary.get("words"))
+            merged.summary.setdefault("words", run.summary.get("words", []))
             if not np.array_equal(stored, run.pictures["stored"]):
                 merged.notes.append(f"{label} pictured other glyphs, and is not in the grid.")
                 continue
-            frames = run.film(run.summary["films"][0]) | frames
+            frames = run.animation(run.summary["animations"][0]) | frames
             columns = {*merged.summary.get("columns", []), *run.summary["columns"]}
             merged.summary["columns"] = sorted(columns)
             merged.notes.extend(note for note in run.notes if note not in merged.notes)
         if frames:
-            film = torch.from_numpy(np.stack([frames[count] for count in sorted(frames)]))
-            merged.add_film(label, sorted(frames), film)
+            drawn = torch.from_numpy(np.stack([frames[count] for count in sorted(frames)]))
+            merged.add_animation(label, sorted(frames), drawn)
 
 
 def _conditions(run: Results) -> dict[str, Any]:
     """All that must be equal for two runs to count as seeds of one experiment."""
-    settings = {k: v for k, v in run.settings.items() if k not in (*_INCIDENTAL, *_SOURCE)}
-    conditions = flatten(settings) | {"glyphs": run.summary["glyphs"]}
-    if settings["task"] == "weights":
-        del conditions["memories"]  # each number of glyphs is a model, and a point on one curve
-    else:
+    task, ignored = task_class(run.settings["task"]), ("seed", *INCIDENTAL, *_INDIRECT)
+    conditions = flatten({k: v for k, v in run.settings.items() if k not in ignored})
+    conditions |= {"glyphs": run.summary["glyphs"], "store": conditions.pop(f"model.{task.slot}")}
+    if not task.fixed_memories:  # or else each number of memories is a point on one curve
         conditions["memories"] = run.summary["memories"]
-    conditions["store"] = conditions.pop(
-        "model.weight_store" if settings["task"] == "weights" else "model.context_store"
-    )
+    conditions["state"] = _line(run).get("state")
     conditions["source"] = [layer["digest"] for layer in run.summary.get("layers", {}).values()]
     return conditions
 
 
+def _line(run: Results) -> Line:
+    return run.summary.get("line") or {"store": run.summary["store"], "varied": {}}
+
+
 def _labels(runs: Sequence[Results]) -> list[str]:
-    """A store's name, and where it occurs twice, what tells the two apart."""
+    """A store's name with what `compare` varied and, if that is not enough, what else differs."""
     conditions = [_conditions(run) for run in runs]
     labels: list[str] = []
     for run, own in zip(runs, conditions, strict=True):
-        namesakes = [other for other in conditions if other["store"] == own["store"]]
+        namesakes = [c for r, c in zip(runs, conditions, strict=True) if _line(r) == _line(run)]
         differing = [key for key in own if any(other.get(key) != own[key] for other in namesakes)]
-        if "model.key_dim" in differing and len({o["model.key_dim"] for o in namesakes}) == len(
-            namesakes
-        ):
-            detail = f"d = {run.summary['dim']}"
+        dims = {other["model.key_dim"] for other in namesakes}
+        if "model.key_dim" in differing and len(dims) == len(namesakes):
+            details = [f"d = {run.summary['dim']}"]
         elif len(differing) <= 2 and not {"glyphs", "source", "memories"} & set(differing):
-            detail = ", ".join(f"{key.rpartition('.')[2]} {own[key]}" for key in differing)
+            details = [f"{key.rpartition('.')[2]} {own[key]}" for key in differing]
         else:
-            detail = run.folder.resolve().name if run.folder else ""
-        label = f"{own['store']} ({detail})" if differing else own["store"]
+            details = [run.folder.resolve().name] if run.folder else []
+        label = label_of(_line(run), *details)
         labels.append(label if label not in labels else f"{label} #{len(labels) + 1}")
     return labels
 
 
-def _entry(
-    label: str, same: list[Results], finished: list[Results], table: pd.DataFrame
-) -> dict[str, Any]:
+def _entry(label: str, same: list[Results], finished: list[Results], table: pd.DataFrame) -> Entry:
     # A seed that lacks a point of its curve would be scored on the easier ones.
     failed = {run.settings["seed"] for run in same if run.summary["status"] != "finished"}
     seeds = [rows for seed, rows in table.groupby("seed") if seed not in failed] if finished else []
@@ -131,7 +133,7 @@ def _entry(
     halves = [
         identified_falls_to_half(r["memories"].tolist(), r["identified"].tolist()) for r in seeds
     ]
-    entry = {
+    entry: Any = {
         "label": label,
         "store": same[0].summary["store"],
         "dim": same[0].summary["dim"],
@@ -140,15 +142,20 @@ def _entry(
         "seeds": len(seeds),
         "score": scores.mean(),
         "spread": scores.std(),
-        "identified": _mean([rows["identified"].mean() for rows in seeds]),
-        "exact": _mean([rows["exact"].mean() for rows in seeds]),
         "half_identified": _mean(halves),
         "most_memories": int(table["memories"].max()) if finished else 0,
     }
-    entry |= {fact: _mean([number(run.summary.get(fact)) for run in finished]) for fact in _FACTS}
-    if "bits_per_parameter" in table:
+    if "state" in (line := _line(same[0])):
+        entry["curve"] = label_of({"store": line["store"], "varied": line["varied"]})
+        entry["reference"] = line["state"] is None
+    facts: list[Any] = [run.summary for run in finished]
+    entry |= {fact: _mean([each.get(fact, math.nan) for each in facts]) for fact in _FACTS}
+    for name, metric in METRICS.items():
+        if metric.measure is not None and name in table:
+            entry[name] = _mean([rows[name].mean() for rows in seeds])
+    if "bits_per_parameter" in table:  # at the load that fills the model best
         entry["bits_per_parameter"] = table.groupby("memories")["bits_per_parameter"].mean().max()
-    return entry
+    return cast(Entry, entry)
 
 
 def _mean(numbers: list[float]) -> float:
@@ -159,7 +166,11 @@ def _differences(runs: Sequence[Results]) -> list[str]:
     conditions = [_conditions(run) for run in runs]
     found: dict[str, list[str]] = defaultdict(list)
     dims: dict[str, set[int]] = defaultdict(set)
-    for run in runs:
+    on_purpose = {"store", "source", "state", "lr", "model.key_dim"}
+    on_purpose.update(name for run in runs for name in _line(run)["varied"])
+    if on_purpose & set(_INDIRECT):
+        on_purpose |= {"glyphs", "memories"}
+    for run in (run for run in runs if "state" not in _line(run)):
         dims[run.summary["store"]].add(run.summary["dim"])
     if len(set(map(frozenset, dims.values()))) > 1:  # every store at every d is fair
         found["recipe"] = [
@@ -167,8 +178,8 @@ def _differences(runs: Sequence[Results]) -> list[str]:
         ]
     for key in dict.fromkeys(key for each in conditions for key in each):
         values = list(dict.fromkeys(str(each[key]) for each in conditions if key in each))
-        if len(values) > 1 and key not in ("store", "source", "lr", "model.key_dim"):
-            kind = "budget" if key in _BUDGET else "glyphs" if key in _GLYPHS else "recipe"
+        if len(values) > 1 and key not in on_purpose:
+            kind = "budget" if key in _BUDGET else "glyphs" if key == "glyphs" else "recipe"
             found[kind].append(f"{key}: {', '.join(values)}")
     return [
         f"Not like for like: the runs differ in their {kind} ({'; '.join(details)})."
@@ -176,13 +187,15 @@ def _differences(runs: Sequence[Results]) -> list[str]:
     ]
 
 
-def _cautions(ranking: list[dict[str, Any]]) -> list[str]:
+def _cautions(ranking: list[Entry]) -> list[str]:
     ranked = [entry for entry in ranking if entry["seeds"]]
     notes = [
         f"{better['label']} and {worse['label']} tie within the spread."
         for better, worse in itertools.pairwise(ranked)
         if better["score"] - worse["score"] <= better["spread"] + worse["spread"]
     ]
+    if references := [entry["label"] for entry in ranked if entry.get("reference")]:
+        notes.append(f"Shown for reference, as they fit no state size: {', '.join(references)}.")
     single = [entry["label"] for entry in ranked if entry["seeds"] == 1]
     if single and len(ranking) > 1:
         subject = (

@@ -1,0 +1,254 @@
+"""Glyphs in the context: M tokens that each hold a key and a glyph, then queries.
+
+    tokens:   (k₁, 記)  (k₂, 山)  (k₃, 川)    k₃   k₁
+    to draw:                                  川   記
+
+Keys are new in every sequence, so the weights cannot know an answer.
+"""
+
+import copy
+import math
+from typing import Any, ClassVar, Self
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from toyformer.errors import InputError
+from toyformer.glyphs.characters import characters_in, describe
+from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
+from toyformer.glyphs.loading import including
+from toyformer.memories import grids
+from toyformer.memories.scenarios import make_scenario, placed
+from toyformer.model import ContextMemory, Transformer
+from toyformer.model.layers import Tokens
+from toyformer.model.transformer import Glyphs
+from toyformer.randomness import generator, growing_unit_vectors, noisy_queries, unit_vectors
+from toyformer.settings import GlyphSource, ModelConfig, Recipe
+from toyformer.stores.shapes import batch_shape, one_batch
+from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
+
+Vectors = Float[Tensor, "batch count key_dim"]
+
+GLYPH_SCALE = 2.3
+"""Brings centred pixels to a variance near 1, as the keys' coordinates have."""
+FEWEST = 4
+"""Memories in a sequence."""
+FEW_GLYPHS = 64
+FEWEST_RECALLS = 256
+"""In an exam, under a scenario that asks for little of what it writes."""
+
+
+class ContextModel(Transformer):
+    """The memories' tokens write, and the queries' tokens only read."""
+
+    def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
+        super().__init__(config, mean_glyph, length)
+        self.key_dim = config.key_dim or config.width // config.heads
+        self.from_key = nn.Linear(self.key_dim, config.width, bias=False)
+        self.from_pixels = nn.Linear(mean_glyph.numel(), config.width, bias=False)
+
+    def forward(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Glyphs:
+        return self.logits(self.tokens(queries, keys, pixels), queries.shape[1], keys.shape[1])
+
+    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
+        """The sequence that the blocks see."""
+        stored = self.key_tokens(keys) + self.glyph_tokens(pixels)
+        return torch.cat([stored, self.key_tokens(queries)], 1)
+
+    def carriers(self) -> list[nn.Linear]:
+        return [self.from_pixels, *super().carriers()]
+
+    def key_tokens(self, keys: Vectors) -> Tokens:
+        tokens: Tokens = self.from_key(keys * self.key_dim**0.5)
+        return tokens
+
+    def glyph_tokens(self, pixels: Glyphs) -> Tokens:
+        tokens: Tokens = self.from_pixels((pixels - self.mean_glyph).flatten(-2) * GLYPH_SCALE)
+        return tokens
+
+
+class ContextTask(Task):
+    """Trained on the training glyphs, and examined on glyphs that it never saw."""
+
+    model_class: ClassVar[type[Transformer]] = ContextModel
+    slot = "context_store"
+    stores = ("outer", "least-squares", "relu", "relu2", "softmax")
+    settings: ClassVar[tuple[str, ...]] = (
+        "similarity",
+        "scenario",
+        "flip",
+        "crowding",
+        "train_memories",
+    )
+
+    def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
+        super().__init__(recipe, glyphs)
+        held_out = min(len(rows) for rows in glyphs.splits.values())
+        if not held_out:
+            raise InputError(
+                f"training needs 3 glyphs, one for each split; there are {len(glyphs)}"
+            )
+        kind = f"{self.split} glyphs, a tenth of all {len(glyphs):,}"
+        self.memories = grids.fitted(recipe.memories_among(held_out), FEWEST, 1024, held_out, kind)
+        self.trained_on, self.longest_sequence = glyphs.splits["train"], recipe.train_memories
+        self.scenario = make_scenario(recipe.scenario)
+        self.pools = glyphs.splits
+        """The glyphs that each split's exams are made of."""
+        for count in {min(FEWEST, recipe.train_memories), recipe.train_memories, *self.memories}:
+            self._questions(count)  # a scenario that fails says so before any training
+
+    def batch(self, random: torch.Generator) -> tuple[Inputs, Pictures]:
+        most = self.recipe.train_memories
+        fewest = min(FEWEST, most)
+        count = round(fewest * (most / fewest) ** torch.rand((), generator=random).item())
+        shape = (max(1, self.recipe.batch // count), count)
+        rows = self.trained_on[torch.randint(len(self.trained_on), shape, generator=random)]
+        pixels = self.glyphs.pixels[rows]
+        # Flipped in input and target alike: the model must copy, not guess a likely glyph.
+        chance = self.recipe.flip * torch.rand(*shape, 1, 1, generator=random) ** 3
+        pixels = torch.where(
+            torch.rand(pixels.shape, generator=random) < chance, 1 - pixels, pixels
+        )
+        keys = unit_vectors(random, *shape, self.recipe.key_dim)
+        if self.recipe.crowding and torch.rand((), generator=random) < self.recipe.crowding:
+            spread = 0.2 ** torch.rand(len(keys), 1, 1, generator=random)
+            centre = unit_vectors(random, len(keys), 1, self.recipe.key_dim)
+            keys = normalize(centre + spread * keys, dim=-1)
+        queries, keys, asked = self._ask(random, keys, count)
+        return (queries, keys, pixels), _at(pixels, asked)
+
+    def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
+        random, pool = generator(f"{split} exam", memories), self.pools[split]
+        enough = max(recalls / memories, min(recalls, FEWEST_RECALLS) / self._questions(memories))
+        # Where there are more memories than glyphs, each glyph is stored under several keys.
+        orders = [
+            torch.randperm(max(len(pool), memories), generator=random)[:memories] % len(pool)
+            for _ in range(max(math.ceil(enough), fewest_sequences))
+        ]
+        rows = pool[torch.stack(orders)]
+        keys = unit_vectors(random, *rows.shape, self.recipe.key_dim)
+        queries, keys, asked = self._ask(random, keys, recalls)
+        return Exam((queries, keys, self.glyphs.pixels[rows]), _at(rows, asked), asked)
+
+    def _ask(self, random: torch.Generator, keys: Tensor, most: int) -> tuple[Tensor, Tensor, Rows]:
+        """Queries, the keys as the scenario writes them, and the memory that each query is for."""
+        keys, asked = self.scenario.arranged(keys, random)
+        asked = asked[:, torch.randperm(asked.shape[1], generator=random)[:most]]
+        return noisy_queries(random, _at(keys, asked), self.recipe.similarity), keys, asked
+
+    def _questions(self, memories: int) -> int:
+        """How many of so many memories the scenario asks for."""
+        random = generator("questions")
+        keys = unit_vectors(random, memories, self.recipe.key_dim)
+        return len(self.scenario.arranged(keys, random)[1])
+
+    def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
+        if (whole := self.including(text)) is not self:
+            return whole.prompt(text, memories, seed)
+        queries, keys, rows, _ = self._stage(text, memories, seed)
+        return queries[None], keys[None], self.glyphs.pixels[rows][None]
+
+    def stored(self, text: str, memories: int | None, seed: int) -> tuple[Rows, Rows]:
+        return self.including(text)._stage(text, memories, seed)[2:]
+
+    def _stage(
+        self, text: str, memories: int | None, seed: int
+    ) -> tuple[Tensor, Tensor, Rows, Rows]:
+        """`text` goes where the scenario asks, and held-out glyphs elsewhere, while they last."""
+        shown, slots = self.glyphs.distinct_rows(text)
+        count = min(max(16, len(shown)), len(self.glyphs)) if memories is None else memories
+        if count > max(self.memories):
+            grids.fitted([count], count, count, len(self.glyphs), "glyphs")
+        grids.with_room_for(len(shown), [count], asked=True)
+        splits = (
+            ("validation", "train", "test")
+            if self.recipe.tuning
+            else ("test", "validation", "train")
+        )
+        order = self._shuffled(splits, generator("prompt", seed))
+        others = order[~torch.isin(order, shown)] if len(order) > len(shown) else order
+        keys = growing_unit_vectors("keys", seed, count, self.recipe.key_dim)
+        keys, asked = self.scenario.arranged(keys, generator("scenario", seed))
+        rows = placed(shown, others[torch.arange(count) % len(others)], asked, count)
+        targets = asked[: len(shown)]
+        queries = noisy_queries(generator("queries", seed), keys[targets], self.recipe.similarity)
+        return queries[slots], keys, rows, targets[slots]
+
+    def including(self, text: str) -> Self:
+        glyphs = including(self.glyphs, text, self.recipe)
+        if glyphs is self.glyphs:
+            return self
+        task = copy.copy(self)  # it is only drawn from, so its pools need not follow
+        task.glyphs = glyphs
+        return task
+
+    def changed(self, **settings: Any) -> Self:
+        """With any number of memories, and with all the other glyphs that were not trained on."""
+        recipe, glyphs = self.recipe.model_copy(update=settings), self.glyphs
+        if settings.keys() & GlyphSource.model_fields:
+            glyphs = glyphs_for(recipe)
+        task = type(self)(recipe.model_copy(update={"memories": None}), glyphs)
+        task.recipe, task.memories = recipe, list(settings.get("memories") or self.memories)
+        if glyphs is not self.glyphs:
+            known = {glyph.numpy().tobytes() for glyph in self.glyphs.pixels[self.trained_on]}
+            seen = torch.tensor([glyph.numpy().tobytes() in known for glyph in glyphs.pixels])
+            if seen.all():
+                raise InputError(f"the model was trained on all of these {len(glyphs):,} glyphs")
+            task.trained_on = seen.nonzero()[:, 0]
+            task.pools = dict.fromkeys(glyphs.splits, (~seen).nonzero()[:, 0])
+        return task
+
+    def inputs_from(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Inputs:
+        size, dim = self.glyphs.size, self.recipe.key_dim
+        if pixels.ndim < 3 or pixels.shape[-2:] != (size, size) or keys.shape[-1:] != (dim,):
+            raise InputError(
+                f"this model takes keys (..., M, {dim}) and pixels (..., M, {size}, {size})"
+            )
+        if pixels.numel() and not 0 <= pixels.min() <= pixels.max() <= 1:
+            raise InputError("pixels must lie in 0..1: divide a glyph table's by 255")
+        flat = pixels.flatten(-2).float()
+        batch = batch_shape(queries, keys, flat, None, causal=False)
+        queries, keys, flat = (one_batch(x, batch) for x in (queries, keys, flat))
+        return queries, keys, flat.view(*flat.shape[:2], size, size)
+
+    def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
+        """ISR² is the summed squared weights off the targets over those on them."""
+        with model.watching(ContextMemory) as seen:
+            logits = model(*exam.inputs)
+        count, ratios = exam.inputs[1].shape[1], []
+        for layer, x in seen.items():
+            squares = layer.weights(x[:, count:], x[:, :count]).square()
+            targets = exam.asked[:, None, :, None].to(x.device).expand(*squares.shape[:-1], 1)
+            signal = squares.gather(-1, targets).sum((0, 2, 3))
+            ratios.append((squares.scatter_(-1, targets, 0).sum((0, 2, 3)) / signal).sqrt())
+        return logits, torch.cat(ratios) if ratios else None
+
+    def predictions(self, model: Transformer) -> tuple[list[float], float]:
+        """From the first layer's store, with the options that it learned. A hybrid has none."""
+        layers, dim = model.layers(ContextMemory), self.recipe.key_dim
+        if len({repr(layer.store.base) for layer in layers}) != 1:
+            return super().predictions(model)
+        store = layers[0].store.base.with_options(**layers[0].store.values())
+        noise: Any = {"similarity": self.recipe.similarity}
+        ratios = [self.scenario.predicted_isr(store, m, dim, **noise) for m in self.memories]
+        return ratios, math.nan if math.isnan(ratios[0]) else store.capacity(dim, **noise)
+
+    def notes(self, text: str) -> list[str]:
+        notes, held_out, unseen = [], len(self.pools[self.split]), self.unseen(text)
+        if max(self.memories) > held_out:
+            notes.append(f"Above {held_out:,} memories, each glyph is stored under several keys.")
+        elif not self.recipe.memories and held_out < FEW_GLYPHS:
+            notes.append(
+                f"The {self.split} glyphs number only {held_out}, and so do the memories: "
+                "a larger set tells stores apart better."
+            )
+        if seen := [char for char in dict.fromkeys(characters_in(text)) if char not in unseen]:
+            notes.append(f"Pictured, but among the training glyphs: {describe(seen)}.")
+        return notes
+
+
+def _at(stored: Tensor, asked: Rows) -> Tensor:
+    """From each sequence, what is stored at the positions that are asked for."""
+    return stored[torch.arange(len(stored))[:, None], asked]
