@@ -1,11 +1,14 @@
 """The two layers."""
 
+from typing import ClassVar
+
 import pytest
 import torch
 from torch.nn.functional import silu
 from torch.testing import assert_close
 
-from toyformer import STORES, ContextMemory, WeightMemory
+from toyformer import STORES, ContextMemory, InputError, Store, WeightMemory
+from toyformer.model.learned import fast_parameters
 
 
 @pytest.fixture
@@ -43,3 +46,71 @@ def test_a_layer_learns_only_the_options_left_unset():
     assert ContextMemory("softmax", 8).store.values() == {"beta": pytest.approx(10)}
     assert WeightMemory("softmax", 8, 8).store.values() == {"beta": 1}
     assert ContextMemory("softmax:beta=3", 8).store.values() == {}
+
+
+def test_a_layer_learns_its_keep_unless_the_option_fixes_it(tokens):
+    layer = ContextMemory("gated-deltanet", 12, heads=2)
+    assert (layer.gates["keep"](tokens) == 4).all()
+    fast = {
+        name for name, p in layer.named_parameters() if any(p is x for x in fast_parameters(layer))
+    }
+    assert fast == {"gates.keep.bias", "store.options.rate.raw"}
+    assert not ContextMemory("gated-deltanet:keep=0.9", 12).gates
+
+
+@pytest.mark.parametrize("name", [*STORES, "swiglu-untied"])
+def test_a_weight_memorys_weights_times_its_values_are_its_output(name, tokens):
+    layer, tokens = WeightMemory(name, 12, 20, heads=2, key_dim=4).double(), tokens.double()
+    parts = torch.einsum("bthm,hmv->bthv", layer.weights(tokens), layer.values.view(2, 20, 6))
+    assert_close(parts.flatten(2), layer(tokens))
+
+
+class Scaled(Store):
+    """A user's store with an input of its own, which gives 0/0 where nothing has been written."""
+
+    token_inputs: ClassVar = {"gain": 1.0}
+
+    def recall(self, queries, keys, values, *, causal=False, strength=None, gain=None):
+        weights = (queries @ keys.mT).exp() * gain[..., None, :]
+        weights = weights if strength is None else weights * strength[..., None, :]
+        weights = weights.tril() if causal else weights
+        return weights / weights.sum(-1, keepdim=True) @ values
+
+
+def test_a_users_store_gets_its_gate_a_mask_and_decoding(tokens):
+    layer, mask = ContextMemory(Scaled(), 12, heads=2), torch.arange(70).expand(2, -1) >= 5
+    torch.nn.init.normal_(layer.gates["gain"].weight)
+    expected, padded = layer(tokens[:, 5:]), layer(tokens, mask=mask.long())
+    assert_close(padded[:, 5:], expected)
+    assert 0 < torch.autograd.grad(padded.sum(), layer.gates["gain"].weight)[0].norm() < torch.inf
+    start, state = layer.step(tokens[:, :9], mask=mask[:, :9])
+    one, state = layer.step(tokens[:, 9:10], state)
+    assert_close(torch.cat([start[:, 5:], one, layer.step(tokens[:, 10:], state)[0]], 1), expected)
+    assert layer.weights(tokens).shape == (2, 2, 70, 70)
+    with pytest.raises(InputError, match="must take the keyword keep"):
+        ContextMemory(type("Lacking", (Scaled,), {"token_inputs": {"keep": 4.0}})(), 12)
+
+
+def test_a_large_recall_is_normalised_before_it_is_cast_to_float16():
+    with torch.autocast("cpu", torch.float16):
+        assert ContextMemory("exp4:beta=45", 8)(torch.randn(1, 1024, 8) + 1).isfinite().all()
+
+
+def test_a_bad_mask_state_or_count_says_why(tokens):
+    layer, cached = ContextMemory("delta", 12, heads=2), ContextMemory("softmax", 12, heads=2)
+    state, cache = layer.step(tokens)[1], cached.step(tokens)[1]
+    for complaint, call in {
+        r"\(2, 70\).*not \(2, 69\)": lambda: layer(tokens, mask=torch.ones(2, 69).bool()),
+        r"\(2, 1\).*not \(2, 70\)": lambda: layer.step(tokens[:, :1], state, tokens[..., 0] > 0),
+        "not floats": lambda: layer(tokens, mask=torch.zeros(2, 70)),
+        r"\(1, 2, 16, 6\).*not.*\(2, 2, 16, 6\)": lambda: layer.step(tokens[:1], state),
+        r"\(2, 2, tokens, 16\).*not.*\(2, 2, 16, 6\)": lambda: cached.step(tokens, state),
+        r"not.*\(2, 2, 3, 6\)": lambda: cached.step(
+            tokens, (cache[0], cache[1][:, :, :3], *cache[2:])
+        ),
+        "must be a tuple": lambda: layer.step(tokens, state[0]),
+        r"tokens, 12\), not \(2, 70, 3\)": lambda: layer(tokens[..., :3]),
+        "pass mask": lambda: layer(tokens, memories=torch.tensor([4, 7])),
+    }.items():
+        with pytest.raises(InputError, match=complaint):
+            call()

@@ -8,4 +8,5 @@ def either_path(request, monkeypatch):
     if request.param == "in blocks":
         monkeypatch.setattr(blocks, "BLOCK", 2**11)
         monkeypatch.setattr(blocks, "ROWS", 24)
+        monkeypatch.setattr(blocks, "FEWEST_ROWS", 24)
         monkeypatch.setattr("toyformer.stores.delta.SEGMENT", 70)

@@ -17,6 +17,8 @@ BLOCK = 2**19
 """The most weights that a recall holds at once on a CPU."""
 GPU_BLOCK = 2**24
 ROWS = 256
+FEWEST_ROWS = 32
+"""Fewer queries than this would not repay reading every key."""
 
 Index = tuple[slice, ...]
 Rule = Callable[..., Tensor]
@@ -94,7 +96,7 @@ def _by_rows(
         return store.with_options(**options)._weights(asking, seen, causal) @ seen.values
 
     (batch, asked, _), count, size = queries.shape, memories.count, block_size(queries)
-    rows = min(asked, max(ROWS // 8, min(size // count, size // 2**11)))
+    rows = min(asked, max(FEWEST_ROWS, min(size // count, ROWS if queries.is_cpu else 4 * ROWS)))
     together = max(1, size // (rows * count))
 
     def needs(some: slice, row: int) -> list[Index]:
