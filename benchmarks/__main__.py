@@ -5,13 +5,16 @@ import platform
 
 import torch
 
-from benchmarks import app, commands, memory, stores, training
+from benchmarks import app, commands, decoding, memory, stores, training
 from toyformer.devices import choose_device
 
 SUITES = {
     "long-recall": stores.long_recall,
     "causal": stores.causal,
     "chunked": stores.chunked,
+    "forgetting": stores.forgetting,
+    "forgetting-chunked": stores.forgetting_chunked,
+    "decoding": decoding.decoding,
     "memory": memory.memory,
     "training": training.training,
     "start-up": commands.start_up,

@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks.stores import GATED, causal_inputs, causally, forward_and_backward, long_inputs
 from benchmarks.timing import Row
-from toyformer import make_store
+from toyformer import STORES, make_store
 
 
 def peak_megabytes(process: psutil.Process, work: Callable[[], Any]) -> float:
@@ -44,7 +44,7 @@ def memory(device: str) -> Iterator[Row]:
     worst = max((_in_new_process(name, 0), name) for name in GATED)
     work = f"memory beyond the inputs at 2²⁰ memories: the most, `{worst[1]}`"
     yield Row(work, "the limit", worst[0], 200, 1, "MB")
-    for name in ("relu2", "softmax", "outer", "delta", "least-squares"):
+    for name in ("relu2", "softmax", "outer", "delta", "least-squares", *STORES[15:]):
         more, fewer = _in_new_process(name, 20480), _in_new_process(name, 2048)
         yield Row(
             f"causal memory at 20,480 tokens: `{name}`", "2,048 tokens", more, fewer, 10, "MB"

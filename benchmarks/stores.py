@@ -1,23 +1,21 @@
 """The stores' fast forms against fused attention and flash-linear-attention's PyTorch forms."""
 
 import functools
-import importlib.util
 from collections.abc import Callable, Iterator
-from importlib import metadata
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from benchmarks.references import RIDGE, fla, in_own_layout, reference
 from benchmarks.timing import Row, race, require_agreement
-from toyformer import STORES, GatedStore, make_store
+from toyformer import STORES, make_store
 from toyformer.randomness import generator, unit_vectors
 
 DIM = 64
-GATED = [name for name in STORES if isinstance(make_store(name), GatedStore)]
-RIDGE = 0.1
-Recall = Callable[[Tensor, Tensor, Tensor], Tensor]
+GATED = [name for name in STORES if make_store(name).sums_over_memories]
+Recall = Callable[..., Tensor]
 
 
 def long_inputs(device: str = "cpu") -> list[Tensor]:
@@ -33,9 +31,10 @@ def causal_inputs(tokens: int, device: str = "cpu") -> list[Tensor]:
 
 
 def forward_and_backward(recall: Recall, inputs: list[Tensor]) -> Tensor:
-    """The output and the three gradients, stacked."""
+    """The output and the gradients, in one row."""
     output = recall(*inputs)
-    return torch.stack([output.detach(), *torch.autograd.grad(output, inputs, inputs[2].detach())])
+    gradients = torch.autograd.grad(output, inputs, inputs[2].detach())
+    return torch.cat([x.detach().flatten() for x in (output, *gradients)])
 
 
 def _step(recall: Recall, inputs: list[Tensor]) -> Callable[[], Any]:
@@ -86,8 +85,8 @@ def chunked(device: str) -> Iterator[Row]:
     # The peer is given its own layout, so that it is not charged for a transpose.
     own_layout = [x.detach().transpose(1, 2).contiguous().requires_grad_() for x in inputs]
     outer, delta = (
-        _fla("linear_attn").naive_chunk_linear_attn,
-        _fla("delta_rule").delta_rule_chunkwise,
+        fla("linear_attn").naive_chunk_linear_attn,
+        fla("delta_rule").delta_rule_chunkwise,
     )
     rates = inputs[0].new_ones(inputs[0].shape[:-1])
     cases: list[tuple[str, str, Recall, Callable[[], Any], float, int]] = [
@@ -109,27 +108,71 @@ def chunked(device: str) -> Iterator[Row]:
             7,
         ),
     ]
-    for name, peer_name, reference, peer, target, rounds in cases:
+    for name, peer_name, defined, peer, target, rounds in cases:
         found = forward_and_backward(causally(name), inputs)
-        require_agreement(found, forward_and_backward(reference, inputs), name)
+        require_agreement(found, forward_and_backward(defined, inputs), name)
         times = race(_step(causally(name), inputs), peer, rounds)
         yield Row(f"the same, 1,024 tokens: `{name}`", peer_name, *times, target)
 
 
-@functools.cache
-def _fla(operation: str) -> Any:
-    """Loaded by path, since importing the package's operations needs Triton."""
-    path = metadata.distribution("fla-core").locate_file(f"fla/ops/{operation}/naive.py")
-    spec = importlib.util.spec_from_file_location(operation, str(path))
-    assert spec is not None
-    assert spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def forgetting(device: str) -> Iterator[Row]:
+    """As in a layer, each token has a keep of its own, whose gradient is wanted too."""
+    inputs, peer = causal_inputs(4096, device), functools.partial(_attention, is_causal=True)
+    targets = {"mamba2": 0.2, "window": 0.2, "gated-deltanet": 0.4, "forgetting-attention": 1.5}
+    for name, target in targets.items():
+        given = inputs if name == "window" else with_log_keep(inputs)
+        one_head = [x[:1, :1].detach().requires_grad_() for x in given]
+        both = (forward_and_backward(f(name), one_head) for f in (fading, _fla_fading))
+        require_agreement(*both, name)
+        times = race(_step(fading(name), given), _step(peer, inputs), rounds=11)
+        yield Row(f"causal, forward and backward, 4,096 tokens: `{name}`", "SDPA", *times, target)
+
+
+def forgetting_chunked(device: str) -> Iterator[Row]:
+    inputs = with_log_keep(causal_inputs(1024, device))
+    for name, target in {"mamba2": 1.0, "gated-deltanet": 0.7}.items():
+        yield _against_fla(name, inputs, "the same, 1,024 tokens", target, rounds=21)
+    # The exact reference's backward pass copies every token's matrix once for each token.
+    one_head = [x[:1, :1].detach().requires_grad_() for x in inputs]
+    yield _against_fla("mesanet", one_head, "the same, 1,024 tokens, one head", 1.0, rounds=3)
+    with torch.no_grad():
+        times = race(lambda: fading("mesanet")(*inputs), lambda: _fla_fading("mesanet")(*inputs))
+    yield Row("causal, forward only, 1,024 tokens: `mesanet`", "flash-linear-attention", *times, 1)
+
+
+def with_log_keep(inputs: list[Tensor]) -> list[Tensor]:
+    """These inputs, and the log of keeps scattered around where a layer's start."""
+    logits = 4 + torch.randn(inputs[0].shape[:-1], generator=generator("keep"))
+    return [*inputs, logits.sigmoid().log().to(inputs[0].device).requires_grad_()]
+
+
+def fading(name: str) -> Recall:
+    """A store's causal recall, perhaps with the log of a keep."""
+    return lambda q, k, v, g=None: causally(name)(q, k, v, keep=None if g is None else g.exp())
+
+
+def _fla_fading(name: str) -> Recall:
+    def recall(q: Tensor, k: Tensor, v: Tensor, g: Tensor | None = None) -> Tensor:
+        ones = q.new_ones(q.shape[:-1])
+        return reference(name, q, k, v, ones, ones.log() if g is None else g, chunked=True)
+
+    return recall
+
+
+def _against_fla(name: str, inputs: list[Tensor], work: str, target: float, rounds: int) -> Row:
+    require_agreement(*(forward_and_backward(f(name), inputs) for f in (fading, _fla_fading)), name)
+    own_layout = [x.detach().transpose(1, 2).contiguous().requires_grad_() for x in inputs]
+    strength = None if name == "mamba2" else torch.ones_like(own_layout[3])
+
+    def peer(q: Tensor, k: Tensor, v: Tensor, g: Tensor) -> Tensor:
+        return in_own_layout(name, q, k, v, strength, g, chunked=True)
+
+    times = race(_step(fading(name), inputs), _step(peer, own_layout), rounds)
+    return Row(f"{work}: `{name}`", "flash-linear-attention", *times, target)
 
 
 def _fla_outer(*inputs: Tensor) -> Tensor:
-    output: Tensor = _fla("linear_attn").naive_chunk_linear_attn(
+    output: Tensor = fla("linear_attn").naive_chunk_linear_attn(
         *(x.transpose(1, 2) for x in inputs)
     )
     return output.transpose(1, 2).mul(DIM**0.5)
@@ -137,7 +180,7 @@ def _fla_outer(*inputs: Tensor) -> Tensor:
 
 def _fla_delta(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     rates = keys.new_ones(keys.shape[:-1])
-    output: Tensor = _fla("delta_rule").delta_rule_chunkwise(queries, keys, values, rates)[0]
+    output: Tensor = fla("delta_rule").delta_rule_chunkwise(queries, keys, values, rates)[0]
     return output.mul(DIM**0.5)
 
 

@@ -22,8 +22,10 @@ FEWEST_ROWS = 32
 
 Index = tuple[slice, ...]
 Rule = Callable[..., Tensor]
-Grid = list[list[list[Index]]]
-"""For each part of the batch, for each block of rows: which part of each input the block needs."""
+Block = list[Index]
+"""Which part of each input a block needs. The first is also its place in the result."""
+Grid = list[list[Block]]
+"""For each part of the batch, its blocks of rows."""
 
 
 class Defined(Protocol):
@@ -47,6 +49,11 @@ class Gate(Defined, Protocol):
 def block_size(tensor: Tensor) -> int:
     """A GPU needs larger blocks than a CPU to stay busy, and a compiler unrolls every block."""
     return BLOCK if tensor.is_cpu and not torch.compiler.is_compiling() else GPU_BLOCK
+
+
+def most_rows(queries: Queries) -> int:
+    """How many queries a block may have."""
+    return ROWS if queries.is_cpu else 4 * ROWS
 
 
 def fits_one_block(queries: Queries, keys: Keys) -> bool:
@@ -80,6 +87,13 @@ def recomputed(rule: Rule, grid: Grid, inputs: Sequence[Tensor]) -> Tensor:
     return apply(rule, grid, *inputs)
 
 
+def differentiable_gradients(
+    store: Defined, queries: Queries, memories: Memories, causal: bool, arriving: Recalled
+) -> list[Tensor]:
+    """A recall's backward pass by the definition, for when a second derivative is wanted."""
+    return _gradients(*_by_rows(store, queries, memories, causal), arriving)
+
+
 def _learned(store: Defined) -> dict[str, Tensor]:
     return {name: x for name, x in vars(store).items() if isinstance(x, Tensor) and x.requires_grad}
 
@@ -96,12 +110,12 @@ def _by_rows(
         return store.with_options(**options)._weights(asking, seen, causal) @ seen.values
 
     (batch, asked, _), count, size = queries.shape, memories.count, block_size(queries)
-    rows = min(asked, max(FEWEST_ROWS, min(size // count, ROWS if queries.is_cpu else 4 * ROWS)))
+    rows = min(asked, max(FEWEST_ROWS, min(size // count, most_rows(queries))))
     together = max(1, size // (rows * count))
 
-    def needs(some: slice, row: int) -> list[Index]:
+    def needs(some: slice, row: int) -> Block:
         seen = slice(count - asked + row + rows if causal else count)
-        asking: list[Index] = [(some, slice(row, row + rows))]
+        asking: Block = [(some, slice(row, row + rows))]
         return asking + [(some, seen)] * len(written) + [()] * len(learned)
 
     parts = [slice(first, first + together) for first in range(0, batch, together)]
@@ -109,7 +123,7 @@ def _by_rows(
     return rule, grid, [queries, *written.values(), *learned.values()]
 
 
-def _parts(inputs: Sequence[Tensor], block: list[Index]) -> list[Tensor]:
+def _parts(inputs: Sequence[Tensor], block: Block) -> list[Tensor]:
     return [x[index] for x, index in zip(inputs, block, strict=True)]
 
 
@@ -155,7 +169,7 @@ class _Recomputed(torch.autograd.Function):
 def _tiles(queries: Queries, keys: Keys, causal: bool) -> Iterator[tuple[Index, list[Index]]]:
     """Each block of queries with the blocks of memories it sees. Causal ones end at its end."""
     (batch, count, _), memories, size = queries.shape, keys.shape[1], block_size(queries)
-    rows = min(count, ROWS if queries.is_cpu else 4 * ROWS)
+    rows = min(count, most_rows(queries))
     together = max(1, min(batch, size // (rows * min(rows, memories))))
     columns = size // (together * rows)
     if causal:
@@ -195,9 +209,9 @@ class _TiledRecall(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Recalled) -> tuple[Tensor | None, ...]:
         queries, keys, values, *learned = ctx.saved_tensors
-        if torch.is_grad_enabled():  # a second derivative is wanted, which the tiles cannot give
-            by_rows = _by_rows(ctx.store, queries, Memories(keys, values), ctx.causal)
-            return None, None, None, *_gradients(*by_rows, gradient)
+        if torch.is_grad_enabled():
+            recall = ctx.store, queries, Memories(keys, values), ctx.causal
+            return None, None, None, *differentiable_gradients(*recall, gradient)
         learned = [option.detach().requires_grad_() for option in learned]
         store: Gate = ctx.store.with_options(**dict(zip(ctx.names, learned, strict=True)))
         gradients = [torch.zeros_like(x) for x in (queries, keys, values, *learned)]

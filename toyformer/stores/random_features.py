@@ -1,6 +1,5 @@
 """An MLP that holds facts in superposition: no hidden unit belongs to any one memory."""
 
-import functools
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -37,7 +36,7 @@ class RandomFeatures(BatchedStore):
 
     def _expand(self, vectors: Tensor) -> Tensor:
         dim, count = vectors.shape[-1], self._count(vectors.shape[-1])
-        first, second = constant(_projections, dim, count, self.seed).to(vectors)
+        first, second = _projections(dim, count, self.seed).to(vectors)
         return torch.mul(vectors @ first, vectors @ second) / math.sqrt(count)
 
     def _expanded(self, queries: Queries, memories: Memories) -> tuple[Queries, Memories]:
@@ -87,7 +86,7 @@ class RandomFeatures(BatchedStore):
         )
 
 
-@functools.lru_cache(maxsize=8)
+@constant
 def _projections(dim: int, features: int, seed: int) -> NDArray[np.float32]:
     """Aᵀ and Bᵀ, stacked."""
     require_memory(2000 * features + 4 * dim * features, f"{features:,} features", "use fewer")

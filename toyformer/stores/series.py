@@ -73,17 +73,17 @@ class ExpSeries(GatedStore):
             return super()._read(state, queries)
         dim = queries.shape[-1]
         beta = math.sqrt(dim) if self.beta is None else self.beta
-        divisors = constant(_monomials, dim, self.terms - 1)[-1].to(queries)
+        divisors = _monomials(dim, self.terms - 1)[-1].to(queries)
         return self._products(beta * queries) / divisors @ state[2]
 
     def _products(self, vectors: Tensor) -> Tensor:
         """1, each coordinate, each product of two, and so on."""
-        factors = constant(_monomials, vectors.shape[-1], self.terms - 1)[:-1].to(vectors.device)
+        factors = _monomials(vectors.shape[-1], self.terms - 1)[:-1].to(vectors.device)
         with_one = pad(vectors, (1, 0), value=1)
         return functools.reduce(torch.mul, (with_one[..., chosen] for chosen in factors))
 
 
-@functools.lru_cache(maxsize=8)
+@constant
 def _monomials(dim: int, degree: int) -> NDArray[np.int64]:
     """A column for each product: its factors, where 0 stands for the number 1, then its divisor.
 

@@ -1,5 +1,6 @@
 """The tensors that stores exchange, and the reshaping that every fast form needs."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -162,10 +163,16 @@ def in_float64(tensor: Tensor) -> Tensor:
     return (tensor.cpu() if tensor.is_mps else tensor).double()
 
 
-def constant(table: Callable[..., NDArray[Any]], *sizes: int) -> Tensor:
-    """A cached table as a tensor. The cache holds NumPy arrays, which a tracer cannot fake."""
-    return torch.from_numpy(table(*sizes))
+def constant(table: Callable[..., NDArray[Any]]) -> Callable[..., Tensor]:
+    """Cache a function's table, and give it as a tensor that tracers take for a constant.
 
+    The cache holds NumPy arrays: a tensor made during a trace might be a fake one.
+    """
+    cached = functools.lru_cache(maxsize=8)(table)
 
-# What `torch.compiler.assume_constant_result` does, without the second that it takes to import.
-constant._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    def as_tensor(*sizes: int) -> Tensor:
+        return torch.from_numpy(cached(*sizes))
+
+    # The mark is `torch.compiler.assume_constant_result`'s, which takes a second to import.
+    vars(as_tensor).update(_dynamo_marked_constant=True, cache_clear=cached.cache_clear)
+    return as_tensor

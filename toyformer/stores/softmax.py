@@ -8,13 +8,22 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from toyformer.stores import blocks
+from toyformer.stores import blocks, fading_attention
 from toyformer.stores.batched import BatchedStore, Fading
-from toyformer.stores.fading import LOG_ZERO, safe_log, sum_of_later, sums_between
+from toyformer.stores.fading import LOG_ZERO, log_fades, safe_log, sum_of_later
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.options import Bounds, Learnable, Option
 from toyformer.stores.predictions import Setting, pooled_softmax_isr
-from toyformer.stores.shapes import Column, Keys, Memories, Queries, Recalled, Values, Weights
+from toyformer.stores.shapes import (
+    Column,
+    Keys,
+    Memories,
+    Queries,
+    Recalled,
+    Values,
+    Weights,
+    is_traced,
+)
 
 
 @dataclass(frozen=True)
@@ -47,18 +56,12 @@ class Softmax(GatedStore):
         queries, keys = self._with_logs(queries, memories, causal)
         if not causal:
             return queries @ keys.mT
-        asked = queries.shape[1]
-        earlier, own = memories.count - asked, queries.new_full((asked, asked), -math.inf).triu(1)
-        if memories.keep is not None:
-            # A memory from before the first query fades up to there, and then up to each query.
-            before, since = safe_log(memories.keep).split([earlier, asked], 1)
-            until = torch.cat([sum_of_later(before), torch.ones_like(before)], -1)
-            keys = torch.cat([keys, pad(until, (0, 0, 0, asked))], -1)
-            queries = torch.cat([queries, torch.ones_like(since), since.cumsum(1)], -1)
-            own = own + sums_between(since)
+        asked, count = queries.shape[1], memories.count
+        future = queries.new_ones(asked, count, dtype=torch.bool).triu(count - asked + 1)
         scores = queries @ keys.mT
-        scores[..., earlier:] += own
-        return scores
+        if memories.keep is not None:
+            scores = scores + log_fades(memories.keep, asked, causal)
+        return scores.masked_fill(future, -math.inf)
 
     def _with_logs(
         self, queries: Queries, memories: Memories, causal: bool
@@ -75,10 +78,15 @@ class Softmax(GatedStore):
         return base * self.sharpening(seen.clamp(min=1).to(queries.dtype))
 
     def _recall(self, queries: Queries, memories: Memories, causal: bool) -> Recalled:
-        if causal and (memories.keep is not None or queries.shape[1] < memories.count):
+        if causal and queries.shape[1] < memories.count:
             return blocks.recall_by_rows(self, queries, memories, causal)
+        if causal and memories.keep is not None:
+            if is_traced() or blocks.fits_one_block(queries, memories.keys):
+                return blocks.recall_by_rows(self, queries, memories, causal)
+            sharpened = queries * self._beta(queries, memories, causal)
+            return fading_attention.attend(Softmax(beta=1), sharpened, memories)
         queries, keys = self._with_logs(queries, memories, causal)
-        recalled = _attend(queries, keys, memories.values, causal)
+        recalled = attend(queries, keys, memories.values, causal)
         if memories.strength is None:
             return recalled
         if causal:
@@ -124,8 +132,8 @@ class ForgettingAttention(Fading, Softmax):
         if setting.age is not None or keep == 1 or setting.memories == 1:
             return super()._predicted_isr(setting)
         ages, counts = setting.all_ages()
-        log_fades = ages * (math.log(keep) if keep else LOG_ZERO)
-        return pooled_softmax_isr(setting, float(self.beta or 1), log_fades, counts)
+        faded = ages * (math.log(keep) if keep else LOG_ZERO)
+        return pooled_softmax_isr(setting, float(self.beta or 1), faded, counts)
 
 
 @dataclass(frozen=True)
@@ -185,10 +193,13 @@ def _memories_seen(memories: Memories, asked: int, causal: bool) -> Tensor:
     return written.cumsum(1)[:, -asked:] if causal else written.sum(1, keepdim=True)
 
 
-def _attend(queries: Queries, keys: Keys, values: Values, causal: bool) -> Recalled:
+def attend(
+    queries: Queries, keys: Keys, values: Values, causal: bool, bias: Weights | None = None
+) -> Recalled:
+    """softmax(QKᵀ + bias) V. The bias must need no gradient."""
     dim, value_dim = keys.shape[-1], values.shape[-1]
     if dim != value_dim and blocks.fits_one_block(queries, keys):
-        scores = queries @ keys.mT
+        scores = queries @ keys.mT if bias is None else torch.baddbmm(bias, queries, keys.mT)
         if causal:
             future = scores.new_ones(scores.shape[-2:], dtype=torch.bool).triu(1)
             scores = scores.masked_fill(future, -math.inf)
@@ -199,6 +210,7 @@ def _attend(queries: Queries, keys: Keys, values: Values, causal: bool) -> Recal
         (x if x.shape[-1] == width else pad(x, (0, width - x.shape[-1]))).contiguous()[None]
         for x in (queries, keys, values)
     )
-    attended = scaled_dot_product_attention(queries, keys, values, is_causal=causal, scale=1.0)
+    mask = None if bias is None else bias[None]
+    attended = scaled_dot_product_attention(queries, keys, values, mask, is_causal=causal, scale=1)
     # A copy, since the kernel's backward pass needs its output, and the caller may add to it.
     return attended[0, ..., :value_dim].clone()

@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from toyformer.stores import blocks, fading
 from toyformer.stores.options import Bounds
@@ -20,7 +21,7 @@ from toyformer.stores.shapes import (
     from_chunks,
     in_chunks,
 )
-from toyformer.stores.softmax import Softmax
+from toyformer.stores.softmax import Softmax, attend
 from toyformer.stores.states import State
 
 
@@ -33,9 +34,7 @@ class Window(Softmax):
     forgets: ClassVar[bool] = True
 
     def _scores(self, queries: Queries, memories: Memories, causal: bool) -> Weights:
-        written = (_strength(memories) > 0).cumsum(1)
-        now = written[:, -queries.shape[1] if causal else -1 :]
-        too_old = written.mT <= now - self._size(queries.shape[-1])
+        too_old = _ages(memories, queries.shape[1], causal) >= self._size(queries.shape[-1])
         return super()._scores(queries, memories, causal).masked_fill(too_old, fading.LOG_ZERO)
 
     def _size(self, dim: int) -> int:
@@ -43,22 +42,28 @@ class Window(Softmax):
 
     def _recall(self, queries: Queries, memories: Memories, causal: bool) -> Recalled:
         (batch, asked, dim), count = queries.shape, memories.count
-        if count <= self._size(dim):
+        size = self._size(dim)
+        if count <= size:
             return super()._recall(queries, memories, causal)
         if memories.keep is not None:
             return blocks.recall_by_rows(self, queries, memories, causal)
         if not causal:
             return super()._recall(queries, Memories.kept_in(self._trimmed(memories)), causal)
+        queries, keys = self._with_logs(queries, memories, causal)
         # A chunk of queries sees the window as it was when the chunk began, and the chunk itself.
-        whole = memories.keys, memories.values, _strength(memories)
-        queries, own = in_chunks(queries), [in_chunks(x[:, count - asked :]) for x in whole]
-        starts = torch.arange(count - asked, count, queries.shape[2], device=queries.device)
-        windows = _windows(whole, starts, self._size(dim))
-        seen = (torch.cat(both, 2).flatten(0, 1) for both in zip(windows, own, strict=True))
-        keys, values, strength = seen
-        recalled = blocks.recall_by_rows(
-            self, queries.flatten(0, 1), Memories(keys, values, strength), causal
-        )
+        queries, written = in_chunks(queries), _strength(memories).detach() > 0
+        chunk = queries.shape[2]
+        places, filled = _last_written(written, range(count - asked, count, chunk), size)
+        own = torch.arange(count - asked, count, device=keys.device).expand(batch, -1)
+        places = torch.cat([places, in_chunks(own[..., None])[..., 0]], 2)
+        filled = torch.cat([filled, in_chunks(written[:, -asked:])], 2).flatten(0, 1)
+        keys, values = (_rows(x, places).flatten(0, 1) for x in (keys, memories.values))
+        ages = _ages(Memories(keys, values, filled), chunk, causal)
+        seen = ((ages < size) & filled.mT).tril(size)
+        bias = torch.where(seen, 0, keys.new_full((), fading.LOG_ZERO))
+        recalled = attend(queries.flatten(0, 1), keys, values, False, bias)
+        if memories.strength is not None:
+            recalled = recalled * seen.any(-1, keepdim=True)
         return from_chunks(recalled.unflatten(0, (batch, -1)), asked)
 
     def state_size(self, memories: int, dim: int, value_dim: int) -> int:
@@ -70,16 +75,16 @@ class Window(Softmax):
     def _trimmed(self, memories: Memories) -> State:
         """The last window as a state, with its fade multiplied into its strength."""
         keys, values, strength, keep, _ = memories
-        size, unused = (
-            min(self._size(keys.shape[-1]), memories.count),
-            keys.new_zeros(len(keys), 0, 1),
-        )
+        batch, count, dim = keys.shape
+        size, unused = min(self._size(dim), count), keys.new_zeros(batch, 0, 1)
         if strength is None and keep is None:
             return keys[:, -size:].clone(), values[:, -size:].clone(), unused, unused.clone()
-        whole = keys, values, fading.faded(_strength(memories), keep), _strength(memories)
-        end = torch.full((1,), memories.count, device=keys.device)
-        keys, values, faded, strength = (x[:, 0] for x in _windows(whole, end, size))
-        return keys, values, faded * (strength > 0), unused
+        strength = _strength(memories)
+        places, filled = (
+            x[:, 0] for x in _last_written(strength > 0, range(count, count + 1), size)
+        )
+        strength = _rows(fading.faded(strength, keep), places) * filled
+        return _rows(keys, places), _rows(values, places), strength, unused
 
     def _predicted_isr(self, setting: Setting) -> float:
         size, count = self._size(setting.dim), setting.memories
@@ -97,17 +102,23 @@ def _strength(memories: Memories) -> Column:
     return ones if memories.strength is None else memories.strength
 
 
-def _windows(tensors: tuple[Tensor, ...], ends: Tensor, size: int) -> list[Tensor]:
-    """For each end, the rows of the last `size` memories written before it: (batch, ends, size, ·).
+def _ages(memories: Memories, asked: int, causal: bool) -> Tensor:
+    """For each query and memory, how many were written after that memory."""
+    written = (_strength(memories) > 0).cumsum(1, dtype=torch.int32)
+    return written[:, -asked if causal else -1 :] - written.mT
 
-    The last tensor is the strength. It is 0 in the places that no memory has filled yet.
-    """
-    written = tensors[-1][..., 0] > 0
-    (batch, count), device = written.shape, written.device
-    before = torch.nn.functional.pad(written.cumsum(1), (1, 0))[:, ends]
-    ranks = before[..., None] + torch.arange(-size, 0, device=device)
-    in_order = (~written).int().argsort(dim=1, stable=True)
+
+def _last_written(written: Column, ends: range, size: int) -> tuple[Tensor, Tensor]:
+    """For each end, where the last `size` memories before it are, and whether there are so many."""
+    before = pad(written[..., 0].cumsum(1), (1, 0))[:, ends.start : ends.stop : ends.step]
+    ranks = before[..., None] + torch.arange(-size, 0, device=written.device)
+    in_order = (~written[..., 0]).int().argsort(dim=1, stable=True)
     places = in_order.gather(1, ranks.clamp(min=0).flatten(1))
-    rows = (places + count * torch.arange(batch, device=device)[:, None]).flatten()
-    chosen = [x.flatten(0, 1).index_select(0, rows).unflatten(0, ranks.shape) for x in tensors]
-    return [*chosen[:-1], chosen[-1] * (ranks >= 0)[..., None]]
+    return places.view_as(ranks), ranks[..., None] >= 0
+
+
+def _rows(tensor: Tensor, places: Tensor) -> Tensor:
+    """`tensor[b, places[b]]` for every b, in the way that has the quickest backward pass."""
+    batch, count, _ = tensor.shape
+    flat = places.flatten(1) + count * torch.arange(batch, device=places.device)[:, None]
+    return tensor.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, places.shape)
