@@ -43,6 +43,10 @@ class Delta(BatchedStore):
 
     rate: Annotated[Option | None, Bounds(low=0, high=2, without=0)] = None
     family: ClassVar[str] = "linear"
+    about: ClassVar[str] = (
+        "One matrix, in which a write first erases what its key already recalls, as in "
+        "DeltaNet. The newest memory is exact, and old ones wear away."
+    )
     forgets: ClassVar[bool] = True
     needs_unit_keys: ClassVar[bool] = True
 
@@ -126,6 +130,10 @@ class Delta(BatchedStore):
 @dataclass(frozen=True)
 class GatedDeltaNet(Fading, Delta):
     """`delta` with a keep."""
+    about: ClassVar[str] = (
+        "One matrix that fades at every write, and in which a write replaces what its key "
+        "recalled before, as in Gated DeltaNet."
+    )
 
 
 def _write_chunks(

@@ -48,6 +48,10 @@ class LeastSquares(BatchedStore):
 
     ridge: Annotated[Option | None, Bounds(low=0)] = None
     family: ClassVar[str] = "linear"
+    about: ClassVar[str] = (
+        "The one matrix that recalls all the memories with the least error. It holds about "
+        "twice as many as a plain linear layer."
+    )
 
     def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
         return {"ridge": Learnable(0.1)}
@@ -143,6 +147,10 @@ class LeastSquares(BatchedStore):
 @dataclass(frozen=True)
 class MesaNet(Fading, LeastSquares):
     """`least-squares` with a keep. Its ridge, 0.1 unless it is given, does not fade."""
+    about: ClassVar[str] = (
+        "The one matrix with the least error, where errors on old memories count for less and "
+        "less, as in MesaNet."
+    )
 
     def _ridge(self) -> Option | None:
         return 0.1 if self.ridge is None else super()._ridge()

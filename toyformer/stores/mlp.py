@@ -21,6 +21,12 @@ class ReluPower(GatedStore):
     threshold: Annotated[float, Bounds(high=1, without=1)] = 0.0
     family: ClassVar[str] = "mlp"
 
+    @property
+    def about(self) -> str:
+        plain = "An MLP. It keeps every key, and ignores those that point away from the query."
+        power = f"Raising similarities to the power {self.power:g} makes the best match stand out."
+        return plain if self.power == 1 else f"{plain} {power}"
+
     def gate(self, similarity: Weights) -> Weights:
         above = (similarity - self.threshold if self.threshold else similarity).relu()
         return above if self.power == 1 else above**self.power
@@ -52,6 +58,10 @@ class SwiGLU(GatedStore):
     """SwiGLU with its gate and input weights tied: s² / (1 + e^−s), a smooth squared ReLU."""
 
     family: ClassVar[str] = "mlp"
+    about: ClassVar[str] = (
+        "An MLP with the smooth gate that most language models use. It keeps every key, and all "
+        "but ignores those unlike the query."
+    )
 
     def gate(self, similarity: Weights) -> Weights:
         return similarity * silu(similarity)

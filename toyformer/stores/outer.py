@@ -36,6 +36,10 @@ class Outer(GatedStore):
     """
 
     family: ClassVar[str] = "linear"
+    about: ClassVar[str] = (
+        "A linear layer, or linear attention. It adds every memory into one matrix, so each new "
+        "memory blurs all the others a little."
+    )
 
     def gate(self, similarity: Weights) -> Weights:
         return similarity
@@ -76,6 +80,10 @@ class Outer(GatedStore):
 @dataclass(frozen=True)
 class Mamba2(Fading, Outer):
     """`outer` with a keep. With the same keep for every token, it is RetNet's rule."""
+    about: ClassVar[str] = (
+        "A linear layer whose matrix fades a little at every write, as in Mamba-2. It gives up "
+        "old memories to keep the recent ones clear."
+    )
 
 
 def matrix_of_features(

@@ -30,6 +30,10 @@ class RandomFeatures(BatchedStore):
     features: Annotated[int | None, Bounds(low=1, whole=True)] = None
     seed: Annotated[int, Bounds(low=0, high=2**63 - 1, whole=True)] = 0
     family: ClassVar[str] = "features"
+    about: ClassVar[str] = (
+        "An MLP whose hidden units are random, so that each memory is spread over all of them "
+        "and no unit belongs to one memory."
+    )
 
     def _count(self, dim: int) -> int:
         return self.features or 4 * dim

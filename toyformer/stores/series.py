@@ -29,6 +29,13 @@ class ExpSeries(GatedStore):
     beta: Annotated[Option | None, Bounds(low=0, high=1e9, without=0)] = None
     family: ClassVar[str] = "series"
 
+    @property
+    def about(self) -> str:
+        return (
+            f"Attention with its exponential cut down to {self.terms} terms of a series. More "
+            "terms take it further from a linear layer, and hold more memories."
+        )
+
     def gate(self, similarity: Weights) -> Weights:
         beta = 1.0 if self.beta is None else self.beta  # `at` sets it wherever d is known
         coefficients = [

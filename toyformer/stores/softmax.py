@@ -36,6 +36,10 @@ class Softmax(GatedStore):
 
     beta: Annotated[Option | None, Bounds(low=0, without=0)] = None
     family: ClassVar[str] = "softmax"
+    about: ClassVar[str] = (
+        "A transformer's attention. It keeps every key and value, and gives nearly all the "
+        "weight to the key that is nearest the query."
+    )
 
     def gate(self, similarity: Weights) -> Weights:
         """A weight relative to a perfect match's. The normaliser cancels in any such ratio."""
@@ -123,6 +127,10 @@ class ForgettingAttention(Fading, Softmax):
     """`softmax` with a keep."""
 
     family: ClassVar[str] = "selective"
+    about: ClassVar[str] = (
+        "Softmax attention in which older memories count for less, so that the latest of two "
+        "memories with the same key wins."
+    )
 
     def state_size(self, memories: int, dim: int, value_dim: int) -> int:
         return memories * (dim + value_dim + 1)
@@ -150,6 +158,9 @@ class _LengthRule(Softmax):
 @dataclass(frozen=True)
 class ScalableSoftmax(_LengthRule):
     """β = β₀ ln M / ln L."""
+    about: ClassVar[str] = (
+        "Softmax attention that gets steadily sharper as more memories are stored."
+    )
 
     def sharpening(self, memories: Tensor) -> Tensor:
         return memories.log() / self.log_length
@@ -158,6 +169,10 @@ class ScalableSoftmax(_LengthRule):
 @dataclass(frozen=True)
 class LogNSoftmax(_LengthRule):
     """β = β₀ max(1, ln M / ln L), as in Qwen."""
+    about: ClassVar[str] = (
+        "Softmax attention that gets sharper once the memories pass a set number, by Qwen's "
+        "rule."
+    )
 
     def sharpening(self, memories: Tensor) -> Tensor:
         return (memories.log() / self.log_length).clamp(min=1)
@@ -166,6 +181,10 @@ class LogNSoftmax(_LengthRule):
 @dataclass(frozen=True)
 class YarnSoftmax(_LengthRule):
     """β = β₀ max(1, 1 + 0.1 ln(M / L))², as in YaRN."""
+    about: ClassVar[str] = (
+        "Softmax attention that gets sharper once the memories pass a set number, by YaRN's "
+        "rule."
+    )
 
     def sharpening(self, memories: Tensor) -> Tensor:
         return (1 + 0.1 * (memories.log() - self.log_length)).clamp(min=1) ** 2

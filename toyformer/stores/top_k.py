@@ -21,6 +21,10 @@ class TopK(Softmax):
 
     k: Annotated[int, Bounds(low=1, high=2**60, whole=True)] = 4
     family: ClassVar[str] = "selective"
+    about: ClassVar[str] = (
+        "Softmax attention over the few keys nearest the query. It keeps every memory, but the "
+        "rest cannot interfere."
+    )
 
     def _scores(self, queries: Queries, memories: Memories, causal: bool) -> Weights:
         scores = super()._scores(queries, memories, causal)

@@ -31,6 +31,10 @@ class Window(Softmax):
 
     size: Annotated[int | None, Bounds(low=1, high=2**60, whole=True)] = None
     family: ClassVar[str] = "selective"
+    about: ClassVar[str] = (
+        "Softmax attention over the last few memories alone. It recalls those sharply, and "
+        "nothing of the rest."
+    )
     forgets: ClassVar[bool] = True
 
     def _scores(self, queries: Queries, memories: Memories, causal: bool) -> Weights:
