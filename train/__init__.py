@@ -1,1 +1,1 @@
-"""The commands that train models: `train` and `compare`."""
+"""The commands that train models and test them: `train`, `compare` and `evaluate`."""

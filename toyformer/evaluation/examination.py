@@ -15,17 +15,20 @@ from toyformer.model import ContextMemory
 from toyformer.model.learned import LearnedStore
 from toyformer.results import Results, to_ink
 from toyformer.summary import Summary
+from toyformer.tasks.streaming import PIECE
 
 RECALLS = 1024
 SEQUENCES = 4
 """The least at each number of memories. A single sequence would be a single draw of keys."""
+BRIEF = 128
+"""Recalls of validation glyphs at each number of memories, where they do not choose a rate."""
 
 
 @torch.no_grad()
 def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
     """The model's results on its task's held-out glyphs, with pictures of `text`."""
     task, recipe = model.task, model.task.recipe
-    validation = curves(model, "validation")
+    validation = curves(model, "validation", *(() if recipe.tuning else (BRIEF, 1)))
     table = validation if recipe.tuning else curves(model, "test")
     # Only some heads need do the recalling. Choose among them on the validation glyphs.
     head = int(torch.stack(validation["isr"].tolist()).log().mean(0).argmin())
@@ -57,11 +60,13 @@ def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
     return results
 
 
-def curves(model: TrainedModel, split: str) -> pd.DataFrame:
+def curves(
+    model: TrainedModel, split: str, recalls: int = RECALLS, sequences: int = SEQUENCES
+) -> pd.DataFrame:
     """A row for each number of memories. Here `isr` holds a number for every head."""
     task, rows = model.task, []
     for count in task.memories:
-        exam = task.exam(split, count, RECALLS, SEQUENCES)
+        exam = task.exam(split, count, recalls, sequences)
         exam = exam._replace(inputs=model.on_own_device(exam.inputs))
         logits, isr = task.answer(model.transformer, exam)
         drawn = logits.sigmoid().float().cpu()
@@ -104,7 +109,8 @@ def add_pictures(
     shown = glyphs.rows(text)
     if not task.fixed_memories:
         columns = grids.with_room_for(len(shown.unique()), columns, asked=False)
-    frames = grids.with_steps_between(columns) if animate else columns
+    between = grids.with_steps_between(columns) if animate else []
+    frames = sorted({*columns, *(count for count in between if count <= PIECE)})
     drawn = [model.draw(text, memories=count, seed=seed) for count in frames]
     results.add_animation(task.store, frames, torch.stack(drawn))
     results.pictures["stored"] = to_ink(glyphs.pixels[shown])

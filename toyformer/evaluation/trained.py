@@ -18,8 +18,7 @@ class TrainedModel(nn.Module):
         self.transformer, self.task = transformer, task
 
     def forward(self, *inputs: Tensor) -> Pictures:
-        logits: Tensor = self.transformer(*self.on_own_device(inputs))
-        return logits.sigmoid()
+        return self.task.logits(self.transformer, self.on_own_device(inputs)).sigmoid()
 
     @torch.no_grad()
     def draw(self, text: str, *, memories: int | None = None, seed: int = 0) -> Pictures:
@@ -34,8 +33,9 @@ class TrainedModel(nn.Module):
             raise InputError(
                 f"memories must be above 0 and seed at least 0, not {memories} and {seed}"
             )
-        drawn: Pictures = self(*self.task.prompt(text, memories, seed))[0].float().cpu()
-        return drawn
+        task = self.task if self.task.fixed_memories else self.task.including(text)
+        inputs = self.on_own_device(task.prompt(text, memories, seed))
+        return task.logits(self.transformer, inputs)[0].sigmoid().float().cpu()
 
     def recall(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Pictures:
         """Store pixels (..., M, H, W) in 0..1 under unit keys (..., M, d), and draw each query."""

@@ -15,6 +15,7 @@ from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.table import read_table
 from toyformer.model import Transformer
 from toyformer.model.slots import users_class
+from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.users_code import users_layers
 from toyformer.settings import Appearance, Recipe, validated
@@ -87,6 +88,15 @@ def start_from(model: Transformer, folder: str) -> None:
     model.load_state_dict(saved)
 
 
+def trained_runs(folder: Path) -> list[Results]:
+    """The runs in a folder that have a model: the run itself, a comparison's, or those inside."""
+    runs = files.find_runs(folder)
+    trained = [files.load_results(run) for run in runs if (run / files.MODEL).exists()]
+    if not trained:
+        load_model(runs[0])  # which says why there is none
+    return trained
+
+
 def load_models(
     folder: str | Path, device: str = "cpu", stores: Sequence[str] | None = None
 ) -> dict[str, list[TrainedModel]]:
@@ -94,10 +104,7 @@ def load_models(
 
     A list has one model or, in the weights, one for each load.
     """
-    runs = files.find_runs(Path(folder).expanduser())
-    trained = [files.load_results(run) for run in runs if (run / files.MODEL).exists()]
-    if not trained:
-        load_model(runs[0])  # which says why there is none
+    trained = trained_runs(Path(folder).expanduser())
     held = [run.summary["store"] for run in trained]
     if absent := [store for store in stores or [] if store not in held]:
         raise InputError(f"{folder} holds no trained model of {', '.join(absent)}")

@@ -76,6 +76,11 @@ class Task(ABC):
     def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
         """The model's logits, and the ISR of each of its heads: None if this task has no ISR."""
 
+    def logits(self, model: Transformer, inputs: Inputs) -> Pictures:
+        """What the model makes of the inputs of an exam or a prompt."""
+        logits: Pictures = model(*inputs)
+        return logits
+
     def predictions(self, model: Transformer) -> tuple[list[float], float]:
         """The predicted ISR at each number of memories, and the predicted capacity, or NaN."""
         return [math.nan] * len(self.memories), math.nan
@@ -129,7 +134,7 @@ class Task(ABC):
             if self.recipe.model.orthogonal:
                 model.start_orthogonal()
             with torch.no_grad():  # a store that cannot run here says so now, not in training
-                model.eval()(*self.exam("validation", self.memories[0], 1).inputs)
+                self.logits(model.eval(), self.exam("validation", self.memories[0], 1).inputs)
             return model.train()
 
     def numbers_needed(self) -> float:

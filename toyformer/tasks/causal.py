@@ -41,7 +41,7 @@ class CausalTask(ContextTask):
 
     def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
         """There is no ISR: a memory is spread over several tokens, so no weight is its alone."""
-        return model(*exam.inputs), None
+        return self.logits(model, exam.inputs), None
 
     def predictions(self, model: Transformer) -> tuple[list[float], float]:
         return Task.predictions(self, model)

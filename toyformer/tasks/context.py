@@ -28,6 +28,7 @@ from toyformer.randomness import generator, growing_unit_vectors, noisy_queries,
 from toyformer.settings import GlyphSource, ModelConfig, Recipe
 from toyformer.stores.shapes import batch_shape, one_batch
 from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
+from toyformer.tasks.streaming import PIECE, answer_in_pieces
 
 Vectors = Float[Tensor, "batch count key_dim"]
 
@@ -36,6 +37,8 @@ GLYPH_SCALE = 2.3
 FEWEST = 4
 """Memories in a sequence."""
 FEW_GLYPHS = 64
+MOST_MEMORIES = 2**22
+"""In all the sequences of an exam, unless that would leave too few sequences."""
 FEWEST_RECALLS = 256
 """In an exam, under a scenario that asks for little of what it writes."""
 
@@ -122,6 +125,7 @@ class ContextTask(Task):
     def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
         random, pool = generator(f"{split} exam", memories), self.pools[split]
         enough = max(recalls / memories, min(recalls, FEWEST_RECALLS) / self._questions(memories))
+        enough = min(enough, MOST_MEMORIES / memories)
         # Where there are more memories than glyphs, each glyph is stored under several keys.
         orders = [
             torch.randperm(max(len(pool), memories), generator=random)[:memories] % len(pool)
@@ -130,7 +134,10 @@ class ContextTask(Task):
         rows = pool[torch.stack(orders)]
         keys = unit_vectors(random, *rows.shape, self.recipe.key_dim)
         queries, keys, asked = self._ask(random, keys, recalls)
-        return Exam((queries, keys, self.glyphs.pixels[rows]), _at(rows, asked), asked)
+        return Exam((queries, keys, self._glyphs_at(rows)), _at(rows, asked), asked)
+
+    def _glyphs_at(self, rows: Rows) -> Tensor:
+        return self.glyphs.pixels[rows] if rows.shape[1] <= PIECE else rows
 
     def _ask(self, random: torch.Generator, keys: Tensor, most: int) -> tuple[Tensor, Tensor, Rows]:
         """Queries, the keys as the scenario writes them, and the memory that each query is for."""
@@ -148,7 +155,7 @@ class ContextTask(Task):
         if (whole := self.including(text)) is not self:
             return whole.prompt(text, memories, seed)
         queries, keys, rows, _ = self._stage(text, memories, seed)
-        return queries[None], keys[None], self.glyphs.pixels[rows][None]
+        return queries[None], keys[None], self._glyphs_at(rows[None])
 
     def stored(self, text: str, memories: int | None, seed: int) -> tuple[Rows, Rows]:
         return self.including(text)._stage(text, memories, seed)[2:]
@@ -188,7 +195,9 @@ class ContextTask(Task):
         """With any number of memories, and with all the other glyphs that were not trained on."""
         recipe, glyphs = self.recipe.model_copy(update=settings), self.glyphs
         if settings.keys() & GlyphSource.model_fields:
-            glyphs = glyphs_for(recipe)
+            glyphs = glyphs_for(recipe.model_copy(update={"size": recipe.size or glyphs.size}))
+            if (size := self.glyphs.size) != glyphs.size:
+                raise InputError(f"the model draws {size} pixels a side: drop --size")
         task = type(self)(recipe.model_copy(update={"memories": None}), glyphs)
         task.recipe, task.memories = recipe, list(settings.get("memories") or self.memories)
         if glyphs is not self.glyphs:
@@ -213,24 +222,41 @@ class ContextTask(Task):
         queries, keys, flat = (one_batch(x, batch) for x in (queries, keys, flat))
         return queries, keys, flat.view(*flat.shape[:2], size, size)
 
+    def logits(self, model: Transformer, inputs: Inputs) -> Pictures:
+        queries, keys, glyphs = inputs
+        if glyphs.is_floating_point():
+            return super().logits(model, inputs)
+        anything = torch.zeros(queries.shape[:2], dtype=torch.long)
+        return answer_in_pieces(model, queries, keys, glyphs, self.glyphs.pixels, anything)[0]
+
     def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
         """ISR² is the summed squared weights off the targets over those on them."""
+        queries, keys, glyphs = exam.inputs
+        if not glyphs.is_floating_point():
+            return answer_in_pieces(model, queries, keys, glyphs, self.glyphs.pixels, exam.asked)
         with model.watching(ContextMemory) as seen:
             logits = model(*exam.inputs)
-        count, ratios = exam.inputs[1].shape[1], []
+        count, ratios = keys.shape[1], []
         for layer, x in seen.items():
-            squares = layer.weights(x[:, count:], x[:, :count]).square()
+            squares = layer.weights(x, count, first=count).square()
             targets = exam.asked[:, None, :, None].to(x.device).expand(*squares.shape[:-1], 1)
             signal = squares.gather(-1, targets).sum((0, 2, 3))
             ratios.append((squares.scatter_(-1, targets, 0).sum((0, 2, 3)) / signal).sqrt())
         return logits, torch.cat(ratios) if ratios else None
 
     def predictions(self, model: Transformer) -> tuple[list[float], float]:
-        """From the first layer's store, with the options that it learned. A hybrid has none."""
+        """From the first layer's store, with what it learned. A hybrid has no prediction."""
         layers, dim = model.layers(ContextMemory), self.recipe.key_dim
         if len({repr(layer.store.base) for layer in layers}) != 1:
             return super().predictions(model)
-        store = layers[0].store.base.with_options(**layers[0].store.values())
+        learned, inputs = layers[0].store.values(), self.exam("validation", FEWEST, 256).inputs
+        with model.watching(ContextMemory) as seen:
+            model(*(x.to(model.mean_glyph) for x in inputs))
+        for name, gate in layers[0].gates.items():  # such as keep: its mean over the memories
+            learned[name] = float(gate(seen[layers[0]][:, :FEWEST]).sigmoid().mean())
+        store = layers[0].store.base.with_options(
+            **{k: learned[k] for k in learned if hasattr(layers[0].store.base, k)}
+        )
         noise: Any = {"similarity": self.recipe.similarity}
         ratios = [self.scenario.predicted_isr(store, m, dim, **noise) for m in self.memories]
         return ratios, math.nan if math.isnan(ratios[0]) else store.capacity(dim, **noise)

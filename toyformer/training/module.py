@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.data import DataLoader, IterableDataset
 
+from toyformer.evaluation.examination import BRIEF
 from toyformer.evaluation.metrics import glyph_scores, score
 from toyformer.model.learned import fast_parameters
 from toyformer.randomness import generator
@@ -20,8 +21,6 @@ from toyformer.tasks import Exam, Inputs, Task
 LOG_EVERY = 25
 FAST = 10
 """Parameters with far to go, such as β and the gain, learn this many times as fast."""
-VALIDATION_RECALLS = 128
-"""At each number of memories, while training. The final examination has more."""
 
 
 def share_of_peak_rate(recipe: Recipe, step: int) -> float:
@@ -59,7 +58,7 @@ class GlyphModule(LightningModule):
 
     def val_dataloader(self) -> DataLoader[Any]:
         task = self.task
-        exams: Any = [task.exam("validation", m, VALIDATION_RECALLS) for m in task.memories]
+        exams: Any = [task.exam("validation", m, BRIEF) for m in task.memories]
         return DataLoader(exams, batch_size=None)
 
     def configure_optimizers(self) -> Any:
@@ -102,7 +101,7 @@ class GlyphModule(LightningModule):
                 self.logger.log_metrics({"train/loss": float(loss), "train/lr": rate}, step)
 
     def validation_step(self, exam: Exam, number: int) -> None:
-        drawn = self.transformer(*exam.inputs).float().sigmoid()
+        drawn = self.task.logits(self.transformer, exam.inputs).float().sigmoid()
         self._scores.append(glyph_scores(drawn, exam.answers.cpu(), self.task.glyphs))
 
     def on_validation_epoch_end(self) -> None:

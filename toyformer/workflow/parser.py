@@ -80,9 +80,8 @@ def _add_flag(parser: argparse.ArgumentParser, setting: str, field: Any, default
     if choices := [str(c) for c in typing.get_args(field.annotation) if isinstance(c, str)]:
         about += f": {' | '.join(choices)}"
     if not field.is_required() and default not in (None, ()) and default is not False:
-        about += (
-            f" (default: {' '.join(map(str, default)) if isinstance(default, tuple) else default})"
-        )
+        shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
+        about += f" (default: {shown})"
     about = about.replace("%", "%%")
     if setting == POSITIONAL:
         parser.add_argument(setting, nargs="*", metavar="DIR", help=about)
