@@ -1,4 +1,4 @@
-"""Fonts, character lists, tables and the cache."""
+"""Fonts, tables and the cache."""
 
 import shutil
 import subprocess
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from datasets import Dataset
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
@@ -17,9 +18,11 @@ from PIL import Image, ImageDraw, ImageFont
 from tests.helpers import need
 from toyformer import InputError, load_glyphs
 from toyformer.commands import glyphs
-from toyformer.glyphs import GlyphSet
+from toyformer.glyphs import GlyphSet, load_glyph_set
 from toyformer.glyphs.fonts import UNIFONT
+from toyformer.glyphs.loading import including
 from toyformer.glyphs.table import pixels_of
+from toyformer.settings import GlyphSource
 
 SYSTEM_FONTS = Path("/usr/share/fonts")
 
@@ -135,16 +138,45 @@ def test_web_fonts_variable_fonts_and_collections():
         load_glyphs(text="ab", font="both.ttc", face=2)
 
 
-def test_a_bdf_font():
-    header = "STARTFONT 2.1\nFONT t\nSIZE 8 72 72\nFONTBOUNDINGBOX 8 8 0 -2\nSTARTPROPERTIES 5\n"
-    header += 'PIXEL_SIZE 8\nFONT_ASCENT 6\nFONT_DESCENT 2\nCHARSET_REGISTRY "ISO10646"\n'
-    header += 'CHARSET_ENCODING "1"\nENDPROPERTIES\nCHARS 2\n'
+def build_bdf(registry, encoding):
+    stated = f'CHARSET_REGISTRY "{registry}"\nCHARSET_ENCODING "{encoding}"\n' if registry else ""
+    header = "STARTFONT 2.1\nFONT t\nSIZE 8 72 72\nFONTBOUNDINGBOX 8 8 0 -2\n"
+    header += f"STARTPROPERTIES {5 if registry else 3}\nPIXEL_SIZE 8\nFONT_ASCENT 6\n"
+    header += f"FONT_DESCENT 2\n{stated}ENDPROPERTIES\nCHARS 2\n"
     glyph = "STARTCHAR c{0}\nENCODING {0}\nSWIDTH 1000 0\nDWIDTH 8 0\n"
     glyph += "BBX 8 2 0 0\nBITMAP\n{1}\n{1}\nENDCHAR\n"
-    Path("t.bdf").write_text(header + glyph.format(65, "F0") + glyph.format(66, "FF") + "ENDFONT\n")
-    table = load_glyphs("ascii", font="t.bdf")
-    assert table["char"][:] == ["A", "B"]
+    glyphs = glyph.format(65, "F0") + glyph.format(0xE4, "FF")
+    Path("t.bdf").write_text(header + glyphs + "ENDFONT\n")
+    return "t.bdf"
+
+
+@pytest.mark.parametrize("encoding", [("ISO10646", 1), ("iso8859", 1), (None, None)])
+def test_a_bdf_font(encoding):
+    table = load_glyphs("latin", font=build_bdf(*encoding))
+    assert table["char"][:] == ["A", "ä"]
     assert (pixels_of(table) == 255).sum((1, 2)).tolist() == [32, 64]
+
+
+def test_a_font_in_a_legacy_encoding_is_refused_for_that():
+    for font, encoding in {
+        build_bdf("ISO8859", 5): "ISO8859-5",
+        system_font("9x18-ISO8859-5.pcf.gz"): "ISO8859-5",
+        system_font("9x18-ISO8859-15.pcf.gz"): "ISO8859-15",
+        system_font("k14.pcf.gz"): "JISX0208",
+    }.items():
+        with pytest.raises(InputError, match=f"is in the encoding {encoding}"):
+            load_glyphs("cyrillic", font=font)
+    assert load_glyphs(text="é", font=system_font("9x18-ISO8859-1.pcf.gz"))["char"][:] == ["é"]
+
+
+def test_an_icon_font_draws_its_private_use_codes():
+    boxes = {"home": (0, 0, 500, 500), "star": (0, 0, 250, 750)}
+    font = build_font("icons.ttf", boxes, mapped={0xE000: "home", 0xF0001: "star"})
+    Path("icons.txt").write_text("U+E000 U+F0001")
+    for chosen in ({"charset": "icons.txt"}, {"text": "\ue000\U000f0001"}, {"charset": "all"}):
+        assert load_glyphs(**chosen, font=font)["codepoint"][:] == [0xE000, 0xF0001]
+    with pytest.raises(InputError, match="not in the font"):
+        load_glyphs("icons.txt")
 
 
 def test_boxes_blanks_and_broken_glyphs_are_skipped_and_counted():
@@ -179,41 +211,6 @@ def test_fonts_that_cannot_be_used_say_why():
 
 
 @pytest.mark.parametrize(
-    ("name", "saved"),
-    [("list.txt", "中文".encode(encoding)) for encoding in ("utf-8-sig", "utf-16", "utf-32")]
-    + [
-        ("list.txt", text.encode())
-        for text in (
-            "中\r\n文\r\n",
-            "文 中\u3000中\n\n",
-            "中, 文",
-            "中、文",
-            "U+4E2D u+6587",
-            "中\u200b\t文",
-        )
-    ]
-    + [("list.csv", text.encode()) for text in ('"中","文"\r\n', "中;;\n文;;\n;;\n")],
-)
-def test_lists_as_people_save_them(name, saved):
-    Path(name).write_bytes(saved)
-    assert contents(load_glyphs(name)) == contents(load_glyphs(text="中文"))
-
-
-@pytest.mark.parametrize("text", ["a\n,\nb", 'ab,"c'])
-def test_a_comma_can_be_a_character(text):
-    Path("list.txt").write_text(text)
-    assert set(load_glyphs("list.txt")["char"][:]) == set(text) - {"\n"}
-
-
-@pytest.mark.parametrize("encoding", ["gbk", "utf-16-le"])
-def test_an_unmarked_encoding_is_asked_for(encoding):
-    Path("list.txt").write_bytes("中文".encode(encoding))
-    with pytest.raises(InputError, match="not utf-8 text.*--encoding"):
-        load_glyphs("list.txt")
-    assert load_glyphs("list.txt", encoding=encoding)["char"][:] == ["中", "文"]
-
-
-@pytest.mark.parametrize(
     ("text", "char"), [("\u1112\u1161\u11ab", "한"), ("\u2764\ufe0f", "❤"), ("AΑА", "A")]
 )
 def test_what_reads_as_one_character_is_one_glyph(text, char):
@@ -222,6 +219,24 @@ def test_what_reads_as_one_character_is_one_glyph(text, char):
 
 def test_twins_are_one_memory_under_any_of_their_names():
     assert GlyphSet(load_glyphs(text="AΑАb")).rows("АbΑA").tolist() == [0, 1, 0, 0]
+
+
+def test_added_characters_are_test_glyphs_or_aliases_and_move_no_other():
+    source = GlyphSource(text="ΑБВГДЕЖЗИКЛ")  # its first letter is Greek
+    before = load_glyph_set(source)
+    after = including(before, "A b 中 Б", source)
+    whole = GlyphSet(load_glyphs(text=f"{source.text}Ab中"))
+    assert (after.chars, after.fingerprint) == (whole.chars, whole.fingerprint)
+    assert after.table["aliases"][:] == whole.table["aliases"][:]
+    splits = [after.table["split"][row] for row in after.rows(f"{source.text}b中").tolist()]
+    assert splits == [*before.table["split"][:], "test", "test"]
+
+
+def test_a_rival_wins_only_where_it_is_at_least_as_near():
+    glyphs, rival = GlyphSet(load_glyphs(text="abc")), GlyphSet(load_glyphs(text="中")).pixels[0]
+    pictures = torch.stack([glyphs.pixels[2], rival, glyphs.pixels[0]])
+    assert glyphs.nearest(pictures, rival).tolist() == [2, -1, 0]
+    assert glyphs.nearest(pictures, glyphs.pixels[0])[[0, 2]].tolist() == [2, -1]
 
 
 def test_a_saved_table_and_exported_pictures_stand_in_for_the_font():
@@ -276,6 +291,7 @@ def test_the_cache_follows_contents_and_mends_itself(tmp_path, monkeypatch):
     assert contents(load_glyphs(text="a", font="renamed.ttf")) == first
 
 
+@pytest.mark.slow
 def test_two_processes_fill_the_cache_at_once(tmp_path, monkeypatch):
     monkeypatch.setenv("TOYFORMER_CACHE", str(tmp_path))
     command = [

@@ -15,8 +15,8 @@ from toyformer.errors import InputError, RunError
 from toyformer.files import digest
 from toyformer.glyphs.table import LeftOut, read_table, save_table
 
-RENDERING_VERSION = 1
-"""Raise it when the same font and options would give other pixels."""
+RENDERING_VERSION = 2
+"""Raise it when the same font and options would give another table."""
 
 
 def cache_folder() -> Path:

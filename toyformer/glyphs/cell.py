@@ -38,19 +38,3 @@ def fit(ink: Image.Image, size: int) -> Bitmap:
     """A whole picture, scaled to the cell and centred."""
     scale = size / max(ink.size)
     return place(ink, (size - ink.width * scale) / 2, (size - ink.height * scale) / 2, scale, size)
-
-
-def ink_of(picture: Image.Image) -> Image.Image:
-    """What differs from a picture's background, which is transparent or like most of its edge."""
-    if picture.mode.startswith("I"):  # 16 bits a pixel, which `convert` would clip
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    grey, opacity = np.moveaxis(np.asarray(picture.convert("RGBA").convert("LA")) / 255, -1, 0)
-    if opacity.min() < 0.5:
-        ink = opacity * (1 - 0.75 * grey)  # white on nothing is ink too, if faint
-        if grey[opacity > 0].any():
-            ink /= ink.max()
-    else:
-        edge = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
-        ink = 1 - grey if edge.mean() > 0.5 else grey
-        ink = np.where(ink <= ink.min() + 0.02, 0, ink)  # paper is seldom pure white
-    return Image.fromarray((ink * 255).round().astype(np.uint8))

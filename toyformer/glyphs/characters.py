@@ -1,14 +1,8 @@
-"""Which characters to draw: named sets, typed text and lists in files."""
+"""Which characters to draw: named sets and typed text."""
 
-import csv
 import re
 import unicodedata
-from collections.abc import Iterable
-from pathlib import Path
-
-from toyformer import limits
-from toyformer.errors import InputError, suggestion
-from toyformer.files import decode, read_bytes
+from collections.abc import Container, Iterable
 
 CHARSETS: dict[str, list[tuple[int, int]]] = {
     "han": [(0x4E00, 0x9FFF)],
@@ -31,63 +25,48 @@ def has_shape(char: str) -> bool:
     return unicodedata.category(char)[0] in "LNPS" and char not in _SHAPELESS
 
 
+def is_private(char: str) -> bool:
+    """Whether Unicode leaves this code to each font's own use. Icon fonts keep their icons here."""
+    return unicodedata.category(char) == "Co"
+
+
+def is_visible(char: str) -> bool:
+    """Whether this is more than spacing, or an instruction about its neighbours."""
+    unseen = char.isspace() or unicodedata.category(char) in ("Cc", "Cf", "Cs")
+    return not (unseen or _VARIATION_SELECTORS.match(char))
+
+
 def named_characters(charset: str) -> Iterable[str]:
     """The members of one of `CHARSETS`."""
     everything = (chr(code) for low, high in CHARSETS[charset] for code in range(low, high + 1))
     return filter(has_shape, everything)
 
 
-def characters_in(text: str) -> list[str]:
+def characters_in(text: str, keep: Container[str] = ()) -> list[str]:
     """The characters that a reader sees in `text`, in order: composed, and with no spacing.
+
+    Composing also swaps some characters for a look-alike, such as the ohm sign for omega.
+    Those in `keep` stay as they are.
 
     >>> characters_in("\\u1112\\u1161\\u11ab \\u2764\\ufe0f")
     ['한', '❤']
     """
-    composed = unicodedata.normalize("NFC", _VARIATION_SELECTORS.sub("", text))
-    return [c for c in composed if not c.isspace() and unicodedata.category(c) not in ("Cc", "Cf")]
+    text = _VARIATION_SELECTORS.sub("", text)
+    kept = "".join(c for c in set(text) if c in keep and _has_look_alike(c))
+    parts = re.split(f"([{kept}])", text) if kept else [text]
+    composed = (p if len(p) == 1 and p in kept else unicodedata.normalize("NFC", p) for p in parts)
+    # Half of a UTF-16 pair stays, so that bytes which were no text are reported and not dropped.
+    return [c for c in "".join(composed) if is_visible(c) or unicodedata.category(c) == "Cs"]
+
+
+def _has_look_alike(char: str) -> bool:
+    composed = unicodedata.normalize("NFC", char)
+    return len(composed) == 1 and composed != char
 
 
 def word_lengths(text: str) -> list[int]:
     """How many of `characters_in(text)` each word has."""
     return [len(chars) for chars in map(characters_in, text.split()) if chars]
-
-
-def read_list(charset: str, encoding: str | None) -> list[str]:
-    """The characters in a file: run together, spaced, one a line, with commas, or as U+8A18."""
-    path = Path(charset).expanduser()
-    if not path.exists():
-        raise InputError(
-            f"unknown charset {charset!r}{suggestion(charset, CHARSETS)}: "
-            f"give one of {', '.join(CHARSETS)}, or a file of characters"
-        )
-    text = decode(read_bytes(path, "character list", limits.MAX_LIST_BYTES), path, encoding)
-    text = re.sub(r"U\+(10[0-9A-F]{4}|[0-9A-F]{4,5})", _from_code, text, flags=re.IGNORECASE)
-    text = unicodedata.normalize("NFC", _VARIATION_SELECTORS.sub("", text))
-    return characters_in(_without_separators(text, path.suffix.lower() in (".csv", ".tsv")))
-
-
-def _from_code(match: re.Match[str]) -> str:
-    return chr(int(match[1], 16))
-
-
-def _without_separators(text: str, spreadsheet: bool) -> str:
-    """Commas and quotes are characters too, unless they plainly just keep single ones apart."""
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if not spreadsheet and any(len(line) == 1 and line in ',;，、"' for line in lines):
-        return text
-    for separator in ",;，、\t":
-        try:
-            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-        except csv.Error:
-            continue
-        cells = [cell.strip() for row in rows for cell in row]
-        if all(len(cell) <= 1 for cell in cells):
-            return " ".join(cells)
-    if spreadsheet and re.search("[,;\t]", text):
-        raise InputError(
-            "a character list in a spreadsheet needs one character to a cell, with no header"
-        )
-    return text
 
 
 def describe(chars: Iterable[str], most: int = 10) -> str:

@@ -5,7 +5,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Container
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from toyformer import limits
 from toyformer.errors import InputError, one_line
-from toyformer.glyphs.cell import Bitmap, NoGlyph, ink_of, place
+from toyformer.glyphs.cell import Bitmap, NoGlyph, place
+from toyformer.glyphs.characters import is_private
+from toyformer.glyphs.ink import ink_of
 
 UNIFONT = Path(__file__).parent / "font" / "unifont.otf"
 
@@ -58,10 +60,12 @@ class Font:
         self._tables: Any = None
         # FreeType's stand-in for what a BDF font lacks may be one of its real glyphs.
         self._is_bdf = data.startswith(b"STARTFONT")
-        self._covered: Container[int]
+        self._covered: Collection[int]
         if self._is_bdf:
+            _require_unicode(path, data, unless_stated=True)
             self._covered = {int(code) for code in re.findall(rb"^ENCODING +(\d+)", data, re.M)}
         elif data.startswith(b"\x01fcp"):
+            _require_unicode(path, data, unless_stated=False)
             self._covered = range(0x10000)  # PCF: the missing-glyph box tells what it lacks
         else:
             tables = TTFont(io.BytesIO(data), fontNumber=face, lazy=True, recalcBBoxes=False)
@@ -101,6 +105,11 @@ class Font:
         self._font = font
         self._scale = 1.0 if outline else self.size / (ascent + descent)
         self._baseline = round(self.size * ascent / (ascent + descent))
+
+    def icons(self) -> list[str]:
+        """The private-use characters of an icon font, which is one that has little else."""
+        private = list(filter(is_private, map(chr, self._covered))) if self._tables else []
+        return private if 2 * len(private) > len(self._covered) else []
 
     def draw(self, char: str) -> Bitmap:
         """The character's bitmap. Raises `NoGlyph` rather than return a box or a blank."""
@@ -146,6 +155,23 @@ class Font:
         ink = ink_of(canvas) if self._colour else canvas
         scale = self._scale
         return place(ink, (left - 1) * scale, self._baseline + (top - 1) * scale, scale, self.size)
+
+
+def _require_unicode(path: Path, data: bytes, unless_stated: bool) -> None:
+    """A BDF or PCF font numbers its glyphs in the encoding that two of its properties name."""
+    stated = [
+        re.search(rb'CHARSET_%b[\0 \t]+"?([^\0"\r\n]*)' % name, data)
+        for name in (b"REGISTRY", b"ENCODING")
+    ]
+    encoding = b"-".join(found[1].strip() for found in stated if found).decode("latin-1")
+    if unless_stated and not encoding:
+        return
+    # Latin-1 and ASCII number their characters as Unicode does.
+    if not re.fullmatch(r"ISO10646.*|ISO8859-1|ISO646\.1991-IRV", encoding, re.IGNORECASE):
+        raise InputError(
+            f"the font {path} is in {f'the encoding {encoding}' if encoding else 'no encoding'}: "
+            "use its Unicode (ISO10646) version"
+        )
 
 
 def _unzipped(data: bytes) -> bytes:

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 from toyformer.errors import InputError
 from toyformer.files import digest
 from toyformer.glyphs.characters import characters_in, describe
-from toyformer.glyphs.table import SHOWCASE, SPLITS, build_table, pixels_of
+from toyformer.glyphs.table import SHOWCASE, SPLITS, build_table, pixels_of, replace_rows
 from toyformer.limits import require_memory
 
 Rows = Int[Tensor, "..."]
@@ -34,20 +34,22 @@ class GlyphSet:
         self.size = self.pixels.shape[-1]
         self.mean = self.pixels.mean(0)
         self._row = {char: row for row, char in enumerate(self.chars)}
-        for row, aliases in enumerate(table.data.column("aliases").to_pylist()):
-            self._row.update(dict.fromkeys(aliases, row))
+        # Through Arrow, because a Python list for every row is slow, and few rows have aliases.
+        aliases = table.data.column("aliases").combine_chunks()
+        owners = aliases.value_parent_indices().to_pylist()
+        self._row.update(zip(aliases.flatten().to_pylist(), owners, strict=True))
         split = table.data.column("split").to_numpy()
         self.splits = {name: torch.from_numpy(np.flatnonzero(split == name)) for name in SPLITS}
 
     def __len__(self) -> int:
         return len(self.chars)
 
-    def __contains__(self, char: str) -> bool:
+    def __contains__(self, char: object) -> bool:
         return char in self._row
 
     def rows(self, text: str) -> Rows:
         """The row of each character of `text`."""
-        chars = characters_in(text)
+        chars = characters_in(text, keep=self)
         if not chars:
             raise InputError("there is no character to draw: the text is empty")
         if missing := [char for char in chars if char not in self]:
@@ -62,17 +64,20 @@ class GlyphSet:
 
     def showcase(self) -> str:
         """The character to picture when none is asked for: one that no model trains on."""
-        held_out = self.splits["test"]
-        return (
-            SHOWCASE[0] if SHOWCASE[0] in self else self.chars[held_out[0] if len(held_out) else 0]
-        )
+        held_out = (self.chars[row] for row in self.splits["test"].tolist())
+        typeable = (char for char in held_out if characters_in(char) == [char])
+        return SHOWCASE[0] if SHOWCASE[0] in self else next(typeable, self.chars[0])
 
     def extended(self, more: Dataset) -> "GlyphSet":
-        """With further glyphs, as test glyphs. One whose bitmap is here already is an alias."""
+        """With characters that it lacks, as test glyphs, or as aliases if their bitmap is here."""
         own, extra = pixels_of(self.table), pixels_of(more)
-        bitmaps = {char: own[row] for char, row in self._row.items()}
+        new = {bitmap.tobytes() for bitmap in extra}
+        twins = {row for row, bitmap in enumerate(own) if bitmap.tobytes() in new}
+        # Only the new glyphs and their twins are built again.
+        bitmaps = {char: own[row] for char, row in self._row.items() if row in twins}
         bitmaps |= {char: extra[row] for char, row in GlyphSet(more)._row.items()}
-        return GlyphSet(build_table(bitmaps, self._split_of()))
+        changed = build_table(bitmaps, self._split_of())
+        return GlyphSet(replace_rows(self.table, sorted(twins), changed))
 
     def randomised(self, random: torch.Generator) -> "GlyphSet":
         """The same characters with coin flips for pixels, which no model can compress."""
@@ -88,14 +93,16 @@ class GlyphSet:
 
         It is -1 where `rival`, a picture from outside the set, is nearer still.
         """
-        directions = self.directions
-        if rival is not None:
-            directions = torch.cat([normalize((rival - self.mean).view(1, -1)), directions])
         centred = (pictures.cpu().float() - self.mean).reshape(-1, self.size**2)
         # NumPy's argmax is vectorised, and several times faster than torch's.
-        best = [(part @ directions.T).numpy().argmax(-1) for part in centred.split(256)]
-        rows = torch.from_numpy(np.concatenate(best)).view(pictures.shape[:-2])
-        return rows if rival is None else rows - 1
+        best = [(part @ self.directions.T).numpy().argmax(-1) for part in centred.split(256)]
+        rows = torch.from_numpy(np.concatenate(best))
+        if rival is not None:
+            outsider = normalize((rival - self.mean).view(1, -1))
+            # Both by the same sum, so that a rival which is one of the glyphs ties with it.
+            beaten = (centred * outsider).sum(-1) >= (centred * self.directions[rows]).sum(-1)
+            rows[beaten] = -1
+        return rows.view(pictures.shape[:-2])
 
     @functools.cached_property
     def directions(self) -> Tensor:

@@ -7,13 +7,15 @@ from pathlib import Path
 from datasets import Dataset
 
 from toyformer import limits
-from toyformer.errors import InputError
+from toyformer.console import say
+from toyformer.errors import InputError, suggestion
 from toyformer.files import digest, read_bytes
 from toyformer.glyphs import characters
 from toyformer.glyphs.cache import cached
 from toyformer.glyphs.cell import NoGlyph
 from toyformer.glyphs.fonts import UNIFONT, Font
 from toyformer.glyphs.glyph_set import GlyphSet
+from toyformer.glyphs.lists import read_list
 from toyformer.glyphs.pictures import PictureFolder, SavedGlyphs
 from toyformer.glyphs.table import FILE_NAME, LeftOut, build_table, read_table
 from toyformer.settings import GlyphSource, validated
@@ -40,7 +42,7 @@ def load_glyphs(
     (1, ['Α', 'А'])
     """
     given = {"charset": charset, "text": text, "font": font, "size": size, "encoding": encoding}
-    return load_table(validated(GlyphSource, given | {"face": face}))[0]
+    return load_table(validated(GlyphSource, given | {"face": face}), quiet=True)[0]
 
 
 def load_glyph_set(source: GlyphSource, also: str | None = None) -> GlyphSet:
@@ -55,19 +57,19 @@ def glyphs_if_chosen(source: GlyphSource) -> GlyphSet | None:
 
 def including(glyphs: GlyphSet, text: str, source: GlyphSource) -> GlyphSet:
     """Add what `glyphs` lacks of `text`. A character that cannot be drawn is an error."""
-    missing = [char for char in characters.characters_in(text) if char not in glyphs]
+    missing = [char for char in characters.characters_in(text, glyphs) if char not in glyphs]
     if not missing:
         return glyphs
     wanted = source.model_copy(update={"text": "".join(missing), "size": glyphs.size})
-    table, left_out = _load(wanted)
+    table, left_out = _load(wanted, sorted(set(missing)))
     if left_out:
         raise InputError(_explain(left_out, source))
     return glyphs.extended(table)
 
 
-def load_table(source: GlyphSource) -> tuple[Dataset, LeftOut]:
+def load_table(source: GlyphSource, quiet: bool = False) -> tuple[Dataset, LeftOut]:
     """The table, and what was left out of it. Listed characters that are get a warning."""
-    table, left_out = _load(source)
+    table, left_out = _load(source, _listed_characters(source, quiet))
     if left_out and (source.text is not None or source.charset not in characters.CHARSETS):
         by_default = source.text is None and source.charset is None
         if not by_default or "cannot be drawn" in left_out:
@@ -75,9 +77,8 @@ def load_table(source: GlyphSource) -> tuple[Dataset, LeftOut]:
     return table, left_out
 
 
-def _load(source: GlyphSource) -> tuple[Dataset, LeftOut]:
+def _load(source: GlyphSource, listed: list[str]) -> tuple[Dataset, LeftOut]:
     path = Path(source.font).expanduser() if source.font is not None else UNIFONT
-    listed = _listed_characters(source)
     if (path / FILE_NAME).is_file():
         path = path / FILE_NAME
     if path.is_dir() or path.suffix == ".parquet":
@@ -88,23 +89,33 @@ def _load(source: GlyphSource) -> tuple[Dataset, LeftOut]:
     charset, size = source.charset or "han", source.size or DEFAULT_SIZE
 
     def render() -> tuple[Dataset, LeftOut]:
-        wanted = listed or characters.named_characters(charset)
-        return _render(Font(path, data, size, source.face), wanted, source)
+        font = Font(path, data, size, source.face)
+        icons = font.icons() if charset == "all" else []
+        return _render(font, listed or [*characters.named_characters(charset), *icons], source)
 
     return cached(f"{digest(data)} {source.face} {size} {listed or charset!a}", render)
 
 
-def _listed_characters(source: GlyphSource) -> list[str]:
+def _listed_characters(source: GlyphSource, quiet: bool) -> list[str]:
     """The characters of `text` or of a file; none where the charset has a name."""
     if source.text is not None:
-        origin, listed = "--text", characters.characters_in(source.text)
-    elif source.charset is not None and source.charset not in characters.CHARSETS:
-        origin, listed = source.charset, characters.read_list(source.charset, source.encoding)
-    else:
+        if typed := characters.characters_in(source.text):
+            return sorted(set(typed))
+        raise InputError("--text holds no characters")
+    if source.charset is None or source.charset in characters.CHARSETS:
         return []
-    if not listed:
-        raise InputError(f"{origin} holds no characters")
-    return sorted(set(listed))
+    path = Path(source.charset).expanduser()
+    if not path.exists():
+        raise InputError(
+            f"unknown charset {source.charset!r}{suggestion(source.charset, characters.CHARSETS)}: "
+            f"give one of {', '.join(characters.CHARSETS)}, or a file of characters"
+        )
+    listed = read_list(path, source.encoding)
+    if not listed.chars:
+        raise InputError(f"{source.charset} holds no characters")
+    if not quiet:
+        say(f"Read {source.charset}: {listed}.")
+    return listed.chars
 
 
 def _from_bitmaps(path: Path, listed: list[str], source: GlyphSource) -> tuple[Dataset, LeftOut]:
@@ -129,7 +140,8 @@ def _render(
     left_out: LeftOut = {}
     for char in wanted:
         try:
-            if isinstance(drawer, Font) and not characters.has_shape(char):
+            drawable = characters.has_shape(char) or characters.is_private(char)
+            if isinstance(drawer, Font) and not drawable:
                 raise NoGlyph("not a letter, number, punctuation mark or symbol")
             bitmaps[char] = drawer.draw(char)
         except NoGlyph as reason:

@@ -1,20 +1,26 @@
 """A folder of pictures, or a saved glyph table, in the place of a font."""
 
+import glob
 import io
 import re
+import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from datasets import Dataset
-from PIL import Image, ImageOps
+from PIL import Image
 
 from toyformer.errors import InputError
-from toyformer.glyphs.cell import Bitmap, NoGlyph, fit, ink_of
+from toyformer.glyphs.cell import Bitmap, NoGlyph, fit
 from toyformer.glyphs.characters import characters_in
+from toyformer.glyphs.code_points import code_points
+from toyformer.glyphs.ink import ink_of, upright
 from toyformer.glyphs.table import pixels_of
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".pbm", ".pgm"}
 PRIVATE_USE = 0xF0000
+MOST_PICTURES = sys.maxunicode + 1 - PRIVATE_USE
 
 
 def picture_files(table: Dataset) -> Iterator[tuple[str, bytes]]:
@@ -33,10 +39,9 @@ class PictureFolder:
     def __init__(self, folder: Path, size: int) -> None:
         self.size = size
         self._files: dict[str, Path] = {}
-        for number, path in enumerate(self.files(folder)):
-            code = re.fullmatch(r"(?:U\+|uni)(10[0-9A-F]{4}|[0-9A-F]{4,5})", path.stem, re.I)
-            named = [chr(int(code[1], 16))] if code else characters_in(path.stem)
-            char = named[0] if len(named) == 1 else chr(PRIVATE_USE + number)
+        paths = self.files(folder)
+        for number, (path, name) in enumerate(zip(paths, _names(paths), strict=True)):
+            char = name or chr(PRIVATE_USE + number)
             if char in self._files:
                 raise InputError(f"{self._files[char]} and {path} are pictures of one character")
             self._files[char] = path
@@ -44,11 +49,17 @@ class PictureFolder:
 
     @staticmethod
     def files(folder: Path) -> list[Path]:
-        """The pictures in a folder, without the hidden files that macOS puts beside them."""
-        found = [p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and p.name[0] != "."]
+        """The pictures in a folder and then those below it, without any that are hidden."""
+        # Unlike `Path.rglob`, this follows links to folders and passes over hidden names.
+        below = map(Path, glob.iglob("**", root_dir=folder, recursive=True))  # noqa: PTH207
+        found = [p for p in below if p.suffix.lower() in SUFFIXES and not (folder / p).is_dir()]
         if not found:
             raise InputError(f"the folder {folder} holds neither pictures nor a glyph table")
-        return sorted(found)
+        if len(found) > MOST_PICTURES:
+            raise InputError(f"the folder {folder} holds more than {MOST_PICTURES:,} pictures")
+        width = 20 if all(path.stem.isdecimal() for path in found) else 0  # 2 comes before 10
+        found.sort(key=lambda p: (p.parent.parts, p.stem.zfill(width) + p.suffix))
+        return [folder / path for path in found]
 
     def draw(self, char: str) -> Bitmap:
         """The character's picture, fitted to the cell."""
@@ -56,10 +67,27 @@ class PictureFolder:
             raise NoGlyph("not in the folder")
         try:
             with Image.open(self._files[char]) as picture:
-                picture.thumbnail((1024, 1024))
-                return fit(ink_of(ImageOps.exif_transpose(picture)), self.size)
+                return fit(ink_of(upright(picture)), self.size)
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise NoGlyph("cannot be drawn") from error
+
+
+def _names(paths: list[Path]) -> list[str | None]:
+    """The character that each file is named for. A name that only counts the files is none."""
+    counted = {path.parent for path in paths if len(path.stem) > 1 and path.stem.isdecimal()}
+    names = [None if p.parent in counted and p.stem.isdecimal() else _name(p) for p in paths]
+    # cats/1.png and dogs/1.png are not two pictures of the digit 1, and nor is cats/2.png one of 2.
+    places = {(name, path.parent) for name, path in zip(names, paths, strict=True) if name}
+    uses = Counter(name for name, _ in places)
+    classes = {folder for name, folder in places if uses[name] > 1}
+    return [None if p.parent in classes else name for name, p in zip(names, paths, strict=True)]
+
+
+def _name(path: Path) -> str | None:
+    if code := re.fullmatch(r"(?:U\+|uni)([0-9A-F]{4,6})", path.stem, re.IGNORECASE):
+        return chr(code_points(f"U+{code[1]}")[0])
+    named = characters_in(path.stem)
+    return named[0] if len(named) == 1 else None
 
 
 class SavedGlyphs:

@@ -52,6 +52,13 @@ def build_table(bitmaps: dict[str, Bitmap], split_of: dict[str, str] | None = No
     return _dataset(pa.table(columns, schema=features.arrow_schema))
 
 
+def replace_rows(table: Dataset, rows: list[int], others: Dataset) -> Dataset:
+    """`table` with `others` in the place of some rows, in order of code point."""
+    both = pa.concat_tables([table.data.table, others.data.table.cast(table.data.table.schema)])
+    kept = np.delete(np.arange(len(both)), rows)
+    return _dataset(both.take(kept[both["codepoint"].to_numpy()[kept].argsort()]))
+
+
 def _features(size: int) -> Features:
     return Features(
         char=Value("string"),
