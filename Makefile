@@ -24,26 +24,30 @@ lint: .venv/dev
 app: .venv/app
 	$(BIN)/toyformer app $(FLAGS)
 
-bench: .venv/bench
+bench: .venv/dev
 	$(BIN)/python -m benchmarks $(FLAGS)
 
 figures: .venv/dev
 	$(BIN)/python -m docs.redraw $(FLAGS)
 
-$(BIN)/python:
+# A stamp is written last, so a step that failed or was stopped is done again. `python -m venv` can
+# leave a Python without pip behind; only then is the folder cleared.
+.venv/ready:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("toyformer needs Python 3.11 or later: try make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv --clear .venv
+	touch $@
 
-.venv/core: pyproject.toml constraints.txt | $(BIN)/python
+.venv/core: pyproject.toml constraints.txt | .venv/ready
 	@echo "Installing into .venv; the first time takes a minute or two."
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/app .venv/dev: .venv/core
-	$(INSTALL) --editable ".[$(@F)]"
+.venv/app: .venv/core
+	$(INSTALL) --editable ".[app]"
 	touch $@
 
-# A peer only. Its dependencies need CUDA, and its plain PyTorch forms do not.
-.venv/bench: .venv/dev
+# Tests and benchmarks compare with fla-core. Its dependencies need CUDA; its plain forms do not.
+.venv/dev: .venv/core
+	$(INSTALL) --editable ".[dev]"
 	$(INSTALL) --no-deps fla-core
 	touch $@

@@ -1,4 +1,4 @@
-"""The package as pip installs it, run far from the source."""
+"""The Makefile's setting up, and the package as pip installs it, run far from the source."""
 
 import shutil
 import sys
@@ -12,6 +12,36 @@ from tests.helpers import ROOT, need, run
 SOURCE = ["toyformer", "train", "demos", "configs", "pyproject.toml", "README.md", "LICENSE"]
 
 
+@pytest.fixture
+def make():
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, name)
+    program = need(shutil.which("make"), "make")
+    return lambda *words, **options: run(program, *words, env={"MAKEFLAGS": None}, **options)
+
+
+@pytest.mark.slow
+def test_make_recovers_after_venv_failed_halfway(make):
+    # As on Debian without python3-venv: the folder and its Python are made, and pip is not.
+    broken = Path("broken")
+    broken.write_text(f'#!/bin/sh\n[ "$1" = -c ] || ! "{sys.executable}" "$@" --without-pip\n')
+    broken.chmod(0o755)
+    make(".venv/core", "PYTHON=./broken", "INSTALL=true", status=2)
+    assert Path(".venv/bin/python").exists()
+    install = "INSTALL=.venv/bin/python -m pip --version && echo"
+    assert "--editable ." in make(".venv/core", f"PYTHON={sys.executable}", install).stdout
+
+    Path(".venv/ready").unlink()  # a working environment that make did not create is kept
+    make(".venv/ready", "PYTHON=./broken")
+    assert Path(".venv/core").exists()
+
+
+@pytest.mark.parametrize("target", ["test", "quick", "bench"])
+def test_make_installs_the_peer_that_tests_compare_with(make, target):
+    assert "--no-deps fla-core" in make("--dry-run", target).stdout
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_installed_copy_runs_in_another_folder(route, tmp_path):
     source = tmp_path / "source"
