@@ -80,7 +80,7 @@ def test_the_weights_recipe_trains_a_model_for_each_load():
         "outer": [8, 16],
         "relu2": [8, 16],
     }
-    assert list(results.film("outer")) == [8, 16]
+    assert list(results.animation("outer")) == [8, 16]
 
 
 def test_a_model_that_diverges_is_reported_and_the_others_go_on(capsys):
@@ -110,7 +110,7 @@ def test_resume_trains_only_what_is_missing_or_stale():
         before.update(trained_when())
         return changed
 
-    assert retrained() == set()
+    assert retrained() == retrained(checkpoint_every=100, validate_every=3) == set()
     shutil.rmtree("x/relu")
     assert retrained() == {"relu"}
     assert compare.run(out="x", resume=True).table.equals(first.table)

@@ -3,9 +3,10 @@
 import contextlib
 import netrc
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any, Literal
+from unittest.mock import patch
 from urllib.parse import urlparse
 
 import wandb
@@ -48,7 +49,7 @@ class Tracker:
         self._about = {"name": name, "job_type": job_type, "config": config, "tags": [job_type]}
         self.folder.mkdir(parents=True, exist_ok=True)
         # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
-        with _environment(WANDB_DATA_DIR=str(self.folder.resolve() / WANDB)):
+        with patch.dict(os.environ, WANDB_DATA_DIR=str(self.folder.resolve() / WANDB)):
             run, exit_code = self._start(resume_id), 1
             try:
                 yield run
@@ -108,7 +109,8 @@ class Tracker:
                 self.entity, self.link = run.entity, run.url
                 return run
         self._logged_offline = True
-        with _environment(WANDB_API_KEY=None):  # a malformed key would stop an offline run too
+        with patch.dict(os.environ):
+            os.environ.pop("WANDB_API_KEY", None)  # a malformed key would stop an offline run too
             return _made_portable(self._init("offline", None))
 
     def _init(self, mode: Mode, resume_id: str | None) -> wandb.Run:
@@ -135,7 +137,18 @@ class Tracker:
         Path(run.dir).with_name(WANDB_MARK).touch()
         return run
 
-    def farewell(self) -> None:
+    def save_workspace(self, columns: Container[str]) -> None:
+        """Online, save the workspace that compares the group's runs in these metrics."""
+        if self.mode != "online" or self.entity is None or self.group is None:
+            return
+        from toyformer.reporting.workspace import save_workspace  # slow to import
+
+        try:
+            self.workspace = save_workspace(self.entity, self.project, self.group, columns)
+        except Exception as error:  # the results are safe whatever the server says
+            console.warn(f"the W&B workspace was not saved: {one_line(error)}")
+
+    def print_locations(self) -> None:
         """Say where the runs are, or how to view and upload them."""
         if link := self.workspace or self.link:
             console.say(f"W&B {'workspace' if self.workspace else 'run'}: {link}")
@@ -173,19 +186,3 @@ def _in_netrc(base_url: str) -> bool:
             if urlparse(base_url).netloc in netrc.netrc(path).hosts:
                 return True
     return False
-
-
-@contextlib.contextmanager
-def _environment(**changes: str | None) -> Iterator[None]:
-    def apply(values: dict[str, str | None]) -> None:
-        for name, value in values.items():
-            os.environ.pop(name, None)
-            if value is not None:
-                os.environ[name] = value
-
-    before = {name: os.environ.get(name) for name in changes}
-    apply(changes)
-    try:
-        yield
-    finally:
-        apply(before)

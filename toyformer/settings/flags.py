@@ -5,17 +5,17 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
-import torch
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from toyformer import limits
-from toyformer.errors import InputError
-from toyformer.stores import Store, make_store, name_of
+from toyformer import devices, limits
+from toyformer.memories.scenarios import scenario_name
+from toyformer.stores import Store, make_store, name_of, require_distinct_names
 
 
 def _as_list(given: Any) -> list[Any]:
     """`--stores outer relu2`, `--stores outer,relu2` and `stores="outer"` all work."""
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    require_distinct_names(items)
     parts: list[Any] = []
     for item in items:
         if isinstance(item, str) and re.search(r"\d,0\d\d", item):
@@ -67,25 +67,6 @@ def _known_store(name: str) -> str:
     return name
 
 
-def _available(device: str) -> str:
-    try:
-        kind = "cpu" if device == "auto" else torch.device(device).type
-    except RuntimeError:
-        kind = ""
-    if kind not in ("cpu", "cuda", "mps"):
-        raise InputError(f"device should be auto, cpu, cuda, cuda:N or mps, not {device!r}")
-    if kind != "cpu" and (torch.device(device).index or 0) >= getattr(torch, kind).device_count():
-        raise InputError(f"device {device} is not available on this machine: use --device cpu")
-    return device
-
-
-def choose_device(device: str) -> str:
-    """CUDA if there is one. MPS lacks float64, so it is used only when asked for."""
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    return device
-
-
 T = TypeVar("T")
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
 Text = Annotated[str, BeforeValidator(_text)]
@@ -110,6 +91,14 @@ Memories = Annotated[
 ]
 Dim = Annotated[Dimension, Field(description="the dimension of the keys")]
 Dims = Annotated[Several[Dimension], Field(description="the dimensions of the keys")]
+Callbacks = Annotated[
+    tuple[Any, ...], Field(exclude=True, repr=False, description="Lightning callbacks, from Python")
+]
+ScenarioName = Annotated[
+    Text,
+    BeforeValidator(scenario_name),
+    Field(description="what is asked for: all, recent, overwrite or my_module.MyScenario"),
+]
 Resume = Annotated[bool, Field(description="go on with the run in --out")]
 Similarity = Annotated[
     Number, Field(gt=0, le=1, description="cosine between a query and its key; under 1 is noisy")
@@ -122,6 +111,8 @@ Char = Annotated[
     Field(description="the characters to picture (default: 記, or else a test glyph)"),
 ]
 Device = Annotated[
-    Text, AfterValidator(_available), Field(description="auto (CUDA if present), cpu, cuda or mps")
+    Text,
+    AfterValidator(devices.available),
+    Field(description="auto (CUDA if present), cpu, cuda or mps"),
 ]
 UnusedDevice = Annotated[Device, Field(description="as for other commands; this one uses the CPU")]
