@@ -230,6 +230,8 @@ def test_added_characters_are_test_glyphs_or_aliases_and_move_no_other():
     assert after.table["aliases"][:] == whole.table["aliases"][:]
     splits = [after.table["split"][row] for row in after.rows(f"{source.text}b中").tolist()]
     assert splits == [*before.table["split"][:], "test", "test"]
+    assert including(before, "中bA", source) is after
+    assert including(before, "c", source).chars == ["c", *before.chars]
 
 
 def test_a_rival_wins_only_where_it_is_at_least_as_near():

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from datasets import Dataset
 
@@ -21,6 +22,9 @@ from toyformer.glyphs.table import FILE_NAME, LeftOut, build_table, read_table
 from toyformer.settings import GlyphSource, validated
 
 DEFAULT_SIZE = 16
+
+# A set's latest extension and its request: the app asks for one word on every move of a slider.
+_latest: WeakKeyDictionary[GlyphSet, tuple[object, GlyphSet]] = WeakKeyDictionary()
 
 
 def load_glyphs(
@@ -57,14 +61,19 @@ def glyphs_if_chosen(source: GlyphSource) -> GlyphSet | None:
 
 def including(glyphs: GlyphSet, text: str, source: GlyphSource) -> GlyphSet:
     """Add what `glyphs` lacks of `text`. A character that cannot be drawn is an error."""
-    missing = [char for char in characters.characters_in(text, glyphs) if char not in glyphs]
+    missing = sorted({c for c in characters.characters_in(text, keep=glyphs) if c not in glyphs})
     if not missing:
         return glyphs
-    wanted = source.model_copy(update={"text": "".join(missing), "size": glyphs.size})
-    table, left_out = _load(wanted, sorted(set(missing)))
-    if left_out:
-        raise InputError(_explain(left_out, source))
-    return glyphs.extended(table)
+    request = (missing, source.font, source.face)
+    answered, extended = _latest.get(glyphs, (None, glyphs))
+    if answered != request:
+        wanted = source.model_copy(update={"text": "".join(missing), "size": glyphs.size})
+        table, left_out = _load(wanted, missing)
+        if left_out:
+            raise InputError(_explain(left_out, source))
+        extended = glyphs.extended(table)
+        _latest[glyphs] = request, extended
+    return extended
 
 
 def load_table(source: GlyphSource, quiet: bool = False) -> tuple[Dataset, LeftOut]:
