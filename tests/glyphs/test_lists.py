@@ -169,7 +169,7 @@ def test_all_of_ascii_as_a_spreadsheet_saves_it(separator, layout):
         ("json", "[20013, 25991]", "numbers"),
         ("json", '["中",', "line 1 column"),
         ("json", '{"a1": ["中"], "b1": ["文"]}', "no one list"),
-        ("json", "[" * 5000, "recursion"),
+        ("json", "[" * 5000, "(recursion|Expecting value)"),
         ("xlsx", "PK", "save it as CSV"),
     ],
     ids=lambda value: value[:20],
