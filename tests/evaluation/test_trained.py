@@ -199,7 +199,7 @@ class WithParameter(GatedStore):
 @pytest.mark.parametrize(
     ("store", "cause"),
     [
-        (NotCausal, "keywords causal and strength"),
+        (NotCausal, "must take the keyword causal"),
         (LooksAhead, "is not causal"),
         (WithParameter, "slope would never be trained"),
     ],

@@ -10,7 +10,7 @@ from toyformer import plugins
 from toyformer.errors import InputError, one_line
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
 from toyformer.settings import ModelConfig
-from toyformer.stores import STORES, Store, make_store
+from toyformer.stores import STORES, make_store
 
 
 def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:
@@ -25,7 +25,7 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
             store, config.width, heads=config.heads, key_dim=key_dim, write_gate=causal
         )
         if causal and module is not None:
-            _require_causal_recall(store, config.context_store)
+            store.require_keywords(["causal", "strength"])
             _require_causal(memory, config.context_store, config.width)
         return memory
     if not causal:
@@ -55,15 +55,6 @@ def users_class(spec: str) -> type | None:
     """The user's class that a slot names, if it names one."""
     name = plugins.parse_spec(spec)[0]
     return None if name in (*STORES, "none", UNTIED_SWIGLU) else plugins.find_class(name)
-
-
-def _require_causal_recall(store: Store, name: str) -> None:
-    try:
-        inspect.signature(store.recall).bind_partial(causal=True, strength=None)
-    except TypeError:
-        raise InputError(
-            f"the causal recipe needs {name}.recall to take the keywords causal and strength"
-        ) from None
 
 
 @torch.no_grad()
