@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import time
 import uuid
 from pathlib import Path
 
@@ -53,6 +54,11 @@ def write_atomically(path: Path, data: bytes | str, durable: bool = True) -> Non
                 file.flush()
                 if durable:  # through a power cut too, which is slow for thousands of files
                     os.fsync(file.fileno())
+            for pause in (0.05, 0.2, 1, 2):
+                with contextlib.suppress(PermissionError):  # on Windows, a virus scanner has it
+                    partial.replace(path)
+                    return
+                time.sleep(pause)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -76,6 +76,7 @@ class Summary(_Facts, _Scores, total=False):
     message: str  # why it did not finish
     notes: list[str]
     rows: int  # of its table
+    headings: list[str]  # of its table
     files: list[str]  # its figures
     sources: list[str]  # the runs that a report was made from
 

@@ -106,7 +106,7 @@ def save_results(folder: Path, results: Results) -> None:
     write_atomically(folder / TABLE, table.to_csv(index=False, lineterminator="\n"))
     pictures = {name: np.ascontiguousarray(array) for name, array in results.pictures.items()}
     write_atomically(folder / PICTURES, safetensors.numpy.save(pictures))
-    results.summary |= {"kind": results.kind, "rows": len(table)}
+    results.summary |= {"kind": results.kind, "rows": len(table), "headings": list(table.columns)}
     save_summary(folder, results.summary)
 
 
@@ -161,20 +161,29 @@ def load_results(folder: Path) -> Results:
     if summary["status"] != "finished":
         return results
     with blaming(folder / TABLE):
-        text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
-        data = read_part(folder, TABLE)
-        results.table = (
-            pd.read_csv(io.BytesIO(data), converters=text) if summary["rows"] else results.table
-        )
-        if results.table.shape[1] < 2 and summary["rows"]:
-            raise ValueError("its columns should be separated by commas, with points for decimals")
-        for column in results.table.columns.intersection(list(text)):  # empty ones come as NaN
-            results.table[column] = results.table[column].astype(object).fillna("").astype(str)
-        if len(results.table) != summary["rows"] or not data.endswith(b"\n"):
-            raise ValueError(f"it should have {summary['rows']} whole rows")
+        results.table = _table_from(read_part(folder, TABLE), summary)
     with blaming(folder / PICTURES):
         results.pictures = safetensors.numpy.load(read_part(folder, PICTURES))
     return results
+
+
+def _table_from(data: bytes, summary: Summary) -> pd.DataFrame:
+    if not summary["rows"]:
+        return pd.DataFrame()
+    text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
+    table = pd.read_csv(io.BytesIO(data), converters=text, float_precision="round_trip")
+    # A version 1 summary need not list the columns. Those of a model are known.
+    usual = ["store", "memories", "identified", "exact"] * (summary["kind"] == "models")
+    if table.shape[1] < 2:
+        raise ValueError("its columns should be separated by commas, with points for decimals")
+    if absent := [name for name in summary.get("headings", usual) if name not in table]:
+        raise ValueError(f"it has no column {absent[0]}")
+    if len(table) != summary["rows"] or not data.endswith(b"\n"):
+        raise ValueError(f"it should have {summary['rows']} whole rows")
+    texts = table.columns.intersection(list(text))  # of which an empty one comes as NaN
+    return table.assign(
+        **{name: table[name].astype(object).fillna("").astype(str) for name in texts}
+    )
 
 
 def find_runs(folder: Path) -> list[Path]:

@@ -1,0 +1,80 @@
+"""What each scenario writes and asks, alone and in training."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toyformer import InputError, Scenario, load_model
+from toyformer.glyphs import load_glyph_set
+from toyformer.memories.scenarios import make_scenario
+from toyformer.randomness import generator, unit_vectors
+from toyformer.settings import Recipe
+from toyformer.tasks import make_task
+
+
+@given(count=st.integers(1, 60), seed=st.integers(0, 99))
+def test_recent_and_overwrite(count, seed):
+    random, few = generator("test", seed), min(count, 8)
+    keys = unit_vectors(random, count, 4)
+    written, asked = make_scenario("recent").arranged(keys, random)
+    assert (written.equal(keys), asked.tolist()) == (True, list(range(count - few, count)))
+    written, asked = make_scenario("overwrite").arranged(keys, random)
+    latest = {tuple(key.tolist()): position for position, key in enumerate(written)}
+    assert (len(written), len(latest)) == (count, few)
+    assert sorted(asked.tolist()) == sorted(latest.values())
+
+
+@pytest.mark.parametrize("scenario", ["all", "recent", "overwrite"])
+def test_the_answer_is_the_last_glyph_written_under_the_query(scenario):
+    recipe = Recipe(charset="kana", scenario=scenario, memories=[16], train_memories=32)
+    task = make_task(recipe, load_glyph_set(recipe))
+    exam, pixels = task.exam("test", 16, 64), task.glyphs.pixels
+    assert exam.answers.numel() >= 64
+    for (queries, keys, stored), wanted in [
+        task.batch(generator("test")),
+        (exam.inputs, pixels[exam.answers]),
+        (task.prompt("あいあ", 16, 0), pixels[task.glyphs.rows("あいあ")][None]),
+    ]:
+        same = (queries[:, :, None] == keys[:, None]).all(-1)
+        last = (same * torch.arange(1, keys.shape[1] + 1)).argmax(-1)
+        assert stored[torch.arange(len(keys))[:, None], last].equal(wanted)
+
+
+@dataclass(frozen=True)
+class Oldest(Scenario):
+    count: int = 2
+
+    def arrange(self, keys, random):
+        return keys, torch.arange(self.count)
+
+
+@pytest.mark.parametrize("task", ["context", "causal"])
+def test_a_users_scenario_trains_and_opens(tiny, task):
+    model = load_model(tiny(task=task, scenario=Oldest(3)).folder)
+    assert model.task.exam("test", 8, 8).asked.unique().tolist() == [0, 1, 2]
+    with pytest.raises(InputError, match="asks for 3 glyphs"):
+        model.draw("あいうえ")
+
+
+@pytest.mark.parametrize(
+    ("arrange", "cause"),
+    [
+        (lambda keys: keys, "did not return"),
+        (lambda keys: (keys[:2], [0]), r"shape \(\d+, 16\).*\(2, 16\)"),
+        (lambda keys: (keys, [len(keys)]), r"position \d+, and there are 0 to"),
+        (lambda keys: (keys, [-1]), "position -1"),
+        (lambda keys: (keys, [0.5]), "whole numbers"),
+        (lambda keys: (keys, [[0]]), "one row"),
+        (lambda keys: (keys, [0, 0]), "twice"),
+        (lambda keys: (keys / 0, [0]), "finite"),
+    ],
+)
+def test_a_wrong_scenario_is_refused_before_any_training(tiny, arrange, cause):
+    wrong = type("Wrong", (Scenario,), {"arrange": lambda self, keys, random: arrange(keys)})
+    with pytest.raises(InputError, match=cause):
+        tiny(scenario=wrong())
+    assert not list(Path().iterdir())
