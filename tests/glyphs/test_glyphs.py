@@ -232,6 +232,9 @@ def test_added_characters_are_test_glyphs_or_aliases_and_move_no_other():
     assert splits == [*before.table["split"][:], "test", "test"]
     assert including(before, "中bA", source) is after
     assert including(before, "c", source).chars == ["c", *before.chars]
+    for text in ("Б😀", "c😀"):
+        with pytest.raises(InputError, match=r"^😀 \(U\+1F600\): not in the font"):
+            including(before, text, source)
 
 
 def test_a_rival_wins_only_where_it_is_at_least_as_near():

@@ -22,6 +22,7 @@ from toyformer.glyphs.table import FILE_NAME, LeftOut, build_table, read_table
 from toyformer.settings import GlyphSource, validated
 
 DEFAULT_SIZE = 16
+_NOTHING_DRAWN = "none of the characters can be drawn: "
 
 # A set's latest extension and its request: the app asks for one word on every move of a slider.
 _latest: WeakKeyDictionary[GlyphSet, tuple[object, GlyphSet]] = WeakKeyDictionary()
@@ -68,7 +69,10 @@ def including(glyphs: GlyphSet, text: str, source: GlyphSource) -> GlyphSet:
     answered, extended = _latest.get(glyphs, (None, glyphs))
     if answered != request:
         wanted = source.model_copy(update={"text": "".join(missing), "size": glyphs.size})
-        table, left_out = _load(wanted, missing)
+        try:
+            table, left_out = _load(wanted, missing)
+        except InputError as error:  # only the missing ones were tried: the rest can be drawn
+            raise InputError(str(error).removeprefix(_NOTHING_DRAWN)) from None
         if left_out:
             raise InputError(_explain(left_out, source))
         extended = glyphs.extended(table)
@@ -157,7 +161,7 @@ def _render(
             left_out.setdefault(str(reason), []).append(ord(char))
     if not bitmaps:
         hint = "" if source.text or source.charset else "; choose others with --charset or --text"
-        raise InputError(f"none of the characters can be drawn: {_explain(left_out, source)}{hint}")
+        raise InputError(f"{_NOTHING_DRAWN}{_explain(left_out, source)}{hint}")
     return build_table(bitmaps), left_out
 
 
