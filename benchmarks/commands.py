@@ -1,8 +1,11 @@
 """Whole commands, timed as processes. W&B logs offline, as it does for a newcomer."""
 
+import contextlib
+import io
 import json
 import subprocess
 import sys
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +17,7 @@ import psutil
 from benchmarks.memory import peak_megabytes
 from benchmarks.timing import Row, race, seconds
 
+FIRST_RELEASE = "4920a85"
 DEMO_LIBRARIES = (
     "import torch, datasets, pandas, PIL.Image, matplotlib.figure, wandb, pydantic, rich.progress"
 )
@@ -30,7 +34,7 @@ def _demo(name: str, folder: str, device: str) -> list[str]:
     return ["-m", "toyformer", "demo", name, *flags]
 
 
-def _seconds_and_peak(arguments: list[str]) -> tuple[float, float]:
+def seconds_and_peak(arguments: list[str]) -> tuple[float, float]:
     quiet = subprocess.DEVNULL
     process = subprocess.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet)
     taken: list[float] = []
@@ -66,9 +70,35 @@ def long_context(device: str) -> Iterator[Row]:
             np.testing.assert_allclose(ours[4:], curve[4:], rtol=0.15, err_msg=name)
         yield Row("`toyformer demo long-context`", "NumPy, drawing afresh", *times, 0.25)
 
-        taken, peak = _seconds_and_peak(demo)
+        taken, peak = seconds_and_peak(demo)
         yield Row("its peak memory", "the limit", peak, 1000, 1, "MB")
         tenfold = [str(10 * 2**power) for power in range(4, 22)]
-        longer, higher = _seconds_and_peak([*demo, "--memories", *tenfold])
+        longer, higher = seconds_and_peak([*demo, "--memories", *tenfold])
         yield Row("its peak at ten times the memories", "the default", higher, peak, 1.1, "MB")
         yield Row("its time at ten times the memories", "the default", longer, taken, 10)
+
+
+def comparison(device: str) -> Iterator[Row]:
+    """The default `compare` against that of the first release, which is taken from git."""
+    with tempfile.TemporaryDirectory() as folder:
+        release, here = Path(folder, "release"), Path(__file__).parent.parent
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=here)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(release, filter="data")
+        for package in ("configs", "demos", "train"):
+            (release / package).rename(release / "toyformer" / package)
+        times, scores, peaks = [], [], []
+        for name, source in [("ours", here), ("theirs", release)]:
+            out = Path(folder, name)
+            with contextlib.chdir(source):  # where `python -m` looks first
+                _python("-c", "import toyformer; toyformer.load_glyphs()")  # fills the cache
+                flags = ["--out", str(out), "--wandb.mode", "offline", "--device", device]
+                taken, peak = seconds_and_peak(["-m", "toyformer", "compare", *flags])
+            ranking = json.loads((out / "summary.json").read_text("utf-8"))["ranking"]
+            scores.append({entry["store"]: entry["score"] for entry in ranking})
+            times.append(taken)
+            peaks.append(peak)
+    yield Row("`toyformer compare`", f"release {FIRST_RELEASE}", *times, 0.3)
+    yield Row("its peak memory, in all its processes", "the limit", peaks[0], 3000, 1, "MB")
+    loss, store = max((1000 * (scores[1][name] - scores[0][name]), name) for name in scores[1])
+    yield Row(f"the most score that a store lost: `{store}`", "the limit", loss, 15, 1, "‰")

@@ -1,7 +1,7 @@
 # Glyphs in the context: M tokens that each hold a key and a glyph, then queries.
 task: context
 steps: 600
-lr: 2e-3
+lr: 1.6e-3
 validate_every: 200
 batch: 256
 train_memories: 128

@@ -2,6 +2,8 @@
 task: context
 scenario: recent
 steps: 500
+lr: 2e-3
+validate_every: 500
 train_memories: 64
 batch: 512
 default_stores: [outer, softmax, mamba2, gated-deltanet, mesanet, forgetting-attention, window]

@@ -1,10 +1,12 @@
 """Which device the work runs on, and which process this is among several."""
 
+import functools
 import os
+import warnings
 
 import torch
 
-from toyformer.errors import InputError
+from toyformer.errors import InputError, one_line
 
 
 def available(device: str) -> str:
@@ -21,10 +23,21 @@ def available(device: str) -> str:
 
 
 def choose_device(device: str) -> str:
-    """CUDA if there is one. MPS lacks float64, so it is used only when asked for."""
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    return device
+    """CUDA if there is one that works. MPS lacks float64, so it is used only when asked for."""
+    if device != "auto":
+        return device
+    return "cuda" if torch.cuda.is_available() and _cuda_works() else "cpu"
+
+
+@functools.cache
+def _cuda_works() -> bool:
+    """A GPU that is too old for this build of torch is found, and fails at its first sum."""
+    try:
+        torch.ones(1, device="cuda").sum().item()
+    except (RuntimeError, AssertionError) as error:
+        warnings.warn(f"the GPU cannot be used ({one_line(error)}), so the CPU is", stacklevel=1)
+        return False
+    return True
 
 
 def torchrun_size() -> tuple[int, int] | None:

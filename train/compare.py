@@ -75,7 +75,7 @@ def run(
     comparison = Comparison(job, lines, states, resume, callbacks)
     with resumable("compare", job.folder):
         results = comparison.run(seeds or [recipe.seed], lrs or (), jobs)
-        job.tracker.save_workspace(results.table)
+        job.tracker.save_workspace(results.table, len(results.summary["members"]))
         job.publish(results, sections=[])
     if results.table.empty:
         raise DivergedError("every model diverged: try a smaller --lr")

@@ -16,6 +16,7 @@ from tests.wandb_server import KEY
 from toyformer import load_model
 from toyformer.demos import recall
 
+pytestmark = pytest.mark.slow
 TRAIN = [*TOYFORMER, "train", *as_flags(TINY)]
 
 
@@ -29,6 +30,13 @@ def offline_runs(folder):
 def curve(path, key, axis):
     rows = leet("history", path, "--keys", key, "--x-axis", axis)["rows"]
     return {row[axis]: row[key] for row in rows}
+
+
+def uploads(printed):
+    """The printed commands, but for the login, which the environment stands in for."""
+    found = re.findall(r"upload:\n((?:    .*\n)+)|upload it later with: (.*)", printed)
+    assert not re.search(r"&&|\*", str(found))  # which PowerShell 5 would not take
+    return ["".join(commands).replace("wandb login", "") for commands in found]
 
 
 def media(path):
@@ -62,7 +70,7 @@ def test_a_demo_is_one_run(capsys):
         results.table.set_index("memories")["isr"].to_dict()
     )
     assert media(path) == {"grid", "curves", "animation", "results"}
-    assert re.search("wandb leet .*\n.*wandb sync", capsys.readouterr().out)
+    assert re.search("wandb leet .*\n(.*\n){3}.*wandb sync", capsys.readouterr().out)
 
 
 def test_every_row_arrives_with_gradient_accumulation(tiny):
@@ -80,7 +88,13 @@ def test_a_comparison_online(server):
     Path("netrc").write_text(
         f"machine 127.0.0.1:{server.server_port}\n  login user\n  password {KEY}\n"
     )
-    logged_in = server.environment(key=None) | {"NETRC": str(Path("netrc").resolve())}
+    cluster = {
+        "WANDB_RUN_ID": "job7",
+        "WANDB_NAME": "night",
+        "WANDB_RUN_GROUP": "lab",
+        "WANDB_TAGS": "a, b,",
+    }
+    logged_in = cluster | server.environment(key=None) | {"NETRC": str(Path("netrc").resolve())}
     flags = [
         "--stores",
         "outer",
@@ -96,8 +110,12 @@ def test_a_comparison_online(server):
     ).stdout
 
     runs = list(server.runs.values())
-    assert [r.fields["tags"] for r in runs] == [["tuning"], ["tuning"], ["final"], ["compare"]]
+    assert [r.fields["tags"] for r in runs] == [
+        ["a", "b", kind] for kind in ("tuning", "tuning", "final", "compare")
+    ]
     (group,) = {r.fields["groupName"] for r in runs}
+    assert (group, list(server.runs)[-1]) == ("lab", "job7")
+    assert [r.fields["displayName"] for r in runs[2:]] == ["night-outer", "night"]
     assert [r.config["lr"] for r in runs[:2]] == [0.001, 0.01]
     assert all(r.exit_code == 0 for r in runs)
     final = runs[2]
@@ -123,6 +141,7 @@ def test_a_comparison_online(server):
     assert all(
         text in view["spec"] for text in (group, "recall/identified", "memories", "state_size")
     )
+    assert re.search(r'"maxRuns": ?1\b', view["spec"])
     assert f"W&B workspace: {server.url}/team/mine?nw=" in printed
 
 
@@ -131,9 +150,7 @@ def test_a_moved_offline_folder_uploads_whole_by_the_printed_command(server):
     assert not server.runs  # not logged in: offline, with no prompt and no request
     shutil.copytree("here", "there", symlinks=True)
     shutil.rmtree("here")
-    command = (
-        re.search("upload: (.*)", printed)[1].replace("here", "there").replace("wandb login &&", "")
-    )
+    (command,) = uploads(printed.replace("here", "there"))
     run("sh", "-c", command, env=server.environment())
     (synced,) = server.runs.values()
     model = Path("there/model.safetensors").read_bytes()
@@ -193,8 +210,8 @@ def test_a_server_that_goes_down_during_a_run_loses_nothing(server):
         said = process.communicate()[0]
     assert process.returncode == 0
     server.down = False
-    for command in re.findall("upload(?: it later with)?: (.*)", said):
-        run("sh", "-c", command.replace("wandb login &&", ""), env=server.environment())
+    for command in uploads(said):
+        run("sh", "-c", command, env=server.environment())
     model = Path("x/model.safetensors").read_bytes()
     assert server.committed("model")[0]["files"]["model.safetensors"] == model
     assert any(r.curve("recall/exact", "memories") for r in server.runs.values())
@@ -209,3 +226,12 @@ def test_a_resumed_run_goes_on_in_the_same_online_run(server):
     run(*TOYFORMER, "train", "--resume", "--out", "x", env=server.environment())
     (resumed,) = server.runs.values()
     assert list(resumed.curve("train/loss", "trainer/global_step")) == [1, *range(25, 601, 25)]
+
+
+def test_empty_variables_are_unset_ones_and_a_flag_wins():
+    env = dict.fromkeys(["WANDB_TAGS", "WANDB_NAME", "WANDB_RUN_ID", "WANDB_MODE"], "")
+    flags = ["--stores", "outer", "--out", "x", "--wandb.group", "typed", "--wandb.mode", "offline"]
+    run(*TOYFORMER, "demo", "weights", *flags, env=env | {"WANDB_RUN_GROUP": "inherited"})
+    (log,) = Path("x/wandb").glob("offline-run-*/*.wandb")
+    assert re.search(rb"typed", log.read_bytes())
+    assert not re.search(rb"inherited", log.read_bytes())

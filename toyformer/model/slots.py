@@ -57,6 +57,11 @@ def users_class(spec: str) -> type | None:
     return None if name in (*STORES, "none", UNTIED_SWIGLU) else plugins.find_class(name)
 
 
+def is_a_store(spec: str) -> bool:
+    """Whether a context slot names a store, and not a user's module or nothing."""
+    return spec != "none" and issubclass(users_class(spec) or Store, Store)
+
+
 @torch.no_grad()
 def _require_causal(layer: nn.Module, name: str, width: int) -> None:
     """A layer that looks ahead would win unfairly, so change the future and watch the past."""

@@ -3,6 +3,7 @@
 import contextlib
 import netrc
 import os
+import uuid
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -29,27 +30,47 @@ class Tracker:
     def __init__(self, options: Wandb, folder: Path) -> None:
         self.options, self.folder = options, folder
         self.project = options.project or os.environ.get("WANDB_PROJECT") or "toyformer"
-        self.group, self.entity = options.group, options.entity
+        self.group = options.group or os.environ.get("WANDB_RUN_GROUP") or None
+        self.entity = options.entity
         self.mode: Mode | None = None
         self.link: str | None = None
         self.workspace: str | None = None
-        self._logged_offline = False
+        self._logged_offline = self._member = False
         self._about: dict[str, Any] = {}
 
     @contextlib.contextmanager
     def run(
-        self, name: str, job_type: str, settings: dict[str, Any], resume_id: str | None = None
+        self,
+        name: str,
+        job_type: str,
+        settings: dict[str, Any],
+        resume_id: str | None = None,
+        member: bool = False,
     ) -> Iterator[wandb.Run | None]:
-        """A new run, tagged with its job type, or None if W&B is disabled."""
-        self.mode = self.mode or self._choose_mode()
-        if self.mode == "disabled":
-            yield None
-            return
-        config = {key: value for key, value in settings.items() if key != "wandb"}
-        self._about = {"name": name, "job_type": job_type, "config": config, "tags": [job_type]}
-        self.folder.mkdir(parents=True, exist_ok=True)
+        """A new run, tagged with its job type, or None if W&B is disabled.
+
+        The environment names one run, so a `member` of a comparison takes an id of its own.
+        """
         # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
         with patch.dict(os.environ, WANDB_DATA_DIR=str(self.folder.resolve() / WANDB)):
+            tags = [tag.strip() for tag in os.environ.pop("WANDB_TAGS", "").split(",")]
+            for empty in [k for k, v in os.environ.items() if k.startswith("WANDB_") and not v]:
+                del os.environ[empty]  # as a script's unset variable leaves it; W&B would refuse
+            self.mode = self.mode or self._choose_mode()
+            if self.mode == "disabled":
+                yield None
+                return
+            chosen = os.environ.get("WANDB_NAME")
+            self._member, self._about = (
+                member,
+                {
+                    "name": f"{chosen}-{name}" if chosen and member else chosen or name,
+                    "job_type": os.environ.get("WANDB_JOB_TYPE", job_type),
+                    "config": {key: value for key, value in settings.items() if key != "wandb"},
+                    "tags": list(dict.fromkeys(filter(None, [*tags, job_type]))),
+                },
+            )
+            self.folder.mkdir(parents=True, exist_ok=True)
             run, exit_code = self._start(resume_id), 1
             try:
                 yield run
@@ -122,14 +143,15 @@ class Tracker:
             finish_timeout_raises=True,
             x_transaction_log_flush_interval=2,  # so that a killed run loses little
         )
+        own_id = resume_id or (uuid.uuid4().hex[:8] if self._member else None)
         run = wandb.init(
             mode=mode,
             project=self.project,
             entity=self.options.entity,
             group=self.group,
             dir=self.folder.resolve(),
-            id=resume_id,
-            resume="allow" if resume_id else None,
+            id=own_id,
+            resume="allow" if own_id and mode == "online" else None,
             reinit="create_new",
             settings=settings,
             **self._about,
@@ -143,14 +165,14 @@ class Tracker:
         self.mode = "offline" if "offline" in (self.mode, other.mode) else other.mode
         self.entity = other.entity
 
-    def save_workspace(self, columns: Container[str]) -> None:
+    def save_workspace(self, columns: Container[str], runs: int) -> None:
         """Online, save the workspace that compares the group's runs in these metrics."""
         if self.mode != "online" or self.entity is None or self.group is None:
             return
         from toyformer.reporting.workspace import save_workspace  # slow to import
 
         try:
-            self.workspace = save_workspace(self.entity, self.project, self.group, columns)
+            self.workspace = save_workspace(self.entity, self.project, self.group, columns, runs)
         except Exception as error:  # the results are safe whatever the server says
             console.warn(f"the W&B workspace was not saved: {one_line(error)}")
 
@@ -162,7 +184,8 @@ class Tracker:
             folder = console.quoted(self.folder)
             console.say("W&B logged offline.")
             console.say(f"  view:   wandb leet {console.quoted(self.folder / WANDB)}")
-            console.say(f"  upload: cd {folder} && wandb login && wandb sync wandb/offline-run-*")
+            # A command to a line and no wildcard, so that they paste into any shell.
+            console.say(f"  upload:\n    cd {folder}\n    wandb login\n    wandb sync --yes")
 
 
 def _made_portable(run: wandb.Run) -> wandb.Run:

@@ -10,9 +10,12 @@ from toyformer.evaluation.metrics import METRICS
 from toyformer.reporting.logs import STEP
 
 
-def save_workspace(entity: str, project: str, group: str, columns: Container[str]) -> str:
+def save_workspace(
+    entity: str, project: str, group: str, columns: Container[str], runs: int
+) -> str:
     """Save panels over the group's final runs, with seeds averaged by store. Returns the link."""
     by_store: dict[str, Any] = {
+        "max_runs_to_show": runs,  # or W&B shows the first ten
         "groupby": "label",
         "groupby_aggfunc": "mean",
         "groupby_rangefunc": "stddev",
@@ -49,7 +52,7 @@ def save_workspace(entity: str, project: str, group: str, columns: Container[str
         "Pictures": pictures,
         "Training": training,
     }
-    filters = [workspaces.Metric("Group") == group, workspaces.Metric("JobType") == "final"]
+    filters = [workspaces.Metric("Group") == group, workspaces.Tags().isin(["final"])]
     workspace = workspaces.Workspace(
         entity=entity,
         project=project,
@@ -58,6 +61,7 @@ def save_workspace(entity: str, project: str, group: str, columns: Container[str
             workspaces.Section(name=name, panels=own, is_open=True)
             for name, own in sections.items()
         ],
+        settings=workspaces.WorkspaceSettings(max_runs=runs),
         runset_settings=workspaces.RunsetSettings(filters=filters),
     )
     return str(workspace.save().url)

@@ -171,7 +171,7 @@ def _table_from(data: bytes, summary: Summary) -> pd.DataFrame:
     if not summary["rows"]:
         return pd.DataFrame()
     text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
-    table = pd.read_csv(io.BytesIO(data), converters=text, float_precision="round_trip")
+    table = pd.read_csv(io.BytesIO(data), converters=text)
     # A version 1 summary need not list the columns. Those of a model are known.
     usual = ["store", "memories", "identified", "exact"] * (summary["kind"] == "models")
     if table.shape[1] < 2:

@@ -17,6 +17,7 @@ from toyformer.limits import require_memory
 from toyformer.model import Transformer
 from toyformer.randomness import generator, seed_for
 from toyformer.settings import Recipe
+from toyformer.tasks.footprint import Work, peak_numbers
 
 Inputs = tuple[Tensor, ...]
 
@@ -139,12 +140,12 @@ class Task(ABC):
 
     def numbers_needed(self) -> float:
         """About how many numbers training and examining hold at once."""
-        model, pixels = self.recipe.model, self.glyphs.size**2
-        inner = model.weight_memories * model.heads + model.heads * self.recipe.key_dim
-        parameters = model.width * (2 * pixels + 3 * model.depth * (model.width + inner))
-        tokens = max(3 * self.recipe.batch, self.longest_sequence, 6 * max(self.memories))
-        activations = tokens * (20 * model.depth * model.width + 4 * pixels)
-        return 6 * parameters + activations
+        return peak_numbers(self.recipe, self.glyphs, *self.largest_steps())
+
+    def largest_steps(self) -> tuple[Work, Work]:
+        """The largest batch, and the largest exam."""
+        batch, exam = min(self.recipe.batch, len(self.trained_on)), max(self.memories)
+        return Work(batch, batch), Work(exam, exam)
 
     def showcase(self) -> str:
         """What to picture. A tuning run keeps away from the test glyphs here too."""

@@ -28,6 +28,7 @@ from toyformer.randomness import generator, growing_unit_vectors, noisy_queries,
 from toyformer.settings import GlyphSource, ModelConfig, Recipe
 from toyformer.stores.shapes import batch_shape, one_batch
 from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
+from toyformer.tasks.footprint import Work
 from toyformer.tasks.streaming import PIECE, answer_in_pieces
 
 Vectors = Float[Tensor, "batch count key_dim"]
@@ -135,6 +136,18 @@ class ContextTask(Task):
         keys = unit_vectors(random, *rows.shape, self.recipe.key_dim)
         queries, keys, asked = self._ask(random, keys, recalls)
         return Exam((queries, keys, self._glyphs_at(rows)), _at(rows, asked), asked)
+
+    def largest_steps(self) -> tuple[Work, Work]:
+        recipe, held = self.recipe, min(max(self.memories), PIECE)
+        glyphs = max(recipe.batch, recipe.train_memories)
+        batch = Work(self.tokens_for(glyphs), glyphs, glyphs // min(FEWEST, recipe.train_memories))
+        # The final exam has four sequences at least, and 1,024 memories at least.
+        asked = min(self._questions(held), 1024)
+        sequences = max(4, 1024 // held, FEWEST_RECALLS // asked)
+        weights = 0 if self.model_class.causal else sequences * asked * held
+        return batch, Work(
+            self.tokens_for(sequences * held), sequences * asked, 1024 // self.memories[0], weights
+        )
 
     def _glyphs_at(self, rows: Rows) -> Tensor:
         return self.glyphs.pixels[rows] if rows.shape[1] <= PIECE else rows

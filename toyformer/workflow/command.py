@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
 from pydantic import create_model
 
 from toyformer import cli, console
@@ -88,7 +89,12 @@ class Command:
                 raise InputError(
                     f"{job.folder} holds results: add --overwrite to replace them{also}"
                 )
-            results = self.function(job, *groups, **keywords)
+            try:
+                results = self.function(job, *groups, **keywords)
+            except torch.OutOfMemoryError as error:
+                raise RunError(
+                    "the GPU's memory is used up: ask for less, or for --device cpu"
+                ) from error
             if lacking := files.missing_from(job.folder):
                 raise RunError(f"files went missing while the command ran. {' '.join(lacking)}")
             return results

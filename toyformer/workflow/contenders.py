@@ -10,11 +10,11 @@ from typing import Any
 from toyformer import limits
 from toyformer.errors import InputError
 from toyformer.files import file_name
-from toyformer.model.slots import users_class
+from toyformer.model.slots import is_a_store
 from toyformer.settings import Recipe, validated
 from toyformer.settings.recipe import INCIDENTAL, parts_of
 from toyformer.settings.validation import flatten, nest
-from toyformer.stores import Store, make_store, name_of
+from toyformer.stores import make_store, name_of
 from toyformer.summary import Line, label_of
 from toyformer.tasks import Task, task_class
 
@@ -81,7 +81,7 @@ def within_budgets(contender: Contender, task: Task, budgets: Sequence[int]) -> 
     if task.fixed_memories:
         raise InputError(f"--states does not apply to the {recipe.task} task, which keeps none")
     parts = parts_of(task.store)
-    stores = [make_store(part) for part in parts if _is_a_store(part)]
+    stores = [make_store(part) for part in parts if is_a_store(part)]
 
     def sized(n: int) -> Recipe:
         """A store with a `size`, such as a window, grows by that, and any other by its keys."""
@@ -104,10 +104,6 @@ def within_budgets(contender: Contender, task: Task, budgets: Sequence[int]) -> 
                 line = contender.line | {"state": budget}
                 fitting.append(Contender(sized(sizes[count - 1]), line))
     return fitting or [Contender(recipe, contender.line | {"state": None})]
-
-
-def _is_a_store(spec: str) -> bool:
-    return spec != "none" and issubclass(users_class(spec) or Store, Store)
 
 
 def _changed(recipe: Recipe, changes: dict[str, Any]) -> Recipe:

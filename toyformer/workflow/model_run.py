@@ -136,7 +136,8 @@ class ModelRun:
         label = self.contender.label if self.contender else task.store
         config = self.settings | {"store": task.store, "label": label, "dim": task.recipe.key_dim}
         job_type = "tuning" if task.recipe.tuning else "final"
-        with self.tracker.run(name, job_type, config, summary.get("wandb_id")) as run:
+        earlier_run, member = summary.get("wandb_id"), self.contender is not None
+        with self.tracker.run(name, job_type, config, earlier_run, member) as run:
             logger, callbacks = None, self.callbacks
             if run is not None:
                 logs.define_axes(run)

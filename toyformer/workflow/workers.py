@@ -26,8 +26,6 @@ from toyformer.errors import RunError
 from toyformer.reporting.tracking import Tracker
 from toyformer.workflow.model_run import ModelRun
 
-LIBRARIES = 2**30
-"""The bytes that a process needs before it holds a model."""
 PATIENCE = 150
 """The seconds that a stopped process has to save its model and close its W&B run."""
 
@@ -37,7 +35,7 @@ def usual_jobs(runs: Sequence[ModelRun]) -> int:
     recipes = [run.task.recipe for run in runs]
     if any(r.trainer.devices > 1 or choose_device(r.device) != "cpu" for r in recipes):
         return 1
-    each = LIBRARIES + 4 * max(run.task.numbers_needed() for run in runs)
+    each = 4 * max(run.task.numbers_needed() for run in runs)
     return max(1, min(torch.get_num_threads(), int(psutil.virtual_memory().available / each)))
 
 
