@@ -20,6 +20,7 @@ SHORTER = {
     "demo interference": "--trials 1 --memories 16",
     "demo long-context": "--trials 1 --memories 16",
     "demo capacity": "--trials 1 --limit 16",
+    "demo forgetting": "--trials 1",
     "demo gradient": "--steps 2",
     "train": SHORT_TRAINING,
     "compare": SHORT_TRAINING,
@@ -54,8 +55,8 @@ def test_a_page_runs(page, monkeypatch):
     assert len(list(Path().rglob("results.csv"))) >= max(commands, 1)
 
 
-def unless_a_member(results, folder):
-    return [] if results.summary.get("member") else write_figures(results, folder)
+def unless_a_member(results, *rest):
+    return [] if results.summary.get("member") else write_figures(results, *rest)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -105,6 +105,7 @@ class Summary(_Facts, _Scores, total=False):
     tuning_notes: list[str]
 
     # Demos.
+    scenario: str  # unless it is `all`
     criterion: str
     aged_among: int
     heaviest: list[str]

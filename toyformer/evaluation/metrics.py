@@ -40,14 +40,46 @@ class Metric(NamedTuple):
     """Numbers whose mean is the metric. None if a task or an experiment measures it."""
     shown: bool = True
     """Whether it gets a panel among the curves and a column in the ranking."""
+    about: str = ""
+    """A plain explanation, for report.html."""
 
 
 METRICS = {
-    "isr": Metric("Interference", "interference / signal (ISR)", ".3g"),
-    "identified": Metric("Identified", "nearest glyph is the right one", ".1%", identified),
-    "exact": Metric("Exact", "every pixel is right", ".1%", exact),
-    "pixel_accuracy": Metric("Pixels", "pixels that are right", ".1%", right_pixels, shown=False),
-    "bits_per_parameter": Metric("Bits per parameter", "bits stored / parameters", ".2f"),
+    "isr": Metric(
+        "Interference",
+        "interference / signal (ISR)",
+        ".3g",
+        about="The interference-to-signal ratio: what the other memories add to a recall, over "
+        "what the wanted one adds. Recall fails above 1.",
+    ),
+    "identified": Metric(
+        "Identified",
+        "nearest glyph is the right one",
+        ".1%",
+        identified,
+        about="The share of recalls that are nearer to the right glyph than to any other.",
+    ),
+    "exact": Metric(
+        "Exact",
+        "every pixel is right",
+        ".1%",
+        exact,
+        about="The share of recalls in which every pixel is right.",
+    ),
+    "pixel_accuracy": Metric(
+        "Pixels",
+        "pixels that are right",
+        ".1%",
+        right_pixels,
+        shown=False,
+        about="The share of pixels that are right.",
+    ),
+    "bits_per_parameter": Metric(
+        "Bits per parameter",
+        "bits stored / parameters",
+        ".2f",
+        about="The bits of random bitmaps that the model gives back, for each of its parameters.",
+    ),
 }
 
 

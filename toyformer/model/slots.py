@@ -10,7 +10,7 @@ from toyformer import plugins
 from toyformer.errors import InputError, one_line
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
 from toyformer.settings import ModelConfig
-from toyformer.stores import STORES, make_store
+from toyformer.stores import STORES, Store, make_store
 
 
 def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:

@@ -95,9 +95,11 @@ def log_demo(run: wandb.Run, results: Results) -> None:
 
 def _log_curves(run: wandb.Run, table: pd.DataFrame) -> None:
     """A demo is one run, so each store's curve has a name of its own: `isr/relu2`."""
-    axis = "memories" if "memories" in table else "dim"
+    axis = next((name for name in ("age", "memories") if name in table), "dim")
     columns = [
-        name for name in (*_curves(), "capacity", "capacity_predicted", "error") if name in table
+        name
+        for name in (*_curves(), "capacity", "capacity_predicted", "error", "isr_random")
+        if name in table
     ]
     if axis not in table or not columns:
         return

@@ -44,7 +44,18 @@ _PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
 
 # A spreadsheet would run a cell such as `=1+1`; a leading apostrophe keeps it text.
 _NEEDS_APOSTROPHE = re.compile(r"^(?=[=+\-@\t\r'])")
-_TEXT_COLUMNS = ("store", "label", "char", "aliases", "split", "reason", "text", "font", "charset")
+_TEXT_COLUMNS = (
+    "store",
+    "label",
+    "char",
+    "aliases",
+    "split",
+    "reason",
+    "taken_for",
+    "text",
+    "font",
+    "charset",
+)
 
 
 def holds_results(folder: Path) -> bool:
