@@ -28,7 +28,7 @@ def recall_animation(results: Results) -> bytes:
     counts = sorted({count for drawn in animations.values() for count in drawn})
     fixed, words = references(results), results.summary.get("words")
     labels = [*fixed, *animations]
-    font, large = _font("".join(labels), 16), _font("", 24)
+    font, large = font_for("".join(labels), 16), font_for("", 24)
     wide, tall = enlarged(results.pictures["stored"], words).size
     column = max(wide, *(math.ceil(font.getlength(label)) for label in labels)) + MARGIN
     lines = math.ceil(len(labels) / max(1, 1100 // column))
@@ -48,6 +48,11 @@ def recall_animation(results: Results) -> bytes:
                 frame.paste(enlarged(glyphs, words), (middle - wide // 2, top))
             pen.text((middle, top + tall + 6), label, 0, font, anchor="ma")
         frames.append(frame)
+    return gif(frames)
+
+
+def gif(frames: list[Image.Image]) -> bytes:
+    """The frames in a loop, with a pause at the last."""
     file, durations = io.BytesIO(), [FRAME_MS] * (len(frames) - 1) + [PAUSE_MS]
     duration = durations if len(frames) > 1 else PAUSE_MS
     frames[0].save(
@@ -62,6 +67,7 @@ def recall_animation(results: Results) -> bytes:
     return file.getvalue()
 
 
-def _font(text: str, size: int) -> ImageFont.FreeTypeFont:
+def font_for(text: str, size: int) -> ImageFont.FreeTypeFont:
+    """A font that can draw this text."""
     dejavu = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
     return ImageFont.FreeTypeFont(dejavu if text.isascii() else UNIFONT, size)

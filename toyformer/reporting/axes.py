@@ -1,4 +1,4 @@
-"""Axes, lines and legends that the charts share."""
+"""Axes and lines that the charts share."""
 
 import math
 from collections.abc import Iterable
@@ -6,16 +6,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
+from matplotlib import rcParams
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from toyformer.reporting.style import GREY, Figure, Look
+from toyformer.reporting.palette import Look, grey
 
-PREDICTED: dict[str, Any] = {"linewidth": 7, "alpha": 0.2, "solid_capstyle": "round", "zorder": 1}
-POINT: dict[str, Any] = {"linestyle": "", "markersize": 9, "markerfacecolor": "none"}
 LOWEST_ISR, HIGHEST_ISR = 1e-6, 1e3
+BAND = "± 1 s.d. over seeds"
+PREDICTED, RANDOM = "predicted", "predicted for random keys"
+BEYOND, REFERENCE = "more than was searched", "reference: fits no budget"
+GUIDES: dict[str, dict[str, Any]] = {
+    PREDICTED: {"marker": "+", "linestyle": "-"},
+    RANDOM: {"marker": "x", "linestyle": ":"},
+    BEYOND: {"marker": 10, "linestyle": ""},
+    REFERENCE: {"marker": "", "linestyle": (0, (6, 3))},
+}
+"""Thin lines that are no measurement. The legend explains those that a figure shows."""
 
 
 def short(count: float) -> str:
@@ -50,6 +57,22 @@ def doubling_axis(axes: Axes, counts: Iterable[float], label: str, most_ticks: i
     axes.grid(True)
 
 
+def axis_name(column: str) -> str:
+    """What an axis of this column is called."""
+    return {"age": "age: memories written since"}.get(column, column)
+
+
+def count_axis(axes: Axes, counts: Iterable[float], column: str, most_ticks: int = 7) -> None:
+    """The axis for a column such as `memories`, or `age`, which starts at 0."""
+    counts = set(counts)
+    doubling_axis(axes, counts - {0} or {1}, axis_name(column), most_ticks - (0 in counts))
+    if 0 in counts:  # which lies one doubling's width to the left of 1
+        ticks = [0, *(tick for tick in axes.get_xticks() if tick > 1 or max(counts) <= 32)]
+        axes.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
+        axes.set_xticks(ticks, [short(tick) for tick in ticks])
+        axes.minorticks_off()
+
+
 def decade_axis(axes: Axes, low: float, high: float, label: str, floor: bool = False) -> None:
     """A log axis from `low` to `high`. With `floor`, its lowest tick stands for all below."""
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
@@ -72,33 +95,42 @@ def isr_axis(axes: Axes, measured: ArrayLike) -> float:
     zeros = bool((ratios <= LOWEST_ISR).any())
     low = shown.min() / (4 if zeros else 1)
     decade_axis(axes, low, shown.max(), "interference / signal (ISR)", floor=zeros)
-    axes.axhline(1, color=GREY, linewidth=1, zorder=1.8)
+    axes.axhline(1, color=grey(), linewidth=rcParams["axes.linewidth"], zorder=1.8)
     return float(low) if zeros else 0.0
 
 
-def plot_mean(axes: Axes, rows: pd.DataFrame, column: str, look: Look, floor: float = 0) -> None:
-    """A line through the mean over seeds, with bars of one standard deviation."""
-    by_count = rows.groupby("memories")[column]
-    mean, spread = by_count.mean().clip(lower=floor), by_count.std()
-    axes.plot(mean.index, mean, **look.line)
-    if spread.notna().any():
-        low, high = (mean - spread).clip(lower=floor), mean + spread
-        axes.vlines(mean.index, low, high, color=look.colour, linewidth=1.2)
-
-
-def add_legend(
-    figure: Figure, styles: dict[str, Look], predicted: bool, lines: bool = True
+def plot_mean(
+    axes: Axes, rows: pd.DataFrame, column: str, look: Look, floor: float = 0, x: str = "memories"
 ) -> None:
-    """Beside the axes, where it covers nothing."""
-    bare = {} if lines else POINT
-    handles: list[Artist] = [Line2D([], [], **look.line | bare) for look in styles.values()]
-    names = list(styles)
-    if predicted:
-        handles.append(Line2D([], [], color="black", **PREDICTED))
-        names.append("predicted")
-    figure.legend(handles, names, loc="outside right center", fontsize=11 if len(names) < 14 else 9)
+    """A line through the mean over seeds, in a band of one standard deviation."""
+    by_count = rows.groupby(x)[column]
+    mean, spread = by_count.mean().clip(lower=floor), by_count.std()
+    axes.plot(mean.index, mean, label=labels_of(rows).iloc[0], **look.line)
+    if spread.notna().any():
+        # On a log axis a band must stop short of zero, so it ends at the lowest seed's value.
+        least = by_count.min().clip(lower=floor) if axes.get_yscale() == "log" else floor
+        low = (mean - spread).where(mean - spread > floor, least)
+        plot_band(axes, mean.index, low, mean + spread, look)
 
 
-def legend_width(labels: Iterable[str]) -> float:
-    """The inches to add to a figure so that its legend does not squeeze the axes."""
-    return 0.9 + 0.09 * max(len(label) for label in [*labels, "predicted"])
+def plot_band(axes: Axes, x: ArrayLike, low: ArrayLike, high: ArrayLike, look: Look) -> None:
+    """The spread over seeds. A lone point's is a bar, since its band would have no width."""
+    pale: dict[str, Any] = {"color": look.colour, "alpha": 0.25, "label": f"_{BAND}"}
+    if np.size(x) == 1:
+        axes.vlines(x, low, high, linewidth=1.5 * rcParams["lines.markersize"], **pale)
+    else:
+        axes.fill_between(x, low, high, linewidth=0, **pale)
+
+
+def guide_style(name: str, colour: str) -> dict[str, Any]:
+    """Keywords for `Axes.plot` that draw one of `GUIDES`. Its marks show behind a measurement's."""
+    thin, size = 0.45 * rcParams["lines.linewidth"], rcParams["lines.markersize"]
+    return GUIDES[name] | {
+        "color": colour,
+        "linewidth": thin,
+        "markeredgecolor": colour,
+        "markeredgewidth": thin,
+        "markersize": (2.2 if name == PREDICTED else 1.5) * size,
+        "label": f"_{name}",
+        "zorder": 1.9,
+    }

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 from toyformer import cli
 from toyformer.files import write_atomically
-from toyformer.reporting import curves, glyph_figures, tables
+from toyformer.reporting import curves, glyph_figures, model_charts, tables
 from toyformer.reporting.animation import recall_animation
+from toyformer.reporting.axes import labels_of
+from toyformer.reporting.palette import looks, settled
 from toyformer.reporting.style import Figure, house_style
 from toyformer.results import Results
+from toyformer.settings import Appearance
 
 ANIMATION = "animation.gif"
 Figures = Iterable[tuple[str, Figure]]
@@ -21,6 +24,10 @@ class View(NamedTuple):
     title: str
     figures: Callable[[Results], Figures]
     table: Callable[[Results], tables.Table] = lambda results: ([], [])
+    animation: Callable[[Results], bytes] = recall_animation
+    """The GIF, for results that hold recall pictures."""
+    axis: str = "memories"
+    """The column that those pictures follow, and with them the report's slider."""
 
 
 def recall_figures(results: Results) -> Figures:
@@ -29,7 +36,9 @@ def recall_figures(results: Results) -> Figures:
     yield "curves", curves.recall_curves(results)
     sized = [e for e in results.summary.get("ranking", []) if e["seeds"] and e["state_size"] > 0]
     if len(sized) > 1:
-        yield "state", curves.state_chart(sized)
+        yield "state", model_charts.state_chart(sized)
+    if results.kind == "models" and results.table["memories"].max() >= model_charts.LONG_CONTEXT:
+        yield "long-context", model_charts.long_context_chart(results.table)
 
 
 def view_of(results: Results) -> View:
@@ -40,17 +49,26 @@ def view_of(results: Results) -> View:
     return view
 
 
-def write_figures(results: Results, folder: Path) -> list[str]:
+def write_figures(
+    results: Results, folder: Path, appearance: Appearance | None = None
+) -> list[str]:
     """Draw the figures into `results.figures`, save each in three formats, and name the files."""
-    with house_style():
+    labels = list(labels_of(results.table)) if "store" in results.table else []
+    with house_style(appearance), settled(looks(labels)):
         results.figures = {} if results.table.empty else dict(view_of(results).figures(results))
+    # A comparison's models need only what W&B shows, since `report` can draw the rest.
+    kinds = (
+        ("png",)
+        if results.summary.get("member") and "store" in results.summary
+        else ("png", "svg", "pdf")
+    )
     files = {
         f"{name}.{kind}": figure.render(kind)
         for name, figure in results.figures.items()
-        for kind in ("png", "svg", "pdf")
+        for kind in kinds
     }
     if "animations" in results.summary:
-        files[ANIMATION] = recall_animation(results)
+        files[ANIMATION] = view_of(results).animation(results)
     for name, data in files.items():
         write_atomically(folder / name, data)
     return list(files)

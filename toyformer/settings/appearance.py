@@ -1,5 +1,9 @@
 """The flags that say how figures look."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from toyformer.settings import flags
 from toyformer.settings.validation import Settings
 
@@ -9,5 +13,5 @@ class Appearance(Settings):
 
     style: flags.Text = "screen"
     """the figures' look: screen, paper, slide, dark, or a .mplstyle file"""
-    figure_width: flags.Positive | None = None
+    figure_width: Annotated[flags.Number, Field(gt=0, le=50)] | None = None
     """the figures' width in inches (default: the style's own)"""

@@ -9,6 +9,7 @@ from toyformer.errors import InputError
 from toyformer.files import write_atomically
 from toyformer.reporting import logs
 from toyformer.reporting.html import report_page
+from toyformer.reporting.styles import settings_for
 from toyformer.reporting.tracking import Tracker
 from toyformer.reporting.view import pictures_among, view_of, write_figures
 from toyformer.results import Results
@@ -30,6 +31,7 @@ class Job:
         self.appearance = Appearance.model_construct(
             **{name: getattr(flags, name) for name in Appearance.model_fields}
         )
+        settings_for(self.appearance)  # a bad style is refused before any work
         self._started = False
 
     def refuse(self, reason: str, *names: str) -> None:
@@ -108,5 +110,8 @@ def save_and_draw(results: Results, folder: Path, appearance: Appearance) -> Non
     results.folder = folder
     results.summary["status"] = "finished"
     files.save_results(folder, results)
-    results.summary["files"] = [*results.summary.get("files", []), *write_figures(results, folder)]
+    results.summary["files"] = [
+        *results.summary.get("files", []),
+        *write_figures(results, folder, appearance),
+    ]
     files.save_summary(folder, results.summary)

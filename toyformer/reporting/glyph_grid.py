@@ -1,0 +1,121 @@
+"""Labelled rows and columns of glyphs, wrapped to the figure's width."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import rcParams
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from numpy.typing import NDArray
+
+from toyformer.reporting.palette import background, foreground
+from toyformer.reporting.style import Figure, em, text_width, wrapped
+
+Ink = NDArray[np.uint8]
+GAP = 0.12
+"""Between two cells, as a share of a cell's height."""
+LINE = 1.25
+"""The height of a line of text, in multiples of the font's size."""
+
+
+def glyph_grid(
+    cells: Sequence[Sequence[Ink | None]],
+    rows: Sequence[str],
+    columns: Sequence[str],
+    title: str,
+    caption: str = "",
+    footer: str = "",
+    divide: int = 0,
+    under: Sequence[Sequence[str]] = (),
+) -> Figure:
+    """Pictures of one size, with a label for each row and column, or a text `under` each cell.
+
+    A line follows the first `divide` columns. In a narrow figure the rows' labels go above them,
+    and the columns that do not fit go on below.
+    """
+    tall, wide = next(cell for row in cells for cell in row if cell is not None).shape
+    gap, count = 2 * max(1, round(GAP * tall / 2)), max(map(len, cells))
+    shape, size = (tall + gap) / (wide + gap), rcParams["xtick.labelsize"]
+    width, margin = rcParams["figure.figsize"][0], 0.4 * em()
+    room = width - 2 * margin
+
+    # A label may reach under its neighbour, if the neighbour's own is short.
+    labelled = [[_widest_word(text, size) for text in row] for row in (columns, *under)]
+    pairs = [(a + b) / 2 for row in labelled for a, b in itertools.pairwise(row * 2)]
+    narrowest = min(room, max(1.4 * em() / shape, *(each + 0.4 * em() for each in [0, *pairs])))
+    beside = max(map(text_width, rows)) + margin if rows else 0
+    above = beside > 3 * em() and room - beside < count * max(narrowest, 2.8 * em())
+    beside = 0 if above else beside
+    blocks = math.ceil(count / max(1, int((room - beside) / narrowest)))
+    across = math.ceil(count / blocks)
+    pitch = min((room - beside) / across, max(narrowest, 6 * em() / shape))
+    left = (width + beside - across * pitch) / 2
+
+    # Coordinates are inches from the top left corner of what lies under the title.
+    figure = Figure(width, layout=None)
+    axes, y = figure.add_axes((0, 0, 1, 1)), margin
+
+    def write(labels: Sequence[str]) -> float:
+        lines = [wrapped(label, max(pitch, _widest_word(label, size)), size) for label in labels]
+        for column, text in enumerate(lines):
+            axes.text(left + (column + 0.5) * pitch, y, text, ha="center", va="top", size=size)
+        return max((LINE * (text.count("\n") + 1.4) * em(size) for text in lines), default=0)
+
+    for start in range(0, count, across):
+        block = slice(start, start + across)
+        for index, row in enumerate(cells):
+            if rows and above:
+                label = wrapped(rows[index], width - left - margin)
+                y += LINE * (label.count("\n") + 1.1) * em()
+                axes.text(left + pitch * gap / (wide + gap) / 2, y, label, va="bottom")
+            elif rows:
+                axes.text(
+                    left - margin, y + pitch * shape / 2, rows[index], ha="right", va="center"
+                )
+            _strip(axes, row[block], (tall, wide), gap, left, y, pitch)
+            if start < divide < start + across:
+                x = left + (divide - start) * pitch
+                axes.plot([x, x], [y, y + pitch * shape], color=foreground(), lw=0.8, marker="")
+            y += pitch * shape
+            y += write(under[index][block]) if under else 0
+        y += write(columns[block])
+    if footer:
+        footer = wrapped(footer, room)
+        middle = left + across * pitch / 2 if text_width(footer) < across * pitch else width / 2
+        axes.text(middle, y, footer, ha="center", va="top")
+        y += LINE * (footer.count("\n") + 1) * em()
+    figure.set_size_inches(width, y + margin)
+    axes.set(xlim=(0, width), ylim=(y + margin, -figure.describe(title, caption)))
+    axes.set_axis_off()
+    return figure
+
+
+def _widest_word(text: str, size: float | str) -> float:
+    return max((text_width(word, size) for word in text.replace("-", "- ").split()), default=0)
+
+
+def _strip(
+    axes: Axes,
+    cells: Sequence[Ink | None],
+    shape: tuple[int, int],
+    gap: int,
+    left: float,
+    top: float,
+    pitch: float,
+) -> None:
+    """One row of cells, as one image."""
+    if not cells:
+        return
+    tall, wide = shape
+    ink = np.zeros((tall + gap, len(cells), wide + gap))
+    for column, cell in enumerate(cells):
+        if cell is not None:  # paper is faintly tinted, so that each cell's edge shows
+            ink[gap // 2 : -gap // 2, column, gap // 2 : -gap // 2] = 0.06 + 0.94 * cell / 255
+    paper, pen = np.array(to_rgb(background())), np.array(to_rgb(foreground()))
+    picture = (255 * (paper + ink.reshape(tall + gap, -1, 1) * (pen - paper))).round()
+    scale = max(1, 96 // tall)  # enlarged here, since some viewers of SVG and PDF would blur it
+    sharp = picture.astype(np.uint8).repeat(scale, 0).repeat(scale, 1)
+    extent = (left, left + len(cells) * pitch, top + pitch * (tall + gap) / (wide + gap), top)
+    axes.imshow(sharp, extent=extent, aspect="auto", interpolation="none")

@@ -1,0 +1,107 @@
+"""The style sheets, and the matplotlib settings that a choice of style and width comes to."""
+
+import functools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib import font_manager
+
+from toyformer import limits
+from toyformer.errors import InputError, one_line, suggestion
+from toyformer.files import decode, read_bytes
+from toyformer.glyphs.fonts import UNIFONT
+from toyformer.settings import Appearance
+
+STYLES = {"screen": [], "paper": ["paper"], "slide": ["slide"], "dark": ["slide", "dark"]}
+"""The sheets that each style lays over screen.mplstyle."""
+PHONE = Appearance(style=str(Path(__file__).with_name("phone.mplstyle")))
+NARROWEST_PANEL = 17
+"""In multiples of the font's size."""
+
+# No sheet may change these, since a figure would then be wrong, or not as wide as was asked.
+_FIXED = {
+    "text.parse_math": False,  # users' text stays text: `$` starts no formula
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "image.origin": "upper",
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "savefig.bbox": None,
+    "pdf.fonttype": 42,  # TrueType: conferences refuse the default, Type 3
+    "pdf.use14corefonts": False,
+    "ps.fonttype": 42,
+    "svg.image_inline": True,
+    "svg.hashsalt": "toyformer",
+}
+
+
+def settings_for(appearance: Appearance) -> dict[str, Any]:
+    """Every setting that affects a figure, so that none is left to the user's matplotlibrc."""
+    settings = _defaults() | _built_in("screen")
+    if appearance.style in STYLES:
+        for name in STYLES[appearance.style]:
+            settings |= _built_in(name)
+    else:
+        settings |= _users_sheet(appearance.style)
+    width, height = settings["figure.figsize"]
+    width, least = appearance.figure_width or width, NARROWEST_PANEL * settings["font.size"] / 72
+    if width < round(least, 1):
+        raise InputError(
+            f"{width:g} inches is too narrow for the {settings['font.size']:g}-point text of "
+            f"--style {appearance.style}: give a --figure-width of at least {least:.1f}, "
+            "or a style with smaller text"
+        )
+    fonts = list(dict.fromkeys([*settings["font.family"], "DejaVu Sans", _unifont()]))
+    return settings | _FIXED | {"figure.figsize": (width, height), "font.family": fonts}
+
+
+@functools.cache
+def _defaults() -> dict[str, Any]:
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        current = matplotlib.rcParams
+        # Reading `backend` would choose one.
+        return {str(name): current[name] for name in current if name != "backend"}
+
+
+@functools.cache
+def _built_in(name: str) -> dict[str, Any]:
+    return _read(Path(__file__).with_name(f"{name}.mplstyle"))
+
+
+def _users_sheet(name: str) -> dict[str, Any]:
+    path = Path(name).expanduser()
+    if path.suffix != ".mplstyle" and not path.is_file():
+        raise InputError(
+            f"unknown style {name!r}{suggestion(name, STYLES)}: "
+            f"choose from {', '.join(STYLES)}, or give a .mplstyle file"
+        )
+    data = read_bytes(path, "style sheet", limits.MAX_CONFIG_BYTES)
+    try:
+        text = decode(data, path)
+    except InputError:
+        raise InputError(f"the style sheet {path} is not UTF-8 text: save it as UTF-8") from None
+    with tempfile.TemporaryDirectory() as folder:  # matplotlib reads only plain UTF-8 files
+        plain = Path(folder, path.name)
+        plain.write_bytes(text.encode())
+        try:
+            settings = _read(plain)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"cannot use the style sheet {path}: {one_line(error)}") from None
+    if not settings:
+        raise InputError(f"the style sheet {path} has no setting, such as `font.size: 9`")
+    return settings
+
+
+def _read(path: Path) -> dict[str, Any]:
+    sheet = matplotlib.rc_params_from_file(path, fail_on_error=True, use_default_template=False)
+    return {str(name): sheet[name] for name in sheet if name != "backend"}
+
+
+@functools.cache
+def _unifont() -> str:
+    """With the bundled font to fall back on, 記 in a title is never a box."""
+    font_manager.fontManager.addfont(UNIFONT)
+    return font_manager.FontProperties(fname=UNIFONT).get_name()
