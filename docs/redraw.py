@@ -3,7 +3,6 @@
 Results are kept in runs/docs. Trained models there are reused unless their settings have changed.
 """
 
-import os
 import re
 import shutil
 import subprocess
@@ -40,7 +39,23 @@ COMMANDS = {
     "capacity": ("demo capacity", ["capacity.png"]),
     "bars": ("demo weights", ["weights.png"]),
     "gradient": ("demo gradient --char 記憶", ["gradient.png"]),
-    "fifteen": (f"compare --stores {' '.join(STORES)} --seeds 0 1 2", ["state.png"]),
+    "stores": (f"compare --stores {' '.join(STORES)} --seeds 0 1 2", ["state.png"]),
+    "recent": ("compare --config recent --seeds 0 1 2", []),
+    "overwrite": ("compare --config overwrite --seeds 0 1 2", ["curves.png"]),
+    "hybrids": (
+        "compare --config causal --stores mamba2 mamba2+softmax softmax+mamba2 --seeds 0 1 2",
+        [],
+    ),
+    "states": (
+        "compare --config overwrite --stores delta mamba2 mesanet window --states 2k 4k 16k",
+        ["state.png"],
+    ),
+    "ablation": (
+        "compare --config causal --stores relu2 --vary model.heads=1,2 model.convolution=1,2",
+        ["curves.png"],
+    ),
+    "long": ("compare --config long", []),
+    "million": ("evaluate long --memories 1k 4k 16k 64k 256k 1M", ["long-context.png"]),
     "causal": ("compare --config causal --stores outer least-squares relu2 softmax", []),
     "weights": ("compare --config weights", ["grid.png"]),
     "weights-large": ("compare --config weights-large --stores relu2", []),
@@ -49,17 +64,17 @@ COMMANDS = {
 
 
 def toyformer(name: str, words: list[str], figures: list[str]) -> None:
+    RUNS.mkdir(parents=True, exist_ok=True)
     again = "--resume" if words[0] == "compare" else "--overwrite"
     flags = ["--out", str(RUNS / name), again, "--wandb.mode", "disabled"]
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}  # sums then add up in the same order
-    subprocess.run([sys.executable, "-m", "toyformer", *words, *flags], env=one_thread, check=True)
+    subprocess.run([sys.executable, "-m", "toyformer", *words, *flags], check=True, cwd=RUNS)
     for figure in figures:
         shutil.copy(RUNS / name / figure, DOCS / "figures" / f"{name}-{figure}")
 
 
 def default_models() -> None:
-    """What `toyformer compare` draws: its five models are the first seeds among the fifteen."""
-    folders = [str(RUNS / "fifteen" / store) for store in ContextTask.stores]
+    """What `toyformer compare` draws: its five models are the first seeds among all the stores."""
+    folders = [str(RUNS / "stores" / store) for store in ContextTask.stores]
     toyformer("compare", ["report", *folders], ["grid.png", "curves.png"])
 
 

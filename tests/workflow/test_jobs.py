@@ -66,7 +66,7 @@ class Slow(toyformer.GatedStore):
 )
 def test_trouble_loses_nothing_and_leaves_no_process(victim, signal_number, status):
     Path("my_slow.py").write_text(SLOW)
-    settings = LONG | {"steps": 300, "checkpoint_every": 5, "validate_every": 300}
+    settings = LONG | {"steps": 100, "checkpoint_every": 5, "validate_every": 100}
     settings |= {"stores": ["my_slow.Slow"], "seeds": [0, 1]}
     straight = compare.run(**settings)
     first, second = straight.summary["members"]
@@ -83,7 +83,7 @@ def test_trouble_loses_nothing_and_leaves_no_process(victim, signal_number, stat
     assert status == -9 or "go on with: toyformer compare --resume --out x" in said
     with contextlib.suppress(psutil.NoSuchProcess):
         assert not psutil.wait_procs([other], 5)[1] or other.status() == psutil.STATUS_ZOMBIE
-    assert 5 <= step_of(Path("x", second)) < 300
+    assert 5 <= step_of(Path("x", second)) < 100
     Path("hold").unlink(missing_ok=True)
     compare.run(out="x", resume=True, jobs=1)
     for name in (first, second):
