@@ -43,7 +43,7 @@ COMMANDS = {
     "recent": ("compare --config recent --seeds 0 1 2", []),
     "overwrite": ("compare --config overwrite --seeds 0 1 2", ["curves.png"]),
     "hybrids": (
-        "compare --config causal --stores mamba2 mamba2+softmax softmax+mamba2 --seeds 0 1 2",
+        "compare --config causal --stores mamba2 mamba2+softmax softmax+mamba2 --seeds 0-2",
         [],
     ),
     "states": (

@@ -90,6 +90,9 @@ def test_every_command_has_help_with_an_example(command, capsys):
     status, text, _ = exit_of(capsys, f"{command} --help")
     assert status == 0
     assert f"Example:\n  toyformer {command}" in text
+    first = text.partition("most used:\n")[2].partition("\n\n")[0]
+    assert 1 <= first.count("\n  --") < 10
+    assert "--wandb" not in first
 
 
 def test_the_list_of_commands_needs_no_torch():

@@ -113,13 +113,13 @@ LayerName = Annotated[str, BeforeValidator(_layer_name)]
 
 Stores = Annotated[
     Several[Annotated[LayerName, AfterValidator(_known_store)]],
-    Field(description="stores, as name[:option=value] or my_module.MyStore"),
+    Field(description="the layer types, as in outer relu2 softmax:beta=4 my_module.MyStore"),
 ]
 Memories = Annotated[
     Annotated[Several[MemoryCount], AfterValidator(_ascending)] | None,
-    Field(description="the numbers of memories"),
+    Field(description="how many memories to store, as in 16 256 4k"),
 ]
-Dim = Annotated[Dimension, Field(description="the dimension of the keys")]
+Dim = Annotated[Dimension, Field(description="the numbers in each key")]
 Dims = Annotated[Several[Dimension], Field(description="the dimensions of the keys")]
 Callbacks = Annotated[
     tuple[Any, ...], Field(exclude=True, repr=False, description="Lightning callbacks, from Python")

@@ -33,21 +33,21 @@ class ModelConfig(Settings):
     """The shape of the transformer."""
 
     context_store: Slot = "softmax"
-    """the store of each ContextMemory, a hybrid such as mamba2+softmax, or none"""
+    """the store that holds the context: a name, a hybrid such as mamba2+softmax, or none"""
     weight_store: Slot = "relu2"
-    """the store of each WeightMemory, or swiglu-untied, or none"""
+    """the store in the place of each MLP: a name, swiglu-untied, or none"""
     width: Dimension = 256
     """the size of a token's vector"""
     depth: Annotated[Count, Field(le=256)] = 1
     """the number of blocks"""
     heads: Annotated[Count, Field(le=limits.MAX_DIM)] = 1
-    """heads of each ContextMemory or, in a model with none, of each WeightMemory"""
+    """stores side by side in each context layer or, in a model with none, in each MLP"""
     key_dim: Dimension | None = 16
     """the dimension of those heads' keys; null is the width of a head"""
     weight_memories: MemoryCount = 256
-    """keys and values in each WeightMemory: an MLP's hidden size"""
+    """the hidden units of each MLP, each of which is a key and a value"""
     convolution: Annotated[Count, Field(le=64)] = 2
-    """in the causal task, the tokens that are mixed before each ContextMemory; 1 is none"""
+    """in the causal task, the tokens that are mixed before each context layer; 1 is none"""
     orthogonal: bool = False
     """start the matrices that carry a glyph as orthogonal ones, which learn in fewer steps"""
 
@@ -95,17 +95,19 @@ class Recipe(GlyphSource):
     task: flags.Text = "context"
     """where the glyphs are held: context, causal or weights"""
     steps: Count = 2000
-    """optimiser steps"""
+    """training steps, each on one batch"""
     lr: Positive = 1e-3
     """the peak learning rate"""
     seed: flags.Seed = 0
     memories: flags.Memories = None
     """the numbers of memories to test at (default: 4 to 1,024), or to hold in the weights"""
     default_memories: Annotated[
-        flags.Memories, Field(description="a recipe's own default, which shrinks to fit the glyphs")
+        flags.Memories,
+        Field(description="what --memories is if not given; it shrinks to fit the glyphs"),
     ] = None
     default_stores: Annotated[
-        flags.Several[LayerName] | None, Field(description="a recipe's own default for compare")
+        flags.Several[LayerName] | None,
+        Field(description="what compare's --stores is if not given"),
     ] = None
     scenario: flags.ScenarioName = "all"
     similarity: flags.Similarity = 1.0
@@ -116,7 +118,7 @@ class Recipe(GlyphSource):
     train_memories: MemoryCount = 128
     """the most memories in a training sequence"""
     flip: Share = 0.3
-    """the highest chance of flipping a training pixel, which stops the model guessing"""
+    """the highest chance of flipping a training pixel, so that the model must copy, not guess"""
     crowding: Share = 0.0
     """the share of batches whose keys lie close together, as they do among very many memories"""
     start_from: flags.Text | None = None
@@ -126,7 +128,7 @@ class Recipe(GlyphSource):
     decay: Share = 0.5
     """the share of the steps over which it falls to zero"""
     clip: Positive = 1.0
-    """the longest gradient"""
+    """a gradient longer than this is shortened to it"""
     random_bitmaps: bool = False
     """swap the glyphs for random bitmaps; the weights task then reports bits per parameter"""
     tuning: bool = False

@@ -8,10 +8,29 @@ from typing import Any, NoReturn
 
 from toyformer import cli
 from toyformer.errors import InputError, suggestion
-from toyformer.settings import Settings
+from toyformer.settings import Appearance, GlyphSource, Recipe, Settings
 from toyformer.settings.validation import leaves
 
 POSITIONAL = "folders"
+
+# The help shows these first, and then the rest in sections.
+_MOST_USED: tuple[str, ...] = (
+    POSITIONAL,
+    "stores",
+    "char",
+    "charset",
+    "memories",
+    "scenario",
+    "seeds",
+    "steps",
+)
+_MOST_USED += ("config", "run", "out")
+_SHARED: dict[str, type[Settings]] = {
+    "glyphs": GlyphSource,
+    "figures": Appearance,
+    "training": Recipe,
+}
+_DOTTED = {"model": "the model", "trainer": "hardware", "wandb": "Weights & Biases"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,11 +56,15 @@ def parse_flags(
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
+        add_help=False,
     )
     fields = {name: field for name, field in leaves(group) if field.repr}  # not Python's alone
-    # The command's own flags come first in the help.
-    for setting in sorted(fields, key=lambda s: (s.startswith("wandb."), s in _LAST)):
-        _add_flag(parser, setting, fields[setting], recipe.get(setting, fields[setting].default))
+    titles = ("most used", "more", *_SHARED, *_DOTTED.values())
+    sections = {title: parser.add_argument_group(title) for title in titles}
+    for setting in sorted(fields, key=lambda name: (*_MOST_USED, name).index(name)):
+        default = recipe.get(setting, fields[setting].default)
+        _add_flag(sections[_section(setting, group)], setting, fields[setting], default)
+    sections["more"].add_argument("-h", "--help", action="help", help="show this help")
     switches = {setting for setting, field in fields.items() if field.annotation is bool}
     parsed, unknown = parser.parse_known_args([_respelt(a, fields, switches) for a in arguments])
     if unknown:
@@ -57,7 +80,15 @@ def parse_flags(
     }
 
 
-_LAST = ("config", "out", "overwrite")
+def _section(setting: str, group: type[Settings]) -> str:
+    if setting in _MOST_USED:
+        return "most used"
+    if "." in setting:
+        return _DOTTED[setting.partition(".")[0]]
+    for title, kind in _SHARED.items():
+        if issubclass(group, kind) and setting in kind.model_fields:
+            return title
+    return "more"
 
 
 def _flag(setting: str) -> str:
@@ -75,7 +106,7 @@ def _respelt(argument: str, fields: dict[str, Any], switches: set[str]) -> str:
     return _flag(setting) + equals + value
 
 
-def _add_flag(parser: argparse.ArgumentParser, setting: str, field: Any, default: Any) -> None:
+def _add_flag(parser: Any, setting: str, field: Any, default: Any) -> None:
     about = field.description or ""
     if choices := [str(c) for c in typing.get_args(field.annotation) if isinstance(c, str)]:
         about += f": {' | '.join(choices)}"
