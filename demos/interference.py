@@ -1,21 +1,40 @@
 """Interference against memories, and its prediction."""
 
 from toyformer import console
+from toyformer.experiments import forgetting
 from toyformer.experiments.interference import add_ages, measure_interference
 from toyformer.experiments.random_memories import Setup
-from toyformer.reporting.curves import age_chart, isr_chart
+from toyformer.reporting.cosines import with_cosines
+from toyformer.reporting.curves import isr_chart
+from toyformer.reporting.forgetting import age_chart
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import Figures, View
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
+from toyformer.settings.groups import KeySource
 from toyformer.workflow import Job, command
 
 STORES: tuple[str, ...] = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3")
 STORES += ("exp2", "exp3", "exp4", "softmax")
 GROUPS = {
-    "linear": ("Linear stores", {"outer", "least-squares", "delta", "random-features"}),
+    "linear": (
+        "Linear stores",
+        {
+            "outer",
+            "least-squares",
+            "delta",
+            "random-features",
+            "mamba2",
+            "gated-deltanet",
+            "mesanet",
+        },
+    ),
     "powers": ("Powers of the similarity", {"outer", "relu", "relu2", "swiglu", "relu3"}),
     "series": ("From a series to softmax", {"exp2", "exp3", "exp4", "softmax"}),
+    "selective": (
+        "Softmax over some memories",
+        {"softmax", "forgetting-attention", "window", "top-k"},
+    ),
 }
 
 
@@ -30,32 +49,45 @@ def figures(results: Results) -> Figures:
         yield "age", age_chart(results)
 
 
-VIEW = View("Demo: interference", figures, lambda r: pivot(r, "ISR (predicted)", isr_cell))
+VIEW = View(
+    "Demo: interference", with_cosines(figures), lambda r: pivot(r, "ISR (predicted)", isr_cell)
+)
 
 
 @command
 def run(
     job: Job,
     sampling: Sampling,
+    source: KeySource,
     *,
     stores: flags.Stores = STORES,
     memories: flags.Memories = None,
     dim: flags.Dim = 64,
+    scenario: flags.ScenarioName = "all",
     trials: flags.Trials = 20,
     queries: flags.QueryCount = 200,
 ) -> Results:
     """Measure interference over signal against the number of memories, and predict it.
 
-    Keys are random unit vectors, and so are values unless a glyph flag is given. For delta, a
-    further figure shows recall by age.
+    Keys are random unit vectors unless --keys is given, and so are values unless a glyph flag is.
+    Stores that forget have no prediction here, and a further figure: ISR by age.
 
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
-    setup = Setup.of(sampling, dim, queries)
+    if (
+        job.given & {"scenario", "stores"} == {"scenario"}
+        and scenario != "all"
+        and stores == STORES
+    ):
+        stores = forgetting.STORES
+        job.settings["stores"] = list(stores)
+    keys = source.load(job.settings, job.given)
+    setup = Setup.of(sampling, job.settings["dim"], queries, keys, scenario)
     with console.progress("interference") as advance:
         results = measure_interference(stores, memories, setup, trials, advance)
-        add_ages(results, setup, trials)
+        if scenario == "all":
+            add_ages(results, setup, trials)
     return job.publish(results)
 
 

@@ -7,22 +7,25 @@ from pydantic import Field
 
 from toyformer import console
 from toyformer.devices import choose_device
+from toyformer.experiments import forgetting
 from toyformer.experiments.recall import measure_recall
 from toyformer.experiments.scene import Cue, Staging
 from toyformer.experiments.trained_recall import measure_trained_recall
 from toyformer.glyphs import load_glyph_set
+from toyformer.reporting.cosines import with_cosines
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View, recall_figures
 from toyformer.results import Results
 from toyformer.runs.models import load_models
 from toyformer.settings import GlyphSource, Sampling, flags
+from toyformer.settings.groups import KeySource
 from toyformer.workflow import Job, command
 
 STORES = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax")
 
 VIEW = View(
     "Demo: recall",
-    recall_figures,
+    with_cosines(recall_figures),
     lambda results: pivot(
         results, "identified / exact", "{identified:.0%} / {exact:4.0%}".format_map
     ),
@@ -33,11 +36,18 @@ VIEW = View(
 def run(
     job: Job,
     sampling: Sampling,
+    source: KeySource,
     *,
     char: flags.Char = None,
     stores: flags.Stores = STORES,
     memories: flags.Memories = None,
     dim: flags.Dim = 64,
+    scenario: Annotated[
+        flags.ScenarioName | None,
+        Field(
+            description="what is asked for: all, recent, overwrite or my_module.MyScenario (default: all, or a model's own)"
+        ),
+    ] = None,
     cue: Annotated[Cue, Field(description="ask with a random key, or a damaged glyph")] = "key",
     damage: Annotated[
         flags.Number | None,
@@ -59,20 +69,32 @@ def run(
     if run is not None:
         job.refuse("with --run, whose models have their own", *GlyphSource.model_fields, "dim")
         job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")
+        job.refuse("with --run, whose models learn their own keys", *KeySource.model_fields)
         job.keep_apart_from([Path(run)])
         models = load_models(run, device, stores if stores != STORES else None)
         noise = similarity if "similarity" in job.given or similarity < 1 else None
         with console.progress("recall") as advance:
-            results = measure_trained_recall(models, char, memories, noise, seed, advance)
+            results = measure_trained_recall(models, char, memories, noise, seed, advance, scenario)
         return job.publish(results)
 
     if cue != "key":
-        job.refuse(f"with --cue {cue}, where a glyph is its own key", "dim", "similarity")
+        unused = "dim", "similarity", "scenario", *KeySource.model_fields
+        job.refuse(f"with --cue {cue}, where a glyph is its own key", *unused)
     else:
         job.refuse("without --cue masked or --cue noisy", "damage")
+    if (
+        job.given & {"scenario", "stores"} == {"scenario"}
+        and scenario not in (None, "all")
+        and stores == STORES
+    ):
+        stores = forgetting.STORES
+        job.settings["stores"] = list(stores)
+    keys = source.load(job.settings, job.given)
     glyphs = load_glyph_set(sampling, also=char)
     text = glyphs.showcase() if char is None else char
-    staging = Staging(dim, similarity, cue, damage, centre, seed, device)
+    staging = Staging(
+        job.settings["dim"], similarity, cue, damage, centre, seed, device, scenario or "all", keys
+    )
     with console.progress("recall") as advance:
         results = measure_recall(stores, glyphs, text, memories, staging, trials, queries, advance)
     return job.publish(results)

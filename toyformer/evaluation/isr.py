@@ -40,6 +40,17 @@ def isr(weight: Tensor, interference: Tensor, wanted: Values) -> Tensor:
     return ratio.nan_to_num(MAX_ISR).clamp(max=MAX_ISR)
 
 
+def squares(weight: Tensor, interference: Tensor, wanted: Values) -> Tensor:
+    """Each query's squared interference and squared signal, as (2, Q), to be summed and pooled."""
+    noise, signal = interference.cpu().double(), weight.cpu().double() * wanted.cpu()
+    return torch.stack([noise.square().sum(-1), signal.square().sum(-1)])
+
+
+def pooled_isr(interference: Tensor, signal: Tensor) -> Tensor:
+    """From summed `squares`: the ratio of root mean squares, which the formulas predict."""
+    return (interference / signal).sqrt().nan_to_num(MAX_ISR).clamp(max=MAX_ISR)
+
+
 def rescaled(weight: Tensor, interference: Tensor, wanted: Values) -> Values:
     """The recall over its target's weight, which is the target itself if nothing interferes."""
     floor = (interference.abs().amax(-1, keepdim=True) / MAX_ISR).clamp(min=1e-37)

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from toyformer.evaluation import metrics
-from toyformer.experiments.random_memories import Advance, Setup, isr_curves, streams
+from toyformer.experiments.random_memories import Advance, Setup, isr_curves, spread
 from toyformer.memories.grids import doubling
 from toyformer.results import Results
 from toyformer.stores import Store, make_store
@@ -38,7 +38,7 @@ def measure_capacity(
     """
     limit = limit if setup.glyphs is None else min(limit, len(setup.glyphs))
     stores = {name: make_store(name) for name in names}
-    if criterion == "identified" or not all(map(streams, stores.values())):
+    if criterion == "identified" or not all(map(setup.streams, stores.values())):
         replace(setup, dim=max(dims)).require_room(min(limit, 8 * max(dims) ** 2))
     rows = []
     for dim in dims:
@@ -116,7 +116,7 @@ def _scores(
     right = torch.zeros(len(stores))
     for trial in range(trials):
         keys, values = setup.draw(trial, 0, count)
-        targets = setup.spread(count)
+        targets = spread(count, setup.queries).to(setup.device)
         queries = setup.ask(trial, keys[targets])
         for index, store in enumerate(stores):
             likeness = store.recall(queries, keys, values) @ values.T

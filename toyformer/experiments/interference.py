@@ -1,17 +1,18 @@
 """ISR against the number of memories, measured and predicted."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import torch
 
-from toyformer.evaluation.isr import isr
-from toyformer.experiments.random_memories import Advance, Setup, isr_curves, recall_spread
+from toyformer.evaluation.isr import pooled_isr, split_recall, squares
+from toyformer.experiments.forgetting import default_ages
+from toyformer.experiments.predicted import predictions, record_choices
+from toyformer.experiments.random_memories import Advance, Setup, isr_curves
+from toyformer.memories.scenarios import make_scenario
 from toyformer.results import Results
 from toyformer.stores import make_store
-from toyformer.stores.delta import Delta
 from toyformer.stores.least_squares import LeastSquares
 
 
@@ -24,7 +25,7 @@ def measure_interference(
 ) -> Results:
     """A curve for each store. By default M doubles to 16,384, with a closer look near M = d."""
     stores = [make_store(name) for name in names]
-    grid = setup.grid(memories, 16, 2**14)
+    grid = setup.grid(memories, 4 if setup.keys else 16, 2**14)
     curves = isr_curves(stores, grid, setup, trials, advance)
     measured = {
         (name, count): float(curves[row, column])
@@ -32,11 +33,12 @@ def measure_interference(
         for column, count in enumerate(grid)
     }
     for name, store in zip(names, stores, strict=True):
-        if isinstance(store, LeastSquares) and not memories:
+        if isinstance(store, LeastSquares) and not (memories or store.forgets):
             close = [m for m in _around(setup.dim) if m not in grid and m < grid[-1]]
             curve = isr_curves([store], close, setup, trials)[0].tolist() if close else []
             measured |= {(name, m): float(ratio) for m, ratio in zip(close, curve, strict=True)}
 
+    scenario = make_scenario(setup.scenario)
     rows = [
         {
             "store": name,
@@ -45,12 +47,14 @@ def measure_interference(
             "similarity": setup.similarity,
             "seed": setup.seed,
             "isr": measured[name, count],
-            "isr_predicted": store.predicted_isr(count, setup.dim, similarity=setup.similarity),
         }
+        | predictions(store, count, setup.dim, setup.keys, scenario, similarity=setup.similarity)
         for name, store in zip(names, stores, strict=True)
         for count in sorted(m for other, m in measured if other == name)
     ]
-    return Results("interference", pd.DataFrame(rows))
+    results = Results("interference", pd.DataFrame(rows))
+    record_choices(results, setup.scenario, setup.keys)
+    return results
 
 
 def _around(dim: int) -> list[int]:
@@ -60,16 +64,16 @@ def _around(dim: int) -> list[int]:
 
 def add_ages(results: Results, setup: Setup, trials: int) -> None:
     """Where a store forgets, add ISR against a memory's age, among at most 8d memories."""
-    for name, rows in results.table.groupby("store", sort=False):
-        store = make_store(str(name))
-        if not isinstance(store, Delta):
+    count = min(int(results.table["memories"].max()), 8 * setup.dim)
+    ages = default_ages(count)
+    targets = (count - 1 - torch.tensor(ages)).to(setup.device)
+    for name in results.table["store"].unique():
+        if not (store := make_store(name)).forgets:
             continue
-        count = min(int(rows["memories"].max()), 8 * setup.dim)
-        every = replace(setup, queries=512)
-        ratios = [
-            isr(*recall_spread(store, *every.draw(t, 0, count), every, t)) for t in range(trials)
-        ]
-        ages = count - 1 - every.spread(count)
-        typical = torch.stack(ratios).quantile(0.5, dim=0)
-        results.pictures[f"age/{name}"] = np.stack([ages.cpu().numpy(), typical.cpu().numpy()])
+        sums = torch.zeros(2, len(ages), dtype=torch.float64)
+        for trial in range(trials):
+            keys, values = setup.draw(trial, 0, count)
+            parts = split_recall(store, setup.ask(trial, keys[targets]), keys, values, targets)
+            sums += squares(*parts, values[targets])
+        results.pictures[f"age/{name}"] = np.stack([ages, pooled_isr(*sums).tolist()])
         results.summary["aged_among"] = count

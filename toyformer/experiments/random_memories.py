@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from toyformer.devices import choose_device
-from toyformer.evaluation.isr import MAX_ISR, isr, median, split_recall
+from toyformer.evaluation.isr import isr, median, pooled_isr, split_recall
 from toyformer.glyphs import GlyphSet, glyphs_if_chosen
 from toyformer.limits import MAX_MEMORIES, require_memory
 from toyformer.memories.grids import fitted
+from toyformer.memories.keys import RealKeys
+from toyformer.memories.scenarios import make_scenario
 from toyformer.randomness import generator, many_unit_vectors, noisy_queries, seed_for
 from toyformer.settings import GlyphSource, Sampling
 from toyformer.stores import GatedStore, Store, name_of
@@ -38,18 +40,30 @@ class Setup:
     device: str = "cpu"
     glyphs: GlyphSet | None = None
     """If given, the values are these, centred and of unit length, instead of random vectors."""
+    keys: RealKeys | None = None
+    """If given, the keys are drawn from these instead."""
+    scenario: str = "all"
 
     @classmethod
-    def of(cls, flags: Sampling, dim: int, queries: int) -> Self:
+    def of(
+        cls,
+        flags: Sampling,
+        dim: int,
+        queries: int,
+        keys: RealKeys | None = None,
+        scenario: str = "all",
+    ) -> Self:
         """What a demo's flags ask for. The values are glyphs only if a glyph flag is given."""
         source = GlyphSource(**flags.model_dump(include=set(GlyphSource.model_fields)))
-        device = choose_device(flags.device)
-        return cls(dim, queries, flags.similarity, flags.seed, device, glyphs_if_chosen(source))
+        device, glyphs = choose_device(flags.device), glyphs_if_chosen(source)
+        return cls(dim, queries, flags.similarity, flags.seed, device, glyphs, keys, scenario)
 
     def draw(self, trial: int, start: int, end: int) -> tuple[Tensor, Tensor]:
         """Keys and values number `start` to `end`, the same whenever they are asked for."""
         seed = seed_for("memories", self.seed, trial, start)
         keys, values = many_unit_vectors(seed, 2, end - start, self.dim).to(self.device)
+        if self.keys is not None:
+            keys = self.keys.draw(self.seed, trial, start, end).to(self.device)
         return keys, values if self.glyphs is None else self.glyph_values(trial, start, end)
 
     def glyph_values(self, trial: int, start: int, end: int) -> Tensor:
@@ -59,31 +73,32 @@ class Setup:
         return self.glyphs.directions[order[start:end]].to(self.device)
 
     def grid(self, asked: Sequence[int] | None, first: int, last: int) -> list[int]:
-        """The numbers of memories that were asked for, or doublings, as far as the glyphs last."""
-        available = MAX_MEMORIES if self.glyphs is None else len(self.glyphs)
-        return fitted(asked, first, last, available, "glyphs")
+        """The numbers of memories that were asked for, or doublings, while glyphs and keys last."""
+        supplies = {"glyphs": self.glyphs, "keys": self.keys}
+        sizes = [(len(supply), kind) for kind, supply in supplies.items() if supply is not None]
+        return fitted(asked, first, last, *min(sizes, default=(MAX_MEMORIES, "memories")))
 
     def ask(self, trial: int, keys: Tensor) -> Tensor:
         """Queries aimed at these keys."""
         return noisy_queries(generator("queries", self.seed, trial), keys, self.similarity)
 
-    def spread(self, memories: int) -> Tensor:
-        """Which memories to ask for: evenly over all ages, as `delta` needs."""
-        count = min(self.queries, memories)
-        return ((2 * torch.arange(count) + 1) * memories // (2 * count)).to(self.device)
+    def streams(self, store: Store) -> bool:
+        """Whether the memories can be added up as they are drawn, and need never all be held."""
+        return store.sums_over_memories and self.scenario == "all"
 
     def require_room(self, memories: int) -> None:
         """Refuse to hold more memories at once than fit."""
         require_memory(
             memories * (10 * self.dim + 4 * self.queries),
             f"holding {memories:,} memories of dimension {self.dim}",
-            "use fewer --memories, or only gated and softmax stores, which hold none",
+            "use fewer --memories, or only gated and softmax stores that do not forget",
         )
 
 
-def streams(store: Store) -> bool:
-    """Whether a recall is a sum over memories, so that they need never be held all at once."""
-    return isinstance(store, GatedStore) and type(store).recall is Store.recall
+def spread(count: int, most: int) -> Tensor:
+    """At most so many of `count` positions, evenly over all ages, for the stores that forget."""
+    chosen = min(most, count)
+    return (2 * torch.arange(chosen) + 1) * count // (2 * chosen)
 
 
 def isr_curves(
@@ -99,7 +114,7 @@ def isr_curves(
     With `pooled`, it is what the formulas predict: the root mean square of all the interference
     over that of all the signals. `advance` is told each share of the work as it is done.
     """
-    streamed = [index for index, store in enumerate(stores) if streams(store)]
+    streamed = [index for index, store in enumerate(stores) if setup.streams(store)]
     held = [index for index in range(len(stores)) if index not in streamed]
     if held:
         setup.require_room(max(memories))
@@ -112,7 +127,7 @@ def isr_curves(
                 found = measure(chosen, memories, setup, trial, _scaled(advance, share))
                 sums[indices] += torch.tensor(found, dtype=torch.float64)
     medians, noise, signal = sums.unbind(-1)
-    return (noise / signal).sqrt().nan_to_num(MAX_ISR, MAX_ISR) if pooled else medians / trials
+    return pooled_isr(noise, signal) if pooled else medians / trials
 
 
 def _reading(weight: Tensor, interference: Tensor, wanted: Tensor) -> Reading:
@@ -127,8 +142,10 @@ def _scaled(advance: Advance, share: float) -> Advance:
 def recall_spread(
     store: Store, keys: Tensor, values: Tensor, setup: Setup, trial: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """For each of `setup.spread`'s memories: its weight, the interference, and its value."""
-    targets = setup.spread(len(keys))
+    """For some of the scenario's questions: the target's weight, the interference, the value."""
+    random = generator("scenario", setup.seed, trial)
+    keys, asked = make_scenario(setup.scenario).arranged(keys.cpu(), random)
+    keys, targets = keys.to(setup.device), asked[spread(len(asked), setup.queries)].to(setup.device)
     parts = split_recall(store, setup.ask(trial, keys[targets]), keys, values, targets)
     return *parts, values[targets]
 

@@ -20,10 +20,11 @@ def measure_trained_recall(
     similarity: float | None,
     seed: int,
     advance: Advance = lambda share: None,
+    scenario: str | None = None,
 ) -> Results:
-    """Examine the models afresh, on their held-out glyphs."""
+    """Examine the models afresh, on their held-out glyphs. What is None stays as in training."""
     prepared = {
-        label: [_prepared(model, text, memories, similarity) for model in same]
+        label: [_prepared(model, text, memories, similarity, scenario) for model in same]
         for label, same in models.items()
     }
     examined: dict[str, list[Results]] = {}
@@ -38,10 +39,16 @@ def measure_trained_recall(
 
 
 def _prepared(
-    model: TrainedModel, text: str | None, memories: Sequence[int] | None, similarity: float | None
+    model: TrainedModel,
+    text: str | None,
+    memories: Sequence[int] | None,
+    similarity: float | None,
+    scenario: str | None,
 ) -> TrainedModel:
     task = model.task
     changes: dict[str, Any] = {"similarity": similarity or task.recipe.similarity}
+    if scenario is not None:
+        changes["scenario"] = scenario
     if memories or not task.fixed_memories:
         shown = 1 if text is None else len(task.including(text).glyphs.distinct_rows(text)[0])
         held_out = len(task.glyphs.splits[task.split])

@@ -1,14 +1,18 @@
 """Flags that travel together."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from toyformer import limits
 from toyformer.errors import InputError
+from toyformer.memories.keys import Preparation, RealKeys, load_keys
 from toyformer.settings import flags
 from toyformer.settings.flags import Text, Whole
 from toyformer.settings.validation import Settings
+
+
+DEFAULT_DIM = 64
 
 
 def _known_encoding(name: str) -> str:
@@ -42,6 +46,43 @@ class Sampling(GlyphSource):
     similarity: flags.Similarity = 1.0
     seed: flags.Seed = 0
     device: flags.Device = "auto"
+
+
+class KeySource(Settings):
+    """Where a demo's keys come from."""
+
+    keys: Text | None = None
+    """a .npy or .safetensors file, or hf://owner/model/file (default: random keys)"""
+    tensor: Text | None = None
+    """which of the file's matrices; without it, they are listed"""
+    transpose: bool = False
+    """the keys are the matrix's columns, not its rows"""
+    prepare: Preparation = "raw"
+    """what is done to the keys before they are made unit length"""
+    keys_fingerprint: Annotated[Text | None, Field(repr=False)] = None
+    """Not a flag: a saved config has it, so that a repeat can tell if the keys have changed."""
+
+    def load(self, settings: dict[str, Any], given: set[str]) -> RealKeys | None:
+        """The keys, if any are named. Their dimension and fingerprint go into `settings`.
+
+        `given` holds the flags that were typed, which win over what a saved config says.
+        """
+        if self.keys is None:
+            for name in ("tensor", "transpose", "prepare"):
+                if getattr(self, name) != KeySource.model_fields[name].default:
+                    raise InputError(f"--{name} does not apply without --keys")
+            return None
+        keys = load_keys(self.keys, self.tensor, self.transpose, self.prepare)
+        as_saved, dim = not given & {"keys", "tensor", "transpose"}, settings["dim"]
+        if dim != keys.dim and ("dim" in given or (as_saved and dim != DEFAULT_DIM)):
+            raise InputError(
+                f"--dim is {dim}, but the keys in {self.keys} have dimension {keys.dim}: "
+                "leave --dim out"
+            )
+        if as_saved and self.keys_fingerprint not in (None, keys.record["fingerprint"]):
+            keys.notes.append(f"The keys in {self.keys} have changed since the config was saved.")
+        settings.update(dim=keys.dim, keys_fingerprint=keys.record["fingerprint"])
+        return keys
 
 
 def _off_means_disabled(mode: object) -> object:

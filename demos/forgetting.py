@@ -1,0 +1,81 @@
+"""Recall against a memory's age, for stores that forget."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from toyformer import console
+from toyformer.devices import choose_device
+from toyformer.errors import InputError
+from toyformer.experiments.forgetting import STORES, add_writing, measure_forgetting
+from toyformer.experiments.scene import Staging
+from toyformer.glyphs import load_glyph_set
+from toyformer.glyphs.characters import characters_in
+from toyformer.glyphs.loading import including
+from toyformer.reporting.forgetting import forgetting_figures, writing_animation
+from toyformer.reporting.tables import isr_cell, pivot
+from toyformer.reporting.view import View
+from toyformer.results import Results
+from toyformer.settings import GlyphSource, Sampling, flags
+from toyformer.settings.groups import KeySource
+from toyformer.workflow import Job, command
+
+SENTENCE = "Old words fade as new ones are written"
+MOST_IN_A_CELL = 4
+
+VIEW = View(
+    "Demo: forgetting",
+    forgetting_figures,
+    lambda results: pivot(results, "ISR (predicted)", isr_cell, "age"),
+    animation=writing_animation,
+)
+
+
+@command
+def run(
+    job: Job,
+    sampling: Sampling,
+    source: KeySource,
+    *,
+    char: Annotated[
+        flags.Char,
+        Field(description="the text that the animation writes; the grid shows how it starts"),
+    ] = None,
+    stores: flags.Stores = STORES,
+    memories: Annotated[
+        flags.Memories, Field(description="how many memories are written (default: 256)")
+    ] = None,
+    ages: Annotated[
+        flags.Several[Annotated[flags.Whole, Field(ge=0)]] | None,
+        Field(description="the ages to recall; 0 is the newest (default: 0, 1, 2, 4, ...)"),
+    ] = None,
+    dim: flags.Dim = 64,
+    trials: flags.Trials = 200,
+) -> Results:
+    """Draw and measure each store's recall against the number of memories written since.
+
+    Example:
+      toyformer demo forgetting --stores mamba2 gated-deltanet window --ages 0 16 64 128
+    """
+    if memories and len(memories) > 1:
+        raise InputError("give one number of --memories: this demo varies --ages")
+    keys = source.load(job.settings, job.given)
+    glyphs, device = load_glyph_set(sampling, also=char), choose_device(sampling.device)
+    staging = Staging(
+        job.settings["dim"], sampling.similarity, seed=sampling.seed, device=device, keys=keys
+    )
+    pictured = glyphs.showcase() if char is None else "".join(characters_in(char)[:MOST_IN_A_CELL])
+    count = memories[0] if memories else None
+    with console.progress("forgetting") as advance:
+        results = measure_forgetting(
+            stores, glyphs, pictured, count, ages, staging, trials, advance
+        )
+    if char is None:  # a user's own glyphs may have no Latin letters
+        own = any(job.settings[name] for name in GlyphSource.model_fields)
+        char = "".join(glyphs.chars[:24]) if own else SENTENCE
+    add_writing(results, including(glyphs, char, sampling), char, staging)
+    return job.publish(results)
+
+
+if __name__ == "__main__":
+    run.main()
