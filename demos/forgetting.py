@@ -73,6 +73,7 @@ def run(
     if char is None:  # a user's own glyphs may have no Latin letters
         own = any(job.settings[name] for name in GlyphSource.model_fields)
         char = "".join(glyphs.chars[:24]) if own else SENTENCE
+        char = char[: results.table["memories"].max()]
     add_writing(results, including(glyphs, char, sampling), char, staging)
     return job.publish(results)
 

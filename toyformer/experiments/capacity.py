@@ -31,19 +31,25 @@ def measure_capacity(
     setup: Setup,
     trials: int,
     advance: Advance = lambda share: None,
+    most_held: int | None = None,
 ) -> Results:
     """A row for each store and dimension. The search never looks at the prediction.
 
-    A capacity beyond `limit` is left empty, with the limit under `more_than`.
+    A capacity beyond `limit` is left empty, with the limit under `more_than`. For a store that
+    must hold all its memories at once, the search may end sooner, at `most_held`.
     """
     limit = limit if setup.glyphs is None else min(limit, len(setup.glyphs))
     stores = {name: make_store(name) for name in names}
+    limits = {
+        name: limit if setup.streams(store) else min(limit, most_held or limit)
+        for name, store in stores.items()
+    }
     if criterion == "identified" or not all(map(setup.streams, stores.values())):
         replace(setup, dim=max(dims)).require_room(min(limit, 8 * max(dims) ** 2))
     rows = []
     for dim in dims:
         found = _search(
-            stores, criterion, limit, replace(setup, dim=dim), trials, advance, len(dims)
+            stores, criterion, limits, replace(setup, dim=dim), trials, advance, len(dims)
         )
         for name, store in stores.items():
             beyond = math.isinf(found[name])
@@ -55,7 +61,7 @@ def measure_capacity(
                     "similarity": setup.similarity,
                     "seed": setup.seed,
                     "capacity": math.nan if beyond else found[name],
-                    "more_than": limit if beyond else math.nan,
+                    "more_than": limits[name] if beyond else math.nan,
                     "capacity_predicted": predicted if criterion == "isr" else math.nan,
                 }
             )
@@ -65,20 +71,25 @@ def measure_capacity(
 def _search(
     stores: dict[str, Store],
     criterion: Criterion,
-    limit: int,
+    limits: dict[str, int],
     setup: Setup,
     trials: int,
     advance: Advance,
     searches: int,
 ) -> dict[str, float]:
     crossing = metrics.isr_reaches_one if criterion == "isr" else metrics.identified_falls_to_half
+    limit = max(limits.values())
     # Least squares changes its ways at M = d, so the grid passes through d.
     below = [setup.dim >> n for n in range(setup.dim.bit_length())]
-    grid = sorted(m for m in {1, *below, *doubling(setup.dim, limit), limit} if m <= limit)
+    grid = sorted(
+        m for m in {1, *below, *doubling(setup.dim, limit), *limits.values()} if m <= limit
+    )
     curves: dict[str, list[float]] = {name: [] for name in stores}
     found = dict.fromkeys(stores, math.inf)
     for done, count in enumerate(grid, 1):
-        if holding := [name for name in stores if math.isinf(found[name])]:
+        if holding := [
+            name for name in stores if math.isinf(found[name]) and count <= limits[name]
+        ]:
             repeats = _repeats(trials, count)
             scores = _scores([stores[name] for name in holding], count, criterion, setup, repeats)
             for name, score in zip(holding, scores, strict=True):

@@ -113,8 +113,8 @@ def add_writing(results: Results, glyphs: GlyphSet, text: str, staging: Staging)
     After each write, every character so far is recalled. One that comes twice is two memories.
     """
     written, count = glyphs.rows(text), int(results.table["memories"].max())
-    written = written[:count]
     length = len(written)
+    grids.with_room_for(length, [count], asked=True)
     frames = sorted({*range(1, length), *grids.with_steps_between([length, count], 4)})
     scene = Scene(glyphs, written, count, staging)
     results.pictures["writing/text"] = to_ink(glyphs.pixels[written])

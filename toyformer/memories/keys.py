@@ -87,7 +87,13 @@ def load_keys(
     lengths = torch.linalg.vector_norm(matrix, dim=1, keepdim=True)
     if not lengths.all():
         raise InputError(f"once {prepare}, some keys in {name} are zero, and have no direction")
-    return RealKeys(matrix.div_(lengths), record)
+    keys = RealKeys(matrix.div_(lengths), record)
+    if prepare == "whitened" and len(keys) < 10 * keys.dim:
+        keys.notes.append(
+            f"Whitening only {len(keys):,} keys of dimension {keys.dim:,} pushes them further "
+            "apart than random keys are, and flatters them."
+        )
+    return keys
 
 
 def what_changed(record: dict[str, str]) -> list[str]:
@@ -166,9 +172,13 @@ def _from_hub(source: str, download: bool) -> Path:
         problem = f"the Hub has no {uri.id}, or it is private or gated and needs `hf auth login`"
     except errors.RemoteEntryNotFoundError:
         problem = f"{uri.id} has no file {uri.path_in_repo}"
-    except errors.LocalEntryNotFoundError:
+    except errors.LocalEntryNotFoundError as error:
         problem = "it is not in this machine's cache"
-        problem += ", and the Hub cannot be reached or refuses it" if download else ""
+        if isinstance(error.__cause__, errors.HfHubHTTPError):
+            status = error.__cause__.response.status_code
+            problem = f"the Hub answered {status}: check the names of the model and the file"
+        elif download:
+            problem += ", and the Hub cannot be reached"
     except Exception as error:  # a bad address, a broken connection, a full disk
         problem = one_line(error)
     raise InputError(f"cannot fetch {source}: {problem}")

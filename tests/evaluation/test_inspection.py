@@ -1,0 +1,125 @@
+"""The weights that `inspect` gives are the ones that the model used."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import rms_norm
+from torch.testing import assert_close
+
+from tests.helpers import RELEASED
+from toyformer import ContextMemory, InputError, WeightMemory, load_model
+from toyformer.commands import report
+from toyformer.demos import recall, weights
+from toyformer.evaluation.inspection import COLUMNS, inspect
+from toyformer.evaluation.trained import TrainedModel
+from toyformer.reporting.inspection import heaviest_strips
+from toyformer.settings import Recipe, validated
+from toyformer.tasks import glyphs_for, make_task
+
+
+def disturbed(task, scenario="all", **model):
+    """An untrained model in which no weight is still at its tidy starting value."""
+    shape = {"width": 16, "depth": 2, "heads": 2, "weight_memories": 12} | model
+    settings = {"task": task, "charset": "kana", "model": shape, "scenario": scenario}
+    recipe = validated(Recipe, settings | {"memories": [16]})
+    task, random = make_task(recipe, glyphs_for(recipe)), torch.Generator().manual_seed(0)
+    transformer = task.new_model().eval().requires_grad_(False)
+    for parameter in transformer.parameters():
+        parameter += 0.1 * torch.randn(parameter.shape, generator=random)
+    return TrainedModel(transformer, task)
+
+
+def calls(model, kind, **prompt):
+    """Each such layer, with its input and its last token's output while の is drawn."""
+    seen = []
+    for layer in model.transformer.layers(kind):
+        layer.register_forward_hook(lambda it, x, y: seen.append((it, x[0][0], y[0, -1])))
+    model.draw("の", **prompt)
+    return list(seen)
+
+
+def weights_in(table, layer):
+    own = table[table["layer"] == layer].pivot(index="head", columns="position", values="weight")
+    return torch.tensor(own.to_numpy(), dtype=torch.float32)
+
+
+@pytest.mark.parametrize("task", ["context", "causal"])
+@pytest.mark.parametrize(
+    "store", ["softmax", "relu2", "gated-deltanet", "mesanet", "window:size=5", "mamba2+top-k"]
+)
+def test_weights_times_values_are_the_layers_recall(task, store):
+    model = disturbed(task, context_store=store)
+    table = model.inspect("の", memories=12, seed=3)
+    assert list(table) == COLUMNS
+    layers = calls(model, ContextMemory, memories=12, seed=3)
+    assert len(layers) == table["layer"].nunique() == 2
+    for index, (layer, x, output) in enumerate(layers):
+        weights = weights_in(table, index)
+        values = layer.value(x[: weights.shape[1]]).view(-1, 2, 8)
+        recalled = rms_norm(torch.einsum("hm,mhd->hd", weights, values), [8], eps=1e-6)
+        assert_close(layer.output(recalled.flatten()), output, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("store", ["relu2", "softmax", "swiglu-untied"])
+def test_hidden_units_times_values_are_the_mlps_output(store):
+    model = disturbed("weights", context_store="none", weight_store=store)
+    table, layers = model.inspect("の"), calls(model, WeightMemory)
+    assert len(layers) == 2
+    for index, (layer, _, output) in enumerate(layers):
+        recalled = weights_in(table, index)[:, None] @ layer.values.view(2, 12, 8)
+        assert_close(recalled.flatten(), output, atol=1e-4, rtol=1e-3)
+
+
+def test_a_hidden_unit_is_drawn_as_what_it_adds():
+    model = disturbed("weights", context_store="none", weight_store="relu2", depth=1)
+    seen = inspect(model, "の", None, 0)
+    row = seen.table.loc[seen.table.query("head == 1")["weight"].idxmax()]
+    transformer = model.transformer
+    transformer.blocks[0].weight.values[12 + row["position"]] *= 1e6  # it drowns all else
+    added = transformer(*model.task.prompt("の", None, 0)).flatten() - transformer.to_pixels.bias
+    picture = 2 * seen.pictures[row["picture"]].flatten() - 1
+    assert_close(picture, added / added.abs().max(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("task", "positions"), [("context", [4]), ("causal", [8, 9])])
+def test_each_row_names_the_glyph_that_is_stored_there(task, positions):
+    model = disturbed(task, "recent", context_store="softmax")
+    table = model.inspect("記", memories=12).query("layer == 1 and head == 0")
+    assert table[table["is_target"]]["position"].tolist() == positions
+    glyphs, stored = model.task.including("記").glyphs, model.task.prompt("記", 12, 0)[2][0]
+    named = "".join(table["char"])[:: len(positions)]
+    assert (named[4], torch.equal(glyphs.pixels[glyphs.rows(named)], stored)) == ("記", True)
+    with pytest.raises(InputError, match="one character"):
+        model.inspect("記憶")
+
+
+@pytest.mark.slow
+def test_the_demo_shows_the_heaviest_of_what_inspect_gives(smoke_comparison, capsys):
+    results = weights.run(run=smoke_comparison.folder, char="の", memories=[32])
+    model = load_model(smoke_comparison.folder / "softmax")
+    whole = model.inspect("の", memories=32).query("layer == 0 and head == 0")
+    shown = results.table.query("store == 'softmax' and layer == 0 and head == 0")
+    heaviest = whole.nlargest(8, "weight")
+    assert shown["char"].tolist() == heaviest["char"].tolist()
+    np.testing.assert_allclose(shown["share"], heaviest["weight"], rtol=1e-4)
+    glyphs = model.task.including("の").glyphs
+    wanted = 255 * glyphs.pixels[glyphs.rows("".join(shown["char"]))]
+    np.testing.assert_array_equal(results.pictures["heaviest"][shown.index], wanted)
+    assert "target's share" in capsys.readouterr().out
+    again = report.run(folders=results.folder).folder
+    assert (again / "weights.png").read_bytes() == (results.folder / "weights.png").read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["causal", "weights"])
+def test_released_models_can_be_looked_into(name):
+    assert "weights" in weights.run(run=RELEASED / name).figures
+    seen = inspect(load_model(RELEASED / name), "記", None, 0)
+    assert len(heaviest_strips(seen)) == seen.table.groupby(["layer", "head"]).ngroups
+
+
+@pytest.mark.slow
+def test_a_trained_model_is_recalled_under_another_scenario(smoke_comparison):
+    flags = {"run": smoke_comparison.folder, "stores": "softmax", "memories": [64]}
+    usual, overwritten = recall.run(**flags), recall.run(**flags, scenario="overwrite")
+    assert overwritten.table["isr"].item() > 2 > usual.table["isr"].item()
