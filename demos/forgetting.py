@@ -28,6 +28,7 @@ VIEW = View(
     forgetting_figures,
     lambda results: pivot(results, "ISR (predicted)", isr_cell, "age"),
     animation=writing_animation,
+    axis="age",
 )
 
 

@@ -6,6 +6,7 @@ from toyformer.experiments.interference import add_ages, measure_interference
 from toyformer.experiments.random_memories import Setup
 from toyformer.reporting.cosines import with_cosines
 from toyformer.reporting.curves import isr_chart
+from toyformer.reporting.explanations import conditions
 from toyformer.reporting.forgetting import age_chart
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import Figures, View
@@ -39,14 +40,14 @@ GROUPS = {
 
 
 def figures(results: Results) -> Figures:
-    table = results.table
-    yield "interference", isr_chart(table, "Interference as memories are added")
+    table, how = results.table, conditions(results)
+    yield "interference", isr_chart(table, f"Interference as memories are added{how}")
     for name, (title, members) in GROUPS.items():
         rows = table[table["store"].str.partition(":")[0].isin(members)]
         if rows["store"].nunique() > 1:
-            yield name, isr_chart(rows, title)
-    if "aged_among" in results.summary:
-        yield "age", age_chart(results)
+            yield name, isr_chart(rows, title + how)
+    if (by_age := age_chart(results)) is not None:
+        yield "age", by_age
 
 
 VIEW = View(

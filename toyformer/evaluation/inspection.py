@@ -75,7 +75,7 @@ def inspect(model: "TrainedModel", text: str, memories: int | None, seed: int) -
             added.append(0.5 + 0.5 * adds / adds.abs().amax((1, 2), keepdim=True).clamp(min=1e-30))
         pictures = torch.cat(added)
     else:
-        rows = model.task.stored(text, memories, seed)[0]
+        rows, asked = model.task.stored(text, memories, seed)
         pictures = torch.cat([glyphs.pixels[rows], torch.zeros_like(drawn)[None]])
         per_memory = model.task.tokens_for(1)
         for layer, head, weights in _tokens(transformer, tokens, len(rows)):
@@ -83,7 +83,7 @@ def inspect(model: "TrainedModel", text: str, memories: int | None, seed: int) -
             memory = torch.arange(len(weights)) // per_memory
             own = torch.cat([rows, torch.tensor([-1])])[memory]
             names = [glyphs.chars[row] if row >= 0 else "" for row in own.tolist()]
-            table = _rows(layer, head, weights, names, own == target, 0)
+            table = _rows(layer, head, weights, names, memory == asked, 0)
             tables.append(table.assign(picture=memory.numpy()))
     taken_for = glyphs.chars[int(glyphs.nearest(drawn))]
     table = pd.concat(tables, ignore_index=True)

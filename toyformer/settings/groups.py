@@ -11,7 +11,6 @@ from toyformer.settings import flags
 from toyformer.settings.flags import Text, Whole
 from toyformer.settings.validation import Settings
 
-
 DEFAULT_DIM = 64
 
 
