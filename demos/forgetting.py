@@ -7,11 +7,11 @@ from pydantic import Field
 from toyformer import console
 from toyformer.devices import choose_device
 from toyformer.errors import InputError
+from toyformer.evaluation.isr import MAX_ISR
 from toyformer.experiments.forgetting import STORES, add_writing, measure_forgetting
 from toyformer.experiments.scene import Staging
 from toyformer.glyphs import load_glyph_set
 from toyformer.glyphs.characters import characters_in
-from toyformer.glyphs.loading import including
 from toyformer.reporting.forgetting import forgetting_figures, writing_animation
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
@@ -23,10 +23,15 @@ from toyformer.workflow import Job, command
 SENTENCE = "Old words fade as new ones are written"
 MOST_IN_A_CELL = 4
 
+
+def cell(row: dict[str, float]) -> str:
+    return "no signal" if row["isr"] >= MAX_ISR else isr_cell(row)
+
+
 VIEW = View(
     "Demo: forgetting",
     forgetting_figures,
-    lambda results: pivot(results, "ISR (predicted)", isr_cell, "age"),
+    lambda results: pivot(results, "ISR (predicted)", cell, "age"),
     animation=writing_animation,
     axis="age",
 )
@@ -71,11 +76,12 @@ def run(
         results = measure_forgetting(
             stores, glyphs, pictured, count, ages, staging, trials, advance
         )
-    if char is None:  # a user's own glyphs may have no Latin letters
-        own = any(job.settings[name] for name in GlyphSource.model_fields)
-        char = "".join(glyphs.chars[:24]) if own else SENTENCE
-        char = char[: results.table["memories"].max()]
-    add_writing(results, including(glyphs, char, sampling), char, staging)
+    if char is None and any(job.settings[name] for name in GlyphSource.model_fields):
+        char = "".join(glyphs.chars[: min(24, results.table["memories"].max())])
+    elif char is None:  # among Han glyphs, whose mean is dark, letters would come back blotted
+        char = SENTENCE[: results.table["memories"].max()]
+        glyphs = load_glyph_set(GlyphSource(charset="latin"))
+    add_writing(results, glyphs, char, staging)
     return job.publish(results)
 
 

@@ -45,7 +45,8 @@ def run(
     scenario: Annotated[
         flags.ScenarioName | None,
         Field(
-            description="what is asked for: all, recent, overwrite or my_module.MyScenario (default: all, or a model's own)"
+            description="what is asked for: all, recent, overwrite or my_module.MyScenario "
+            "(default: all, or a model's own)"
         ),
     ] = None,
     cue: Annotated[Cue, Field(description="ask with a random key, or a damaged glyph")] = "key",

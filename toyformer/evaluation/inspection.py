@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 import torch
@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # a trained model's `inspect` calls this module
 
 COLUMNS = ["layer", "head", "position", "char", "weight", "is_target"]
 HEAVIEST = 8
+L = TypeVar("L", ContextMemory, WeightMemory)
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,9 @@ class Inspection:
 
 def can_inspect(model: "TrainedModel") -> bool:
     """A user's own module has no weights to show."""
-    return bool(
-        model.transformer.layers(WeightMemory if model.task.fixed_memories else ContextMemory)
-    )
+    kind = WeightMemory if model.task.fixed_memories else ContextMemory
+    blocks = model.transformer.blocks
+    return any(isinstance(layer, kind) for block in blocks for layer in block.children())
 
 
 @torch.no_grad()
@@ -66,9 +67,9 @@ def inspect(model: "TrainedModel", text: str, memories: int | None, seed: int) -
         drawn = model.draw(text, memories=memories, seed=seed)[0]
     target, tables = int(glyphs.rows(text)), []
     if model.task.fixed_memories:
-        added = []
+        added: list[Pictures] = []
         for layer, head, weights, adds in _hidden_units(transformer, units):
-            rows, first = glyphs.nearest(glyphs.mean + adds), sum(map(len, added))
+            rows, first = glyphs.nearest(glyphs.mean + adds), sum(len(part) for part in added)
             names = [glyphs.chars[row] for row in rows]
             tables.append(_rows(layer, head, weights, names, rows == target, first))
             # Grey is no change. Each picture is as dark, or as light, as it can be.
@@ -109,11 +110,10 @@ def _tokens(
     transformer: Transformer, inputs: dict[ContextMemory, Tensor], count: int
 ) -> Iterator[tuple[int, int, Tensor]]:
     """Each layer, head, and the weights with which the last token, the query, reads."""
-    for layer, block in enumerate(transformer.blocks):
-        if (x := inputs.get(block.context)) is not None:
-            writers = None if transformer.causal else count
-            weights = block.context.weights(x, writers, first=x.shape[1] - 1)[0, :, 0]
-            yield from ((layer, head, own) for head, own in enumerate(weights))
+    for layer, (memory, x) in _by_block(transformer, inputs):
+        writers = None if transformer.causal else count
+        weights = memory.weights(x, writers, first=x.shape[1] - 1)[0, :, 0]
+        yield from ((layer, head, own) for head, own in enumerate(weights))
 
 
 def _hidden_units(
@@ -124,15 +124,18 @@ def _hidden_units(
     A unit's value goes straight through the output layer, leaving out any later block.
     """
     to_pixels = transformer.to_pixels.weight * transformer.norm.weight * transformer.gain()
-    for layer, block in enumerate(transformer.blocks):
-        if (x := inputs.get(block.weight)) is None:
-            continue
-        heads = block.weight.heads
-        parts = (
-            block.weight.weights(x)[0, 0],
-            block.weight.values.chunk(heads),
-            to_pixels.chunk(heads, 1),
-        )
-        for head, (weights, values, output) in enumerate(zip(*parts, strict=True)):
-            adds = (weights.sign()[:, None] * values) @ output.T
+    for layer, (memory, x) in _by_block(transformer, inputs):
+        values, outputs = memory.values.chunk(memory.heads), to_pixels.chunk(memory.heads, 1)
+        for head, weights in enumerate(memory.weights(x)[0, 0]):
+            adds = (weights.sign()[:, None] * values[head]) @ outputs[head].T
             yield layer, head, weights, adds.float().cpu().view(-1, *transformer.mean_glyph.shape)
+
+
+def _by_block(
+    transformer: Transformer, inputs: dict[L, Tensor]
+) -> list[tuple[int, tuple[L, Tensor]]]:
+    """Each watched layer with its input, numbered by its block. A user's module is passed over."""
+    blocks = enumerate(transformer.blocks)
+    return [
+        (n, (own, x)) for n, block in blocks for own, x in inputs.items() if own in block.children()
+    ]

@@ -1,6 +1,7 @@
 """`demo weights` for trained models: one recall, and the memories that weighed most in it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 import torch
@@ -36,7 +37,12 @@ def measure_trained_weights(
             char = char or task.showcase()[0]
             seen = inspect(TrainedModel(model.transformer, task), char, count, seed)
             rows = seen.heaviest()
-            setting = {"store": task.store, "label": label, "memories": count, "seed": seed}
+            setting: dict[str, Any] = {
+                "store": task.store,
+                "label": label,
+                "memories": count,
+                "seed": seed,
+            }
             setting |= {"recall": len(tables), "taken_for": seen.taken_for}
             tables.append(rows.assign(**setting)[[*setting, *rows]].drop(columns="picture"))
             heaviest.append(seen.pictures[rows["picture"].tolist()])

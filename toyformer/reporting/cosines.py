@@ -6,10 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from toyformer.reporting.layout import add_legend, chart
-from toyformer.reporting.palette import VERMILION, Look, grey
+from toyformer.reporting.palette import GREY, VERMILION, Look
 from toyformer.reporting.style import Figure
 from toyformer.reporting.view import Figures
 from toyformer.results import Results
+
+NO_MARKER = ("", False)
 
 
 def with_cosines(figures: Callable[[Results], Figures]) -> Callable[[Results], Figures]:
@@ -38,12 +40,12 @@ def cosine_chart(results: Results) -> Figure:
     rms = math.sqrt(shares @ middles**2)
     own = f"these keys: mean {round(shares @ middles, 3) + 0:.3f}, r.m.s. {rms:.3f}"
     styles = {
-        own: Look(VERMILION, 0),
-        f"random keys: mean 0, r.m.s. {dim**-0.5:.3f}": Look(grey(), 1),
+        own: Look(VERMILION, (), NO_MARKER),
+        f"random keys: mean 0, r.m.s. {dim**-0.5:.3f}": Look(GREY, (4, 1.6), NO_MARKER),
     }
     floor = 0.5 / counts.sum()
     for look, heights in zip(styles.values(), (shares, random), strict=True):
-        axes.plot(middles, heights.clip(min=floor / 2), **look.line | {"marker": ""})
+        axes.plot(middles, heights.clip(min=floor / 2), **look.line)
     axes.fill_between(middles, floor, shares.clip(min=floor), color=VERMILION, alpha=0.2, lw=0)
     seen = middles[np.maximum(shares, random) > floor]
     axes.set(xlabel="cosine", ylabel="share of the pairs", yscale="log", ylim=(floor, 1))

@@ -63,7 +63,7 @@ def writing_animation(results: Results) -> bytes:
     for index, count in enumerate(pictures["writing/memories"].tolist()):
         frame = Image.new("L", size, 255)
         pen, others = ImageDraw.Draw(frame), count - len(text)
-        said = f"The text, then {others:,} more" if others > 0 else f"Character {count}"
+        said = f"The text, then {others:,} other glyphs" if others > 0 else f"Character {count}"
         pen.text((MARGIN, 14), said, 0, large)
         so_far = text * (np.arange(len(text)) < count)[:, None, None]
         lines = [so_far, *(pictures[f"written/{name}"][index] for name in stores.values())]

@@ -44,7 +44,10 @@ def heaviest_grid(results: Results) -> Figure:
         under.append(["wanted", f"drawn: {first['taken_for']}", *_shares(rows)])
     if task_class(results.summary["task"]).fixed_memories:
         subject = "hidden units that fired most"
-        reading = "Each unit is drawn as what it adds to the glyph: dark adds ink, light takes it away, and grey changes nothing. It is named after the glyph that this is most like. "
+        reading = (
+            "Each is drawn as what it adds to the glyph, with middle grey for no change, and is "
+            "named after the glyph that this is most like. "
+        )
     else:
         subject, reading = "memories that weighed most", ""
     among = f" among {table['memories'].iloc[0]:,}" if table["memories"].nunique() == 1 else ""
