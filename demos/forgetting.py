@@ -12,6 +12,8 @@ from toyformer.experiments.forgetting import STORES, add_writing, measure_forget
 from toyformer.experiments.scene import Staging
 from toyformer.glyphs import load_glyph_set
 from toyformer.glyphs.characters import characters_in
+from toyformer.memories import grids
+from toyformer.reporting.cosines import with_cosines
 from toyformer.reporting.forgetting import forgetting_figures, writing_animation
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
@@ -30,7 +32,7 @@ def cell(row: dict[str, float]) -> str:
 
 VIEW = View(
     "Demo: forgetting",
-    forgetting_figures,
+    with_cosines(forgetting_figures),
     lambda results: pivot(results, "ISR (predicted)", cell, "age"),
     animation=writing_animation,
     axis="age",
@@ -72,6 +74,8 @@ def run(
     )
     pictured = glyphs.showcase() if char is None else "".join(characters_in(char)[:MOST_IN_A_CELL])
     count = memories[0] if memories else None
+    if char is not None and count is not None:
+        grids.with_room_for(len(characters_in(char)), [count], asked=True)
     with console.progress("forgetting") as advance:
         results = measure_forgetting(
             stores, glyphs, pictured, count, ages, staging, trials, advance

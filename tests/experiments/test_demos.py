@@ -11,13 +11,22 @@ from PIL import Image
 
 from tests.helpers import ROOT
 from toyformer import STORES, GatedStore, InputError, Store, make_store
-from toyformer.demos import capacity, gradient, interference, long_context, recall, weights
+from toyformer.demos import (
+    capacity,
+    forgetting,
+    gradient,
+    interference,
+    long_context,
+    recall,
+    weights,
+)
 from toyformer.evaluation.isr import isr, median, split_recall
 from toyformer.experiments.random_memories import Setup, isr_curves
 from toyformer.glyphs.characters import word_lengths
 from toyformer.reporting.glyph_figures import side_by_side
 
 PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")
+FORGETTING = ("delta", "mamba2", "gated-deltanet", "mesanet", "forgetting-attention", "window")
 
 
 def by_setting(results, column):
@@ -138,8 +147,10 @@ def test_grey_glyphs_are_scored():
 
 
 def test_capacity_is_measured_near_its_prediction(capsys):
-    table = capacity.run(dims=[16], limit=2048).table.dropna(subset="capacity_predicted")
-    assert len(table) == 14
+    table = capacity.run(dims=[16], limit=2048).table.set_index("store")
+    assert len(table) == 21
+    assert table["more_than"]["top-k"] == 2048 < table["capacity_predicted"]["top-k"]
+    table = table.drop("top-k")
     np.testing.assert_allclose(table["capacity"], table["capacity_predicted"], rtol=0.2)
     table = capacity.run(stores=["relu2", "softmax"], dims=[32], limit=2048).table
     assert table["capacity"][0] == pytest.approx(726, 0.1)
@@ -193,6 +204,7 @@ class Nearest(Store):
         (long_context, {"memories": [4, 300], "trials": 1}),
         (capacity, {"dims": [4], "limit": 16, "trials": 1}),
         (weights, {"memories": [8]}),
+        (forgetting, {"charset": "kana", "memories": [8], "dim": 4, "char": "の", "trials": 2}),
         (gradient, {"charset": "kana", "steps": 2}),
     ],
 )
@@ -207,7 +219,9 @@ def test_every_store_and_a_users_own_in_every_demo(demo, flags):
         assert np.isfinite(results.table[column]).all()
     for column in results.table.columns.intersection(["isr_predicted", "capacity_predicted"]):
         empty = set(results.table.loc[results.table[column].isna(), "store"])
-        assert empty == {"delta", f"{__name__}.Nearest"}
+        # Only the demos that pool their queries, or ask at one age, predict a store that forgets.
+        medians = demo in (recall, interference, long_context)
+        assert empty == {f"{__name__}.Nearest", *(FORGETTING if medians else ())}
     assert results.figures
 
 

@@ -26,11 +26,12 @@ def legible(drawn, stored):
     return ((drawn > 127) == (stored > 127)).all((-1, -2))
 
 
-@pytest.mark.parametrize(("dim", "count"), [(16, 64), (64, 256)])
-def test_isr_by_age_is_within_a_tenth_of_its_prediction(han, dim, count):
+@pytest.mark.parametrize(("dim", "count", "trials"), [(16, 64, 400), (64, 256, 200)])
+def test_isr_by_age_is_within_a_tenth_of_its_prediction(dim, count, trials):
     ages = [age for age in (4, 6, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128) if age < count]
     names = ["mamba2", "delta", "gated-deltanet"]
-    table = measure_forgetting(names, han, "記", count, ages, Staging(dim), 400).table
+    glyphs = load_glyph_set(GlyphSource(charset="latin"))
+    table = measure_forgetting(names, glyphs, "a", count, ages, Staging(dim), trials).table
     for _, rows in table.groupby("store"):
         beyond = (rows["isr_predicted"] >= 3).tolist().index(True)
         until = rows.iloc[: beyond + 1]

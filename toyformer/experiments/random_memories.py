@@ -220,7 +220,7 @@ def _gate(store: Store, similarity: Tensor) -> Tensor:
 def _in_parallel(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
     """Random numbers are drawn on one thread, so give each core whole jobs, in bounded rounds."""
     threads = torch.get_num_threads()
-    if len(jobs) < 2 * threads:
+    if threads == 1 or len(jobs) < 2 * threads:
         yield from map(work, jobs)
         return
     torch.set_num_threads(1)

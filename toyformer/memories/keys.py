@@ -71,8 +71,9 @@ def load_keys(
     path = _locate(source, download=True)
     tensor, matrix = _read(path, source, tensor)
     name = f"{tensor} of {source}" if tensor else source
+    origin = source.split("/")[3] if source.startswith(HUB) else path.name  # a model, or a file
     record = {
-        "name": f"{tensor or Path(source).name}, {prepare}",
+        "name": f"{origin} {tensor}".strip() + f", {prepare}",
         "source": source if source.startswith(HUB) else str(path.absolute()),
         "tensor": tensor,
         "fingerprint": _fingerprint(matrix),
