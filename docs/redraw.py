@@ -7,13 +7,19 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import nbformat
 import pandas as pd
+import torch
+from nbclient import NotebookClient
 
 from tests import browser
-from toyformer import STORES
+from toyformer import STORES, ContextMemory, load_model
+from toyformer.evaluation.examination import curves
+from toyformer.evaluation.metrics import isr_reaches_one
 from toyformer.reporting.tables import Table
 from toyformer.reporting.view import view_of
 from toyformer.runs.folder import load_results
@@ -39,6 +45,7 @@ COMMANDS = {
     "capacity": ("demo capacity", ["capacity.png"]),
     "bars": ("demo weights", ["weights.png"]),
     "gradient": ("demo gradient --char 記憶", ["gradient.png"]),
+    "one": ("train", ["grid.png"]),
     "stores": (f"compare --stores {' '.join(STORES)} --seeds 0 1 2", ["state.png"]),
     "recent": ("compare --config recent --seeds 0 1 2", []),
     "overwrite": ("compare --config overwrite --seeds 0 1 2", ["curves.png"]),
@@ -95,13 +102,55 @@ def printed(name: str, *dropped: str) -> Table:
     return [header[i] for i in kept], [[row[i] for i in kept] for row in rows]
 
 
-def shares(name: str, memories: list[int]) -> Table:
+def shares(name: str, memories: list[int], digits: str = ".1%") -> Table:
     table = load_results(RUNS / name).table.query("memories in @memories")
-    rows = [
-        [str(store), *(f"{r.identified:.1%} / {r.exact:.1%}" for r in own.itertuples())]
-        for store, own in table.groupby("store", sort=False)
-    ]
+    rows = []
+    for label, own in table.groupby("label", sort=False):
+        means = own.groupby("memories")[["identified", "exact"]].mean().to_numpy()
+        rows.append([str(label), *(f"{a:{digits}} / {b:{digits}}" for a, b in means)])
     return ["identified / exact", *(f"M = {count:,}" for count in memories)], rows
+
+
+def jobs() -> Table:
+    """Each store's recall after 1,024 writes, under each scenario."""
+    runs = {"all": "stores", "recent": "recent", "overwrite": "overwrite"}
+    cells = [dict(shares(run, [1024])[1]) for run in runs.values()]
+    ranking = load_results(RUNS / "recent").summary["ranking"]
+    state = {entry["label"]: entry["state_size"] for entry in ranking}
+    rows = [[s, f"{state[s]:,.0f}", *(each[s] for each in cells)] for s in cells[-1]]
+    return ["store", "state", *(f"`{name}`" for name in runs)], rows
+
+
+@torch.no_grad()
+def features() -> Table:
+    """A trained `random-features` layer's capacity, with its own features and with others."""
+    rows = []
+    for seed in range(3):
+        model = load_model(RUNS / "stores" / ("random-features" + f"-seed{seed}" * bool(seed)))
+        (layer,), row = model.transformer.layers(ContextMemory), [str(seed)]
+        model.task = model.task.changed(memories=(8, 16, 32, 64))
+        for features_seed in (0, 1, 2):
+            layer.store.base = layer.store.base.with_options(seed=features_seed)
+            isr = [float(ratio) for ratio in curves(model, "validation")["isr"]]
+            row.append(f"{isr_reaches_one(model.task.memories, isr):.0f}")
+        rows.append(row)
+    return [
+        "M at ISR 1, for the model of seed",
+        "its own features",
+        "other features",
+        "yet others",
+    ], rows
+
+
+def lesson() -> None:
+    """Run the lesson, and save what it shows but for the progress bars."""
+    path = DOCS.parent / "demos" / "lesson.ipynb"
+    notebook = nbformat.read(path, 4)
+    with tempfile.TemporaryDirectory() as folder:
+        NotebookClient(notebook, record_timing=False).execute(cwd=folder)
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    nbformat.write(notebook, path)
 
 
 def published() -> Table:
@@ -133,7 +182,11 @@ TABLES: dict[str, Callable[[], Table]] = {
     "published": published,
     "capacity": lambda: printed("capacity"),
     "compare": lambda: printed("compare", "lr", "params", "state", "steps/s"),
-    "fifteen": lambda: printed("fifteen", "lr", "params", "steps/s"),
+    "stores": lambda: printed("stores", "lr", "params", "steps/s"),
+    "features": features,
+    "jobs": jobs,
+    "hybrids": lambda: shares("hybrids", [8, 64, 256, 1024]),
+    "million": lambda: shares("million", [2**10, 2**14, 2**16, 2**18, 2**20], ".2%"),
     "causal": lambda: shares("causal", [8, 64, 256, 1024]),
     "weights": lambda: shares("weights", [256, 512, 1024, 2048]),
     "weights-large": lambda: printed("weights-large", "M at half\nidentified", "state", "steps/s"),
@@ -161,7 +214,7 @@ def tables() -> None:
 
 
 if __name__ == "__main__":
-    others = {"compare": default_models, "app": screenshot, "tables": tables}
+    others = {"compare": default_models, "app": screenshot, "lesson": lesson, "tables": tables}
     for name in sys.argv[1:] or [*COMMANDS, *others]:
         if name in COMMANDS:
             toyformer(name, COMMANDS[name][0].split(), COMMANDS[name][1])

@@ -24,6 +24,7 @@ SHORTER = {
     "demo gradient": "--steps 2",
     "train": SHORT_TRAINING,
     "compare": SHORT_TRAINING,
+    "evaluate": "--memories 4",
 }
 
 
@@ -33,9 +34,14 @@ def shortened(line):
     command = " ".join(words[: 2 if words[0] == "demo" else 1])
     if "--run" in words:
         return [*words, "--memories", "4"]
-    return words if "--resume" in words else words + SHORTER.get(command, "").split()
+    if "--resume" in words or "--start-from" in words:
+        return words
+    # Seeds only repeat the work. A later flag wins, and lists are added to, so cut these here.
+    words = shlex.split(re.sub(r"--seeds( [\d-]+)+", "--seeds 0", shlex.join(words)))
+    return words + SHORTER.get(command, "").split()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
@@ -67,6 +73,7 @@ def test_links_and_pictures_lead_somewhere(page):
     assert "-->\n<!-- end -->" not in text, "a table is empty: run make figures"
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_shows_its_figures():
     notebook = nbformat.read(ROOT / "demos/your_own_layer.ipynb", 4)
     NotebookClient(notebook, timeout=300).execute()
@@ -74,3 +81,24 @@ def test_the_notebook_runs_and_shows_its_figures():
     assert sum("image/png" in out.get("data", {}) for out in outputs) == 3
     assert "Cube" in outputs[-1]["data"]["text/html"]
     assert "similarity**3" in next(Path("runs").glob("train-*/layers/*.py")).read_text()
+
+
+@pytest.mark.slow
+def test_the_lesson_runs_and_its_answers_are_right():
+    """Each exercise is checked as it is given out, and again with the answer that is under it."""
+    saved = nbformat.read(ROOT / "demos/lesson.ipynb", 4)
+    assert (
+        sum("image/png" in o.get("data", {}) for c in saved.cells for o in c.get("outputs", []))
+        == 4
+    )
+    cells = []
+    for cell in saved.cells:
+        if answer := re.search(r"The answer</summary>\s*```python\n(.*?)```", cell.source, re.S):
+            cells += map(nbformat.v4.new_code_cell, [answer[1], cells[-1].source])
+        cell.source = cell.source.replace("steps=300", "steps=3")
+        cells.append(cell)
+    notebook = nbformat.v4.new_notebook(cells=cells)
+    NotebookClient(notebook, timeout=300).execute()
+    said = [out.get("text") for cell in notebook.cells for out in cell.get("outputs", [])]
+    verdicts = [text for text in said if text and text.startswith(("Right", "Not "))]
+    assert verdicts == ["Not answered yet.\n", "Right.\n"] * 4

@@ -53,7 +53,7 @@ def test_each_model_of_a_comparison_is_an_offline_run_with_its_numbers(smoke_com
             assert curve(path, f"recall/{column}", "memories") == pytest.approx(
                 rows[column].to_dict()
             )
-        assert media(path) == {"pictures", "grid", "curves", "animation", "results"}
+        assert media(path) == {"pictures", "heaviest", "grid", "curves", "animation", "results"}
         summary = leet("summary", path)["summary"]
         assert summary["test/score"] == pytest.approx(entry["score"])
         for fact in ("capacity_predicted", "parameters", "state_size", "steps_per_second"):

@@ -165,8 +165,10 @@ def test_a_bad_config_says_why(saved, cause):
         recipe_from(saved)
 
 
-def test_the_context_recipe_spells_out_the_defaults():
-    assert validated(Recipe, nest(read_config(recipes()["context"]))) == Recipe()
+def test_the_context_recipe_is_the_default_and_the_help_says_so(tiny, capsys):
+    assert load_model(tiny().folder).task.recipe.model.orthogonal
+    steps = read_config(recipes()["context"])["steps"]
+    assert f"(default: {steps})" in " ".join(exit_of(capsys, "train --help")[1].split())
 
 
 @pytest.mark.parametrize("name", recipes())

@@ -2,33 +2,37 @@
 
 import pytest
 
-from toyformer.train import train
+from toyformer.train import evaluate, train
+
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(
-    ("store", "half_identified"),
-    [("outer", 55), ("least-squares", 70), ("relu", 80), ("relu2", 550)],
-)
+@pytest.mark.parametrize(("store", "half_identified"), [("least-squares", 70), ("relu2", 550)])
 def test_a_trained_store_fills_up_where_it_is_predicted_to(store, half_identified):
     summary = train.run(model={"context_store": store}).summary
     assert summary["half_identified"] >= half_identified
-    assert summary["capacity"] == pytest.approx(summary["capacity_predicted"], 0.25)
+    assert summary["capacity"] == pytest.approx(summary["capacity_predicted"], 0.1)
 
 
-def test_trained_attention_draws_exactly_at_every_load():
-    table = train.run().table
-    assert table["memories"].max() == 1024
-    assert table["exact"].min() >= 0.98
+def test_attention_draws_exactly_far_beyond_its_training():
+    trained = train.run(config="long", memories=[4, 1024])
+    assert trained.table["exact"].min() >= 0.99
+    assert evaluate.run(folders=trained.folder, memories="64k").table["exact"].item() >= 0.995
 
 
-def test_causal_attention_draws_exactly():
-    assert train.run(config="causal", memories=[256]).table["exact"].item() >= 0.97
+def test_a_hybrid_learns_with_its_fixed_state_first():
+    results = train.run(
+        config="causal", steps=400, memories=[256], model={"context_store": "mamba2+softmax"}
+    )
+    assert results.table["identified"].item() >= 0.95
 
 
-@pytest.mark.parametrize("store", ["least-squares", "relu2"])
-def test_other_stores_learn_causally(store):
-    results = train.run(config="causal", steps=600, memories=[8], model={"context_store": store})
-    assert results.table["identified"].item() >= 0.9
+@pytest.mark.parametrize(
+    ("recipe", "store"), [("overwrite", "gated-deltanet"), ("recent", "mamba2")]
+)
+def test_a_store_that_forgets_recalls_after_a_thousand_writes(recipe, store):
+    results = train.run(config=recipe, memories=[1024], model={"context_store": store})
+    assert results.table["identified"].item() >= 0.88
 
 
 @pytest.mark.parametrize(("store", "low", "high"), [("outer", 0, 0.1), ("relu2", 0.99, 1)])

@@ -1,9 +1,11 @@
 """A trained model together with its glyphs: what `load_model` returns."""
 
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from toyformer.errors import InputError
+from toyformer.evaluation import inspection
 from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.glyph_set import Pictures
 from toyformer.model import Transformer
@@ -42,6 +44,10 @@ class TrainedModel(nn.Module):
         drawn: Pictures = self(*self.task.inputs_from(queries, keys, pixels))
         batch = torch.broadcast_shapes(queries.shape[:-2], keys.shape[:-2], pixels.shape[:-3])
         return drawn.view(*batch, *drawn.shape[1:])
+
+    def inspect(self, char: str, *, memories: int | None = None, seed: int = 0) -> pd.DataFrame:
+        """The weights in `draw`'s recall: a row for each layer, head, and token or hidden unit."""
+        return inspection.inspect(self, char, memories, seed).table[inspection.COLUMNS]
 
     def on_own_device(self, inputs: Inputs) -> Inputs:
         """Inputs on the model's device and, if they are not whole numbers, in its precision."""

@@ -9,11 +9,13 @@ from typing import Any, cast
 import pandas as pd
 import wandb
 
+from toyformer.evaluation.inspection import Inspection
 from toyformer.evaluation.metrics import METRICS
 from toyformer.files import file_name
 from toyformer.reporting.animation import enlarged
 from toyformer.reporting.axes import labels_of
 from toyformer.reporting.glyph_figures import Ink
+from toyformer.reporting.inspection import heaviest_strips
 from toyformer.reporting.tables import ranking
 from toyformer.reporting.view import ANIMATION, pictures_among
 from toyformer.results import Results
@@ -43,6 +45,12 @@ def log_progress(run: wandb.Run, step: int, drawn: dict[int, Ink]) -> None:
     """What the model draws so far, at each number of memories."""
     pictures = [wandb.Image(enlarged(drawn[count]), caption=f"M = {count}") for count in drawn]
     run.log({"val/pictures": pictures, STEP: step})
+
+
+def log_heaviest(run: wandb.Run, step: int, seen: Inspection) -> None:
+    """One recall so far, beside the glyphs that weighed most in each layer and head."""
+    pictures = [wandb.Image(strip, caption=caption) for strip, caption in heaviest_strips(seen)]
+    run.log({"val/heaviest": pictures, STEP: step})
 
 
 def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:

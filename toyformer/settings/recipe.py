@@ -103,11 +103,11 @@ class Recipe(GlyphSource):
     """the numbers of memories to test at (default: 4 to 1,024), or to hold in the weights"""
     default_memories: Annotated[
         flags.Memories,
-        Field(description="what --memories is if not given; it shrinks to fit the glyphs"),
+        Field(description="--memories if that is not given; it shrinks to fit"),
     ] = None
     default_stores: Annotated[
         flags.Several[LayerName] | None,
-        Field(description="what compare's --stores is if not given"),
+        Field(description="compare's --stores if that is not given"),
     ] = None
     scenario: flags.ScenarioName = "all"
     similarity: flags.Similarity = 1.0
@@ -118,7 +118,7 @@ class Recipe(GlyphSource):
     train_memories: MemoryCount = 128
     """the most memories in a training sequence"""
     flip: Share = 0.3
-    """the highest chance of flipping a training pixel, so that the model must copy, not guess"""
+    """the highest chance of flipping a training pixel, so that the model must copy"""
     crowding: Share = 0.0
     """the share of batches whose keys lie close together, as they do among very many memories"""
     start_from: flags.Text | None = None

@@ -14,6 +14,7 @@ from lightning.pytorch.loggers import WandbLogger
 from toyformer import console
 from toyformer.errors import DivergedError, InputError, RunError, Stopped, one_line
 from toyformer.evaluation.examination import add_pictures, examine
+from toyformer.evaluation.inspection import can_inspect, inspect
 from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.glyphs.table import save_table
@@ -227,3 +228,7 @@ class LogPictures(Callback):
         )
         add_pictures(pictures, model, None, seed=0, animate=False)
         logs.log_progress(self.run, trainer.global_step, pictures.animation(model.task.store))
+        if can_inspect(model):
+            count = max(m for m in model.task.memories if m <= max(256, model.task.memories[0]))
+            seen = inspect(model, pictures.summary["text"][0], count, seed=0)
+            logs.log_heaviest(self.run, trainer.global_step, seen)
