@@ -64,40 +64,49 @@ class Scenario:
 _WHOLE = (torch.int32, torch.int64)
 
 
-class All(Scenario):
+class _Batched(Scenario):
+    """The built-in scenarios arrange a whole batch at once, and need no checking."""
+
+    def arranged(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        return self.arrange(keys, random)
+
+
+class All(_Batched):
     """Write M memories, and ask for every one."""
 
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        return keys, torch.arange(keys.shape[-2]).expand(keys.shape[:-1])
-
-    arranged = arrange  # it takes a whole batch as it is, and needs no checking
+        return keys, _positions(keys)
 
     def predicted_isr(self, store: Store, memories: int, dim: int, **options: Any) -> float:
         return store.predicted_isr(memories, dim, **options)
 
 
-class Recent(Scenario):
+class Recent(_Batched):
     """Write M memories, and ask for the last eight."""
 
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        return keys, torch.arange(len(keys))[-FEW:]
+        return keys, _positions(keys)[..., -FEW:]
 
     def predicted_isr(self, store: Store, memories: int, dim: int, **options: Any) -> float:
         """To a store that does not forget, the last memories are like any others."""
         return math.nan if store.forgets else store.predicted_isr(memories, dim, **options)
 
 
-class Overwrite(Scenario):
+class Overwrite(_Batched):
     """Make M writes to eight keys, to each at least once, and ask for each key's latest value."""
 
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        count, few = len(keys), min(FEW, len(keys))
-        writes = torch.cat(
-            [torch.arange(few), torch.randint(few, (count - few,), generator=random)]
-        )
-        writes = writes[torch.randperm(count, generator=random)]
-        latest = torch.zeros(few).long().scatter_reduce(0, writes, torch.arange(count), "amax")
-        return keys[writes], latest
+        positions = _positions(keys)
+        few, shape = min(FEW, keys.shape[-2]), positions.shape
+        # Which key each write goes to: every key once and then any, in a shuffled order.
+        writes = positions.where(positions < few, torch.randint(few, shape, generator=random))
+        writes = writes.gather(-1, torch.rand(shape, generator=random).argsort(-1))
+        latest = torch.zeros_like(writes[..., :few]).scatter_reduce(-1, writes, positions, "amax")
+        return keys.take_along_dim(writes[..., None].to(keys.device), -2), latest
+
+
+def _positions(keys: Tensor) -> Tensor:
+    return torch.arange(keys.shape[-2]).expand(keys.shape[:-1])
 
 
 SCENARIOS: dict[str, Scenario] = {"all": All(), "recent": Recent(), "overwrite": Overwrite()}

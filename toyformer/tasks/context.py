@@ -262,17 +262,17 @@ class ContextTask(Task):
         layers, dim = model.layers(ContextMemory), self.recipe.key_dim
         if len({repr(layer.store.base) for layer in layers}) != 1:
             return super().predictions(model)
-        learned, inputs = layers[0].store.values(), self.exam("validation", FEWEST, 256).inputs
+        first, learned = layers[0], layers[0].store.values()
         with model.watching(ContextMemory) as seen:
-            model(*(x.to(model.mean_glyph) for x in inputs))
-        for name, gate in layers[0].gates.items():  # such as keep: its mean over the memories
-            learned[name] = float(gate(seen[layers[0]][:, :FEWEST]).sigmoid().mean())
-        store = layers[0].store.base.with_options(
-            **{k: learned[k] for k in learned if hasattr(layers[0].store.base, k)}
-        )
-        noise: Any = {"similarity": self.recipe.similarity}
-        ratios = [self.scenario.predicted_isr(store, m, dim, **noise) for m in self.memories]
-        return ratios, math.nan if math.isnan(ratios[0]) else store.capacity(dim, **noise)
+            model(*(x.to(model.mean_glyph) for x in self.exam("validation", FEWEST, 256).inputs))
+        for name, gate in first.gates.items():
+            if hasattr(first.store.base, name):  # such as keep: its mean over the memories
+                learned[name] = float(gate(seen[first][:, :FEWEST]).sigmoid().mean())
+        store, similarity = first.store.base.with_options(**learned), self.recipe.similarity
+        predict = self.scenario.predicted_isr
+        ratios = [predict(store, count, dim, similarity=similarity) for count in self.memories]
+        capacity = math.nan if math.isnan(ratios[0]) else store.capacity(dim, similarity=similarity)
+        return ratios, capacity
 
     def notes(self, text: str) -> list[str]:
         notes, held_out, unseen = [], len(self.pools[self.split]), self.unseen(text)
