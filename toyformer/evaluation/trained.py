@@ -1,9 +1,11 @@
 """A trained model together with its glyphs: what `load_model` returns."""
 
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from toyformer.errors import InputError
+from toyformer.evaluation import inspection
 from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.glyph_set import Pictures
 from toyformer.model import Transformer
@@ -18,8 +20,7 @@ class TrainedModel(nn.Module):
         self.transformer, self.task = transformer, task
 
     def forward(self, *inputs: Tensor) -> Pictures:
-        logits: Tensor = self.transformer(*self.on_own_device(inputs))
-        return logits.sigmoid()
+        return self.task.logits(self.transformer, self.on_own_device(inputs)).sigmoid()
 
     @torch.no_grad()
     def draw(self, text: str, *, memories: int | None = None, seed: int = 0) -> Pictures:
@@ -34,14 +35,19 @@ class TrainedModel(nn.Module):
             raise InputError(
                 f"memories must be above 0 and seed at least 0, not {memories} and {seed}"
             )
-        drawn: Pictures = self(*self.task.prompt(text, memories, seed))[0].float().cpu()
-        return drawn
+        task = self.task if self.task.fixed_memories else self.task.including(text)
+        inputs = self.on_own_device(task.prompt(text, memories, seed))
+        return task.logits(self.transformer, inputs)[0].sigmoid().float().cpu()
 
     def recall(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Pictures:
         """Store pixels (..., M, H, W) in 0..1 under unit keys (..., M, d), and draw each query."""
         drawn: Pictures = self(*self.task.inputs_from(queries, keys, pixels))
         batch = torch.broadcast_shapes(queries.shape[:-2], keys.shape[:-2], pixels.shape[:-3])
         return drawn.view(*batch, *drawn.shape[1:])
+
+    def inspect(self, char: str, *, memories: int | None = None, seed: int = 0) -> pd.DataFrame:
+        """The weights in `draw`'s recall: a row for each layer, head, and token or hidden unit."""
+        return inspection.inspect(self, char, memories, seed).table[inspection.COLUMNS]
 
     def on_own_device(self, inputs: Inputs) -> Inputs:
         """Inputs on the model's device and, if they are not whole numbers, in its precision."""

@@ -25,7 +25,7 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
             store, config.width, heads=config.heads, key_dim=key_dim, write_gate=causal
         )
         if causal and module is not None:
-            _require_causal_recall(store, config.context_store)
+            store.require_keywords(["causal", "strength"])
             _require_causal(memory, config.context_store, config.width)
         return memory
     if not causal:
@@ -57,13 +57,9 @@ def users_class(spec: str) -> type | None:
     return None if name in (*STORES, "none", UNTIED_SWIGLU) else plugins.find_class(name)
 
 
-def _require_causal_recall(store: Store, name: str) -> None:
-    try:
-        inspect.signature(store.recall).bind_partial(causal=True, strength=None)
-    except TypeError:
-        raise InputError(
-            f"the causal recipe needs {name}.recall to take the keywords causal and strength"
-        ) from None
+def is_a_store(spec: str) -> bool:
+    """Whether a context slot names a store, and not a user's module or nothing."""
+    return spec != "none" and issubclass(users_class(spec) or Store, Store)
 
 
 @torch.no_grad()

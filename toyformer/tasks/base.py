@@ -17,6 +17,7 @@ from toyformer.limits import require_memory
 from toyformer.model import Transformer
 from toyformer.randomness import generator, seed_for
 from toyformer.settings import Recipe
+from toyformer.tasks.footprint import Work, peak_numbers
 
 Inputs = tuple[Tensor, ...]
 
@@ -76,6 +77,11 @@ class Task(ABC):
     def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
         """The model's logits, and the ISR of each of its heads: None if this task has no ISR."""
 
+    def logits(self, model: Transformer, inputs: Inputs) -> Pictures:
+        """What the model makes of the inputs of an exam or a prompt."""
+        logits: Pictures = model(*inputs)
+        return logits
+
     def predictions(self, model: Transformer) -> tuple[list[float], float]:
         """The predicted ISR at each number of memories, and the predicted capacity, or NaN."""
         return [math.nan] * len(self.memories), math.nan
@@ -129,17 +135,17 @@ class Task(ABC):
             if self.recipe.model.orthogonal:
                 model.start_orthogonal()
             with torch.no_grad():  # a store that cannot run here says so now, not in training
-                model.eval()(*self.exam("validation", self.memories[0], 1).inputs)
+                self.logits(model.eval(), self.exam("validation", self.memories[0], 1).inputs)
             return model.train()
 
     def numbers_needed(self) -> float:
         """About how many numbers training and examining hold at once."""
-        model, pixels = self.recipe.model, self.glyphs.size**2
-        inner = model.weight_memories * model.heads + model.heads * self.recipe.key_dim
-        parameters = model.width * (2 * pixels + 3 * model.depth * (model.width + inner))
-        tokens = max(3 * self.recipe.batch, self.longest_sequence, 6 * max(self.memories))
-        activations = tokens * (20 * model.depth * model.width + 4 * pixels)
-        return 6 * parameters + activations
+        return peak_numbers(self.recipe, self.glyphs, *self.largest_steps())
+
+    def largest_steps(self) -> tuple[Work, Work]:
+        """The largest batch, and the largest exam."""
+        batch, exam = min(self.recipe.batch, len(self.trained_on)), max(self.memories)
+        return Work(batch, batch), Work(exam, exam)
 
     def showcase(self) -> str:
         """What to picture. A tuning run keeps away from the test glyphs here too."""
