@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from benchmarks import app, commands, decoding, memory, stores, training
+from benchmarks import app, commands, decoding, footprint, memory, stores, training
 from toyformer.devices import choose_device
 
 SUITES = {
@@ -17,6 +17,8 @@ SUITES = {
     "decoding": decoding.decoding,
     "memory": memory.memory,
     "training": training.training,
+    "compare": commands.comparison,
+    "footprint": footprint.footprint,
     "start-up": commands.start_up,
     "app": app.slider,
     "long-context": commands.long_context,

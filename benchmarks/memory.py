@@ -1,5 +1,6 @@
 """Peak memory beyond the inputs, each case in a process of its own."""
 
+import contextlib
 import subprocess
 import sys
 import threading
@@ -14,18 +15,30 @@ from benchmarks.timing import Row
 from toyformer import STORES, make_store
 
 
+def _resident(process: psutil.Process) -> int:
+    try:
+        return process.memory_info().rss
+    except psutil.Error:  # it has ended
+        return 0
+
+
 def peak_megabytes(process: psutil.Process, work: Callable[[], Any]) -> float:
-    """The most that a process holds while `work` runs, sampled every 2 ms."""
+    """The most that a process and its children hold while `work` runs.
+
+    It is sampled every 2 ms, or every 10 ms for long work, which sampling must not slow.
+    """
     peak, done = 0, threading.Event()
 
     def watch() -> None:
         nonlocal peak
+        children, began = [], time.monotonic()
+        listed = began
         while not done.is_set():
-            try:
-                peak = max(peak, process.memory_info().rss)
-            except psutil.Error:
-                return
-            time.sleep(0.002)
+            if time.monotonic() > listed + 0.2:
+                with contextlib.suppress(psutil.Error):
+                    children, listed = process.children(recursive=True), time.monotonic()
+            peak = max(peak, sum(map(_resident, [process, *children])))
+            time.sleep(0.01 if children or time.monotonic() > began + 2 else 0.002)
 
     watcher = threading.Thread(target=watch)
     watcher.start()

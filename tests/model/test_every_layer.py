@@ -90,6 +90,7 @@ def test_decoding_in_any_pieces_is_one_pass(name, device, x, pieces, write_gate)
 
 
 @pytest.mark.parametrize("write_gate", [False, True])
+@pytest.mark.slow
 def test_padding_changes_nothing(name, device, x, mask, write_gate):
     layer, padded = make_layer(name, device, write_gate), x.where(mask[..., None], torch.nan)
     whole, stored = layer(padded, mask=mask), layer(padded, 15, mask=mask)
@@ -125,6 +126,7 @@ def test_weights_times_values_are_the_recall(layer, x, memories):
 
 
 @pytest.mark.parametrize("memories", [None, 15])
+@pytest.mark.slow
 def test_first_and_second_derivatives(layer, x, mask, memories, device):
     if device == "mps":
         pytest.skip("gradcheck needs float64")
@@ -140,6 +142,7 @@ def test_first_and_second_derivatives(layer, x, mask, memories, device):
         assert torch.autograd.gradgradcheck(call, inputs, fast_mode=True)
 
 
+@pytest.mark.slow
 def test_torch_func(name, device, layer, x, mask):
     model = torch.nn.ModuleList([layer, WeightMemory(name, WIDTH, 20).to(device)])
     model.forward = lambda x, mask: model[1](layer(x, mask=mask) + layer.step(x, None, mask)[0])
@@ -198,6 +201,7 @@ def test_compile_as_one_graph(layer, x, mask):
     assert_close(gradients(layer, found), gradients(layer, expected), rtol=1e-2, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_fake_tensors_which_have_no_values_to_branch_on(name, device, x, mask):
     model = EveryUse(name, device)
     expected = copy.deepcopy(model)(x, mask)
@@ -209,6 +213,7 @@ def test_fake_tensors_which_have_no_values_to_branch_on(name, device, x, mask):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.slow
 def test_half_precision_with_zero_vectors_for_padding(name, device, x, mask, dtype, autocast):
     model, x = EveryUse(name, device), x * mask[..., None]
     expected = model.context(x)

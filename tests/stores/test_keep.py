@@ -54,6 +54,7 @@ def test_a_keep_of_zero_starts_afresh(name, causal, either_path):
 @pytest.mark.parametrize("name", [*definitions.FADING, "window"])
 @pytest.mark.parametrize("tokens", [1, 65, 131])
 @pytest.mark.parametrize("keeps", [(1e-7, 1e-5), (0.01, 1), (0.9999, 1)])
+@pytest.mark.slow
 def test_agreement_with_flash_linear_attention(name, tokens, keeps, either_path):
     if not importlib.util.find_spec("fla"):
         pytest.skip("fla-core is not installed: make test installs it")

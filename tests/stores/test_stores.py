@@ -27,7 +27,9 @@ SOFTMAX = [name for name in STORES if make_store(name).family in ("softmax", "se
 
 @every_store
 @both_ways
-@pytest.mark.parametrize("tokens", [1, 63, 64, 65, 130])
+@pytest.mark.parametrize(
+    "tokens", [1, 65, *(pytest.param(n, marks=pytest.mark.slow) for n in (64, 130))]
+)
 def test_outputs_and_gradients_equal_the_definition(name, causal, tokens, either_path):
     q, k, v, s = inputs = draw(tokens)
     found = store_for(name).recall(q, k, v, causal=causal, strength=s)
@@ -77,6 +79,7 @@ def test_memories_of_strength_zero_are_not_there(name, causal, either_path):
 
 @every_store
 @given(tokens=st.integers(2, 140), at=st.floats(0, 1), seed=st.integers(0, 99))
+@pytest.mark.slow
 def test_the_future_does_not_move_the_past(name, tokens, at, seed):
     (q, k, v, _), (_, k2, v2, _) = draw(tokens, (), seed=seed), draw(tokens, (), seed=seed + 1)
     past = 1 + int(at * (tokens - 2))
@@ -89,6 +92,7 @@ def test_the_future_does_not_move_the_past(name, tokens, at, seed):
 @given(
     tokens=st.integers(1, 80), scale=st.floats(-3, 3), seed=st.integers(0, 99), causal=st.booleans()
 )
+@pytest.mark.slow
 def test_recall_is_linear_in_the_values(name, tokens, scale, seed, causal):
     q, k, v, _ = draw(tokens, (2,), seed=seed)
     parts = [
@@ -219,6 +223,7 @@ class LargestTensor(TorchDispatchMode):
 @every_store
 @both_ways
 @pytest.mark.parametrize("fades", [False, True])
+@pytest.mark.slow
 def test_no_queries_by_memories_matrix_is_formed(name, causal, fades):
     q, k, v, s = (x.float() for x in draw(2048, (1,)))
     saved = {}

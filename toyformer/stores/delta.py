@@ -130,6 +130,7 @@ class Delta(BatchedStore):
 @dataclass(frozen=True)
 class GatedDeltaNet(Fading, Delta):
     """`delta` with a keep."""
+
     about: ClassVar[str] = (
         "One matrix that fades at every write, and in which a write replaces what its key "
         "recalled before, as in Gated DeltaNet."

@@ -73,7 +73,9 @@ class _Attend(torch.autograd.Function):
         if torch.is_grad_enabled():
             recall = ctx.plain, queries, Memories(*inputs[1:]), True
             return None, *blocks.differentiable_gradients(*recall, gradient)
-        to_queries, to_keys, to_values, to_strength, to_keep = (x.new_zeros(x.shape) for x in inputs)
+        to_queries, to_keys, to_values, to_strength, to_keep = (
+            x.new_zeros(x.shape) for x in inputs
+        )
         # A score's gradient is its weight × (that weight's gradient − the weighted mean of those).
         gradient = gradient / totals
         means = (gradient * recalled).sum(-1, keepdim=True)
@@ -91,5 +93,7 @@ class _Attend(torch.autograd.Function):
             to_keep[some, 1 : start + 1].add_(by_memory[:, :start].cumsum(1))
             own = to_scores[..., start:].cumsum(2).add_(to_scores[..., :start].sum(2, keepdim=True))
             to_keep[some, start + 1 : end, 0].add_(own.tril_(-1).sum(1)[:, :-1])
-        from_logs = (torch.where(x > 0, g / x, 0) for g, x in [(to_strength, strength), (to_keep, keep)])
+        from_logs = (
+            torch.where(x > 0, g / x, 0) for g, x in [(to_strength, strength), (to_keep, keep)]
+        )
         return None, to_queries, to_keys, to_values, *from_logs

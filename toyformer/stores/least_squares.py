@@ -147,6 +147,7 @@ class LeastSquares(BatchedStore):
 @dataclass(frozen=True)
 class MesaNet(Fading, LeastSquares):
     """`least-squares` with a keep. Its ridge, 0.1 unless it is given, does not fade."""
+
     about: ClassVar[str] = (
         "The one matrix with the least error, where errors on old memories count for less and "
         "less, as in MesaNet."

@@ -80,6 +80,7 @@ class Outer(GatedStore):
 @dataclass(frozen=True)
 class Mamba2(Fading, Outer):
     """`outer` with a keep. With the same keep for every token, it is RetNet's rule."""
+
     about: ClassVar[str] = (
         "A linear layer whose matrix fades a little at every write, as in Mamba-2. It gives up "
         "old memories to keep the recent ones clear."

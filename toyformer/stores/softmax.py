@@ -158,6 +158,7 @@ class _LengthRule(Softmax):
 @dataclass(frozen=True)
 class ScalableSoftmax(_LengthRule):
     """β = β₀ ln M / ln L."""
+
     about: ClassVar[str] = (
         "Softmax attention that gets steadily sharper as more memories are stored."
     )
@@ -169,9 +170,9 @@ class ScalableSoftmax(_LengthRule):
 @dataclass(frozen=True)
 class LogNSoftmax(_LengthRule):
     """β = β₀ max(1, ln M / ln L), as in Qwen."""
+
     about: ClassVar[str] = (
-        "Softmax attention that gets sharper once the memories pass a set number, by Qwen's "
-        "rule."
+        "Softmax attention that gets sharper once the memories pass a set number, by Qwen's rule."
     )
 
     def sharpening(self, memories: Tensor) -> Tensor:
@@ -181,9 +182,9 @@ class LogNSoftmax(_LengthRule):
 @dataclass(frozen=True)
 class YarnSoftmax(_LengthRule):
     """β = β₀ max(1, 1 + 0.1 ln(M / L))², as in YaRN."""
+
     about: ClassVar[str] = (
-        "Softmax attention that gets sharper once the memories pass a set number, by YaRN's "
-        "rule."
+        "Softmax attention that gets sharper once the memories pass a set number, by YaRN's rule."
     )
 
     def sharpening(self, memories: Tensor) -> Tensor:
@@ -232,4 +233,4 @@ def attend(
     mask = None if bias is None else bias[None]
     attended = scaled_dot_product_attention(queries, keys, values, mask, is_causal=causal, scale=1)
     # A copy, since the kernel's backward pass needs its output, and the caller may add to it.
-    return attended[0, ..., :value_dim].clone()
+    return (attended if width == value_dim else attended[..., :value_dim]).squeeze(0).clone()
