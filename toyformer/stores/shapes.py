@@ -170,9 +170,17 @@ def constant(table: Callable[..., NDArray[Any]]) -> Callable[..., Tensor]:
     """
     cached = functools.lru_cache(maxsize=8)(table)
 
-    def as_tensor(*sizes: int) -> Tensor:
-        return torch.from_numpy(cached(*sizes))
+    def as_lists(*sizes: int) -> Any:
+        return cached(*sizes).tolist()
 
     # The mark is `torch.compiler.assume_constant_result`'s, which takes a second to import.
-    vars(as_tensor).update(_dynamo_marked_constant=True, cache_clear=cached.cache_clear)
+    # The compiler fails if such a function gives it a tensor twice, so it is given lists.
+    vars(as_lists)["_dynamo_marked_constant"] = True
+
+    def as_tensor(*sizes: int) -> Tensor:
+        if torch.compiler.is_dynamo_compiling():
+            return torch.tensor(as_lists(*sizes))
+        return torch.from_numpy(cached(*sizes))
+
+    vars(as_tensor)["cache_clear"] = cached.cache_clear
     return as_tensor
