@@ -1,52 +1,44 @@
 """Figures and an HTML page from saved results."""
 
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import BeforeValidator, Field
 
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import merge
+from toyformer.reporting.provenance import record_origin
+from toyformer.reporting.selection import Lines
 from toyformer.results import Results
 from toyformer.runs import folder as files
-from toyformer.settings.flags import Text, UnusedDevice
+from toyformer.settings import flags
+from toyformer.settings.appearance import Selection
+from toyformer.settings.yaml_files import read_config
 from toyformer.workflow import Job, command
 from toyformer.workflow.job import save_and_draw
 
-Folders = Annotated[
-    tuple[Text, ...],
-    BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given),
-    Field(min_length=1, description="run folders, comparisons, or folders that hold them"),
-]
-
 
 @command
-def run(job: Job, *, folders: Folders, device: UnusedDevice = "auto") -> Results:
+def run(
+    job: Job, selection: Selection, *, folders: flags.Folders, device: flags.UnusedDevice = "auto"
+) -> Results:
     """Redraw saved results, with no training, and put them on one HTML page.
 
     Trained models are merged into one ranking, with a note where they are not like for like.
 
     Example:
-      toyformer report runs/first runs/second --out runs/both
+      toyformer report runs/both --style paper --stores outer softmax --labels outer=Linear
     """
     given = [Path(folder).expanduser() for folder in folders]
     paths = {run.resolve(): run for folder in given for run in files.find_runs(folder)}
     # An earlier report among the runs would only repeat them.
-    read = [p for p in paths.values() if p in given or "sources" not in files.load_summary(p)]
+    read = [path for path in paths.values() if path in given or not _is_a_report(path)]
     job.keep_apart_from(read)
-    saved = [files.load_results(path) for path in read]
-    models = [results for results in saved if "store" in results.summary]
-    sections = [r for r in saved if "store" not in r.summary and r.summary["status"] == "finished"]
-    for results in sections:
-        results.summary.update({"sources": [str(results.folder)], "files": []})
-    if models:
-        with files.blaming(given[0] / files.SUMMARY):
-            sections.insert(0, merge(models))
-        sections[0].summary["sources"] = [str(results.folder) for results in models]
-        for folder in filter(files.holds_results, given):
-            sections[0].notes.extend(files.load_summary(folder).get("tuning_notes", []))
+    wholes = [whole for folder in given for whole in _whole_runs(folder)]
+    missing = [lack for whole in wholes for lack in files.missing_from(whole)]
+    sections = _sections([files.load_results(path) for path in read], wholes)
     if not sections:
-        raise InputError(f"no run in {', '.join(folders)} has finished")
+        raise InputError(" ".join([f"no run in {', '.join(folders)} has finished.", *missing]))
+    job.lines = lines = Lines(selection, sections)
+    sections = [each for each in sections if lines.chosen_in(each) or not selection.stores]
+    sections[0].notes.extend(missing)
 
     members = {f"section-{index}": results for index, results in enumerate(sections[1:], 2)}
     job.claim(members)
@@ -54,5 +46,33 @@ def run(job: Job, *, folders: Folders, device: UnusedDevice = "auto") -> Results
     for name, results in members.items():
         results.summary["member"] = True
         files.save_config(job.folder / name, results.kind, results.settings)
-        save_and_draw(results, job.folder / name, job.appearance)
+        save_and_draw(results, job.folder / name, job.appearance, lines)
     return job.publish(sections[0], sections[1:], track_by_default=False)
+
+
+def _is_a_report(folder: Path) -> bool:
+    config = folder / files.CONFIG
+    return config.exists() and read_config(config).get("command") == "report"
+
+
+def _whole_runs(folder: Path) -> list[Path]:
+    """The run or comparison in this folder, or else those directly inside it."""
+    inside = [folder] if files.holds_results(folder) else sorted(folder.iterdir())
+    return list(filter(files.holds_results, inside))
+
+
+def _sections(saved: list[Results], wholes: list[Path]) -> list[Results]:
+    """One for all the trained models together, and one for each other finished run."""
+    models = [results for results in saved if "store" in results.summary]
+    sections = [r for r in saved if "store" not in r.summary and r.summary["status"] == "finished"]
+    for results in sections:
+        record_origin(results)  # while it still has its own folder and settings
+        results.summary.pop("members", None)
+        results.summary.update({"sources": [str(results.folder)], "files": [], "member": False})
+    if models:
+        with files.blaming(wholes[0] / files.SUMMARY):
+            sections.insert(0, merge(models))
+        sections[0].summary["sources"] = [str(results.folder) for results in models]
+        for folder in wholes:
+            sections[0].notes.extend(files.load_summary(folder).get("tuning_notes", []))
+    return sections

@@ -5,10 +5,11 @@ import math
 from pathlib import Path
 
 import matplotlib
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from toyformer.glyphs.fonts import UNIFONT
 from toyformer.reporting.glyph_figures import Ink, references, side_by_side
+from toyformer.reporting.palette import background, is_dark
 from toyformer.results import Results
 
 FRAME_MS, PAUSE_MS = 320, 1800
@@ -52,7 +53,8 @@ def recall_animation(results: Results) -> bytes:
 
 
 def gif(frames: list[Image.Image]) -> bytes:
-    """The frames in a loop, with a pause at the last."""
+    """Grey frames in a loop, with a pause at the last. On a dark background their ink is light."""
+    frames = [ImageOps.invert(frame) for frame in frames] if is_dark(background()) else frames
     file, durations = io.BytesIO(), [FRAME_MS] * (len(frames) - 1) + [PAUSE_MS]
     duration = durations if len(frames) > 1 else PAUSE_MS
     frames[0].save(

@@ -48,7 +48,7 @@ def _bars(axes: Axes, weights: NDArray[np.float32]) -> None:
     scale = rcParams["lines.linewidth"]
     width = scale * float(np.clip(120 / count, 0.25, 8))
     axes.vlines(
-        np.arange(1, count + 1), 0, heights, grey(), linewidth=width, rasterized=count > 4096
+        np.arange(1, count + 1), 0, heights, grey(), linewidth=width, rasterized=count > 1024
     )
     axes.vlines(middle, 0, weights[0], red(), linewidth=max(width, 1.4 * scale))
     axes.plot(middle, weights[0], "o", color=red())  # the bar may be dwarfed by the others

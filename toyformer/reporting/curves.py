@@ -8,7 +8,7 @@ import pandas as pd
 
 from toyformer.evaluation.metrics import METRICS
 from toyformer.reporting import axes as common
-from toyformer.reporting.explanations import conditions
+from toyformer.reporting.explanations import conditions, scored_glyphs
 from toyformer.reporting.layout import add_legend, chart
 from toyformer.reporting.panels import draw_panel, measured_in
 from toyformer.reporting.style import Figure, em, grey, looks
@@ -45,10 +45,20 @@ def metric_chart(
 
 def recall_curves(results: Results, x: str = "memories", title: str = "") -> Figure:
     """A panel for each metric against the number of memories, or the column `x`."""
-    shown = [name for name in measured_in(results.table) if METRICS[name].shown]
-    subject = "Trained models' recall" if "task" in results.summary else "Recall"
-    title = (title or f"{subject} as memories are added") + conditions(results)
-    return metric_chart(results.table, shown, title, READING_ISR, x)
+    measured = measured_in(results.table)
+    shown = [name for name in results.settings.get("panels") or () if name in measured]
+    shown = shown or [name for name in measured if METRICS[name].shown]
+    caption = " ".join(READING_ISR if name == "isr" else _reading(name) for name in shown)
+    if "task" in results.summary:
+        glyphs = scored_glyphs(results)
+        title = title or f"Trained models' recall of {glyphs} as memories are added"
+        caption += f" The scores are for a test on {glyphs}, whichever characters are pictured."
+    title = (title or "Recall as memories are added") + conditions(results)
+    return metric_chart(results.table, shown, title, caption, x)
+
+
+def _reading(name: str) -> str:
+    return f"{METRICS[name].label}: {METRICS[name].axis}."
 
 
 def isr_chart(table: pd.DataFrame, title: str, x: str = "memories", caption: str = "") -> Figure:

@@ -13,6 +13,7 @@ from toyformer.reporting.layout import add_legend, chart
 from toyformer.reporting.palette import BLUE, GREEN, ORANGE, PINK
 from toyformer.reporting.panels import draw_panel
 from toyformer.reporting.style import Figure, looks
+from toyformer.reporting.tables import marked
 from toyformer.stores import make_store
 from toyformer.summary import Entry
 
@@ -35,8 +36,7 @@ def state_chart(entries: list[Entry]) -> Figure:
     by_label, styles = looks(table["label"]), {}
     for curve, rows in table.groupby("curve", sort=False):
         look, sizes, scores = by_label[rows["label"].iloc[0]], rows["state_size"], rows["score"]
-        reference = rows["reference"].all()
-        styles[f"{curve} (reference)" if reference else str(curve)] = look
+        styles[marked(str(curve), bool(rows["reference"].all()))] = look
         axes.plot(sizes, scores, **look.line)
         if rows["spread"].notna().any():
             common.plot_band(axes, sizes, scores - rows["spread"], scores + rows["spread"], look)

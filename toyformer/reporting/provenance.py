@@ -1,10 +1,138 @@
 """What was run: the command that repeats it, and its main settings in words."""
 
+import contextlib
+import functools
 import shlex
 import subprocess
 import sys
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, TypedDict, cast
+
+from toyformer import cli
+from toyformer.errors import InputError
+from toyformer.results import Results
+from toyformer.runs import folder as files
+from toyformer.settings import Appearance, GlyphSource, Recipe, validated
+from toyformer.settings.validation import flatten, nest
+from toyformer.settings.yaml_files import read_config, recipes
+
+_SETTINGS = {
+    "task": "Task",
+    "scenario": "Scenario",
+    "steps": "Training steps",
+    "batch": "Batch size",
+    "train_memories": "Most memories in training",
+    "model.width": "Model width",
+    "model.depth": "Model depth",
+    "model.heads": "Heads",
+    "trials": "Trials",
+}
+_COLUMNS = {"dim": "Key dimension", "similarity": "Query similarity", "seed": "Seeds"}
+
+
+class Origin(TypedDict):
+    """It is kept in the summary, since the runs that it was read from may move."""
+
+    commands: list[str]
+    facts: dict[str, str]
+
+
+def origin_of(results: Results) -> Origin:
+    """What `record_origin` found. Results that were never saved have none."""
+    return cast(Origin, results.summary.get("origin", {"commands": [], "facts": {}}))
+
+
+def record_origin(results: Results) -> None:
+    """Note how these results were made, from their folder and the runs that they come from."""
+    assert results.folder is not None
+    if "origin" in results.summary:
+        return
+    command, changed = _typed(results.folder)
+    wholes, behind = [], []
+    for folder in _inputs(results):
+        with contextlib.suppress(InputError):  # it may have gone
+            theirs = flatten(files.load_settings(folder))
+            if "members" not in results.summary:  # `evaluate` may change the glyphs, and more
+                theirs |= ({"text": None} if "charset" in changed else {}) | changed
+            behind.append(theirs)
+            whole = folder.resolve().parent
+            member = files.load_summary(folder).get("member") and files.holds_results(whole)
+            wholes.append(whole if member else folder)
+    commands = []
+    for whole in dict.fromkeys(wholes):
+        with contextlib.suppress(InputError):
+            commands.append(command_line(*_typed(whole)))
+    commands = list(dict.fromkeys([*commands, command_line(command, changed)]))
+    facts = _facts(results, behind or [flatten(results.settings)])
+    cast(Any, results.summary)["origin"] = Origin(commands=commands, facts=facts)
+
+
+def _inputs(results: Results) -> list[Path]:
+    """The folders of the trained models that these results describe."""
+    assert results.folder is not None
+    with contextlib.suppress(InputError):
+        if results.settings.get("run"):
+            return files.find_runs(Path(results.settings["run"]).expanduser())
+    members = [results.folder / name for name in results.summary.get("members", [])]
+    return members or [Path(source) for source in results.summary.get("sources", [])]
+
+
+def _facts(results: Results, runs: list[dict[str, Any]]) -> dict[str, str]:
+    values = {title: [run.get(name) for run in runs] for name, title in _SETTINGS.items()}
+    own_glyphs = any(run.get(name) for run in runs for name in GlyphSource.model_fields)
+    unknown = "task" in results.summary and not any("task" in run for run in runs)
+    if (own_glyphs or {"stored", "sheet"} & set(results.pictures)) and not unknown:
+        values["Glyphs"] = [_glyphs(run) for run in runs]
+    if (pictured := results.pictures.get("stored", results.pictures.get("sheet"))) is not None:
+        values["Glyph size"] = ["{} × {} pixels".format(*pictured.shape[-2:])]
+    for name, title in _COLUMNS.items():
+        values[title] = sorted(set(results.table.get(name, [])))
+    said = {
+        title: ", ".join(str(value) for value in dict.fromkeys(each) if value is not None)
+        for title, each in values.items()
+    }
+    return {title: text for title, text in said.items() if text}
+
+
+def _glyphs(run: dict[str, Any]) -> str:
+    if run.get("random_bitmaps"):
+        return "random bitmaps"
+    font, charset = (Path(run.get(name) or "").name for name in ("font", "charset"))
+    named = "the given" if run.get("text") else charset or ("the" if font else "han")
+    return f"{named} glyphs" + (f" of {font}" if font else "")
+
+
+def _typed(folder: Path) -> tuple[str, dict[str, Any]]:
+    """A run's command, and the fewest flags that give its settings."""
+    name = cli.full_name(str(read_config(folder / files.CONFIG).get("command")))
+    saved = flatten(files.load_settings(folder))
+    saved = {key: value for key, value in saved.items() if not key.startswith("wandb.")}
+    choices = [
+        start | {key: value for key, value in saved.items() if _differs(value, usual.get(key))}
+        for start, usual in (_recipes() if "task" in saved else [({}, _defaults(name))])
+    ]
+    return name, min((flags for flags in choices if "task" not in flags), key=len, default=saved)
+
+
+def _differs(value: Any, usual: Any) -> bool:
+    return bool(value if usual is None and isinstance(value, list) else value != usual)
+
+
+def _defaults(command: str) -> dict[str, Any]:
+    return flatten(cli.load(command).run.flags.model_construct().model_dump(mode="json"))
+
+
+@functools.cache
+def _recipes() -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """The flag that names each recipe, and its settings. Asking `train` would import Lightning."""
+    starts, default = [], Recipe().task
+    for name, path in recipes().items():
+        own = read_config(path)
+        whole = read_config(recipes().get(own.get("task", default), path)) | own
+        usual = validated(Recipe, nest(whole)).model_dump(mode="json") | Appearance().model_dump()
+        starts.append(({} if name == default else {"config": name}, flatten(usual)))
+    return starts
 
 
 def command_line(command: str, flags: Mapping[str, Any]) -> str:

@@ -6,9 +6,11 @@ import textwrap
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
+from unittest.mock import patch
 
 import matplotlib
 import matplotlib.figure
+from fontTools.subset import Options
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.patheffects import Normal
 from matplotlib.text import Text
@@ -41,6 +43,12 @@ def _using(settings: Any) -> Iterator[None]:
             stack.enter_context(matplotlib.rc_context(settings))
             stack.callback(_current.reset, _current.set(settings))
         yield
+
+
+def _quick_font_subsets() -> contextlib.AbstractContextManager[Any]:
+    """A PDF has no use for a font's layout tables, and reading them is most of its time."""
+    unused = [*getattr(Options, "_drop_tables_default", []), "GSUB", "GPOS", "GDEF", "MATH", "kern"]
+    return patch.object(Options, "_drop_tables_default", unused, create=True)
 
 
 def em(size: float | str | None = None) -> float:
@@ -97,7 +105,7 @@ class Figure(matplotlib.figure.Figure):
             super().draw(renderer)
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with _using(self._settings):
+        with _using(self._settings), _quick_font_subsets():
             # Unifont is no TrueType font, so in a PDF its letters must be shapes.
             letters = get_font(findfont("DejaVu Sans")).get_charmap()
             for text in self.findobj(Text):

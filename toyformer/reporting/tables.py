@@ -40,6 +40,11 @@ def count_cell(value: float, if_infinite: str = "") -> str:
     return f"{value:,.0f}" if value < 1e7 else f"{value:.1e}".replace("e+0", "e").replace("e+", "e")
 
 
+def marked(name: str, reference: bool) -> str:
+    """A line's name, which must say so if it fits none of the state sizes that were asked for."""
+    return f"{name} (reference)" if reference and "reference" not in name else name
+
+
 def ranking(results: Results) -> Table:
     """A row for each model, best first, without the columns that would be empty."""
     rows = []
@@ -47,10 +52,11 @@ def ranking(results: Results) -> Table:
         if not entry["seeds"]:
             rows.append({"store": f"-. {entry['label']}", "score": entry["status"]})
             continue
+        tested = results.table["memories"][labels_of(results.table) == entry["label"]]
         beyond, spread = f"> {entry['most_memories']:,}", entry["spread"]
         rows.append(
             {
-                "store": f"{rank}. {entry['label']}",
+                "store": f"{rank}. {marked(entry['label'], entry.get('reference', False))}",
                 "score": f"{entry['score']:.3f}"
                 + ("" if math.isnan(spread) else f" ± {spread:.3f}"),
                 **{
@@ -58,7 +64,8 @@ def ranking(results: Results) -> Table:
                     for name, metric in METRICS.items()
                     if metric.shown and name in entry
                 },
-                "M at half\nidentified": count_cell(entry["half_identified"], beyond),
+                "M at half\nidentified": count_cell(entry["half_identified"], beyond)
+                or f"< {tested.min():,}",
                 "M at\nISR 1": count_cell(entry["capacity"], beyond),
                 "predicted": count_cell(entry["capacity_predicted"], "never"),
                 "lr": f"{entry['lr']:g}",
@@ -67,5 +74,7 @@ def ranking(results: Results) -> Table:
                 "steps/s": f"{entry['steps_per_second']:.3g}",
             }
         )
-    header = [title for title in max(rows, key=len) if any(row.get(title) for row in rows)]
+    header = [
+        title for title in max(rows, key=len, default={}) if any(row.get(title) for row in rows)
+    ]
     return header, [[row.get(title, "") for title in header] for row in rows]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from toyformer import cli
 from toyformer.files import write_atomically
-from toyformer.reporting import curves, glyph_figures, model_charts, tables
+from toyformer.reporting import curves, exports, glyph_figures, model_charts, tables
 from toyformer.reporting.animation import recall_animation
-from toyformer.reporting.axes import labels_of
-from toyformer.reporting.palette import looks, settled
+from toyformer.reporting.palette import settled
+from toyformer.reporting.selection import Lines
 from toyformer.reporting.style import Figure, house_style
 from toyformer.results import Results
 from toyformer.settings import Appearance
@@ -32,7 +32,8 @@ class View(NamedTuple):
 
 def recall_figures(results: Results) -> Figures:
     """The glyphs as they were drawn, their curves and, for a ranking, what the state buys."""
-    yield "grid", glyph_figures.recall_grid(results)
+    if results.summary.get("animations"):
+        yield "grid", glyph_figures.recall_grid(results)
     yield "curves", curves.recall_curves(results)
     sized = [e for e in results.summary.get("ranking", []) if e["seeds"] and e["state_size"] > 0]
     if len(sized) > 1:
@@ -49,26 +50,31 @@ def view_of(results: Results) -> View:
     return view
 
 
+def draw(results: Results, appearance: Appearance, lines: Lines) -> dict[str, Figure]:
+    """The figures by name."""
+    shown = lines.shown(results)
+    with house_style(appearance), settled(lines.looks(results)):
+        return {} if shown.table.empty else dict(view_of(results).figures(shown))
+
+
 def write_figures(
-    results: Results, folder: Path, appearance: Appearance | None = None
+    results: Results, folder: Path, appearance: Appearance, lines: Lines
 ) -> list[str]:
-    """Draw the figures into `results.figures`, save each in three formats, and name the files."""
-    labels = list(labels_of(results.table)) if "store" in results.table else []
-    with house_style(appearance), settled(looks(labels)):
-        results.figures = {} if results.table.empty else dict(view_of(results).figures(results))
+    """Draw the figures into `results.figures`, save them and any ranking, and name the files."""
+    results.figures, shown = draw(results, appearance, lines), lines.shown(results)
     # A comparison's models need only what W&B shows, since `report` can draw the rest.
-    kinds = (
-        ("png",)
-        if results.summary.get("member") and "store" in results.summary
-        else ("png", "svg", "pdf")
-    )
-    files = {
+    brief = results.summary.get("member") and "store" in results.summary
+    files: dict[str, bytes | str] = {
         f"{name}.{kind}": figure.render(kind)
         for name, figure in results.figures.items()
-        for kind in kinds
+        for kind in (("png",) if brief else ("png", "svg", "pdf"))
     }
-    if "animations" in results.summary:
-        files[ANIMATION] = view_of(results).animation(results)
+    if shown.summary.get("animations"):
+        with house_style(appearance):
+            files[ANIMATION] = view_of(results).animation(shown)
+    if "ranking" in results.summary and not brief:
+        ranking = tables.ranking(shown)
+        files |= {"ranking.tex": exports.latex(ranking), "ranking.md": exports.markdown(ranking)}
     for name, data in files.items():
         write_atomically(folder / name, data)
     return list(files)

@@ -9,12 +9,15 @@ from toyformer.errors import InputError
 from toyformer.files import write_atomically
 from toyformer.reporting import logs
 from toyformer.reporting.html import report_page
+from toyformer.reporting.provenance import record_origin
+from toyformer.reporting.selection import Lines
 from toyformer.reporting.styles import settings_for
 from toyformer.reporting.tracking import Tracker
 from toyformer.reporting.view import pictures_among, view_of, write_figures
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings import Appearance
+from toyformer.settings.appearance import Selection
 from toyformer.summary import Summary
 
 NOT_SAVED = {"out", "overwrite", "config", "resume"}
@@ -32,6 +35,8 @@ class Job:
             **{name: getattr(flags, name) for name in Appearance.model_fields}
         )
         settings_for(self.appearance)  # a bad style is refused before any work
+        self.lines: Lines | None = None
+        """Those to show, if not all."""
         self._started = False
 
     def refuse(self, reason: str, *names: str) -> None:
@@ -64,18 +69,13 @@ class Job:
         self._started = True
 
     def publish(
-        self,
-        results: Results,
-        sections: Sequence[Results] | None = None,
-        track_by_default: bool = True,
+        self, results: Results, sections: Sequence[Results] = (), track_by_default: bool = True
     ) -> Results:
-        """Save, draw, log and print. With `sections`, also write a report of these and those."""
+        """Save, draw, log and print. The report also holds the `sections`, already drawn."""
         if not self._started:
             self.start()
         results.settings = self.settings
-        save_and_draw(results, self.folder, self.appearance)
-        if sections is not None:
-            write_atomically(self.folder / files.REPORT, report_page([results, *sections]))
+        save_and_draw(results, self.folder, self.appearance, self.lines, sections)
         if not track_by_default and self.tracker.options.mode == "auto":
             self.tracker.mode = "disabled"
         with self.tracker.run(self.command, self.command, self.settings) as run:
@@ -86,7 +86,7 @@ class Job:
 
     def announce(self, results: Results) -> None:
         """Print the table, what to know about it, and where everything is."""
-        header, rows = view_of(results).table(results)
+        header, rows = view_of(results).table(self.lines.shown(results) if self.lines else results)
         if rows:
             console.show_table(header, rows)
         for note in results.notes:
@@ -105,13 +105,21 @@ def _may_be_a_member(folder: Path) -> bool:
         return True
 
 
-def save_and_draw(results: Results, folder: Path, appearance: Appearance) -> None:
+def save_and_draw(
+    results: Results,
+    folder: Path,
+    appearance: Appearance,
+    lines: Lines | None = None,
+    sections: Sequence[Results] = (),
+) -> None:
     """The numbers go first, so that no trouble with a figure can lose them."""
     results.folder = folder
     results.summary["status"] = "finished"
     files.save_results(folder, results)
-    results.summary["files"] = [
-        *results.summary.get("files", []),
-        *write_figures(results, folder, appearance),
-    ]
+    record_origin(results)
+    lines = lines or Lines(Selection(), [results])
+    drawn = write_figures(results, folder, appearance, lines)
+    results.summary["files"] = [*results.summary.get("files", []), *drawn]
+    if not results.summary.get("member"):
+        write_atomically(folder / files.REPORT, report_page([results, *sections], lines))
     files.save_summary(folder, results.summary)
