@@ -76,6 +76,7 @@ class Summary(_Facts, _Scores, total=False):
     message: str  # why it did not finish
     notes: list[str]
     rows: int  # of its table
+    headings: list[str]  # of its table
     files: list[str]  # its figures
     sources: list[str]  # the runs that a report was made from
 
@@ -104,6 +105,7 @@ class Summary(_Facts, _Scores, total=False):
     tuning_notes: list[str]
 
     # Demos.
+    scenario: str  # unless it is `all`
     criterion: str
     aged_among: int
     heaviest: list[str]
