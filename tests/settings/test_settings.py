@@ -90,6 +90,9 @@ def test_every_command_has_help_with_an_example(command, capsys):
     status, text, _ = exit_of(capsys, f"{command} --help")
     assert status == 0
     assert f"Example:\n  toyformer {command}" in text
+    first = text.partition("most used:\n")[2].partition("\n\n")[0]
+    assert 1 <= first.count("\n  --") < 10
+    assert "--wandb" not in first
 
 
 def test_the_list_of_commands_needs_no_torch():
@@ -162,8 +165,10 @@ def test_a_bad_config_says_why(saved, cause):
         recipe_from(saved)
 
 
-def test_the_context_recipe_spells_out_the_defaults():
-    assert validated(Recipe, nest(read_config(recipes()["context"]))) == Recipe()
+def test_the_context_recipe_is_the_default_and_the_help_says_so(tiny, capsys):
+    assert load_model(tiny().folder).task.recipe.model.orthogonal
+    steps = read_config(recipes()["context"])["steps"]
+    assert f"(default: {steps})" in " ".join(exit_of(capsys, "train --help")[1].split())
 
 
 @pytest.mark.parametrize("name", recipes())
