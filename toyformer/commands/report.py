@@ -4,6 +4,7 @@ from pathlib import Path
 
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import merge
+from toyformer.memories.keys import what_changed
 from toyformer.reporting.provenance import record_origin
 from toyformer.reporting.selection import Lines
 from toyformer.results import Results
@@ -67,6 +68,9 @@ def _sections(saved: list[Results], wholes: list[Path]) -> list[Results]:
     sections = [r for r in saved if "store" not in r.summary and r.summary["status"] == "finished"]
     for results in sections:
         record_origin(results)  # while it still has its own folder and settings
+        if "keys" in results.summary:
+            changes = what_changed(results.summary["keys"])
+            results.notes.extend([note for note in changes if note not in results.notes])
         results.summary.pop("members", None)
         results.summary.update({"sources": [str(results.folder)], "files": [], "member": False})
     if models:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from toyformer.evaluation.metrics import METRICS
@@ -68,32 +67,6 @@ def isr_chart(table: pd.DataFrame, title: str, x: str = "memories", caption: str
         "where a few memories cause most of the interference."
     )
     return metric_chart(table, ["isr"], title, caption, x)
-
-
-def age_chart(results: Results) -> Figure:
-    """ISR against the number of memories written since."""
-    table = results.table
-    names = dict(zip(common.labels_of(table), table["store"], strict=True))
-    ages = {
-        label: results.pictures[f"age/{name}"]
-        for label, name in names.items()
-        if f"age/{name}" in results.pictures
-    }
-    figure, (axes,) = chart(
-        f"Forgetting among {results.summary['aged_among']:,} memories ({setting_of(table)})",
-        caption=f"How well a memory is recalled after others have been written. {READING_ISR}",
-    )
-    styles = looks(ages)
-    floor = common.isr_axis(axes, [ratio for _, ratios in ages.values() for ratio in ratios])
-    for label, (age, ratios) in ages.items():
-        # The newest alone, since it is the one recalled best, and the rest in some 32 bins.
-        by_age = pd.DataFrame({"age": age, "isr": ratios.clip(min=floor)})
-        bins = by_age.groupby(np.ceil(32 * age / max(age.max(), 1))).median()
-        axes.plot(bins["age"], bins["isr"], **styles[label].line)
-    axes.set_xlabel("age: memories written since")
-    axes.grid(True)
-    add_legend(figure, styles)
-    return figure
 
 
 def capacity_chart(results: Results) -> Figure:

@@ -30,6 +30,13 @@ _COLUMNS = {
     "age": ("age", "How many memories were written after the one that is asked for."),
     "dim": ("d", "The key dimension: how many numbers make up a key."),
     "isr_predicted": ("(predicted)", "The ISR that the store's formula gives, with no experiment."),
+    "isr_random": (
+        "predicted for random keys",
+        "The same formula's ISR, had the keys been random.",
+    ),
+    "taken_for": ("taken for", "The glyph that is nearest to what the model drew."),
+    "target_share": ("target's share", "The wanted memory's part of all the weight in the recall."),
+    "share": ("heaviest", "The memories that weighed most, with their parts of all the weight."),
     "capacity": (
         "measured",
         "The capacity: the number of memories at which recall starts to fail.",
@@ -74,7 +81,7 @@ def about_columns(results: Results, header: list[str]) -> dict[str, str]:
         meanings.pop("(predicted)", None)
     for name, metric in METRICS.items():
         if name in table and (metric.shown or name in results.settings.get("panels", ())):
-            about = getattr(metric, "about", "") or f"{metric.axis.capitalize()}."
+            about = metric.about or metric.axis
             meanings["ISR" if name == "isr" else metric.label.lower()] = about
     return meanings | {title: _HEADINGS[title] for title in titles if title in _HEADINGS}
 

@@ -93,7 +93,9 @@ def glyph_grid(
 
 
 def _widest_word(text: str, size: float | str) -> float:
-    return max((text_width(word, size) for word in text.replace("-", "- ").split()), default=0)
+    """A text with lines of its own keeps them. Any other may break after a space or a hyphen."""
+    parts = [text] if "\n" in text else text.replace("-", "- ").split()
+    return max((text_width(part, size) for part in parts), default=0)
 
 
 def _strip(

@@ -28,6 +28,8 @@ _SETTINGS = {
     "model.heads": "Heads",
     "trials": "Trials",
 }
+_UNSAID = ("wandb.", "keys_fingerprint")
+"""The first is the sender's own account, and the second is no flag."""
 _COLUMNS = {"dim": "Key dimension", "similarity": "Query similarity", "seed": "Seeds"}
 
 
@@ -86,6 +88,7 @@ def _facts(results: Results, runs: list[dict[str, Any]]) -> dict[str, str]:
         values["Glyphs"] = [_glyphs(run) for run in runs]
     if (pictured := results.pictures.get("stored", results.pictures.get("sheet"))) is not None:
         values["Glyph size"] = ["{} × {} pixels".format(*pictured.shape[-2:])]
+    values["Keys"] = [results.summary.get("keys", {}).get("name")]
     for name, title in _COLUMNS.items():
         values[title] = sorted(set(results.table.get(name, [])))
     said = {
@@ -107,7 +110,7 @@ def _typed(folder: Path) -> tuple[str, dict[str, Any]]:
     """A run's command, and the fewest flags that give its settings."""
     name = cli.full_name(str(read_config(folder / files.CONFIG).get("command")))
     saved = flatten(files.load_settings(folder))
-    saved = {key: value for key, value in saved.items() if not key.startswith("wandb.")}
+    saved = {key: value for key, value in saved.items() if not key.startswith(_UNSAID)}
     choices = [
         start | {key: value for key, value in saved.items() if _differs(value, usual.get(key))}
         for start, usual in (_recipes() if "task" in saved else [({}, _defaults(name))])
@@ -128,10 +131,12 @@ def _recipes() -> list[tuple[dict[str, Any], dict[str, Any]]]:
     """The flag that names each recipe, and its settings. Asking `train` would import Lightning."""
     starts, default = [], Recipe().task
     for name, path in recipes().items():
-        own = read_config(path)
-        whole = read_config(recipes().get(own.get("task", default), path)) | own
-        usual = validated(Recipe, nest(whole)).model_dump(mode="json") | Appearance().model_dump()
-        starts.append(({} if name == default else {"config": name}, flatten(usual)))
+        with contextlib.suppress(InputError):  # a file that a user added must not fail every run
+            own = read_config(path)
+            whole = read_config(recipes().get(own.get("task", default), path)) | own
+            usual = validated(Recipe, nest(whole)).model_dump(mode="json")
+            usual |= Appearance().model_dump()
+            starts.append(({} if name == default else {"config": name}, flatten(usual)))
     return starts
 
 

@@ -97,7 +97,7 @@ class Lines:
         if "store" in table:
             labels = labels_of(table)
             parts = [table[labels == old].assign(label=new) for old, new in names.items()]
-            table = pd.concat(parts or [table[:0]], ignore_index=True)
+            table = pd.concat(parts or [table[:0]])  # pictures may follow the index, so it stays
         if "animations" in summary:
             drawn = [label for label in names if label in summary["animations"]]
             summary["animations"] = [names[label] for label in drawn]

@@ -1,0 +1,176 @@
+import math
+
+import matplotlib.figure
+import matplotlib.style
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+from matplotlib.colors import to_hex
+
+from tests.helpers import RELEASED
+from toyformer import InputError, make_store
+from toyformer.reporting import exports
+from toyformer.reporting.curves import isr_chart, recall_curves
+from toyformer.reporting.model_charts import state_chart
+from toyformer.reporting.own_axes import draw_panel
+from toyformer.reporting.selection import Lines
+from toyformer.reporting.style import house_style
+from toyformer.reporting.tables import ranking
+from toyformer.reporting.view import draw
+from toyformer.settings import Appearance
+from toyformer.settings.appearance import Selection
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def line(axes, label):
+    return next(line for line in axes.lines if line.get_label() == label)
+
+
+def figures_of(results, **selection):
+    return draw(results, Appearance(), Lines(Selection(**selection), [results]))
+
+
+def ratios(**columns):
+    setting = {"store": "outer", "dim": 8, "similarity": 1, "memories": [4, 8, 16]}
+    return pd.DataFrame(setting | {"isr": [0.2, 0.5, 2], "isr_predicted": math.nan} | columns)
+
+
+def test_seeds_are_a_band_of_one_standard_deviation(three_seeds):
+    with house_style():
+        axes = recall_curves(three_seeds).axes[1]
+    heights = axes.collections[0].get_paths()[0].vertices[:, 1]
+    assert (heights.min(), heights.max()) == pytest.approx((0.3, 0.5))
+    assert line(axes, "delta").get_ydata() == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(
+    ("columns", "guides"),
+    [
+        ({}, []),
+        ({"isr_predicted": 1e-5}, []),
+        ({"isr_predicted": 0.5}, ["predicted"]),
+        ({"isr_predicted": 0.5, "isr_random": 0.3}, ["predicted", "predicted for random keys"]),
+    ],
+)
+def test_the_legend_lists_only_the_predictions_that_can_be_seen(columns, guides):
+    with house_style():
+        assert legend(isr_chart(ratios(**columns), "")) == ["outer", *guides]
+
+
+def test_a_prediction_that_leaves_zero_is_a_thin_line_from_there_on():
+    with house_style():
+        (axes,) = isr_chart(ratios(isr_predicted=[0, 0.5, 2]), "").axes
+    predicted = line(axes, "_predicted")
+    assert np.isnan(predicted.get_ydata()).tolist() == [True, False, False]
+    assert predicted.get_linewidth() < line(axes, "outer").get_linewidth()
+
+
+def test_age_zero_is_on_the_axis():
+    with house_style():
+        (axes,) = isr_chart(ratios(age=[0, 1, 64]), "", x="age").axes
+    assert axes.get_xlim()[0] < 0 == axes.get_xticks()[0]
+
+
+def test_state_is_a_curve_for_each_store_and_a_reference_says_so():
+    common = {"spread": math.nan, "most_memories": 64, "reference": False, "curve": "delta"}
+    entries = [
+        common | {"label": "delta (state 4k)", "state_size": 4096, "score": 0.6},
+        common | {"label": "delta (state 1k)", "state_size": 1024, "score": 0.4},
+        common | {"label": "softmax", "state_size": 9999, "score": 0.9, "curve": "softmax"},
+    ]
+    entries[2]["reference"] = True
+    with house_style():
+        figure = state_chart(entries)
+    assert figure.axes[0].lines[0].get_xydata().tolist() == [[1024, 0.4], [4096, 0.6]]
+    assert legend(figure)[:2] == ["delta", "softmax (reference)"]
+
+
+def test_a_long_test_is_drawn_beside_the_posts_curves(comparison):
+    assert "long-context" not in figures_of(comparison)
+    comparison.table["memories"] *= 2**14
+    axes = figures_of(comparison)["long-context"].axes[0]
+    last = line(axes, "softmax-yarn, predicted at d = 64").get_xydata()[-1]
+    assert last == pytest.approx([2**20, make_store("softmax-yarn").predicted_isr(2**20, 64)])
+
+
+def test_lines_and_panels_are_chosen_named_and_coloured(comparison):
+    figures = figures_of(
+        comparison,
+        stores=["least-squares", "delta"],
+        labels=["delta=η = 1, $5"],
+        colors={"delta": "teal"},
+        panels="exact,pixel_accuracy",
+    )
+    assert legend(figures["curves"]) == ["least-squares", "η = 1, $5"]
+    assert [axes.get_title() for axes in figures["curves"].axes] == ["Exact", "Pixels"]
+    assert to_hex(line(figures["curves"].axes[0], "η = 1, $5").get_color()) == "#008080"
+    assert "η = 1, $5" in [text.get_text() for text in figures["grid"].axes[0].texts]
+    assert "η = 1, $5" in legend(figures["state"])
+
+
+def test_a_store_stands_for_all_its_lines_which_keep_their_looks(comparison):
+    labels = ["softmax:beta=2 (d = 8)", "softmax:beta=2 (d = 16)", "mine.A", "mine.B"]
+    comparison.table = pd.concat(comparison.table.assign(label=label) for label in labels)
+    comparison.summary = {}
+    usual = Lines(Selection(), [comparison]).looks(comparison)
+    chosen = Selection(stores=["softmax:beta=2,mine.B"], labels=["softmax:beta=2=β = 2"])
+    assert Lines(chosen, [comparison]).looks(comparison) == {
+        "β = 2 (d = 8)": usual[labels[0]],
+        "β = 2 (d = 16)": usual[labels[1]],
+        "mine.B": usual["mine.B"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("selection", "message"),
+    [
+        ({"stores": "dleta"}, "did you mean delta.*choose from .*least-squares"),
+        ({"labels": "outer=A"}, "'outer'.*choose from .*delta"),
+        ({"colors": "outer=red"}, "'outer'.*choose from .*delta"),
+        ({"panels": "loss"}, "'loss'.*choose from isr, identified, exact"),
+        ({"colors": "delta=bleu"}, "did you mean blue.*choose from black"),
+        ({"colors": "delta=none"}, "unknown colour"),
+        ({"labels": "delta"}, "NAME=TEXT"),
+        ({"labels": "delta="}, "NAME=TEXT"),
+        ({"labels": "delta=least-squares"}, "two lines would be called"),
+    ],
+)
+def test_a_bad_choice_is_refused_with_the_good_ones(selection, message, comparison):
+    with pytest.raises(InputError, match=message):
+        Lines(Selection(**selection), [comparison])
+
+
+@pytest.mark.parametrize(
+    ("style", "colour"), [("default", "#000000"), ("dark_background", "#ffffff")]
+)
+def test_a_panel_suits_the_users_own_axes(style, colour):
+    with matplotlib.style.context(style):
+        before, axes = repr(matplotlib.rcParams.copy()), matplotlib.figure.Figure().subplots()
+        draw_panel(RELEASED / "demos/recall", "exact", axes, labels={"softmax": "$a_$"})
+        assert repr(matplotlib.rcParams.copy()) == before
+    axes.figure.savefig("own.png")
+    assert to_hex(line(axes, "$a_$").get_color()) == colour
+    with pytest.raises(InputError, match="choose from isr, identified"):
+        draw_panel(RELEASED / "demos/recall", "loss", axes)
+
+
+def test_a_model_under_half_from_the_start_is_under_the_fewest_memories(comparison):
+    comparison.summary["ranking"][0]["half_identified"] = math.nan
+    header, rows = ranking(comparison)
+    assert rows[0][header.index("M at half\nidentified")] == "< 4"
+
+
+def test_exported_tables_keep_text_as_text():
+    name = r"a|b_c_ *d* <i>&amp; `e` [f](g) \h ~~$5~~"
+    page = MarkdownIt("gfm-like", {"linkify": False}).render(exports.markdown((["x"], [[name]])))
+    assert f"<td>{name.replace('&', '&amp;').replace('<i>', '&lt;i&gt;')}</td>" in page
+    written = exports.latex((["M at\nISR 1", "b"], [["a_b & 5% #$ {\\x}^~", "< 4 ± 1"]]))
+    assert r"M at ISR 1 & b \\" in written
+    assert (
+        r"a\_b \& 5\% \#\$ \{\textbackslash{}x\}\textasciicircum{}\textasciitilde{} & "
+        r"\textless{} 4 $\pm$ 1 \\"
+    ) in written
