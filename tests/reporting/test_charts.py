@@ -161,7 +161,7 @@ def test_a_panel_suits_the_users_own_axes(style, colour):
 def test_a_model_under_half_from_the_start_is_under_the_fewest_memories(comparison):
     comparison.summary["ranking"][0]["half_identified"] = math.nan
     header, rows = ranking(comparison)
-    assert rows[0][header.index("M at half\nidentified")] == "< 4"
+    assert rows[0][header.index("M at half\nidentified")] == "< 2"
 
 
 def test_exported_tables_keep_text_as_text():

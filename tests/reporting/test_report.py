@@ -109,7 +109,7 @@ def test_a_report_names_the_training_and_what_it_lacks():
     assert "<b>LS" not in (results.folder / "report.html").read_text("utf-8")
     assert r"b\textgreater{}LS\_1" in (results.folder / "ranking.tex").read_text("utf-8")
     assert set(results.table["label"]) == {"least-squares"}
-    words = shlex.split(re.search("<code>toyformer compare(.*)</code>", page)[1])
+    words = shlex.split(re.search("<code>toyformer compare(.*?)</code>", page)[1])
     assert (
         cli.load("compare").run.parse(words)["stores"] == load_settings(Path("runs/two"))["stores"]
     )
@@ -133,7 +133,7 @@ def test_a_newline_in_a_folders_name_and_a_glyph_table_are_reported():
 
 def test_curves_of_trained_models_say_which_glyphs_were_scored():
     results = recall.run(run=RELEASED / "context", char="Aa", memories=[4])
-    assert "han glyphs" in results.figures["curves"].title
+    assert "the glyphs 記憶ぁ" in results.figures["curves"].title
 
 
 def test_a_report_says_when_real_keys_have_changed():

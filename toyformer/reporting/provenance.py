@@ -102,8 +102,10 @@ def _glyphs(run: dict[str, Any]) -> str:
     if run.get("random_bitmaps"):
         return "random bitmaps"
     font, charset = (Path(run.get(name) or "").name for name in ("font", "charset"))
-    named = "the given" if run.get("text") else charset or ("the" if font else "han")
-    return f"{named} glyphs" + (f" of {font}" if font else "")
+    named = f"{charset or ('the' if font else 'han')} glyphs"
+    if text := "".join(char for char in run.get("text") or "" if char.isprintable()):
+        named = f"the glyphs {text[:6]}{'…' * (len(text) > 6)}"
+    return named + (f" of {font}" if font else "")
 
 
 def _typed(folder: Path) -> tuple[str, dict[str, Any]]:

@@ -15,6 +15,7 @@ from toyformer.results import Results
 from toyformer.settings import Appearance
 
 ANIMATION = "animation.gif"
+RANKINGS = {"ranking.tex": exports.latex, "ranking.md": exports.markdown}
 Figures = Iterable[tuple[str, Figure]]
 
 
@@ -73,8 +74,7 @@ def write_figures(
         with house_style(appearance):
             files[ANIMATION] = view_of(results).animation(shown)
     if "ranking" in results.summary and not brief:
-        ranking = tables.ranking(shown)
-        files |= {"ranking.tex": exports.latex(ranking), "ranking.md": exports.markdown(ranking)}
+        files |= {name: write(tables.ranking(shown)) for name, write in RANKINGS.items()}
     for name, data in files.items():
         write_atomically(folder / name, data)
     return list(files)

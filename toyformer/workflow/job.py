@@ -13,7 +13,7 @@ from toyformer.reporting.provenance import record_origin
 from toyformer.reporting.selection import Lines
 from toyformer.reporting.styles import settings_for
 from toyformer.reporting.tracking import Tracker
-from toyformer.reporting.view import pictures_among, view_of, write_figures
+from toyformer.reporting.view import RANKINGS, pictures_among, view_of, write_figures
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings import Appearance
@@ -93,7 +93,8 @@ class Job:
             console.say(note)
         self.tracker.print_locations()
         console.say(f"Results in {self.folder}:")
-        for name in [*pictures_among(results.summary["files"]), files.REPORT, files.TABLE]:
+        saved = [*pictures_among(results.summary["files"]), files.REPORT, files.TABLE, *RANKINGS]
+        for name in saved:
             if (self.folder / name).exists():
                 console.say(f"  {self.folder / name}")
 
