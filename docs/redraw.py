@@ -85,6 +85,14 @@ def default_models() -> None:
     toyformer("compare", ["report", *folders], ["grid.png", "curves.png"])
 
 
+def styles() -> None:
+    """The figure for a paper and the dark slide of reports.md."""
+    paper = "--style paper --stores outer relu2 --labels outer=Linear relu2=MLP --panels identified"
+    toyformer("paper", ["report", "stores", *paper.split()], ["curves.png"])
+    dark = ["--style", "dark", "--stores", *ContextTask.stores]
+    toyformer("slide", ["report", "stores", *dark], ["curves.png"])
+
+
 def screenshot() -> None:
     with browser.running_app() as address, browser.chromium() as chromium:
         page = chromium.new_page(viewport={"width": 1280, "height": 740})
@@ -214,7 +222,13 @@ def tables() -> None:
 
 
 if __name__ == "__main__":
-    others = {"compare": default_models, "app": screenshot, "lesson": lesson, "tables": tables}
+    others = {
+        "compare": default_models,
+        "styles": styles,
+        "app": screenshot,
+        "lesson": lesson,
+        "tables": tables,
+    }
     for name in sys.argv[1:] or [*COMMANDS, *others]:
         if name in COMMANDS:
             toyformer(name, COMMANDS[name][0].split(), COMMANDS[name][1])

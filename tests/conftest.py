@@ -21,6 +21,13 @@ def own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def undrawn(monkeypatch):
+    """For tests that look at no figure: drawing takes ten times as long as a tiny training."""
+    monkeypatch.setattr("toyformer.workflow.job.write_figures", lambda *_: [])
+    monkeypatch.setattr("toyformer.workflow.job.report_page", lambda *_: "")
+
+
+@pytest.fixture
 def tiny():
     """Train a tiny model, with some settings changed."""
     return lambda **changes: train.run(**TINY | changes)

@@ -41,6 +41,13 @@ def label_of(line: Line, *details: str) -> str:
     )
 
 
+class Origin(TypedDict):
+    """What was run. A report keeps it, since the runs that it was made from may move."""
+
+    commands: list[str]
+    facts: dict[str, str]
+
+
 class _Facts(TypedDict, total=False):
     status: Status
     store: str
@@ -79,6 +86,7 @@ class Summary(_Facts, _Scores, total=False):
     headings: list[str]  # of its table
     files: list[str]  # its figures
     sources: list[str]  # the runs that a report was made from
+    origin: Origin
 
     # Pictures of glyphs.
     text: str

@@ -15,6 +15,8 @@ from toyformer.settings import Recipe
 from toyformer.tasks import make_task
 from toyformer.train import evaluate, train
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*.*") if path.is_file()}

@@ -15,6 +15,8 @@ from toyformer.randomness import generator, unit_vectors
 from toyformer.settings import Recipe
 from toyformer.tasks import make_task
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 @given(count=st.integers(1, 60), seed=st.integers(0, 99))
 def test_recent_and_overwrite(count, seed):

@@ -8,6 +8,8 @@ from toyformer import ContextMemory, InputError, load_model
 from toyformer.model.transformer import MixWithPrevious
 from toyformer.settings import ModelConfig
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 @pytest.mark.parametrize(
     ("stores", "depth", "blocks"),

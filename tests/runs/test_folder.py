@@ -19,6 +19,8 @@ from toyformer.files import write_atomically
 from toyformer.runs.folder import missing_from
 from toyformer.train import compare, train
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 HOLD = """
 import pathlib, toyformer.runs.lock
 with toyformer.runs.lock.writing(pathlib.Path("x")):

@@ -4,7 +4,7 @@ import pytest
 
 from toyformer.train import evaluate, train
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 
 @pytest.mark.parametrize(("store", "half_identified"), [("least-squares", 70), ("relu2", 550)])

@@ -11,6 +11,8 @@ from toyformer import GatedStore, InputError, load_model
 from toyformer.commands import report
 from toyformer.train import compare, train
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 PATIENT = TINY | {"steps": 100, "validate_every": 2}
 
 

@@ -26,6 +26,8 @@ from toyformer.errors import DivergedError
 from toyformer.train import compare, train
 from toyformer.training.module import GlyphModule
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 @pytest.mark.parametrize(
     ("signal_number", "status", "accumulate"),

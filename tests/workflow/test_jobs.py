@@ -12,7 +12,7 @@ import pytest
 from tests.helpers import LONG, TOYFORMER, as_flags, environment, run, step_of, wait_for, weights_of
 from toyformer.train import compare
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 # The first model waits for the second to begin, so that another process must take that one.
 SCRIPT = f"""

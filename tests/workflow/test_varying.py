@@ -10,6 +10,8 @@ from toyformer import InputError, load_model
 from toyformer.commands import report
 from toyformer.train import compare
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 def labels(results):
     return sorted(entry["label"] for entry in results.summary["ranking"])
