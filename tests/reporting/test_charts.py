@@ -9,11 +9,10 @@ from markdown_it import MarkdownIt
 from matplotlib.colors import to_hex
 
 from tests.helpers import RELEASED
-from toyformer import InputError, make_store
+from toyformer import InputError, draw_panel, make_store
 from toyformer.reporting import exports
 from toyformer.reporting.curves import isr_chart, recall_curves
 from toyformer.reporting.model_charts import state_chart
-from toyformer.reporting.own_axes import draw_panel
 from toyformer.reporting.selection import Lines
 from toyformer.reporting.style import house_style
 from toyformer.reporting.tables import ranking

@@ -44,7 +44,7 @@ def doubling_axis(axes: Axes, counts: Iterable[float], label: str, most_ticks: i
     low, high = math.log2(ticks[0]), math.log2(ticks[-1])
     if len(ticks) > 5 and high - low >= 2:
         powers = range(math.ceil(low), math.floor(high) + 1)
-        ticks = [2**power for power in powers[:: math.ceil(len(powers) / most_ticks)]]
+        ticks = [2**power for power in powers[:: -math.ceil(len(powers) / most_ticks)]][::-1]
     apart = ticks[:1]
     for tick in ticks[:: math.ceil(len(ticks) / most_ticks)][1:]:
         if math.log2(tick / apart[-1]) >= (high - low) / (most_ticks + 1):
@@ -82,7 +82,7 @@ def decade_axis(axes: Axes, low: float, high: float, label: str, floor: bool = F
         f"{tick:,.0f}" if 1 <= tick < 1e7 else f"{tick:g}".replace("e-0", "e-") for tick in ticks
     ]
     axes.set_yscale("log")
-    axes.set_yticks([low] * floor + ticks, ["≈ 0"] * floor + names)
+    axes.set_yticks([low] * floor + ticks, ["≈ 0"] * floor + names, usetex=False)
     axes.set_ylim(low / 1.5, high * 1.5)
     axes.minorticks_off()
     axes.set_ylabel(label)
@@ -95,7 +95,7 @@ def isr_axis(axes: Axes, measured: ArrayLike) -> float:
     zeros = bool((ratios <= LOWEST_ISR).any())
     low = shown.min() / (4 if zeros else 1)
     decade_axis(axes, low, shown.max(), "interference / signal (ISR)", floor=zeros)
-    axes.axhline(1, color=grey(), linewidth=rcParams["axes.linewidth"], zorder=1.8)
+    axes.axhline(1, color=grey(), marker="", linewidth=rcParams["axes.linewidth"], zorder=1.8)
     return float(low) if zeros else 0.0
 
 

@@ -56,7 +56,7 @@ def conditions(results: Results) -> str:
 
 def scored_glyphs(results: Results) -> str:
     """The glyphs behind trained models' curves, which need not be like the pictured ones."""
-    return origin_of(results)["facts"].get("Glyphs", "the models' own glyphs")
+    return origin_of(results)["facts"].get("Glyphs", "their own glyphs")
 
 
 def about_run(results: Results) -> str:

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from toyformer.evaluation.metrics import METRICS
 from toyformer.reporting import axes as common
-from toyformer.reporting.style import Look, em, wrapped
+from toyformer.reporting.style import Look, em, text_width, wrapped
 
 _PREDICTIONS = {"isr_predicted": common.PREDICTED, "isr_random": common.RANDOM}
 
@@ -30,7 +30,9 @@ def draw_panel(
     """A line for each label. ISR has a log axis, and its predictions are drawn too."""
     common.count_axis(axes, table[x], x, most_ticks)
     floor = common.isr_axis(axes, table["isr"]) if metric == "isr" else 0
-    axes.set_ylabel(wrapped(METRICS[metric].axis, rcParams["figure.figsize"][1] - 2 * em()))
+    meaning = METRICS[metric].axis
+    too_long = text_width(meaning) > rcParams["figure.figsize"][1] - 2 * em()
+    axes.set_ylabel(wrapped(meaning, 0.7 * text_width(meaning)) if too_long else meaning)
     for label, rows in table.groupby(common.labels_of(table), sort=False):
         common.plot_mean(axes, rows, metric, styles[str(label)], floor, x)
         if metric == "isr":

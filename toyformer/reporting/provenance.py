@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any
 
 from toyformer import cli
 from toyformer.errors import InputError
@@ -16,6 +16,7 @@ from toyformer.runs import folder as files
 from toyformer.settings import Appearance, GlyphSource, Recipe, validated
 from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import read_config, recipes
+from toyformer.summary import Origin
 
 _SETTINGS = {
     "task": "Task",
@@ -33,16 +34,9 @@ _UNSAID = ("wandb.", "keys_fingerprint")
 _COLUMNS = {"dim": "Key dimension", "similarity": "Query similarity", "seed": "Seeds"}
 
 
-class Origin(TypedDict):
-    """It is kept in the summary, since the runs that it was read from may move."""
-
-    commands: list[str]
-    facts: dict[str, str]
-
-
 def origin_of(results: Results) -> Origin:
     """What `record_origin` found. Results that were never saved have none."""
-    return cast(Origin, results.summary.get("origin", {"commands": [], "facts": {}}))
+    return results.summary.get("origin", Origin(commands=[], facts={}))
 
 
 def record_origin(results: Results) -> None:
@@ -67,7 +61,7 @@ def record_origin(results: Results) -> None:
             commands.append(command_line(*_typed(whole)))
     commands = list(dict.fromkeys([*commands, command_line(command, changed)]))
     facts = _facts(results, behind or [flatten(results.settings)])
-    cast(Any, results.summary)["origin"] = Origin(commands=commands, facts=facts)
+    results.summary["origin"] = Origin(commands=commands, facts=facts)
 
 
 def _inputs(results: Results) -> list[Path]:
