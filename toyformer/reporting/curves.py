@@ -38,6 +38,7 @@ def metric_chart(
     for axes, name in zip(panels, metrics, strict=True):
         draw_panel(axes, table, name, styles, x, most_ticks=11 if roomy else 6)
         axes.set_title(METRICS[name].label if len(metrics) > 1 else "")
+    figure.align_ylabels()
     add_legend(figure, styles)
     return figure
 

@@ -15,7 +15,7 @@ from toyformer.reporting.style import Figure, em, text_width, wrapped
 
 Ink = NDArray[np.uint8]
 GAP = 0.12
-"""Between two cells, as a share of a cell's height."""
+"""Between two cells, as a share of the mean of a cell's sides."""
 LINE = 1.25
 """The height of a line of text, in multiples of the font's size."""
 
@@ -36,7 +36,7 @@ def glyph_grid(
     and the columns that do not fit go on below.
     """
     tall, wide = next(cell for row in cells for cell in row if cell is not None).shape
-    gap, count = 2 * max(1, round(GAP * tall / 2)), max(map(len, cells))
+    gap, count = 2 * max(1, round(GAP * (tall + wide) / 4)), max(map(len, cells))
     shape, size = (tall + gap) / (wide + gap), rcParams["xtick.labelsize"]
     width, margin = rcParams["figure.figsize"][0], 0.4 * em()
     room = width - 2 * margin
@@ -44,7 +44,8 @@ def glyph_grid(
     # A label may reach under its neighbour, if the neighbour's own is short.
     labelled = [[_widest_word(text, size) for text in row] for row in (columns, *under)]
     pairs = [(a + b) / 2 for row in labelled for a, b in itertools.pairwise(row * 2)]
-    narrowest = min(room, max(1.4 * em() / shape, *(each + 0.4 * em() for each in [0, *pairs])))
+    lowest = (2.4 if wide > tall else 1.4) * em()  # a cell of several glyphs needs more
+    narrowest = min(room, max(lowest / shape, *(each + 0.4 * em() for each in [0, *pairs])))
     beside = max(map(text_width, rows)) + margin if rows else 0
     above = beside > 3 * em() and room - beside < count * max(narrowest, 2.8 * em())
     beside = 0 if above else beside
