@@ -5,15 +5,20 @@ import platform
 
 import torch
 
-from benchmarks import app, commands, memory, stores, training
+from benchmarks import app, commands, decoding, footprint, memory, stores, training
 from toyformer.devices import choose_device
 
 SUITES = {
     "long-recall": stores.long_recall,
     "causal": stores.causal,
     "chunked": stores.chunked,
+    "forgetting": stores.forgetting,
+    "forgetting-chunked": stores.forgetting_chunked,
+    "decoding": decoding.decoding,
     "memory": memory.memory,
     "training": training.training,
+    "compare": commands.comparison,
+    "footprint": footprint.footprint,
     "start-up": commands.start_up,
     "app": app.slider,
     "long-context": commands.long_context,

@@ -1,6 +1,5 @@
 """An MLP that holds facts in superposition: no hidden unit belongs to any one memory."""
 
-import functools
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -31,13 +30,17 @@ class RandomFeatures(BatchedStore):
     features: Annotated[int | None, Bounds(low=1, whole=True)] = None
     seed: Annotated[int, Bounds(low=0, high=2**63 - 1, whole=True)] = 0
     family: ClassVar[str] = "features"
+    about: ClassVar[str] = (
+        "An MLP whose hidden units are random, so that each memory is spread over all of them "
+        "and no unit belongs to one memory."
+    )
 
     def _count(self, dim: int) -> int:
         return self.features or 4 * dim
 
     def _expand(self, vectors: Tensor) -> Tensor:
         dim, count = vectors.shape[-1], self._count(vectors.shape[-1])
-        first, second = constant(_projections, dim, count, self.seed).to(vectors)
+        first, second = _projections(dim, count, self.seed).to(vectors)
         return torch.mul(vectors @ first, vectors @ second) / math.sqrt(count)
 
     def _expanded(self, queries: Queries, memories: Memories) -> tuple[Queries, Memories]:
@@ -87,7 +90,7 @@ class RandomFeatures(BatchedStore):
         )
 
 
-@functools.lru_cache(maxsize=8)
+@constant
 def _projections(dim: int, features: int, seed: int) -> NDArray[np.float32]:
     """Aᵀ and Bᵀ, stacked."""
     require_memory(2000 * features + 4 * dim * features, f"{features:,} features", "use fewer")
