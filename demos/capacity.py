@@ -55,7 +55,7 @@ def run(
       toyformer demo capacity --stores outer relu2 --dims 16 32 --criterion identified
     """
     # Unasked, `top-k` should not fill a laptop with the two million memories that it must hold.
-    most_held = 2**16 if limit is None and stores == STORES else None
+    most_held = 2**14 if limit is None and stores == STORES else None
     limit = limit or (2**21 if criterion == "isr" else 2**16)
     setup = Setup.of(sampling, max(dims), queries)
     with console.progress("capacity") as advance:
