@@ -10,7 +10,7 @@ MOVE_AND_WAIT = """(slider, doublings) => new Promise(done => {
     const start = performance.now(), wanted = Math.round(2 ** doublings).toLocaleString("en");
     slider.value = doublings;
     slider.dispatchEvent(new Event("input", {bubbles: true}));
-    const look = () => document.querySelector("#recall").textContent.includes(wanted)
+    const look = () => document.querySelector("#picture").textContent.includes(wanted)
         ? requestAnimationFrame(() => done((performance.now() - start) / 1000))
         : setTimeout(look, 2);
     look();
@@ -24,7 +24,7 @@ def slider(device: str) -> Iterator[Row]:
     with browser.running_app("--device", device) as address, browser.chromium() as chromium:
         page = chromium.new_page()
         page.goto(address)
-        page.wait_for_selector("#recall .card")
+        page.wait_for_selector("#picture .card")
         times = []
         for doublings in [10, 11] * 11:
             page.wait_for_timeout(200)

@@ -25,11 +25,12 @@ def free_port():
 
 
 @contextlib.contextmanager
-def running_app(*flags):
-    """Start `toyformer app`, and yield its address."""
+def running_app(*flags, **options):
+    """Start `toyformer app`, and yield its address. The options are those of `Popen`."""
     port = free_port()
     command = [sys.executable, "-m", "toyformer", "app", "--no-browser", "--port", str(port)]
-    with subprocess.Popen([*command, *map(str, flags)], stdout=subprocess.PIPE, text=True) as app:
+    command += map(str, flags)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as app:
         try:
             assert f"127.0.0.1:{port}" in app.stdout.readline()
             yield f"http://127.0.0.1:{port}"

@@ -1,28 +1,57 @@
-// The pixel pad. A stroke paints or, if it starts on what is painted, takes the paint off again.
-// Gradio supplies `element`, `props` and `trigger`.
-let paint = null;
+// The pixel pad, with a pen, an eraser and undo. Its value is a hexadecimal number, whose bit n
+// says whether pixel n is marked. Gradio supplies `element`, `props` and `trigger`.
+const earlier = [];
+let last = null;  // where the pointer was, in pixels of the pad, during a stroke
 
-function stroke(event) {
-  const cell = document.elementFromPoint(event.clientX, event.clientY);
-  if (!element.contains(cell) || !cell.dataset.cell) return;
-  const rubbing = props.tool === "rubber";
-  paint ??= rubbing ? "2" : cell.dataset.cell === "1" ? "0" : "1";
-  cell.dataset.cell = paint;
-  if (rubbing) {  // two pixels wide, or rubbing out half a glyph takes an age
-    const cells = [...cell.parentNode.children], at = cells.indexOf(cell);
-    const size = Math.sqrt(cells.length);
-    const beside = (at + 1) % size ? [1, size + 1] : [];
-    for (const step of [size, ...beside]) {
-      if (cells[at + step]) cells[at + step].dataset.cell = paint;
-    }
-  }
+const cells = () => [...element.querySelectorAll(".pad i")];
+
+function position(event) {
+  const box = element.querySelector(".pad").getBoundingClientRect();
+  const scale = props.size / box.width;
+  return [(event.clientX - box.left) * scale, (event.clientY - box.top) * scale];
 }
 
-element.addEventListener("pointerdown", stroke);
-element.addEventListener("pointermove", event => paint !== null && stroke(event));
-window.addEventListener("pointerup", () => {
-  if (paint === null) return;
-  paint = null;
-  props.value = [...element.querySelectorAll("[data-cell]")].map(cell => cell.dataset.cell).join("");
+// A quick flick gives few events, so mark every pixel on the line from the last one.
+function strokeTo([x, y]) {
+  const all = cells(), [fromX, fromY] = last, reach = (props.nib - 1) / 2;
+  const steps = Math.ceil(Math.max(Math.abs(x - fromX), Math.abs(y - fromY), 1));
+  for (let step = 0; step <= steps; step++) {
+    for (const [right, down] of [[-reach, -reach], [-reach, reach], [reach, -reach], [reach, reach]]) {
+      const column = Math.floor(fromX + (x - fromX) * step / steps + right);
+      const row = Math.floor(fromY + (y - fromY) * step / steps + down);
+      if (column >= 0 && column < props.size) {
+        all[row * props.size + column]?.classList.toggle("marked", props.marking);
+      }
+    }
+  }
+  last = [x, y];
+}
+
+function set(value, undoable = true) {
+  if (value === props.value) return;
+  if (undoable) earlier.push(props.value);
+  props.value = value;
   trigger("change");
+}
+
+function finishStroke() {
+  if (!last) return;
+  last = null;
+  const bits = cells().map(cell => Number(cell.classList.contains("marked"))).reverse();
+  set(BigInt(`0b${bits.join("")}`).toString(16));
+}
+
+const BUTTONS = {
+  mark: () => props.marking = true,
+  unmark: () => props.marking = false,
+  undo: () => earlier.length && set(earlier.pop(), false),
+  clear: () => set("0"),
+};
+
+element.addEventListener("click", event => BUTTONS[event.target.dataset.does]?.());
+element.addEventListener("pointerdown", event => {
+  if (event.target.closest(".pad")) strokeTo(last = position(event));
 });
+window.addEventListener("pointermove", event => last && strokeTo(position(event)));
+window.addEventListener("pointerup", finishStroke);
+window.addEventListener("pointercancel", finishStroke);

@@ -2,23 +2,25 @@
 
 import importlib.util
 import inspect
-import os
 import threading
+import webbrowser
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from toyformer import console
-from toyformer.app.views import Views
+from toyformer.app.exhibit import Exhibit, open_comparison
+from toyformer.app.server import serve
 from toyformer.devices import choose_device
 from toyformer.errors import InputError
 from toyformer.glyphs import load_glyph_set
-from toyformer.runs.models import load_models
-from toyformer.settings import GlyphSource, flags, validated
+from toyformer.reporting.styles import settings_for
+from toyformer.settings import Appearance, GlyphSource, flags, validated
 from toyformer.workflow.parser import parse_flags
 
 
-class AppFlags(GlyphSource):
+class AppFlags(Appearance, GlyphSource):
     """The flags of `toyformer app`."""
 
     port: Annotated[flags.Whole, Field(gt=0, lt=65536)] | None = None
@@ -34,30 +36,39 @@ class AppFlags(GlyphSource):
 def run(**given: Any) -> None:
     """Explore the stores in a browser. The page is served to this machine alone.
 
+    --style and --figure-width apply to the pictures that you download.
+
     Example:
       toyformer app --run runs/mine
     """
     chosen = validated(AppFlags, given)
     if importlib.util.find_spec("gradio") is None:
         raise InputError('the app needs Gradio: run `make app`, or pip install ".[app]" in a clone')
-    device = choose_device(chosen.device)
-    models = load_models(chosen.run, device) if chosen.run is not None else {}
-    views = Views(load_glyph_set(chosen), chosen, models, device)
-
-    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
-    from toyformer.app.page import build_page, serve
-
-    try:
-        address = serve(build_page(views, chosen.stores), chosen.port, chosen.browser)
-    except OSError:
-        raise InputError(
-            f"port {chosen.port or 7860} is in use: choose another with --port"
-        ) from None
+    address = serve(exhibit_of(chosen), chosen.port)
     console.say(f"The app is at {address} (Ctrl-C stops it)")
+    if chosen.browser:
+        webbrowser.open(address)
     while not threading.Event().wait(1):  # in short waits, which Ctrl-C interrupts on Windows too
         pass
+
+
+def exhibit_of(chosen: AppFlags) -> Exhibit:
+    """Load what the flags name."""
+    source = GlyphSource(**chosen.model_dump(include=set(GlyphSource.model_fields)))
+    appearance = Appearance(**chosen.model_dump(include=set(Appearance.model_fields)))
+    settings_for(appearance)  # refuses a bad style now, and not at the first download
+    device, comparison = choose_device(chosen.device), None
+    if chosen.run is not None:
+        comparison = open_comparison(Path(chosen.run).expanduser(), device)
+        for sentence in comparison.missing:
+            console.warn(sentence)
+    return Exhibit(load_glyph_set(source), source, chosen.stores, comparison, appearance, device)
 
 
 def parse(arguments: list[str]) -> dict[str, Any]:
     """The flags on a command line, as keywords."""
     return parse_flags("app", inspect.getdoc(run) or "", AppFlags, arguments)
+
+
+# The app saves no results, so it is no `@command`, but it is called as one is.
+run.parse = parse  # type: ignore[attr-defined]

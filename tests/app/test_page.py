@@ -1,0 +1,241 @@
+"""The app in headless Chromium. One app and one browser serve all these tests."""
+
+import re
+import shutil
+import socket
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests import browser
+from tests.browser import slide
+from tests.helpers import RELEASED, environment, need
+from toyformer import STORES
+from toyformer.app.tabs import TABS
+from toyformer.commands import app
+from toyformer.errors import InputError
+
+pytestmark = pytest.mark.slow
+expect.set_options(timeout=30_000)
+
+SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("body *")]
+    .filter(e => e.checkVisibility() && [...e.childNodes].some(n => n.data?.trim() && n.nodeType == 3))
+    .map(e => parseFloat(getComputedStyle(e).fontSize)))"""
+UNCOVERED = """element => {
+    const box = element.getBoundingClientRect();
+    return element.contains(document.elementFromPoint(box.x + box.width / 2, box.bottom - 2));
+}"""
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    """The app must start though a proxy is set: here, a port of ours that refuses every call."""
+    need(browser.CHROMIUM, "Chromium")
+    folder = tmp_path_factory.mktemp("models")
+    for task in ("context", "causal", "weights"):
+        shutil.copytree(RELEASED / task, folder / task)
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        proxy = f"127.0.0.1:{refusing.getsockname()[1]}"
+        env = {name: None for name in environment() if name.lower().endswith("_proxy")}
+        env |= {"HTTP_PROXY": f"http://{proxy}", "ALL_PROXY": f"socks5://{proxy}"}
+        with (
+            browser.running_app("--run", folder, env=environment(env)) as address,
+            browser.chromium() as chromium,
+        ):
+            yield address, chromium.new_context(has_touch=True)
+
+
+@pytest.fixture
+def visit(opened):
+    address, context = opened
+    page, trouble = context.new_page(), []
+    page.on(
+        "request", lambda r: r.url.startswith((address, "data:", "blob:")) or trouble.append(r.url)
+    )
+    page.on("pageerror", trouble.append)
+
+    def visit(query="", width=1280, scheme="light"):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
+        page.goto(f"{address}/?{query}")
+        page.wait_for_selector("[data-controls]")
+        return page
+
+    yield visit
+    page.close()
+    assert not trouble
+
+
+def card(page, name):
+    return page.locator(f".card[data-name='{name}']")
+
+
+def shows(page, text):
+    expect(page.locator("#picture")).to_contain_text(text)
+
+
+def isr(page, name):
+    return float(re.search(r"ISR (\S+)", card(page, name).inner_text())[1])
+
+
+def open_tab(page, name):
+    page.locator("#tab").get_by_text(name.capitalize()).click()
+    arrives(page, f"tab={name}")
+
+
+def arrives(page, setting):
+    """The address changes when the picture does."""
+    expect(page).to_have_url(re.compile(rf"[?&]{setting}(&|$)"))
+
+
+def flick(page, pad, start, end):
+    """From one pixel to another, with no event in between."""
+    box = page.locator(f"#{pad} .pad").bounding_box()
+    for (x, y), then in [(start, page.mouse.down), (end, page.mouse.up)]:
+        side = box["width"] / 16
+        page.mouse.move(box["x"] + (x + 0.5) * side, box["y"] + (y + 0.5) * side)
+        then()
+
+
+def marks(pixels):
+    return f"{sum(1 << 16 * y + x for x, y in pixels):x}"
+
+
+def test_the_sliders_change_recall_and_the_address_restores_it(visit):
+    page, ratios = visit(), []
+    expect(page.locator("#notes")).to_contain_text("linear layer")
+    expect(page.locator("#stores label")).to_have_text(list(STORES))
+    for doublings in (0, 4, 11, 14.375):
+        slide(page, "Memories", doublings)
+        arrives(page, f"memories={min(20991, round(2**doublings))}")
+        ratios.append(isr(page, "relu2"))
+    assert ratios == sorted(set(ratios))
+    expect(card(page, "outer")).to_contain_text("recall fails")
+
+    page.get_by_label("Exactly").fill("100")
+    page.get_by_label("Characters").fill("<b>&{{x}} $")
+    page.get_by_label("delta", exact=True).check()
+    for label, value in [("Key dimension", 32), ("β", 20), ("Query similarity", 0.9)]:
+        slide(page, label, value)
+    arrives(page, "similarity=0.9")
+    expect(card(page, "softmax")).to_contain_text("taken for <b>&{{x}} $")
+    expect(page.locator("#command")).to_contain_text(
+        "delta relu relu2 softmax:beta=20 --char '<b>&{{x}} $' --memories 100 --dim 32"
+    )
+    address, before = page.url, page.locator("#picture .cards").inner_html()
+    visit(urlsplit(address).query)
+    assert page.locator("#picture .cards").inner_html() == before
+    expect(page).to_have_url(address)
+    expect(browser.slider(page, "Memories")).to_have_value("6.625")
+
+    for mode in ("Rubbed out", "Typed"):
+        page.get_by_label(mode).check()
+        expect(page.locator("#dim")).to_be_visible(visible=mode == "Typed")
+    page.locator("#dim").get_by_role("button").click()
+    arrives(page, "dim=64")
+    page.locator("#beta input[type=number]").fill("")
+    shows(page, "β must be a number")
+
+
+def test_the_pad_has_a_pen_an_eraser_and_undo_and_keeps_its_drawing(visit):
+    page = visit("mode=drawn")
+    shows(page, "Draw something")
+    bar, stem = {(x, 2) for x in range(2, 14)}, {(8, y) for y in range(2, 14)}
+    flick(page, "drawing", (2, 2), (13, 2))
+    flick(page, "drawing", (8, 2), (8, 13))
+    arrives(page, f"drawing={marks(bar | stem)}")
+    expect(card(page, "softmax")).to_contain_text("taken for yours")
+    for button, left in [("Eraser", bar), ("Undo", bar | stem), ("Clear", []), ("Undo", bar | stem)]:
+        page.get_by_role("button", name=button).click()
+        if button == "Eraser":
+            flick(page, "drawing", (8, 3), (8, 15))
+        arrives(page, f"drawing={marks(left)}")
+
+    page.get_by_label("Rubbed out").check()
+    expect(card(page, "cue")).to_be_visible()
+    whole = card(page, "cue").locator("img").get_attribute("src")
+    flick(page, "rubbed", (13, 0), (13, 15))
+    expect(card(page, "cue").locator("img")).not_to_have_attribute("src", whole)
+    expect(card(page, "softmax")).to_contain_text("no pixel wrong")
+    page.get_by_label("Drawn").check()
+    arrives(page, "mode=drawn")
+    visit(urlsplit(page.url).query)
+    expect(page.locator("#drawing .marked")).to_have_count(len(bar | stem))
+    expect(page.locator("#rubbed .marked")).to_have_count(32)
+
+
+def test_the_download_is_the_picture_with_its_captions(visit):
+    page = visit("text=山&stores=outer+softmax&memories=512")
+    captions = page.locator(".card span").all_inner_texts()
+    saved = {}
+    for kind in ("PNG", "SVG"):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=kind).click()
+        saved[kind] = download.value.path()
+    assert Image.open(saved["PNG"]).width > 500
+    assert len(captions) == 6
+    for caption in ["Among 512 memories", "outer", *captions]:
+        assert caption in saved["SVG"].read_text("utf-8")
+    refused = page.request.get(page.url.split("?")[0] + "picture.png?stores=my_module.Mine")
+    assert (refused.status, "does not offer" in refused.text()) == (400, True)
+
+
+def test_context_causal_and_weights_models_draw_a_word(visit):
+    page = visit("tab=trained&text=記憶&memories=4&dim=0")
+    expect(page.get_by_text("does not offer the address's dim=0")).to_be_visible()
+    expect(page.locator(".card")).to_have_count(4)
+    scores = re.findall(r"score (\S+)", page.locator("#picture").inner_text())
+    assert len(scores) == 3
+    assert scores == sorted(scores, reverse=True)
+
+    def pictures():
+        return [image.get_attribute("src") for image in page.locator(".card img").all()]
+
+    before, fixed = pictures(), ["holds" in text for text in page.locator(".card").all_inner_texts()]
+    slide(page, "Memories", 5)
+    shows(page, "Among 32 memories")
+    assert sum(fixed) == 1
+    assert [old == new for old, new in zip(before, pictures(), strict=True)] == [True, *fixed[1:]]
+    page.get_by_label("Characters").fill("hi there")
+    shows(page, "never stored hiter")
+    shows(page, re.compile(r"taken for \S\S \S{5}"))
+
+
+def test_on_a_phone_every_tab_is_readable_and_seen_with_its_controls(visit):
+    page = visit("mode=drawn&stores=outer+delta+softmax", width=390, scheme="dark")
+    for control in (page.locator("#drawing .pad"), browser.slider(page, "Query similarity")):
+        control.evaluate("e => e.scrollIntoView({block: 'end'})")
+        control.tap()
+        assert control.evaluate(UNCOVERED)
+        assert card(page, "softmax").evaluate(UNCOVERED)
+    assert parse_qs(urlsplit(page.url).query)["drawing"] != ["0"]
+
+    red = page.locator(".failing span").first.evaluate("e => getComputedStyle(e).color")
+    paper = page.locator("#picture").evaluate("e => getComputedStyle(e).backgroundColor")
+    assert (luminance(red) + 0.05) / (luminance(paper) + 0.05) >= 4.5
+
+    for name in TABS:
+        open_tab(page, name)
+        expect(page.locator("#picture img").first).to_be_in_viewport()
+        expect(page.locator("#picture .problem")).to_have_count(0)
+        assert page.evaluate(SMALLEST_TEXT) >= 11
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        for chart in page.locator(".chart").all():  # shown at the size that it was drawn for
+            assert chart.bounding_box()["width"] == int(chart.get_attribute("width"))
+
+
+def luminance(colour):
+    """As the web's accessibility guidelines define it."""
+    parts = [int(part) / 255 for part in re.findall(r"\d+", colour)[:3]]
+    red, green, blue = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in parts)
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+
+def test_a_port_in_use_is_refused():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        flags = ["--no-browser", "--charset", "kana", "--port", str(taken.getsockname()[1])]
+        with pytest.raises(InputError, match="is in use"):
+            app.run(**app.run.parse(flags))

@@ -1,0 +1,219 @@
+"""What the tabs show, and that their commands draw the same."""
+
+import dataclasses
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.helpers import RELEASED
+from toyformer import STORES, cli
+from toyformer.app import markup
+from toyformer.app.choices import STORE_LISTS
+from toyformer.app.download import download
+from toyformer.app.tabs import TABS, command_for, picture_for
+from toyformer.commands.app import AppFlags, exhibit_of
+from toyformer.errors import InputError
+from toyformer.settings import validated
+
+BAD_GATES = """
+import toyformer
+
+class Raises(toyformer.GatedStore):
+    def gate(self, similarity):
+        raise ZeroDivisionError("no <luck>")
+
+class NotANumber(toyformer.GatedStore):
+    def gate(self, similarity):
+        return similarity.sqrt()
+"""
+WITH_STORES = [name for name in TABS if name != "trained"]
+
+
+def started(**flags):
+    return exhibit_of(validated(AppFlags, {"charset": "kana", "device": "cpu"} | flags))
+
+
+@pytest.fixture(scope="module")
+def kana():
+    return started()
+
+
+def chosen(exhibit, stores=None, **changes):
+    lists = dict.fromkeys(STORE_LISTS, tuple(stores)) if stores is not None else {}
+    return dataclasses.replace(exhibit.defaults, **lists, **changes)
+
+
+def shown(exhibit, **changes):
+    return picture_for(exhibit, chosen(exhibit, **changes))
+
+
+def run_its_command(exhibit, picture, monkeypatch):
+    """The results, without the files of its figures, which would take most of the time."""
+    monkeypatch.setattr("toyformer.workflow.job.Job.publish", lambda job, results: results)
+    _, *words = shlex.split(command_for(exhibit, picture))
+    command = cli.load(" ".join(words[:2])).run
+    return command(**command.parse(words[2:]))
+
+
+@pytest.mark.parametrize("text", ["あ", "-x  'a'", "$(a) `b`;", "null"])
+def test_the_recall_command_draws_the_same_glyphs(kana, text, monkeypatch):
+    picture = shown(kana, text=text, memories=50, dim=24, beta=3, similarity=0.9)
+    results = run_its_command(kana, picture, monkeypatch)
+    assert results.summary["text"] == text.replace(" ", "")
+    for card, store in zip(picture.cards[1:], results.summary["animations"], strict=True):
+        np.testing.assert_array_equal(card.glyphs, results.animation(store)[50])
+
+
+def test_the_rubbed_out_command_draws_the_same_for_the_lower_half(kana, monkeypatch):
+    picture = shown(kana, mode="rubbed", rubbed="f" * 32 + "0" * 32, memories=50)
+    results = run_its_command(kana, picture, monkeypatch)
+    for card, store in zip(picture.cards[2:], results.summary["animations"], strict=True):
+        np.testing.assert_array_equal(card.glyphs, results.animation(store)[50])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tab", ["weights", "interference", "capacity", "forgetting"])
+def test_a_charts_command_draws_the_same_chart(kana, tab, monkeypatch):
+    stores = ["least-squares", "mamba2", "softmax"]
+    picture = shown(kana, tab=tab, stores=stores, memories=40, dim=12, beta=3, similarity=0.9)
+    results = run_its_command(kana, picture, monkeypatch)
+    _, first = next(iter(cli.load(f"demo {tab}").VIEW.figures(results)))
+    ours, theirs = drawn_in(picture.chart()), drawn_in(first)
+    assert len(ours) == len(theirs) >= 3
+    for mine, its in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(mine, its, rtol=1e-4, atol=1e-6)
+
+
+def drawn_in(figure):
+    return [
+        np.asarray(numbers, float)
+        for axes in figure.axes
+        for numbers in [
+            *(line.get_xydata() for line in axes.lines),
+            *(bars.get_segments() for bars in axes.collections),
+            *(image.get_array() for image in axes.images),
+        ]
+    ]
+
+
+@pytest.mark.parametrize("name", ["context", "causal", "weights", "comparison"])
+def test_the_trained_command_draws_the_same_glyphs(name, monkeypatch):
+    exhibit = started(run=shutil.copytree(RELEASED / name, "my run"))
+    picture = shown(exhibit, tab="trained", text="記憶", memories=4)
+    results = run_its_command(exhibit, picture, monkeypatch)
+    assert len(picture.cards) == 1 + len(results.summary["animations"])
+    for card in picture.cards[1:]:
+        (drawn,) = results.animation(card.title.partition(" ")[2]).values()
+        np.testing.assert_array_equal(card.glyphs, drawn)
+
+
+def test_models_are_ranked_and_a_missing_one_is_named(capsys):
+    folder = shutil.copytree(RELEASED / "comparison", "x")
+    scores = pd.read_csv("x/results.csv").groupby("store")[["identified", "exact"]].mean().mean(axis=1)
+    picture = shown(started(run=folder), tab="trained")
+    assert not picture.problems
+    assert [card.captions[1] for card in picture.cards[1:]] == [
+        f"score {score:.3f}" for score in sorted(scores, reverse=True)
+    ]
+    shutil.rmtree("x/delta")
+    picture = shown(started(run=folder), tab="trained")
+    assert [card.title for card in picture.cards] == ["stored", "1. least-squares"]
+    assert "delta" in picture.problems[0]
+    assert "delta" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tab", WITH_STORES)
+def test_every_store_has_a_place(kana, tab):
+    picture = shown(kana, tab=tab, stores=STORES, dim=4, memories=16)
+    assert not picture.problems
+    assert [name.partition(":")[0] for name in picture.flags["stores"]] == list(STORES)
+
+
+@pytest.mark.parametrize("tab", WITH_STORES)
+def test_a_users_bad_gate_gets_a_message_of_its_own(tab):
+    Path("my_gates.py").write_text(BAD_GATES, "utf-8")
+    exhibit = started(stores=["my_gates.Raises", "outer", "my_gates.NotANumber"])
+    picture = shown(exhibit, tab=tab, stores=exhibit.ticked, dim=4)
+    assert picture.flags["stores"] == ["outer"]
+    raises, not_a_number = picture.problems
+    assert "my_gates.Raises" in raises
+    assert "no <luck>" in raises
+    assert "my_gates.NotANumber" in not_a_number
+    assert "NaN" in not_a_number
+
+
+def test_a_rubbed_out_glyph_is_judged_by_its_pixels():
+    picture = shown(started(charset="han"), mode="rubbed", memories=20991, stores=["outer", "relu3", "softmax"])
+    stored = picture.cards[0].glyphs > 127
+    for card in picture.cards[2:]:
+        wrong = ((card.glyphs > 127) != stored).sum()
+        assert card.captions[0].split()[0] == str(wrong or "no")
+        assert card.failing == (wrong > 0)
+    assert {card.failing for card in picture.cards[2:]} == {True, False}
+
+
+def test_the_caption_and_the_curve_agree_on_a_capacity(kana):
+    picture = shown(kana, tab="interference", stores=["least-squares"], similarity=0.99)
+    assert "least-squares 63" in picture.caption
+    for line in picture.chart().axes[0].lines:
+        if len(line.get_xdata()) > 2:  # measured or predicted, and not the line at 1
+            assert 0.5 < dict(line.get_xydata())[63] < 2
+
+
+def test_no_store_is_left_out_of_the_caption():
+    Path("my_rule.py").write_text(
+        "import toyformer\nclass Mine(toyformer.Store):\n"
+        "    def recall(self, q, k, v): return q @ k.mT @ v\n",
+        "utf-8",
+    )
+    exhibit = started(stores=["outer", "softmax-yarn", "my_rule.Mine"])
+    caption = shown(exhibit, tab="capacity").caption
+    assert caption.endswith("outer 65; softmax-yarn never fills; my_rule.Mine no formula.")
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"text": " "}, "Type from 1 to 16 characters."),
+        ({"text": "記憶😀"}, "😀 (U+1F600): not in the font"),
+        ({"beta": None}, "β must be a number from 0.5 to 32."),
+        ({"memories": 0}, "Memories must be a number from 1 to"),
+        ({"stores": []}, "Choose at least one store."),
+        ({"mode": "drawn"}, "Draw something on the pad."),
+    ],
+)
+def test_bad_input_gets_a_true_message(kana, changes, said):
+    (problem,) = shown(kana, **changes).problems
+    assert problem.startswith(said)
+    with pytest.raises(InputError, match=said[:8].rstrip("(U+1F")):
+        download(kana, chosen(kana, **changes), "png")
+
+
+def test_a_hidden_control_blocks_nothing(kana):
+    assert shown(kana, mode="rubbed", dim=None).cards
+
+
+def test_the_heading_counts_the_memories_that_are_there(kana):
+    assert shown(kana, memories=1).heading == "Among 1 memory"
+    assert shown(kana, memories=1, text="あい").heading.startswith("Among 2 memories, the fewest")
+    assert shown(kana).heading.startswith(f"Among {len(kana.glyphs)} memories, the most")
+
+
+def test_users_text_stays_text_on_the_page(kana):
+    for page in markup.show(kana, chosen(kana, text='<q x="', memories=8, dim=256), 900):
+        assert "&lt;q x=&#34;" in page
+        assert "<q" not in page
+
+
+def test_the_style_and_width_reach_the_download_and_the_command():
+    exhibit = started(style="paper", figure_width=3.3)
+    assert command_for(exhibit, shown(exhibit)).endswith("--style paper --figure-width 3.3")
+    for tab in ("recall", "weights"):
+        assert b"/MediaBox [ 0 0 237.6 " in download(exhibit, chosen(exhibit, tab=tab), "pdf")
+    with pytest.raises(InputError, match="choose from screen"):
+        started(style="papyrus")

@@ -1,0 +1,104 @@
+"""What the controls are set to, and the same as an address."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+from urllib.parse import parse_qs, urlencode
+
+from toyformer.errors import InputError
+from toyformer.experiments import forgetting
+from toyformer.stores import make_store, name_of
+
+MODES = {"typed": "Typed", "drawn": "Drawn", "rubbed": "Rubbed out"}
+STORE_LISTS = ("stores", "weighed", "aged")
+
+
+class Range(NamedTuple):
+    """What a slider may be set to."""
+
+    label: str
+    low: float
+    high: float
+    step: float
+
+
+RANGES = {
+    "memories": Range("Memories", 1, 2**20, 1),
+    "dim": Range("Key dimension", 2, 256, 1),
+    "beta": Range("β", 0.5, 32, 0.5),
+    "similarity": Range("Query similarity", 0.1, 1, 0.01),
+}
+
+
+@dataclass(frozen=True)
+class Choices:
+    """A field for each control. The tabs share them."""
+
+    text: str
+    stores: tuple[str, ...]
+    weighed: tuple[str, ...] = ("outer", "softmax")
+    """The Weights tab has room for few stores, so it has a list of its own."""
+    aged: tuple[str, ...] = forgetting.STORES
+    """So has the Forgetting tab, which starts with the stores that forget."""
+    tab: str = "recall"
+    mode: str = "typed"
+    memories: int = 256
+    dim: int = 64
+    beta: float = 8
+    similarity: float = 1
+    drawing: str = "0"
+    """A pad's marks as a hexadecimal number, whose bit n is pixel n."""
+    rubbed: str = "0"
+
+    def checked(self, names: Iterable[str]) -> Self:
+        """Refuse a bad number in one of these controls, and round those that count things."""
+        numbers: dict[str, Any] = {n: _number(n, getattr(self, n)) for n in names if n in RANGES}
+        return dataclasses.replace(self, **numbers)
+
+    def with_beta(self, name: str) -> str:
+        """The name of this store with the slider's β, if it has a β that is not set already."""
+        store = make_store(name).with_defaults(beta=self.beta)
+        return name if store == make_store(name) else name_of(store)
+
+    def address(self, defaults: "Choices", in_use: Collection[str]) -> str:
+        """The query of an address. It leaves out what is neither in use nor changed."""
+        kept = {
+            name: " ".join(value) if name in STORE_LISTS else value
+            for name, value in vars(self).items()
+            if value is not None and (name in in_use or value != getattr(defaults, name))
+        }
+        return "?" + urlencode(kept)
+
+    def at(self, address: str, tabs: Collection[str], stores: Collection[str]) -> tuple[Self, str]:
+        """These choices as an address's query changes them, and a warning if part of it is bad."""
+        changes, ignored = {}, []
+        for name, (*_, text) in parse_qs(address.removeprefix("?"), True).items():
+            try:
+                if name in vars(self):
+                    changes[name] = _read(name, text, {"tab": tabs, "mode": MODES}, stores)
+            except ValueError:
+                ignored.append(f"{name}={text}")
+        warning = f"This app does not offer the address's {', '.join(ignored)}." if ignored else ""
+        return dataclasses.replace(self, **changes), warning
+
+
+def _number(name: str, value: float | None) -> float:
+    label, low, high, step = RANGES[name]
+    if value is None or not low <= value <= high:
+        raise InputError(f"{label} must be a number from {low:,} to {high:,}")
+    return round(value) if step == 1 else value
+
+
+def _read(name: str, text: str, options: dict[str, Collection[str]], stores: Collection[str]) -> Any:
+    if name in RANGES:
+        return _number(name, float(text))
+    # Only the stores on offer: any other name would be imported, and an address may be anyone's.
+    if name in STORE_LISTS and set(text.split()) <= set(stores):
+        return tuple(dict.fromkeys(text.split()))
+    if name in ("drawing", "rubbed") and re.fullmatch("[0-9a-f]+", text):
+        return text
+    if name == "text" or text in options.get(name, ()):
+        return text
+    raise ValueError(text)

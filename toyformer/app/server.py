@@ -1,0 +1,58 @@
+"""Serving the page and its downloads to this machine alone."""
+
+import os
+from typing import Any
+from unittest import mock
+
+from toyformer.app.download import MEDIA_TYPES, download
+from toyformer.app.exhibit import Exhibit
+from toyformer.app.tabs import TABS
+from toyformer.errors import InputError
+
+
+def serve(exhibit: Exhibit, port: int | None) -> str:
+    """Start serving, with nothing fetched from elsewhere. Returns the URL."""
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
+    # As it starts, Gradio calls its own server, which it cannot reach through a proxy. The setting
+    # is put back afterwards, since the user's browser inherits it.
+    with mock.patch.dict(os.environ, no_proxy="*"):
+        import gradio as gr
+
+        from toyformer.app.page import build_page, stylesheet
+
+        fonts: Any = {"font": ["system-ui", "sans-serif"], "font_mono": ["ui-monospace", "monospace"]}
+        try:
+            _, address, _ = build_page(exhibit).launch(
+                server_name="127.0.0.1",
+                server_port=port,
+                share=False,
+                quiet=True,
+                prevent_thread_lock=True,
+                ssr_mode=False,
+                enable_monitoring=False,
+                run_history=False,
+                footer_links=[],
+                theme=gr.themes.Base(primary_hue="sky", spacing_size="sm", **fonts),
+                head=f"<style>{stylesheet()}</style>",  # `css` would rewrite its selectors
+                app_kwargs={"routes": [_download_route(exhibit, kind) for kind in MEDIA_TYPES]},
+            )
+        except OSError:
+            raise InputError(f"port {port or 7860} is in use: choose another with --port") from None
+    return address
+
+
+def _download_route(exhibit: Exhibit, kind: str) -> Any:
+    """`/picture.png` takes the same query as the page."""
+    from starlette.responses import PlainTextResponse, Response
+    from starlette.routing import Route
+
+    def respond(request: Any) -> Response:
+        choices, warning = exhibit.defaults.at(request.url.query, TABS, exhibit.stores)
+        try:
+            if warning:
+                raise InputError(warning)
+            return Response(download(exhibit, choices, kind), media_type=MEDIA_TYPES[kind])
+        except InputError as error:
+            return PlainTextResponse(str(error), 400)
+
+    return Route(f"/picture.{kind}", respond)

@@ -1,0 +1,95 @@
+"""The table of tabs: what each draws, which controls it uses, and how to read it."""
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+from toyformer.app import chart_tabs, glyph_tabs
+from toyformer.app.choices import Choices
+from toyformer.app.exhibit import Exhibit
+from toyformer.app.picture import Picture
+from toyformer.errors import InputError
+from toyformer.reporting.provenance import command_line
+
+one_at_a_time = threading.Lock()
+"""Hold it to measure or draw: matplotlib's settings and torch's thread count are global."""
+
+
+class View(NamedTuple):
+    """A tab, or one mode of the Recall tab."""
+
+    draw: Callable[[Exhibit, Choices], Picture]
+    controls: str
+    """The fields of `Choices` that it reads, with spaces between. The page hides the others."""
+    about: str
+
+
+_ISR = (
+    "ISR is interference over signal: how much of a recall is other memories, over how much is the "
+    "wanted one. Recall fails past 1."
+)
+_RECALL = (
+    "Each glyph is stored under a random key, and yours is then asked for by its key. It is written "
+    f"first, so a store that forgets loses it first. {_ISR} For a while after that, the nearest "
+    "glyph, which the recall is taken for, is still the right one."
+)
+MODE_VIEWS = {
+    "typed": View(glyph_tabs.typed, "mode text stores memories dim beta similarity", _RECALL),
+    "drawn": View(glyph_tabs.drawn, "mode drawing stores memories dim beta similarity", _RECALL),
+    "rubbed": View(
+        glyph_tabs.rubbed,
+        "mode text rubbed stores memories beta",
+        "Each glyph is its own key, and the cue is what you leave of the first character. The "
+        "recall is judged by its pixels, since similar glyphs can add up to the right picture.",
+    ),
+}
+TABS = {
+    "recall": MODE_VIEWS["typed"],
+    "weights": View(
+        chart_tabs.weights,
+        "weighed memories dim beta similarity",
+        f"A recall is a weighted sum of all the stored values. Each bar is one weight. {_ISR}",
+    ),
+    "interference": View(chart_tabs.interference, "stores dim beta similarity", _ISR),
+    "capacity": View(
+        chart_tabs.capacity,
+        "stores dim similarity",
+        f"A store's capacity is the number of memories at which its ISR reaches 1. {_ISR}",
+    ),
+    "forgetting": View(
+        glyph_tabs.forgetting,
+        "text aged memories dim similarity",
+        "A memory's age is the number of memories that were written after it. A store that "
+        "forgets gives up its old memories to keep the new ones clear.",
+    ),
+    "trained": View(
+        glyph_tabs.trained,
+        "text memories",
+        "The models are ranked by their saved score: the mean of the share of glyphs that they "
+        "identified and the share that they drew exactly, over all numbers of memories.",
+    ),
+}
+
+
+def view_for(choices: Choices) -> View:
+    """The view that is open."""
+    return MODE_VIEWS[choices.mode] if choices.tab == "recall" else TABS[choices.tab]
+
+
+@torch.no_grad()
+def picture_for(exhibit: Exhibit, choices: Choices) -> Picture:
+    """Bad input becomes a message in the picture's place, and the app goes on."""
+    view = view_for(choices)
+    try:
+        return view.draw(exhibit, choices.checked(view.controls.split()))
+    except InputError as error:
+        first, rest = str(error)[0], str(error)[1:]
+        return Picture(problems=[f"{first.upper() if first.isascii() else first}{rest}."])
+
+
+def command_for(exhibit: Exhibit, picture: Picture) -> str:
+    """The command that draws the same, in the style of the download, or nothing."""
+    style = exhibit.appearance.model_dump(exclude_defaults=True)
+    return command_line(f"demo {picture.demo}", picture.flags | style) if picture.demo else ""
