@@ -148,7 +148,12 @@ def test_the_pad_has_a_pen_an_eraser_and_undo_and_keeps_its_drawing(visit):
     flick(page, "drawing", (8, 2), (8, 13))
     arrives(page, f"drawing={marks(bar | stem)}")
     expect(card(page, "softmax")).to_contain_text("taken for yours")
-    for button, left in [("Eraser", bar), ("Undo", bar | stem), ("Clear", []), ("Undo", bar | stem)]:
+    for button, left in [
+        ("Eraser", bar),
+        ("Undo", bar | stem),
+        ("Clear", []),
+        ("Undo", bar | stem),
+    ]:
         page.get_by_role("button", name=button).click()
         if button == "Eraser":
             flick(page, "drawing", (8, 3), (8, 15))
@@ -194,7 +199,10 @@ def test_context_causal_and_weights_models_draw_a_word(visit):
     def pictures():
         return [image.get_attribute("src") for image in page.locator(".card img").all()]
 
-    before, fixed = pictures(), ["holds" in text for text in page.locator(".card").all_inner_texts()]
+    before, fixed = (
+        pictures(),
+        ["holds" in text for text in page.locator(".card").all_inner_texts()],
+    )
     slide(page, "Memories", 5)
     shows(page, "Among 32 memories")
     assert sum(fixed) == 1

@@ -113,17 +113,20 @@ def test_the_trained_command_draws_the_same_glyphs(name, monkeypatch):
 
 def test_models_are_ranked_and_a_missing_one_is_named(capsys):
     folder = shutil.copytree(RELEASED / "comparison", "x")
-    scores = pd.read_csv("x/results.csv").groupby("store")[["identified", "exact"]].mean().mean(axis=1)
+    scores = (
+        pd.read_csv("x/results.csv").groupby("store")[["identified", "exact"]].mean().mean(axis=1)
+    )
     picture = shown(started(run=folder), tab="trained")
     assert not picture.problems
     assert [card.captions[1] for card in picture.cards[1:]] == [
         f"score {score:.3f}" for score in sorted(scores, reverse=True)
     ]
-    shutil.rmtree("x/delta")
-    picture = shown(started(run=folder), tab="trained")
-    assert [card.title for card in picture.cards] == ["stored", "1. least-squares"]
-    assert "delta" in picture.problems[0]
-    assert "delta" in capsys.readouterr().err
+    for remove in (Path("x/delta/model.safetensors").unlink, lambda: shutil.rmtree("x/delta")):
+        remove()
+        picture = shown(started(run=folder), tab="trained")
+        assert [card.title for card in picture.cards] == ["stored", "1. least-squares"]
+        assert "delta" in picture.problems[0]
+        assert "delta" in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -148,7 +151,9 @@ def test_a_users_bad_gate_gets_a_message_of_its_own(tab):
 
 
 def test_a_rubbed_out_glyph_is_judged_by_its_pixels():
-    picture = shown(started(charset="han"), mode="rubbed", memories=20991, stores=["outer", "relu3", "softmax"])
+    picture = shown(
+        started(charset="han"), mode="rubbed", memories=20991, stores=["outer", "relu3", "softmax"]
+    )
     stored = picture.cards[0].glyphs > 127
     for card in picture.cards[2:]:
         wrong = ((card.glyphs > 127) != stored).sum()

@@ -91,7 +91,9 @@ def _number(name: str, value: float | None) -> float:
     return round(value) if step == 1 else value
 
 
-def _read(name: str, text: str, options: dict[str, Collection[str]], stores: Collection[str]) -> Any:
+def _read(
+    name: str, text: str, options: dict[str, Collection[str]], stores: Collection[str]
+) -> Any:
     if name in RANGES:
         return _number(name, float(text))
     # Only the stores on offer: any other name would be imported, and an address may be anyone's.

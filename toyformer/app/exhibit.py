@@ -1,6 +1,5 @@
 """What the app was started with: its glyphs, stores and trained models."""
 
-import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from toyformer.evaluation.trained import TrainedModel
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.loading import including
 from toyformer.runs import folder as files
-from toyformer.runs.models import load_models
+from toyformer.runs.models import load_models, trained_runs
 from toyformer.settings import Appearance, GlyphSource
 from toyformer.stores import STORES
 
@@ -28,11 +27,14 @@ class Comparison:
 def open_comparison(folder: Path, device: str) -> Comparison:
     """The models that can be drawn with, ranked as their report ranks them."""
     models = load_models(folder, device)
-    runs = [run for run in files.find_runs(folder) if (run / files.MODEL).exists()]
-    ranking = merge([files.load_results(run) for run in runs]).summary["ranking"]
+    ranking = merge(trained_runs(folder)).summary["ranking"]
     scores = {entry["label"]: entry["score"] for entry in ranking}
-    ranked = {label: models[label] for label in scores}
-    return Comparison(folder, ranked, scores, [])
+    untrained = [run for run in files.find_runs(folder) if not (run / files.MODEL).exists()]
+    missing = [
+        *files.missing_from(folder),
+        *(f"{run} holds no trained model." for run in untrained),
+    ]
+    return Comparison(folder, {label: models[label] for label in scores}, scores, missing)
 
 
 @dataclass(eq=False)
@@ -50,7 +52,7 @@ class Exhibit:
     def __post_init__(self) -> None:
         self.stores = tuple(dict.fromkeys([*STORES, *self.ticked]))
         self.defaults = Choices(self.glyphs.showcase(), self.ticked)
-        # Characters from outside the set are drawn from the font, too slowly to repeat in a drag.
-        self.glyphs_with = functools.lru_cache(4)(
-            lambda text: including(self.glyphs, text, self.source)
-        )
+
+    def glyphs_with(self, text: str) -> GlyphSet:
+        """The glyphs, and any characters of `text` that they lack."""
+        return including(self.glyphs, text, self.source)

@@ -43,7 +43,9 @@ def typed(exhibit: Exhibit, choices: Choices) -> Picture:
     cards = picture.of_each_store(choices.stores, card)
     picture.cards = [Card("stored", to_ink(scene.pixels[slots])), *cards.values()]
     keys = {"dim": choices.dim, "similarity": choices.similarity}
-    return picture.drawn_by("recall", **_flags(exhibit, map(choices.with_beta, cards), text, count), **keys)
+    return picture.drawn_by(
+        "recall", **_flags(exhibit, map(choices.with_beta, cards), text, count), **keys
+    )
 
 
 def drawn(exhibit: Exhibit, choices: Choices) -> Picture:
@@ -79,7 +81,9 @@ def rubbed(exhibit: Exhibit, choices: Choices) -> Picture:
 
     def card(name: str) -> Card:
         # ISR would mislead: similar glyphs count as interference, yet draw the right picture.
-        recalled, _ = scene.recall(make_store(choices.with_beta(name)), count, torch.tensor([0]), cue)
+        recalled, _ = scene.recall(
+            make_store(choices.with_beta(name)), count, torch.tensor([0]), cue
+        )
         wrong = int((~right_pixels(recalled, row, glyphs)).sum())
         pixels = f"{wrong or 'no'} {'pixel' if wrong <= 1 else 'pixels'} wrong"
         captions = [pixels, f"taken for {_read(recalled, glyphs, char)}"]
@@ -88,12 +92,14 @@ def rubbed(exhibit: Exhibit, choices: Choices) -> Picture:
     cards = picture.of_each_store(choices.stores, card)
     picture.cards = [Card("stored", to_ink(stored)), Card("cue", to_ink(cue)), *cards.values()]
     picture.about_command = "This command draws the same with the lower half rubbed out:"
-    return picture.drawn_by("recall", **_flags(exhibit, map(choices.with_beta, cards), char, count), cue="masked")
+    return picture.drawn_by(
+        "recall", **_flags(exhibit, map(choices.with_beta, cards), char, count), cue="masked"
+    )
 
 
 def forgetting(exhibit: Exhibit, choices: Choices) -> Picture:
     """Each store's recall of a text at each age, from the newest to the oldest."""
-    text = _tidied(choices.text)
+    text = _tidied(choices.text).replace(" ", "")[:4]  # as many as the demo's grid shows
     glyphs = exhibit.glyphs_with(text)
     count = min(choices.memories, len(glyphs), MOST_MEMORIES)
     staging = Staging(choices.dim, choices.similarity, device=exhibit.device)
@@ -101,7 +107,9 @@ def forgetting(exhibit: Exhibit, choices: Choices) -> Picture:
     each = picture.of_each_store(
         choices.aged, lambda name: measure_forgetting([name], glyphs, text, count, None, staging, 1)
     )
-    picture.chart = lambda: dict(forgetting_figures(joined(each)))["grid"]
+    picture.chart = lambda: next(
+        f for name, f in forgetting_figures(joined(each)) if name == "grid"
+    )
     keys = {"dim": choices.dim, "similarity": choices.similarity}
     return picture.drawn_by("forgetting", **_flags(exhibit, each, text, count), **keys)
 

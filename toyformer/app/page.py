@@ -29,7 +29,9 @@ WRITE_ADDRESS = """notes => {
 def build_page(exhibit: Exhibit) -> gr.Blocks:
     """Any change redraws the picture, and any picture rewrites the address."""
     with gr.Blocks(title="toyformer", analytics_enabled=False, fill_width=True) as page:
-        gr.HTML("<h1>toyformer: how transformer layers remember</h1>", js_on_load=None, elem_id="title")
+        gr.HTML(
+            "<h1>toyformer: how transformer layers remember</h1>", js_on_load=None, elem_id="title"
+        )
         names = [(name.capitalize(), name) for name in TABS]
         tab = gr.Radio(names, value="recall", label="View", container=False, elem_id="tab")
         with gr.Column(elem_id="layout"):
@@ -93,7 +95,9 @@ def _controls(exhibit: Exhibit) -> tuple[gr.Slider, dict[str, Any]]:
         controls[name] = gr.Slider(low, high, value, step=step, label=label, elem_id=name)
     for name in STORE_LISTS:
         ticked = list(getattr(start, name))
-        controls[name] = gr.CheckboxGroup(exhibit.stores, value=ticked, label="Stores", elem_id=name)
+        controls[name] = gr.CheckboxGroup(
+            exhibit.stores, value=ticked, label="Stores", elem_id=name
+        )
     return doublings, controls
 
 

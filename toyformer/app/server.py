@@ -20,7 +20,10 @@ def serve(exhibit: Exhibit, port: int | None) -> str:
 
         from toyformer.app.page import build_page, stylesheet
 
-        fonts: Any = {"font": ["system-ui", "sans-serif"], "font_mono": ["ui-monospace", "monospace"]}
+        fonts: Any = {
+            "font": ["system-ui", "sans-serif"],
+            "font_mono": ["ui-monospace", "monospace"],
+        }
         try:
             _, address, _ = build_page(exhibit).launch(
                 server_name="127.0.0.1",
