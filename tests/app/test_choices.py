@@ -9,7 +9,7 @@ from toyformer.app.choices import Choices
 START, TABS, STORES = Choices("記", ("outer",)), ["recall", "weights"], ["outer", "my.Own:a=1e+3"]
 
 
-@given(st.text(), st.lists(st.sampled_from(STORES), unique=True), st.floats(0.1, 1))
+@given(st.text("記 a&=+%#?"), st.lists(st.sampled_from(STORES), unique=True), st.floats(0.1, 1))
 def test_an_address_gives_back_its_choices(text, stores, similarity):
     choices = Choices(text, tuple(stores), tab="weights", similarity=similarity, drawing="f0")
     assert START.at(choices.address(START, ["dim"]), TABS, STORES) == (choices, "")

@@ -21,7 +21,8 @@ pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)
 
 SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("body *")]
-    .filter(e => e.checkVisibility() && [...e.childNodes].some(n => n.data?.trim() && n.nodeType == 3))
+    .filter(e => e.checkVisibility())
+    .filter(e => [...e.childNodes].some(n => n instanceof Text && n.data.trim()))
     .map(e => parseFloat(getComputedStyle(e).fontSize)))"""
 UNCOVERED = """element => {
     const box = element.getBoundingClientRect();

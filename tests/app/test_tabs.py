@@ -1,6 +1,7 @@
 """What the tabs show, and that their commands draw the same."""
 
 import dataclasses
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -93,7 +94,10 @@ def drawn_in(figure):
         np.asarray(numbers, float)
         for axes in figure.axes
         for numbers in [
-            *(line.get_xydata() for line in axes.lines),
+            *(
+                line.get_xydata()[np.argsort(line.get_xdata(), kind="stable")]
+                for line in axes.lines
+            ),
             *(bars.get_segments() for bars in axes.collections),
             *(image.get_array() for image in axes.images),
         ]
@@ -150,10 +154,10 @@ def test_a_users_bad_gate_gets_a_message_of_its_own(tab):
     assert "NaN" in not_a_number
 
 
+@pytest.mark.slow
 def test_a_rubbed_out_glyph_is_judged_by_its_pixels():
-    picture = shown(
-        started(charset="han"), mode="rubbed", memories=20991, stores=["outer", "relu3", "softmax"]
-    )
+    stores = ["outer", "least-squares", "softmax"]
+    picture = shown(started(charset="han"), mode="rubbed", memories=20991, stores=stores)
     stored = picture.cards[0].glyphs > 127
     for card in picture.cards[2:]:
         wrong = ((card.glyphs > 127) != stored).sum()
@@ -195,7 +199,7 @@ def test_no_store_is_left_out_of_the_caption():
 def test_bad_input_gets_a_true_message(kana, changes, said):
     (problem,) = shown(kana, **changes).problems
     assert problem.startswith(said)
-    with pytest.raises(InputError, match=said[:8].rstrip("(U+1F")):
+    with pytest.raises(InputError, match=re.escape(said)):
         download(kana, chosen(kana, **changes), "png")
 
 

@@ -31,9 +31,9 @@ _ISR = (
     "wanted one. Recall fails past 1."
 )
 _RECALL = (
-    "Each glyph is stored under a random key, and yours is then asked for by its key. It is written "
-    f"first, so a store that forgets loses it first. {_ISR} For a while after that, the nearest "
-    "glyph, which the recall is taken for, is still the right one."
+    "Each glyph is stored under a random key, and yours is then asked for by its key. It is "
+    f"written first, so a store that forgets loses it first. {_ISR} For a while after that, the "
+    "nearest glyph, which the recall is taken for, is still the right one."
 )
 MODE_VIEWS = {
     "typed": View(glyph_tabs.typed, "mode text stores memories dim beta similarity", _RECALL),
