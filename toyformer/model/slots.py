@@ -10,7 +10,7 @@ from toyformer import plugins
 from toyformer.errors import InputError, one_line
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
 from toyformer.settings import ModelConfig
-from toyformer.stores import STORES, make_store
+from toyformer.stores import STORES, Store, make_store
 
 
 def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:
@@ -55,6 +55,11 @@ def users_class(spec: str) -> type | None:
     """The user's class that a slot names, if it names one."""
     name = plugins.parse_spec(spec)[0]
     return None if name in (*STORES, "none", UNTIED_SWIGLU) else plugins.find_class(name)
+
+
+def is_a_store(spec: str) -> bool:
+    """Whether a context slot names a store, and not a user's module or nothing."""
+    return spec != "none" and issubclass(users_class(spec) or Store, Store)
 
 
 @torch.no_grad()
