@@ -1,7 +1,8 @@
 """The tabs that show charts. They store random vectors, as their demos do."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from toyformer.app.choices import Choices
 from toyformer.app.exhibit import Exhibit
@@ -13,9 +14,10 @@ from toyformer.experiments.weights import measure_weights
 from toyformer.memories.grids import doubling
 from toyformer.reporting.bars import weight_bars
 from toyformer.reporting.curves import capacity_chart, isr_chart
+from toyformer.results import Results
 from toyformer.stores import make_store
 
-MOST_MEMORIES, TRIALS, QUERIES = 4096, 2, 64
+MOST_MEMORIES, LIMIT, TRIALS, QUERIES = 4096, 8192, 2, 64
 """Far fewer than the demos' defaults, so that a chart can follow a slider."""
 
 
@@ -35,50 +37,56 @@ def weights(exhibit: Exhibit, choices: Choices) -> Picture:
 def interference(exhibit: Exhibit, choices: Choices) -> Picture:
     """ISR against the number of memories, measured and predicted."""
     picture, setup = Picture(), _setup(exhibit, choices)
-    capacities = _predict_capacities(picture, list(map(choices.with_beta, choices.stores)), setup)
+    stores = list(map(choices.with_beta, choices.stores))
+    predicted = picture.of_each_store(stores, lambda name: _predicted_capacity(name, setup))
+    # The curves are medians, which a forgetting store's formula does not predict.
+    known = {name: count for name, count in predicted.items() if not make_store(name).forgets}
+    picture.caption = _caption(predicted, known, setup)
     # A straight line between doublings could cross 1 far from where the curve does.
-    crossings = {round(count) for count in capacities.values() if count < MOST_MEMORIES}
+    crossings = {round(count) for count in known.values() if count < MOST_MEMORIES}
     grid = sorted({*doubling(4, MOST_MEMORIES), setup.dim, *crossings})
     each = picture.of_each_store(
-        capacities, lambda name: measure_interference([name], grid, setup, TRIALS)
+        predicted, lambda name: measure_interference([name], grid, setup, TRIALS)
     )
     picture.chart = lambda: isr_chart(joined(each).table, "Interference")
-    keys = {"dim": setup.dim, "similarity": setup.similarity}
-    return picture.drawn_by(
-        "interference", stores=list(each), memories=grid, **keys, trials=TRIALS, queries=QUERIES
-    )
+    flags = {"dim": setup.dim, "similarity": setup.similarity, "trials": TRIALS, "queries": QUERIES}
+    return picture.drawn_by("interference", stores=list(each), memories=grid, **flags)
 
 
 def capacity(exhibit: Exhibit, choices: Choices) -> Picture:
     """Capacity against the key dimension, measured and predicted."""
     picture, setup = Picture(), _setup(exhibit, choices)
-    dims = sorted({max(2, setup.dim >> halvings) for halvings in range(4)})
-    each = picture.of_each_store(
-        _predict_capacities(picture, choices.stores, setup),
-        lambda name: measure_capacity([name], dims, "isr", 2 * MOST_MEMORIES, setup, TRIALS),
-    )
+    dims = tuple(sorted({max(2, setup.dim >> halvings) for halvings in range(4)}))
+    each = picture.of_each_store(choices.stores, lambda name: _capacities(name, dims, setup))
+    predicted = {name: one.table["capacity_predicted"].iloc[-1] for name, one in each.items()}
+    picture.caption = _caption(each, predicted, setup)
     picture.chart = lambda: capacity_chart(joined(each))
-    search = {"limit": 2 * MOST_MEMORIES, "trials": TRIALS, "queries": QUERIES}
-    return picture.drawn_by(
-        "capacity", stores=list(each), dims=dims, similarity=setup.similarity, **search
-    )
+    flags = {"similarity": setup.similarity, "limit": LIMIT, "trials": TRIALS, "queries": QUERIES}
+    return picture.drawn_by("capacity", stores=list(each), dims=dims, **flags)
 
 
 def _setup(exhibit: Exhibit, choices: Choices) -> Setup:
     return Setup(choices.dim, QUERIES, choices.similarity, device=exhibit.device)
 
 
-def _predict_capacities(picture: Picture, stores: Sequence[str], setup: Setup) -> dict[str, float]:
-    """They go into the picture's caption too."""
-    capacities = picture.of_each_store(
-        stores, lambda name: make_store(name).capacity(setup.dim, similarity=setup.similarity)
-    )
-    each = "; ".join(f"{name} {_in_words(count)}" for name, count in capacities.items())
-    picture.caption = f"Predicted capacity at d = {setup.dim}: {each}."
-    return capacities
+# These two are kept, so that ticking one more store does not repeat the others' searches.
+@functools.lru_cache(256)
+def _capacities(name: str, dims: tuple[int, ...], setup: Setup) -> Results:
+    return measure_capacity([name], dims, "isr", LIMIT, setup, TRIALS)
 
 
-def _in_words(capacity: float) -> str:
-    if math.isnan(capacity):
-        return "no formula"
-    return "never fills" if math.isinf(capacity) else f"{capacity:,.0f}"
+@functools.lru_cache(256)
+def _predicted_capacity(name: str, setup: Setup) -> float:
+    return make_store(name).capacity(setup.dim, similarity=setup.similarity)
+
+
+def _caption(stores: Iterable[str], capacities: dict[str, float], setup: Setup) -> str:
+    def in_words(capacity: float | None) -> str:
+        if capacity is None:
+            return "depends on age"
+        if math.isnan(capacity):
+            return "no formula"
+        return "never fills" if math.isinf(capacity) else f"{capacity:,.0f}"
+
+    each = "; ".join(f"{name} {in_words(capacities.get(name))}" for name in stores)
+    return f"Predicted capacity at d = {setup.dim}: {each}."

@@ -30,7 +30,7 @@ def _cards(picture: Picture, choices: Choices) -> Figure:
         [[side_by_side(card.glyphs, picture.words) for card in picture.cards]],
         [],
         [],
-        "",
+        "What was stored, and how it is recalled",
         footer=" ".join([". ".join([picture.heading, *settings]) + ".", *picture.problems]),
         under=[["\n".join([card.title, *card.captions]) for card in picture.cards]],
     )

@@ -52,11 +52,17 @@ TABS = {
         "weighed memories dim beta similarity",
         f"A recall is a weighted sum of all the stored values. Each bar is one weight. {_ISR}",
     ),
-    "interference": View(chart_tabs.interference, "stores dim beta similarity", _ISR),
+    "interference": View(
+        chart_tabs.interference,
+        "stores dim beta similarity",
+        "Each memory adds to the interference in every other's recall.",
+    ),
     "capacity": View(
         chart_tabs.capacity,
         "stores dim similarity",
-        f"A store's capacity is the number of memories at which its ISR reaches 1. {_ISR}",
+        f"A store's capacity is the number of memories at which its ISR reaches 1. {_ISR} For a "
+        "store that forgets, this ISR is mostly that of the newest memories: the Forgetting tab "
+        "shows how many it really keeps.",
     ),
     "forgetting": View(
         glyph_tabs.forgetting,
