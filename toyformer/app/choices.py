@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qs, urlencode
 
 from toyformer.errors import InputError
-from toyformer.experiments import forgetting
 from toyformer.stores import make_store, name_of
 
 MODES = {"typed": "Typed", "drawn": "Drawn", "rubbed": "Rubbed out"}
@@ -40,8 +39,8 @@ class Choices:
     stores: tuple[str, ...]
     weighed: tuple[str, ...] = ("outer", "softmax")
     """The Weights tab has room for few stores, so it has a list of its own."""
-    aged: tuple[str, ...] = forgetting.STORES
-    """So has the Forgetting tab, which starts with the stores that forget."""
+    aged: tuple[str, ...] = ("outer", "mamba2", "gated-deltanet", "forgetting-attention", "window")
+    """So has the Forgetting tab, which starts with stores that forget."""
     tab: str = "recall"
     mode: str = "typed"
     memories: int = 256

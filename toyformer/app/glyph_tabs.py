@@ -16,6 +16,7 @@ from toyformer.experiments.forgetting import measure_forgetting
 from toyformer.experiments.scene import Scene, Staging
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import characters_in, word_lengths
+from toyformer.memories.grids import doubling
 from toyformer.reporting.bars import verdict
 from toyformer.reporting.forgetting import forgetting_figures
 from toyformer.results import to_ink
@@ -104,14 +105,15 @@ def forgetting(exhibit: Exhibit, choices: Choices) -> Picture:
     count = min(choices.memories, len(glyphs), MOST_MEMORIES)
     staging = Staging(choices.dim, choices.similarity, device=exhibit.device)
     picture = Picture(among(count, choices.memories))
+    ages = sorted({0, *doubling(4, count - 1)[::2], count - 1})  # few enough for a phone's width
     each = picture.of_each_store(
-        choices.aged, lambda name: measure_forgetting([name], glyphs, text, count, None, staging, 1)
+        choices.aged, lambda name: measure_forgetting([name], glyphs, text, count, ages, staging, 1)
     )
     picture.chart = lambda: next(
         f for name, f in forgetting_figures(joined(each)) if name == "grid"
     )
     keys = {"dim": choices.dim, "similarity": choices.similarity}
-    return picture.drawn_by("forgetting", **_flags(exhibit, each, text, count), **keys)
+    return picture.drawn_by("forgetting", **_flags(exhibit, each, text, count), ages=ages, **keys)
 
 
 def trained(exhibit: Exhibit, choices: Choices) -> Picture:

@@ -61,8 +61,8 @@ TABS = {
         chart_tabs.capacity,
         "stores dim similarity",
         f"A store's capacity is the number of memories at which its ISR reaches 1. {_ISR} For a "
-        "store that forgets, this ISR is mostly that of the newest memories: the Forgetting tab "
-        "shows how many it really keeps.",
+        "store that forgets, this ISR takes all ages together, and the newest count most: the "
+        "Forgetting tab shows how many it really keeps.",
     ),
     "forgetting": View(
         glyph_tabs.forgetting,
