@@ -107,7 +107,6 @@ def marks(pixels):
 
 def test_the_sliders_change_recall_and_the_address_restores_it(visit):
     page, ratios = visit(), []
-    expect(page.locator("#notes")).to_contain_text("linear layer")
     expect(page.locator("#stores label")).to_have_text(list(STORES))
     for doublings in (0, 4, 11, 14.375):
         slide(page, "Memories", doublings)
@@ -174,7 +173,7 @@ def test_the_pad_has_a_pen_an_eraser_and_undo_and_keeps_its_drawing(visit):
 
 
 def test_the_download_is_the_picture_with_its_captions(visit):
-    page = visit("text=山&stores=outer+softmax&memories=512")
+    page = visit("text=Q&stores=outer+softmax&memories=8")  # an SVG names its Latin texts
     captions = page.locator(".card span").all_inner_texts()
     saved = {}
     for kind in ("PNG", "SVG"):
@@ -183,7 +182,7 @@ def test_the_download_is_the_picture_with_its_captions(visit):
         saved[kind] = download.value.path()
     assert Image.open(saved["PNG"]).width > 500
     assert len(captions) == 6
-    for caption in ["Among 512 memories", "outer", *captions]:
+    for caption in ["Among 8 memories", "outer", *captions]:
         assert caption in saved["SVG"].read_text("utf-8")
     refused = page.request.get(page.url.split("?")[0] + "picture.png?stores=my_module.Mine")
     assert (refused.status, "does not offer" in refused.text()) == (400, True)

@@ -213,6 +213,11 @@ def test_the_heading_counts_the_memories_that_are_there(kana):
     assert shown(kana).heading.startswith(f"Among {len(kana.glyphs)} memories, the most")
 
 
+def test_the_first_look_says_that_outer_is_a_linear_layer(kana):
+    _, notes = markup.show(kana, kana.defaults, 900)
+    assert re.search(r"<dt>outer</dt>\s*<dd>[^<]*linear layer", notes)
+
+
 def test_users_text_stays_text_on_the_page(kana):
     for page in markup.show(kana, chosen(kana, text='<q x="', memories=8, dim=256), 900):
         assert "&lt;q x=&#34;" in page
