@@ -117,7 +117,7 @@ def test_the_sliders_change_recall_and_the_address_restores_it(visit):
 
     page.get_by_label("Exactly").fill("100")
     page.get_by_label("Characters").fill("<b>&{{x}} $")
-    page.get_by_label("delta", exact=True).check()
+    page.locator("#stores").get_by_label("delta", exact=True).check()
     for label, value in [("Key dimension", 32), ("β", 20), ("Query similarity", 0.9)]:
         slide(page, label, value)
     arrives(page, "similarity=0.9")
@@ -173,7 +173,7 @@ def test_the_pad_has_a_pen_an_eraser_and_undo_and_keeps_its_drawing(visit):
 
 
 def test_the_download_is_the_picture_with_its_captions(visit):
-    page = visit("text=Q&stores=outer+softmax&memories=8")  # an SVG names its Latin texts
+    page = visit("text=Q&stores=outer+softmax&memories=8&beta=2")  # an SVG names its Latin texts
     captions = page.locator(".card span").all_inner_texts()
     saved = {}
     for kind in ("PNG", "SVG"):
@@ -182,8 +182,9 @@ def test_the_download_is_the_picture_with_its_captions(visit):
         saved[kind] = download.value.path()
     assert Image.open(saved["PNG"]).width > 500
     assert len(captions) == 6
-    for caption in ["Among 8 memories", "outer", *captions]:
-        assert caption in saved["SVG"].read_text("utf-8")
+    said = " ".join(re.findall("<!-- (.*?) -->", saved["SVG"].read_text("utf-8")))
+    for caption in ["Among 8 memories", "β 2", "outer", *captions]:
+        assert caption in said
     refused = page.request.get(page.url.split("?")[0] + "picture.png?stores=my_module.Mine")
     assert (refused.status, "does not offer" in refused.text()) == (400, True)
 
