@@ -3,12 +3,11 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from toyformer.evaluation.metrics import METRICS
 from toyformer.reporting import axes as common
-from toyformer.reporting.explanations import conditions
+from toyformer.reporting.explanations import conditions, scored_glyphs
 from toyformer.reporting.layout import add_legend, chart
 from toyformer.reporting.panels import draw_panel, measured_in
 from toyformer.reporting.style import Figure, em, grey, looks
@@ -39,16 +38,27 @@ def metric_chart(
     for axes, name in zip(panels, metrics, strict=True):
         draw_panel(axes, table, name, styles, x, most_ticks=11 if roomy else 6)
         axes.set_title(METRICS[name].label if len(metrics) > 1 else "")
+    figure.align_ylabels()
     add_legend(figure, styles)
     return figure
 
 
 def recall_curves(results: Results, x: str = "memories", title: str = "") -> Figure:
     """A panel for each metric against the number of memories, or the column `x`."""
-    shown = [name for name in measured_in(results.table) if METRICS[name].shown]
-    subject = "Trained models' recall" if "task" in results.summary else "Recall"
-    title = (title or f"{subject} as memories are added") + conditions(results)
-    return metric_chart(results.table, shown, title, READING_ISR, x)
+    measured = measured_in(results.table)
+    shown = [name for name in results.settings.get("panels") or () if name in measured]
+    shown = shown or [name for name in measured if METRICS[name].shown]
+    caption = " ".join(READING_ISR if name == "isr" else _reading(name) for name in shown)
+    if "task" in results.summary:
+        glyphs = scored_glyphs(results)
+        title = title or f"Trained models' recall of {glyphs} as memories are added"
+        caption += f" The scores are for a test on {glyphs}, whichever characters are pictured."
+    title = (title or "Recall as memories are added") + conditions(results)
+    return metric_chart(results.table, shown, title, caption, x)
+
+
+def _reading(name: str) -> str:
+    return f"{METRICS[name].label}: {METRICS[name].axis}."
 
 
 def isr_chart(table: pd.DataFrame, title: str, x: str = "memories", caption: str = "") -> Figure:
@@ -58,32 +68,6 @@ def isr_chart(table: pd.DataFrame, title: str, x: str = "memories", caption: str
         "where a few memories cause most of the interference."
     )
     return metric_chart(table, ["isr"], title, caption, x)
-
-
-def age_chart(results: Results) -> Figure:
-    """ISR against the number of memories written since."""
-    table = results.table
-    names = dict(zip(common.labels_of(table), table["store"], strict=True))
-    ages = {
-        label: results.pictures[f"age/{name}"]
-        for label, name in names.items()
-        if f"age/{name}" in results.pictures
-    }
-    figure, (axes,) = chart(
-        f"Forgetting among {results.summary['aged_among']:,} memories ({setting_of(table)})",
-        caption=f"How well a memory is recalled after others have been written. {READING_ISR}",
-    )
-    styles = looks(ages)
-    floor = common.isr_axis(axes, [ratio for _, ratios in ages.values() for ratio in ratios])
-    for label, (age, ratios) in ages.items():
-        # The newest alone, since it is the one recalled best, and the rest in some 32 bins.
-        by_age = pd.DataFrame({"age": age, "isr": ratios.clip(min=floor)})
-        bins = by_age.groupby(np.ceil(32 * age / max(age.max(), 1))).median()
-        axes.plot(bins["age"], bins["isr"], **styles[label].line)
-    axes.set_xlabel("age: memories written since")
-    axes.grid(True)
-    add_legend(figure, styles)
-    return figure
 
 
 def capacity_chart(results: Results) -> Figure:
