@@ -141,7 +141,7 @@ class ContextMemory(nn.Module):
 
     def _output(self, recalled: Tensor, x: Tokens) -> Tokens:
         # Stores differ hugely in the size of what they return; only its direction is kept.
-        direction = rms_norm(recalled, recalled.shape[-1:], eps=1e-6)
+        direction = rms_norm(widened(recalled), recalled.shape[-1:], eps=1e-6)
         output: Tokens = self.output(_join(direction).to(x.dtype))
         return output
 
