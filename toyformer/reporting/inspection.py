@@ -30,7 +30,7 @@ def _heads(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 def _shares(rows: pd.DataFrame) -> list[str]:
     named = zip(rows["char"], rows["share"], rows["is_target"], strict=True)
-    return [f"{char or QUERY} {share:.1%}{' ✓' * target}" for char, share, target in named]
+    return [f"{'✓' if target else char or QUERY} {share:.1%}" for char, share, target in named]
 
 
 def heaviest_grid(results: Results) -> Figure:
