@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import nbformat
@@ -17,9 +17,11 @@ import torch
 from nbclient import NotebookClient
 
 from tests import browser
-from toyformer import STORES, ContextMemory, load_model
+from toyformer import STORES, ContextMemory, load_model, make_store
 from toyformer.evaluation.examination import curves
 from toyformer.evaluation.metrics import isr_reaches_one
+from toyformer.experiments.random_memories import Setup, isr_curves
+from toyformer.memories.keys import RealKeys, load_keys, sampled_cosines
 from toyformer.reporting.tables import Table
 from toyformer.reporting.view import view_of
 from toyformer.runs.folder import load_results
@@ -28,7 +30,14 @@ from toyformer.tasks.context import ContextTask
 DOCS = Path(__file__).parent
 RUNS = DOCS.parent / "runs" / "docs"
 
+GPT2 = "hf://openai-community/gpt2/model.safetensors"
+UNDER_GPT2 = f"demo recall --keys {GPT2} --tensor wte.weight --stores outer relu2 softmax"
+
 COMMANDS = {
+    "forgetting": ("demo forgetting", ["grid.png", "curves.png", "animation.gif"]),
+    "overwriting": ("demo recall --scenario overwrite", ["grid.png"]),
+    "gpt2": (UNDER_GPT2, ["grid.png", "curves.png", "cosines.png"]),
+    "whitened": (f"{UNDER_GPT2} --prepare whitened", ["grid.png"]),
     "recall": ("demo recall", ["grid.png", "curves.png", "animation.gif"]),
     "masked": (
         "demo recall --cue masked --stores outer relu3 softmax softmax:beta=64",
@@ -47,10 +56,10 @@ COMMANDS = {
     "gradient": ("demo gradient --char 記憶", ["gradient.png"]),
     "one": ("train", ["grid.png"]),
     "stores": (f"compare --stores {' '.join(STORES)} --seeds 0 1 2", ["state.png"]),
-    "recent": ("compare --config recent --seeds 0 1 2", []),
-    "overwrite": ("compare --config overwrite --seeds 0 1 2", ["curves.png"]),
+    "recent": ("compare --config recent", []),
+    "overwrite": ("compare --config overwrite", ["curves.png"]),
     "hybrids": (
-        "compare --config causal --stores mamba2 mamba2+softmax softmax+mamba2 --seeds 0-2",
+        "compare --config causal --stores mamba2 mamba2+softmax softmax+mamba2",
         [],
     ),
     "states": (
@@ -65,6 +74,8 @@ COMMANDS = {
     "million": ("evaluate long --memories 1k 4k 16k 64k 256k 1M", ["long-context.png"]),
     "causal": ("compare --config causal --stores outer least-squares relu2 softmax", []),
     "weights": ("compare --config weights", ["grid.png"]),
+    "inside": ("demo weights --run stores --stores outer relu2 softmax", ["weights.png"]),
+    "units": ("demo weights --run weights --stores relu2 --memories 512", ["weights.png"]),
     "weights-large": ("compare --config weights-large --stores relu2", []),
     "weights-random": ("compare --config weights-random --stores relu2", []),
 }
@@ -95,9 +106,9 @@ def styles() -> None:
 
 def screenshot() -> None:
     with browser.running_app() as address, browser.chromium() as chromium:
-        page = chromium.new_page(viewport={"width": 1280, "height": 740})
+        page = chromium.new_page(viewport={"width": 1280, "height": 800})
         page.goto(address)
-        page.wait_for_selector("#recall .card")
+        page.wait_for_selector("#picture .card")
         browser.slide(page, "Memories", 9)
         page.wait_for_selector("text=Among 512 memories")
         page.screenshot(path=DOCS / "figures" / "app.png")
@@ -186,8 +197,41 @@ def published() -> Table:
     return ["Points", "How many", "Largest deviation"], rows
 
 
+def gpt2_keys(*preparations: str) -> Iterator[tuple[str, RealKeys]]:
+    matrices = {"embeddings": ("wte.weight", False), "MLP": ("h.6.mlp.c_fc.weight", True)}
+    for name, (tensor, transpose) in matrices.items():
+        for prepare in preparations:
+            yield f"{name}, {prepare}", load_keys(GPT2, tensor, transpose, prepare)
+
+
+def key_capacity() -> Table:
+    stores = [make_store("outer"), make_store("relu2")]
+    rows = [["random", "0.00", *(f"{store.capacity(768):,.0f}" for store in stores)]]
+    for name, keys in gpt2_keys("raw", "centred", "whitened"):
+        cosines = sampled_cosines(keys, 1.0)
+        # ISR² grows as M − 1, so its value for two memories gives the M at which it is 1.
+        held = [1 + store.predicted_isr_from(cosines, 2, keys.dim) ** -2 for store in stores]
+        rows.append([name, f"{cosines.mean():z.2f}", *(f"{count:,.0f}" for count in held)])
+    return ["Keys", "Mean cosine", "Capacity of `outer`", "of `relu2`"], rows
+
+
+def key_isr() -> Table:
+    names, rows = ["outer", "relu2", "softmax"], []
+    stores = [make_store(name) for name in names]
+    for label, keys in gpt2_keys("raw", "whitened"):
+        setup, cosines = Setup(keys.dim, 200, keys=keys), sampled_cosines(keys, 1.0)
+        measured = [isr_curves(stores, [1024], setup, 20, pooled=p)[:, 0] for p in (False, True)]
+        for name, store, *ratios in zip(names, stores, *measured, strict=True):
+            predicted = store.predicted_isr_from(cosines, 1024, keys.dim)
+            rows.append([f"`{name}`", label, *(f"{isr:.3g}" for isr in (predicted, *ratios))])
+    return ["Store", "Keys", "Predicted", "Median", "R.m.s."], sorted(rows, key=lambda row: row[0])
+
+
 TABLES: dict[str, Callable[[], Table]] = {
     "published": published,
+    "forgetting": lambda: printed("forgetting"),
+    "key-capacity": key_capacity,
+    "key-isr": key_isr,
     "capacity": lambda: printed("capacity"),
     "compare": lambda: printed("compare", "lr", "params", "state", "steps/s"),
     "stores": lambda: printed("stores", "lr", "params", "steps/s"),
@@ -205,6 +249,8 @@ TABLES: dict[str, Callable[[], Table]] = {
 
 
 def markdown(marker: re.Match[str]) -> str:
+    if not (RUNS / marker[1]).exists() and marker[1] in COMMANDS:
+        return marker[0]  # its command was not among those named
     header, rows = TABLES[marker[1]]()
     lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
     table = "".join(

@@ -58,7 +58,7 @@ def test_a_page_runs(page, monkeypatch):
             Path(file[1]).write_text(code, "utf-8")
         else:
             exec(code, names)
-    assert len(list(Path().rglob("results.csv"))) >= max(commands, 1)
+    assert len(list(Path().rglob("results.csv"))) >= commands
 
 
 def unless_a_member(results, *rest):

@@ -68,8 +68,7 @@ def main(arguments: list[str] | None = None) -> None:
         with as_a_program():
             with _collector_paused():
                 module = load(name)
-            parse = module.parse if name == "app" else module.run.parse
-            module.run(**parse(words[length:]))
+            module.run(**module.run.parse(words[length:]))
 
 
 @contextlib.contextmanager
