@@ -1,5 +1,6 @@
 """Peak memory beyond the inputs, each case in a process of its own."""
 
+import contextlib
 import subprocess
 import sys
 import threading
@@ -11,21 +12,33 @@ import psutil
 
 from benchmarks.stores import GATED, causal_inputs, causally, forward_and_backward, long_inputs
 from benchmarks.timing import Row
-from toyformer import make_store
+from toyformer import STORES, make_store
+
+
+def _resident(process: psutil.Process) -> int:
+    try:
+        return process.memory_info().rss
+    except psutil.Error:  # it has ended
+        return 0
 
 
 def peak_megabytes(process: psutil.Process, work: Callable[[], Any]) -> float:
-    """The most that a process holds while `work` runs, sampled every 2 ms."""
+    """The most that a process and its children hold while `work` runs.
+
+    It is sampled every 2 ms, or every 10 ms for long work, which sampling must not slow.
+    """
     peak, done = 0, threading.Event()
 
     def watch() -> None:
         nonlocal peak
+        children, began = [], time.monotonic()
+        listed = began
         while not done.is_set():
-            try:
-                peak = max(peak, process.memory_info().rss)
-            except psutil.Error:
-                return
-            time.sleep(0.002)
+            if time.monotonic() > listed + 0.2:
+                with contextlib.suppress(psutil.Error):
+                    children, listed = process.children(recursive=True), time.monotonic()
+            peak = max(peak, sum(map(_resident, [process, *children])))
+            time.sleep(0.01 if children or time.monotonic() > began + 2 else 0.002)
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -44,7 +57,7 @@ def memory(device: str) -> Iterator[Row]:
     worst = max((_in_new_process(name, 0), name) for name in GATED)
     work = f"memory beyond the inputs at 2²⁰ memories: the most, `{worst[1]}`"
     yield Row(work, "the limit", worst[0], 200, 1, "MB")
-    for name in ("relu2", "softmax", "outer", "delta", "least-squares"):
+    for name in ("relu2", "softmax", "outer", "delta", "least-squares", *STORES[15:]):
         more, fewer = _in_new_process(name, 20480), _in_new_process(name, 2048)
         yield Row(
             f"causal memory at 20,480 tokens: `{name}`", "2,048 tokens", more, fewer, 10, "MB"

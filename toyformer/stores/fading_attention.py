@@ -1,0 +1,99 @@
+"""The fast form of causal softmax with a keep, for which PyTorch has no fused kernel.
+
+It goes through the scores a block of queries at a time, as `blocks.recall_by_rows` does. Its
+backward pass is written out, which saves a matrix product and several copies of every block.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from toyformer.stores import blocks
+from toyformer.stores.fading import LOG_ZERO, safe_log, sum_of_later, sums_between
+from toyformer.stores.shapes import Column, Keys, Memories, Queries, Recalled, Weights
+
+
+def attend(plain: blocks.Defined, queries: Queries, memories: Memories) -> Recalled:
+    """β is already in the queries, and `plain`, a softmax with β = 1, is the definition."""
+    keys, values, strength, keep, _ = memories
+    assert keep is not None
+    apply: blocks.Rule = _Attend.apply
+    strength = torch.ones_like(keep) if strength is None else strength
+    return apply(plain, queries, keys, values, strength, keep)
+
+
+def _scores(
+    queries: Queries, keys: Keys, strength: Column, keep: Column
+) -> Iterator[tuple[slice, int, Weights]]:
+    """Each block's part of the batch, first query, and log weights: in base 2, as `exp2` is quick.
+
+    An earlier memory fades up to the block's start and then up to each query. Those two logs ride
+    in two more coordinates of keys and queries. The block's own memories need a square of logs.
+    """
+    (batch, count, _), rows = queries.shape, blocks.most_rows(queries)
+    log_strength, log_keep = (safe_log(x) / math.log(2) for x in (strength, keep))
+    queries, keys = pad(queries / math.log(2), (0, 2), value=1), pad(keys, (0, 2))
+    for start in range(0, count, rows):
+        now, end = slice(start, start + rows), min(start + rows, count)
+        keys[:, :start, -2:-1] = log_strength[:, :start] + sum_of_later(log_keep[:, :start])
+        keys[:, :start, -1] = 1
+        queries[:, now, -1:] = log_keep[:, now].cumsum(1)
+        own = sums_between(log_keep[:, now]).add_(log_strength[:, now].mT)
+        own += own.new_full(own.shape[1:], -math.inf).tril(-1).mT
+        together = max(1, blocks.block_size(queries) // (rows * end))
+        for some in (slice(first, first + together) for first in range(0, batch, together)):
+            scores = torch.bmm(queries[some, now], keys[some, :end].mT)
+            scores[..., start:].add_(own[some])
+            yield some, start, scores
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, plain: blocks.Defined, *inputs: Tensor) -> Recalled:
+        queries, keys, values, strength, keep = inputs
+        recalled, (tops, totals) = torch.empty_like(values), keep.new_empty(2, *keep.shape)
+        for some, start, scores in _scores(queries, keys, strength, keep):
+            rows, seen = (some, slice(start, scores.shape[2])), (some, slice(scores.shape[2]))
+            # Where all is unwritten or cleared, the floor makes every weight 0.
+            tops[rows] = top = scores.amax(-1, keepdim=True).clamp_(min=LOG_ZERO / 2)
+            totals[rows] = total = scores.sub_(top).exp2_().sum(-1, keepdim=True).clamp_(min=1)
+            recalled[rows] = torch.bmm(scores, values[seen]).div_(total)
+        ctx.plain = plain
+        ctx.save_for_backward(*inputs, recalled, tops, totals)
+        return recalled.clone()  # the caller may add to it
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Recalled) -> tuple[Tensor | None, ...]:
+        *inputs, recalled, tops, totals = ctx.saved_tensors
+        queries, keys, values, strength, keep = inputs
+        if torch.is_grad_enabled():
+            recall = ctx.plain, queries, Memories(*inputs[1:]), True
+            return None, *blocks.differentiable_gradients(*recall, gradient)
+        to_queries, to_keys, to_values, to_strength, to_keep = (
+            x.new_zeros(x.shape) for x in inputs
+        )
+        # A score's gradient is its weight × (that weight's gradient − the weighted mean of those).
+        gradient = gradient / totals
+        means = (gradient * recalled).sum(-1, keepdim=True)
+        for some, start, scores in _scores(queries, keys, strength, keep):
+            end = scores.shape[2]
+            rows, seen = (some, slice(start, end)), (some, slice(end))
+            weights, arriving = scores.sub_(tops[rows]).exp2_(), gradient[rows]
+            to_scores = torch.bmm(arriving, values[seen].mT).sub_(means[rows]).mul_(weights)
+            to_values[seen].add_(torch.bmm(weights.mT, arriving))
+            to_keys[seen].add_(torch.bmm(to_scores.mT, queries[rows]))
+            to_queries[rows] = torch.bmm(to_scores, keys[seen])
+            by_memory = to_scores.sum(1)[..., None]
+            to_strength[seen].add_(by_memory)
+            # log keep[t] is in the score of every query from t on for every memory before t.
+            to_keep[some, 1 : start + 1].add_(by_memory[:, :start].cumsum(1))
+            own = to_scores[..., start:].cumsum(2).add_(to_scores[..., :start].sum(2, keepdim=True))
+            to_keep[some, start + 1 : end, 0].add_(own.tril_(-1).sum(1)[:, :-1])
+        from_logs = (
+            torch.where(x > 0, g / x, 0) for g, x in [(to_strength, strength), (to_keep, keep)]
+        )
+        return None, to_queries, to_keys, to_values, *from_logs
