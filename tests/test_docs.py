@@ -37,7 +37,7 @@ def shortened(line):
     if "--resume" in words or "--start-from" in words:
         return words
     # Seeds only repeat the work. A later flag wins, and lists are added to, so cut these here.
-    words = shlex.split(re.sub(r"--seeds( [\d-]+)+", "--seeds 0", shlex.join(words)))
+    words = shlex.split(re.sub(r"--seeds( \d[\d-]*)+", "--seeds 0", shlex.join(words)))
     return words + SHORTER.get(command, "").split()
 
 

@@ -76,7 +76,7 @@ def run(
     with resumable("compare", job.folder):
         results = comparison.run(seeds or [recipe.seed], lrs or (), jobs)
         job.tracker.save_workspace(results.table, len(results.summary["members"]))
-        job.publish(results, sections=[])
+        job.publish(results)
     if results.table.empty:
         raise DivergedError("every model diverged: try a smaller --lr")
     return results

@@ -53,7 +53,7 @@ def run(
         results = examine_again(saved, changes, advance)
     results.summary["sources"] = [str(run.folder) for run in runs]
     results.notes.extend(lack for folder in given for lack in files.missing_from(folder))
-    return job.publish(results, sections=[])
+    return job.publish(results)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ WRITE_ADDRESS = """notes => {
 
 def build_page(exhibit: Exhibit) -> gr.Blocks:
     """Any change redraws the picture, and any picture rewrites the address."""
-    page = gr.Blocks(title="toyformer", analytics_enabled=False, fill_width=True)
+    page: gr.Blocks = gr.Blocks(title="toyformer", analytics_enabled=False, fill_width=True)
     with page:
         gr.HTML(
             "<h1>toyformer: how transformer layers remember</h1>", js_on_load=None, elem_id="title"

@@ -65,7 +65,8 @@ class MixWithPrevious(nn.Module):
     def forward(self, x: Tokens) -> Tokens:
         padded, count = pad(x, (0, 0, len(self.shares) - 1, 0)), x.shape[1]
         terms = (share * padded[:, at : at + count] for at, share in enumerate(self.shares))
-        return sum(terms, start=next(terms))
+        mixed: Tokens = sum(terms, start=next(terms))
+        return mixed
 
 
 class Transformer(nn.Module):

@@ -92,6 +92,7 @@ class Stream:
         self._memory.write(keys, torch.cat([values, probes], -1), **inputs)
         if self._seen < self.memories:
             return values.new_zeros(*queries.shape[:-1], width)
+        recalled: Recalled
         recalled, *probed = self._memory.read(queries).split([width, count, count], -1)
         self.signal, self.noise = (x.diagonal(0, -2, -1)[..., None] ** 2 for x in probed)
         return recalled
