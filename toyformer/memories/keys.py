@@ -6,7 +6,7 @@ Neither format can hold code, and no other is opened.
 import functools
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -165,7 +165,7 @@ def _from_hub(source: str, download: bool) -> Path:
         uri = parse_hf_uri(source)
         if not uri.path_in_repo:
             raise ValueError(f"write it as {HUB}owner/model/file")
-        where = {"repo_type": uri.type, "revision": uri.revision}
+        where: dict[str, Any] = {"repo_type": uri.type, "revision": uri.revision}
         return Path(
             hf_hub_download(uri.id, uri.path_in_repo, local_files_only=not download, **where)
         )
