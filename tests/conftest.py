@@ -1,7 +1,9 @@
+import io
 import sys
 
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 from tests.helpers import TINY
 from tests.wandb_server import StandIn
@@ -20,11 +22,21 @@ def own_folder(tmp_path, monkeypatch):
         del sys.modules[name]
 
 
+@pytest.fixture(autouse=True)
+def unrendered(request, monkeypatch):
+    """Figures are made, but only the tests of figures wait for their files and for report.html."""
+    if request.path.parent.name in ("reporting", "app") or "rendered" in request.keywords:
+        return
+    blank = io.BytesIO()
+    Image.new("L", (1, 1)).save(blank, "PNG")
+    monkeypatch.setattr("toyformer.reporting.style.Figure.render", lambda *_: blank.getvalue())
+    monkeypatch.setattr("toyformer.workflow.job.report_page", lambda *_: "")
+
+
 @pytest.fixture
 def undrawn(monkeypatch):
-    """For tests that look at no figure: drawing takes ten times as long as a tiny training."""
+    """For tests that look at no figure: making them takes longer than a tiny training."""
     monkeypatch.setattr("toyformer.workflow.job.write_figures", lambda *_: [])
-    monkeypatch.setattr("toyformer.workflow.job.report_page", lambda *_: "")
 
 
 @pytest.fixture

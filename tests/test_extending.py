@@ -62,6 +62,7 @@ def run(job, *, most: int = 4):
 '''
 
 
+@pytest.mark.rendered
 def test_a_demo(monkeypatch, capsys):
     Path("my_squares.py").write_text(DEMO)
     monkeypatch.setattr(toyformer.demos, "__path__", [*toyformer.demos.__path__, str(Path.cwd())])

@@ -91,6 +91,7 @@ def test_delta_forgets_with_age():
     assert results.table["isr_predicted"].isna().all()
 
 
+@pytest.mark.rendered
 def test_recall_of_real_glyphs():
     results = recall.run()
     large = results.table.query("memories >= 256")
@@ -208,6 +209,7 @@ class Nearest(Store):
         (gradient, {"charset": "kana", "steps": 2}),
     ],
 )
+@pytest.mark.rendered
 def test_every_store_and_a_users_own_in_every_demo(demo, flags):
     results = demo.run(stores=[*STORES, Square(), Nearest()], similarity=0.9, **flags)
     assert list(results.table["store"].unique()) == [
@@ -240,6 +242,7 @@ def test_glyphs_in_the_place_of_random_values(demo):
         demo.run(**flags, memories=[200])
 
 
+@pytest.mark.rendered
 def test_a_saved_config_repeats_the_run_to_the_byte():
     first = recall.run(stores="relu,softmax:beta=2", charset="kana", seed=3, char="の")
     again, other = (

@@ -16,6 +16,8 @@ from toyformer.tasks import make_task
 from toyformer.train import train
 from toyformer.training.fit import fit
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 def exit_of(capsys, line):
     with pytest.raises(SystemExit) as stop:
@@ -175,7 +177,7 @@ def test_the_context_recipe_is_the_default_and_the_help_says_so(tiny, capsys):
 def test_every_recipe_runs_and_its_saved_config_repeats_it(name):
     first = train.run(config=name, steps=2, charset="kana", memories=[8])
     again = train.run(config=first.folder / "config.yaml")
-    for file in ("model.safetensors", "results.csv", "curves.png", "config.yaml"):
+    for file in ("model.safetensors", "results.csv", "config.yaml"):
         assert (first.folder / file).read_bytes() == (again.folder / file).read_bytes(), file
 
 

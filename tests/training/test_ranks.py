@@ -25,6 +25,7 @@ from toyformer import load_model
 from toyformer.randomness import generator
 from toyformer.train import compare, train
 
+pytestmark = pytest.mark.slow
 SPY = """
 import json, os, torch
 class Spy(torch.nn.Linear):

@@ -20,6 +20,7 @@ class Cube(GatedStore):
         return similarity**3
 
 
+@pytest.mark.rendered
 def test_a_run_is_replaced_whole_and_only_when_asked(tiny):
     tiny(out="x", model={"context_store": Cube()}, wandb=OFFLINE)
     Path("x/notes.txt").write_text("mine")
@@ -30,7 +31,7 @@ def test_a_run_is_replaced_whole_and_only_when_asked(tiny):
     assert Path("x/model.safetensors").exists()
     weights.run(out="x", overwrite=True)
     left = {path.stem for path in Path("x").iterdir()}
-    assert left == {"notes", "config", "summary", "results", "pictures", "weights"}
+    assert left == {"notes", "config", "summary", "results", "pictures", "weights", "report"}
 
 
 def test_the_users_own_layers_and_wandb_runs_stay():
