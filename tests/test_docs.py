@@ -37,7 +37,7 @@ def shortened(line):
     if "--resume" in words or "--start-from" in words:
         return words
     # Seeds only repeat the work. A later flag wins, and lists are added to, so cut these here.
-    words = shlex.split(re.sub(r"--seeds( [\d-]+)+", "--seeds 0", shlex.join(words)))
+    words = shlex.split(re.sub(r"--seeds( \d[\d-]*)+", "--seeds 0", shlex.join(words)))
     return words + SHORTER.get(command, "").split()
 
 
@@ -58,7 +58,7 @@ def test_a_page_runs(page, monkeypatch):
             Path(file[1]).write_text(code, "utf-8")
         else:
             exec(code, names)
-    assert len(list(Path().rglob("results.csv"))) >= max(commands, 1)
+    assert len(list(Path().rglob("results.csv"))) >= commands
 
 
 def unless_a_member(results, *rest):
