@@ -125,4 +125,5 @@ def _rows(tensor: Tensor, places: Tensor) -> Tensor:
     """`tensor[b, places[b]]` for every b, in the way that has the quickest backward pass."""
     batch, count, _ = tensor.shape
     flat = places.flatten(1) + count * torch.arange(batch, device=places.device)[:, None]
-    return tensor.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, places.shape)
+    chosen = tensor.flatten(0, 1).index_select(0, flat.flatten())
+    return torch.unflatten(chosen, 0, places.shape)
