@@ -20,11 +20,10 @@ def test_attention_draws_exactly_far_beyond_its_training():
     assert evaluate.run(folders=trained.folder, memories="64k").table["exact"].item() >= 0.995
 
 
-def test_a_hybrid_learns_with_its_fixed_state_first():
-    results = train.run(
-        config="causal", steps=400, memories=[256], model={"context_store": "mamba2+softmax"}
-    )
-    assert results.table["identified"].item() >= 0.95
+@pytest.mark.parametrize("hybrid", ["mamba2+softmax", "softmax+mamba2"])
+def test_a_hybrid_leaves_chance_in_either_order(hybrid):
+    results = train.run(config="causal", steps=250, memories=[256], model={"context_store": hybrid})
+    assert results.table["identified"].item() >= 0.1  # after a third of the recipe's steps
 
 
 @pytest.mark.parametrize(

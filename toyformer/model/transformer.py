@@ -18,7 +18,7 @@ Glyphs = Float[Tensor, "batch count height width"]
 L = TypeVar("L", bound=nn.Module)
 
 QUIET = 0.05
-"""What an early block's output is multiplied by when training begins."""
+"""What each of several blocks' outputs is multiplied by when training begins."""
 ORTHOGONAL_GAIN = 0.58
 """It gives an orthogonal matrix entries as large as those that `nn.Linear` starts with."""
 
@@ -36,7 +36,7 @@ class Block(nn.Module):
         self.weight_norm = nn.Identity() if self.weight is None else nn.RMSNorm(config.width, 1e-6)
         self.causal, mixing = causal, causal and self.context is not None and config.convolution > 1
         self.mix = MixWithPrevious(config.width, config.convolution) if mixing else nn.Identity()
-        # At full strength, an untrained early block scrambles the keys that a later one needs.
+        # At full strength, an untrained block drowns what the other blocks need and add.
         self.volume = Scalar(QUIET) if quiet else None
 
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
@@ -78,10 +78,10 @@ class Transformer(nn.Module):
     def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
         super().__init__()
         self.register_buffer("mean_glyph", mean_glyph.clone())
-        *early, last = config.blocks()
-        quiet = config.orthogonal or any(block != last for block in early)
-        self.blocks = nn.ModuleList(Block(block, length, self.causal, quiet) for block in early)
-        self.blocks.append(Block(last, length, self.causal, quiet=False))
+        blocks = config.blocks()
+        # A plain stack of equal blocks, with no orthogonal start, is what version 1 runs hold.
+        quiet = len(blocks) > 1 and (config.orthogonal or any(b != blocks[0] for b in blocks))
+        self.blocks = nn.ModuleList(Block(block, length, self.causal, quiet) for block in blocks)
         self.norm = nn.RMSNorm(config.width, 1e-6)
         self.gain = Scalar(4.0)
         self.to_pixels = nn.Linear(config.width, mean_glyph.numel())
