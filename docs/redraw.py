@@ -93,7 +93,7 @@ def toyformer(name: str, words: list[str], figures: list[str]) -> None:
 def default_models() -> None:
     """What `toyformer compare` draws: its five models are the first seeds among all the stores."""
     folders = [str(RUNS / "stores" / store) for store in ContextTask.stores]
-    toyformer("compare", ["report", *folders], ["grid.png", "curves.png"])
+    toyformer("compare", ["report", *folders], ["curves.png"])
 
 
 def styles() -> None:

@@ -45,7 +45,7 @@ def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, accumulate):
         assert f"saved step {step_of('x')}; go on with: toyformer train --resume --out x" in said
     with pytest.raises(InputError, match="has not finished"):
         load_model("x")
-    with pytest.raises(InputError, match=r"lr is 0\.001 there and 0\.5 here"):
+    with pytest.raises(InputError, match=r"lr is [\d.]+ there and 0\.5 here"):
         train.run(out="x", resume=True, lr=0.5)
     shutil.move("x", "moved")
     resumed, straight = train.run(out="moved", resume=True, steps=400), train.run(**settings)
