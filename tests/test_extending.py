@@ -25,6 +25,7 @@ class Negatives(ContextTask):
         return inputs, 1 - wanted
 
 
+@pytest.mark.slow
 def test_a_task(monkeypatch, tiny):
     monkeypatch.setitem(TASKS, "negatives", Negatives)
     results = compare.run(**TINY | {"steps": 40, "lr": 0.03}, task="negatives")
@@ -63,6 +64,7 @@ def run(job, *, most: int = 4):
 
 
 @pytest.mark.rendered
+@pytest.mark.slow
 def test_a_demo(monkeypatch, capsys):
     Path("my_squares.py").write_text(DEMO)
     monkeypatch.setattr(toyformer.demos, "__path__", [*toyformer.demos.__path__, str(Path.cwd())])

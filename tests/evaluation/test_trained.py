@@ -29,6 +29,7 @@ def test_an_untrained_model_scores_chance():
     assert table["exact"].max() == 0
 
 
+@pytest.mark.slow
 def test_a_short_training_learns_to_recall_what_is_in_the_context(smoke_comparison):
     model = load_model(smoke_comparison.folder / "softmax")
     (queries, keys, pixels), answers, _ = model.task.exam("test", 16, 256)
@@ -39,6 +40,7 @@ def test_a_short_training_learns_to_recall_what_is_in_the_context(smoke_comparis
     assert glyph_scores(swapped, answers, model.task.glyphs)["identified"] < 0.02
 
 
+@pytest.mark.slow
 def test_a_model_draws_any_text_and_recalls_any_batch(smoke_comparison):
     model = load_model(smoke_comparison.folder / "softmax")
     drawn = model.draw("記A記", memories=32)
@@ -61,6 +63,7 @@ def test_a_model_draws_any_text_and_recalls_any_batch(smoke_comparison):
             call()
 
 
+@pytest.mark.slow
 def test_opening_a_model_imports_neither_lightning_nor_wandb(smoke_comparison):
     code = (
         "import sys, toyformer; toyformer.load_model(sys.argv[1]).draw('記'); print(*sys.modules)"
@@ -70,6 +73,7 @@ def test_opening_a_model_imports_neither_lightning_nor_wandb(smoke_comparison):
     assert not {"lightning", "wandb", "matplotlib"} & set(modules)
 
 
+@pytest.mark.slow
 def test_the_recall_demo_of_trained_models(smoke_comparison):
     results = recall.run(run=smoke_comparison.folder, char="記憶", memories=[4, 16])
     saved = smoke_comparison.table.query("memories <= 16")
@@ -101,6 +105,7 @@ def test_a_beta_rule_starts_where_training_sequences_end(task):
     assert model.blocks[0].context.store().length == writers
 
 
+@pytest.mark.slow
 def test_glyphs_stored_in_the_weights(capsys):
     results = train.run(config="weights", memories=[64], steps=150)
     assert results.table["exact"].item() == 1
@@ -132,6 +137,7 @@ def test_tuning_stores_other_glyphs_than_testing():
     assert not torch.isin(final, tuning).any()
 
 
+@pytest.mark.slow
 def test_grey_glyphs_train():
     results = train.run(config="weights", charset="greek", size=11, memories=[16], steps=300)
     assert results.table["identified"].item() == 1

@@ -34,6 +34,7 @@ def by_setting(results, column):
 
 
 @pytest.mark.parametrize("experiment", ["short", "long"])
+@pytest.mark.slow
 def test_the_published_points(experiment):
     counts = [2**n for n in range(4, 15)]
     results = interference.run() if experiment == "short" else long_context.run(memories=counts)
@@ -92,6 +93,7 @@ def test_delta_forgets_with_age():
 
 
 @pytest.mark.rendered
+@pytest.mark.slow
 def test_recall_of_real_glyphs():
     results = recall.run()
     large = results.table.query("memories >= 256")
@@ -147,6 +149,7 @@ def test_grey_glyphs_are_scored():
     assert results.table[["identified", "exact"]].to_numpy().tolist() == [[1, 1]]
 
 
+@pytest.mark.slow
 def test_capacity_is_measured_near_its_prediction(capsys):
     table = capacity.run(dims=[16], limit=2048).table.set_index("store")
     assert len(table) == 21
@@ -159,6 +162,7 @@ def test_capacity_is_measured_near_its_prediction(capsys):
     assert "more than 2,048" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_capacity_with_noisy_queries():
     table = capacity.run(stores=["least-squares", "outer"], dims=[32, 64], similarity=0.8).table
     np.testing.assert_allclose(table["capacity"], table["capacity_predicted"], rtol=0.1)
@@ -210,6 +214,7 @@ class Nearest(Store):
     ],
 )
 @pytest.mark.rendered
+@pytest.mark.slow
 def test_every_store_and_a_users_own_in_every_demo(demo, flags):
     results = demo.run(stores=[*STORES, Square(), Nearest()], similarity=0.9, **flags)
     assert list(results.table["store"].unique()) == [
@@ -228,6 +233,7 @@ def test_every_store_and_a_users_own_in_every_demo(demo, flags):
 
 
 @pytest.mark.parametrize("demo", [interference, long_context, weights, capacity])
+@pytest.mark.slow
 def test_glyphs_in_the_place_of_random_values(demo):
     flags = {"stores": ["outer", "least-squares"], "charset": "kana"}
     if demo is capacity:
@@ -243,6 +249,7 @@ def test_glyphs_in_the_place_of_random_values(demo):
 
 
 @pytest.mark.rendered
+@pytest.mark.slow
 def test_a_saved_config_repeats_the_run_to_the_byte():
     first = recall.run(stores="relu,softmax:beta=2", charset="kana", seed=3, char="の")
     again, other = (

@@ -29,6 +29,7 @@ with toyformer.runs.lock.writing(pathlib.Path("x")):
 """
 
 
+@pytest.mark.slow
 def test_a_second_writer_is_refused_until_the_first_has_died():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", HOLD], **pipes) as first:

@@ -112,6 +112,7 @@ def test_lists_are_typed_as_people_type_them():
     assert Path("a/config.yaml").read_text() == Path("b/config.yaml").read_text()
 
 
+@pytest.mark.slow
 def test_a_demo_runs_as_a_file_on_a_windows_console():
     cp1252 = {"PYTHONIOENCODING": "cp1252"}
     flags = ["--text", "記憶", "--stores", "outer", "--out", "記"]
@@ -174,6 +175,7 @@ def test_the_context_recipe_is_the_default_and_the_help_says_so(tiny, capsys):
 
 
 @pytest.mark.parametrize("name", recipes())
+@pytest.mark.slow
 def test_every_recipe_runs_and_its_saved_config_repeats_it(name):
     first = train.run(config=name, steps=2, charset="kana", memories=[8])
     again = train.run(config=first.folder / "config.yaml")
@@ -228,6 +230,7 @@ SHAPES = [
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_option_changes_the_model(change):
     changed = trained_weights(change)
     assert changed.isfinite().all()

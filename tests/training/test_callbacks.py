@@ -21,6 +21,7 @@ def never_good_enough():
     return EarlyStopping("val/score", mode="max", min_delta=1)
 
 
+@pytest.mark.slow
 def test_early_stopping_leaves_an_ordinary_run():
     results = train.run(**PATIENT, callbacks=[never_good_enough()], out="x")
     assert results.summary["steps"] == step_of("x") == 8
@@ -33,6 +34,7 @@ def test_early_stopping_leaves_an_ordinary_run():
 
 
 @pytest.mark.parametrize("step", [3, 4])
+@pytest.mark.slow
 def test_a_callback_keeps_its_state_through_a_stop(step):
     def interrupt(trainer, *_):
         if trainer.global_step == step:
@@ -47,6 +49,7 @@ def test_a_callback_keeps_its_state_through_a_stop(step):
     )
 
 
+@pytest.mark.slow
 def test_each_model_of_a_comparison_gets_its_own_copy():
     callbacks = [never_good_enough(), ModelCheckpoint(monitor="val/score", mode="max")]
     compare.run(**PATIENT, stores=["outer", "relu"], callbacks=callbacks, out="x")

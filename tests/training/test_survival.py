@@ -33,6 +33,7 @@ pytestmark = pytest.mark.usefixtures("undrawn")
     ("signal_number", "status", "accumulate"),
     [(signal.SIGINT, 130, 1), (signal.SIGTERM, 143, 2), (signal.SIGKILL, -9, 2)],
 )
+@pytest.mark.slow
 def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, accumulate):
     settings = LONG | {"trainer.accumulate_grad_batches": accumulate}
     said, code = stop_by(
@@ -64,6 +65,7 @@ def test_a_signal_before_the_first_step_is_still_a_stop(tiny, monkeypatch):
     assert weights_of("x") == weights_of(tiny().folder)
 
 
+@pytest.mark.slow
 def test_a_stopped_comparison_resumes():
     flags = [*as_flags(LONG), "--stores", "outer", "relu", "--out", "x"]
     said, code = stop_by(signal.SIGINT, [*TOYFORMER, "compare", *flags], "x/relu/last.ckpt")
@@ -92,6 +94,7 @@ def test_a_run_killed_after_its_last_step_only_needs_examining(tiny):
     assert len(train.run(out="x", resume=True).table) == 2
 
 
+@pytest.mark.slow
 def test_a_disk_that_takes_no_more_leaves_the_last_checkpoint():
     stop_by(signal.SIGTERM, [*TOYFORMER, "train", *as_flags(LONG), "--out", "x"], "x/last.ckpt")
     good = Path("x/last.ckpt").read_bytes()

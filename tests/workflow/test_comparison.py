@@ -27,6 +27,7 @@ def trained_when():
     return {p.parent.name: p.stat().st_mtime_ns for p in Path("x").rglob("model.safetensors")}
 
 
+@pytest.mark.slow
 def test_a_comparison_ranks_its_models(smoke_comparison):
     best, worst = smoke_comparison.summary["ranking"]
     rows = smoke_comparison.table.query("store == 'softmax'")
@@ -42,6 +43,7 @@ def test_a_comparison_ranks_its_models(smoke_comparison):
     )
 
 
+@pytest.mark.slow
 def test_rates_are_picked_on_validation_glyphs_and_seeds_are_spread():
     results = compare.run(
         config="smoke", out="x", stores=["softmax"], lrs=[1e-6, 0.003], seeds=[0, 1]
@@ -57,6 +59,7 @@ def test_rates_are_picked_on_validation_glyphs_and_seeds_are_spread():
     assert any("edge" in note for note in report.run(folders="x").notes)
 
 
+@pytest.mark.slow
 def test_dimensions_are_told_apart_and_equals_tie():
     results = tiny_comparison(stores=["relu2", "relu:power=2"], dims=[4, 8], seeds=[0, 1])
     assert len(set(results.table["label"])) == 4
@@ -65,6 +68,7 @@ def test_dimensions_are_told_apart_and_equals_tie():
     assert not any("like for like" in note for note in results.notes)
 
 
+@pytest.mark.slow
 def test_a_report_flags_stores_of_unequal_dimension_and_skips_earlier_reports(tiny):
     tiny(out="runs/a", dim=4, model={"context_store": "outer"})
     tiny(out="runs/b", dim=8)
@@ -72,6 +76,7 @@ def test_a_report_flags_stores_of_unequal_dimension_and_skips_earlier_reports(ti
     assert not (report.run(folders="runs").folder / "section-2").exists()
 
 
+@pytest.mark.slow
 def test_the_weights_recipe_trains_a_model_for_each_load():
     results = compare.run(
         config="weights", charset="kana", stores=["outer", "relu2"], memories=[8, 16], steps=3
@@ -100,6 +105,7 @@ def test_a_comparison_in_which_all_diverge_fails_after_saying_so():
     assert "diverged" in Path("x/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_resume_trains_only_what_is_missing_or_stale():
     Path("my_gates.py").write_text(GATE.format("s**3"))
     first = tiny_comparison(stores=["outer", "relu", "my_gates.Mine"])
@@ -133,6 +139,7 @@ def test_resume_says_when_it_starts_afresh_or_leaves_a_model_out(capsys):
 
 
 @pytest.mark.rendered
+@pytest.mark.slow
 def test_a_report_merges_runs_and_flags_what_differs(tiny):
     for out, changes in {
         "a": {},
@@ -159,6 +166,7 @@ def test_a_report_merges_runs_and_flags_what_differs(tiny):
 
 
 @pytest.mark.rendered
+@pytest.mark.slow
 def test_a_report_redraws_the_same_figures_from_the_files(smoke_comparison):
     again = report.run(folders=smoke_comparison.folder)
     for name in ("curves.png", "grid.png", "state.png", "animation.gif"):
@@ -167,6 +175,7 @@ def test_a_report_redraws_the_same_figures_from_the_files(smoke_comparison):
 
 @pytest.mark.filterwarnings("error:Glyph")  # matplotlib's warning for a box
 @pytest.mark.rendered
+@pytest.mark.slow
 def test_users_text_stays_text(tiny):
     name = "<script>$x^$記"
     tiny(out=name, char="$<"), tiny(out="=other", char="$<", charset="latin")

@@ -21,6 +21,7 @@ class Cube(GatedStore):
 
 
 @pytest.mark.rendered
+@pytest.mark.slow
 def test_a_run_is_replaced_whole_and_only_when_asked(tiny):
     tiny(out="x", model={"context_store": Cube()}, wandb=OFFLINE)
     Path("x/notes.txt").write_text("mine")
