@@ -20,10 +20,10 @@ def test_attention_draws_exactly_far_beyond_its_training():
     assert evaluate.run(folders=trained.folder, memories="64k").table["exact"].item() >= 0.995
 
 
-@pytest.mark.parametrize("hybrid", ["mamba2+softmax", "softmax+mamba2"])
-def test_a_hybrid_leaves_chance_in_either_order(hybrid):
-    results = train.run(config="causal", steps=250, memories=[256], model={"context_store": hybrid})
-    assert results.table["identified"].item() >= 0.1  # after a third of the recipe's steps
+@pytest.mark.parametrize(("store", "memories"), [("least-squares", 8), ("softmax+mamba2", 1024)])
+def test_the_stores_that_are_hardest_to_train_learn_causally(store, memories):
+    results = train.run(config="causal", memories=[memories], model={"context_store": store})
+    assert results.table["identified"].item() >= 0.95
 
 
 @pytest.mark.parametrize(
