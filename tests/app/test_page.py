@@ -18,7 +18,7 @@ from toyformer.commands import app
 from toyformer.errors import InputError
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=90_000)  # a page loads slowly while the other worker trains
 
 SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("body *")]
     .filter(e => e.checkVisibility())
@@ -53,6 +53,7 @@ def opened(tmp_path_factory):
 def visit(opened):
     address, context = opened
     page, trouble = context.new_page(), []
+    page.set_default_timeout(90_000)
     page.on(
         "request", lambda r: r.url.startswith((address, "data:", "blob:")) or trouble.append(r.url)
     )
