@@ -99,6 +99,8 @@ def test_the_lesson_runs_and_its_answers_are_right():
         cells.append(cell)
     notebook = nbformat.v4.new_notebook(cells=cells)
     NotebookClient(notebook, timeout=300).execute()
-    said = [out.get("text") for cell in notebook.cells for out in cell.get("outputs", [])]
-    verdicts = [text for text in said if text and text.startswith(("Right", "Not "))]
-    assert verdicts == ["Not answered yet.\n", "Right.\n"] * 4
+    # The kernel may send one printed line in several pieces.
+    said = "".join(
+        out.get("text", "") for cell in notebook.cells for out in cell.get("outputs", [])
+    )
+    assert re.findall(r"Right\.|Not (?:answered|quite|yet)", said) == ["Not answered", "Right."] * 4
