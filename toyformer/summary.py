@@ -3,13 +3,12 @@
 import math
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, PlainSerializer, with_config
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 Number = Annotated[
     float,
     BeforeValidator(lambda saved: math.nan if saved is None else saved),
-    PlainSerializer(lambda number: str(number) if math.isinf(number) else number),
 ]
 """JSON has no NaN or infinity, so the file holds null and "inf"."""
 Status = Literal["running", "stopped", "diverged", "finished"]

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import math
 import re
 import shutil
 from collections.abc import Iterator
@@ -104,7 +105,18 @@ def save_summary(folder: Path, summary: Summary) -> None:
     """Write the run's status and facts, with the versions of the main libraries."""
     versions = {name: metadata.version(name) for name in _PACKAGES}
     content: Any = {"format_version": FORMAT_VERSION, "versions": versions, **summary}
-    write_atomically(folder / SUMMARY, _SUMMARY.dump_json(content, indent=2))
+    write_atomically(folder / SUMMARY, json.dumps(_plain(content), indent=2, allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity. Pydantic 2.11 could write them, but drops undeclared keys."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def save_results(folder: Path, results: Results) -> None:
