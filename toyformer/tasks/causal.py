@@ -4,26 +4,14 @@ tokens:   k₁  記  k₂  山  k₃  川    k₃   k₁
 to draw:                            川   記
 """
 
-import torch
 from torch import Tensor
 
 from toyformer.glyphs.glyph_set import GlyphSet, Pictures
 from toyformer.model import Transformer
-from toyformer.model.layers import Tokens
-from toyformer.model.transformer import Glyphs
 from toyformer.settings import Recipe
 from toyformer.tasks.base import Exam, Task
-from toyformer.tasks.context import ContextModel, ContextTask, Vectors
-
-
-class CausalModel(ContextModel):
-    """A key and its glyph are separate tokens."""
-
-    causal = True
-
-    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
-        pairs = torch.stack([self.key_tokens(keys), self.glyph_tokens(pixels)], 2).flatten(1, 2)
-        return torch.cat([pairs, self.key_tokens(queries)], 1)
+from toyformer.tasks.context import ContextTask
+from toyformer.tasks.context_models import CausalModel
 
 
 class CausalTask(ContextTask):

@@ -11,8 +11,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import torch
-from jaxtyping import Float
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import normalize
 
 from toyformer.errors import InputError
@@ -22,19 +21,14 @@ from toyformer.glyphs.loading import including
 from toyformer.memories import grids
 from toyformer.memories.scenarios import make_scenario, placed
 from toyformer.model import ContextMemory, Transformer
-from toyformer.model.layers import Tokens
-from toyformer.model.transformer import Glyphs
 from toyformer.randomness import generator, growing_unit_vectors, noisy_queries, unit_vectors
-from toyformer.settings import GlyphSource, ModelConfig, Recipe
+from toyformer.settings import GlyphSource, Recipe
 from toyformer.stores.shapes import batch_shape, one_batch
 from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
+from toyformer.tasks.context_models import ContextModel
 from toyformer.tasks.footprint import Work
 from toyformer.tasks.streaming import PIECE, answer_in_pieces
 
-Vectors = Float[Tensor, "batch count key_dim"]
-
-GLYPH_SCALE = 2.3
-"""Brings centred pixels to a variance near 1, as the keys' coordinates have."""
 FEWEST = 4
 """Memories in a sequence."""
 FEW_GLYPHS = 64
@@ -42,35 +36,6 @@ MOST_MEMORIES = 2**22
 """In all the sequences of an exam, unless that would leave too few sequences."""
 FEWEST_RECALLS = 256
 """In an exam, under a scenario that asks for little of what it writes."""
-
-
-class ContextModel(Transformer):
-    """The memories' tokens write, and the queries' tokens only read."""
-
-    def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
-        super().__init__(config, mean_glyph, length)
-        self.key_dim = config.key_dim or config.width // config.heads
-        self.from_key = nn.Linear(self.key_dim, config.width, bias=False)
-        self.from_pixels = nn.Linear(mean_glyph.numel(), config.width, bias=False)
-
-    def forward(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Glyphs:
-        return self.logits(self.tokens(queries, keys, pixels), queries.shape[1], keys.shape[1])
-
-    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
-        """The sequence that the blocks see."""
-        stored = self.key_tokens(keys) + self.glyph_tokens(pixels)
-        return torch.cat([stored, self.key_tokens(queries)], 1)
-
-    def carriers(self) -> list[nn.Linear]:
-        return [self.from_pixels, *super().carriers()]
-
-    def key_tokens(self, keys: Vectors) -> Tokens:
-        tokens: Tokens = self.from_key(keys * self.key_dim**0.5)
-        return tokens
-
-    def glyph_tokens(self, pixels: Glyphs) -> Tokens:
-        tokens: Tokens = self.from_pixels((pixels - self.mean_glyph).flatten(-2) * GLYPH_SCALE)
-        return tokens
 
 
 class ContextTask(Task):
@@ -92,7 +57,8 @@ class ContextTask(Task):
         held_out = min(len(rows) for rows in glyphs.splits.values())
         if not held_out:
             raise InputError(
-                f"training needs 3 glyphs, one for each split; there are {len(glyphs)}"
+                "training needs 3 glyphs, one each for training, validation and test; "
+                f"there are {len(glyphs)}"
             )
         kind = f"{self.split} glyphs, a tenth of all {len(glyphs):,}"
         self.memories = grids.fitted(recipe.memories_among(held_out), FEWEST, 1024, held_out, kind)
@@ -217,7 +183,10 @@ class ContextTask(Task):
             known = {glyph.numpy().tobytes() for glyph in self.glyphs.pixels[self.trained_on]}
             seen = torch.tensor([glyph.numpy().tobytes() in known for glyph in glyphs.pixels])
             if seen.all():
-                raise InputError(f"the model was trained on all of these {len(glyphs):,} glyphs")
+                raise InputError(
+                    f"the model was trained on all of these {len(glyphs):,} glyphs, so none is "
+                    "left to test it on: choose others"
+                )
             task.trained_on = seen.nonzero()[:, 0]
             task.pools = dict.fromkeys(glyphs.splits, (~seen).nonzero()[:, 0])
         return task
@@ -280,11 +249,14 @@ class ContextTask(Task):
             notes.append(f"Above {held_out:,} memories, each glyph is stored under several keys.")
         elif not self.recipe.memories and held_out < FEW_GLYPHS:
             notes.append(
-                f"The {self.split} glyphs number only {held_out}, and so do the memories: "
-                "a larger set tells stores apart better."
+                f"There are only {held_out} {self.split} glyphs, so no more memories than that "
+                "were tried. A larger --charset tells stores apart better."
             )
         if seen := [char for char in dict.fromkeys(characters_in(text)) if char not in unseen]:
-            notes.append(f"Pictured, but among the training glyphs: {describe(seen)}.")
+            notes.append(
+                f"Pictured, but among the training glyphs: {describe(seen)}. "
+                "The model may draw these better than glyphs that it never saw."
+            )
         return notes
 
 

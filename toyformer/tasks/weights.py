@@ -52,7 +52,10 @@ class WeightsTask(Task):
         super().__init__(recipe, glyphs)
         asked = recipe.memories_among(len(glyphs)) or [min(1024, len(glyphs))]
         if len(asked) > 1:
-            raise InputError("one model stores one number of glyphs: use compare for several")
+            raise InputError(
+                "in the weights task, one model stores one number of glyphs: "
+                "give --memories one number, or use compare for several"
+            )
         self.memories = grids.fitted(asked, 1, 1, len(glyphs), "glyphs")
         splits = (
             ("validation", "train", "test") if recipe.tuning else ("test", "train", "validation")
@@ -78,7 +81,8 @@ class WeightsTask(Task):
     def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
         if memories not in (None, len(self.trained_on)):
             raise InputError(
-                f"this model holds {len(self.trained_on):,} glyphs in its weights, always"
+                f"this model holds {len(self.trained_on):,} glyphs in its weights, and only "
+                "training can change that: give no number of memories"
             )
         own = [self.glyphs.chars[self.glyphs.rows(c)] if c in self.glyphs else c for c in text]
         return (torch.tensor([[ord(char) for char in own]]),)

@@ -1,0 +1,66 @@
+"""How keys and glyphs become tokens, in the tasks that hold the glyphs in the context."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from toyformer.model.layers import ContextMemory, Tokens
+from toyformer.model.transformer import Glyphs, Transformer
+from toyformer.settings import ModelConfig
+
+Vectors = Float[Tensor, "batch count key_dim"]
+
+GLYPH_SCALE = 2.3
+"""Brings centred pixels to a variance near 1, as the keys' coordinates have."""
+
+
+class ContextModel(Transformer):
+    """The memories' tokens write, and the queries' tokens only read."""
+
+    def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
+        super().__init__(config, mean_glyph, length)
+        self.key_dim = config.key_dim or config.width // config.heads
+        self.from_key = nn.Linear(self.key_dim, config.width, bias=False)
+        self.from_pixels = nn.Linear(mean_glyph.numel(), config.width, bias=False)
+
+    def forward(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Glyphs:
+        return self.logits(self.tokens(queries, keys, pixels), queries.shape[1], keys.shape[1])
+
+    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
+        """The sequence that the blocks see."""
+        stored = self.key_tokens(keys) + self.glyph_tokens(pixels)
+        return torch.cat([stored, self.key_tokens(queries)], 1)
+
+    def carriers(self) -> list[nn.Linear]:
+        return [self.from_pixels, *super().carriers()]
+
+    def key_tokens(self, keys: Vectors) -> Tokens:
+        tokens: Tokens = self.from_key(keys * self.key_dim**0.5)
+        return tokens
+
+    def glyph_tokens(self, pixels: Glyphs) -> Tokens:
+        tokens: Tokens = self.from_pixels((pixels - self.mean_glyph).flatten(-2) * GLYPH_SCALE)
+        return tokens
+
+
+class CausalModel(ContextModel):
+    """A key and its glyph are separate tokens."""
+
+    causal = True
+
+    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
+        pairs = torch.stack([self.key_tokens(keys), self.glyph_tokens(pixels)], 2).flatten(1, 2)
+        return torch.cat([pairs, self.key_tokens(queries)], 1)
+
+    @torch.no_grad()
+    def start_orthogonal(self) -> None:
+        """Each layer also starts by reading the key back out of a token.
+
+        With random matrices, a token's key would be half glyph, and linear stores may never learn.
+        """
+        super().start_orthogonal()
+        width, dim = self.from_key.weight.shape
+        reading = self.from_key.weight.T * (dim / width) ** 0.5  # as large as random entries
+        for layer in self.layers(ContextMemory):
+            for projection in (layer.query, layer.key):
+                projection.weight.copy_(reading.repeat(layer.heads, 1))
