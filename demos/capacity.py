@@ -40,11 +40,18 @@ def run(
     stores: flags.Stores = STORES,
     dims: flags.Dims = (16, 32, 64),
     criterion: Annotated[
-        Criterion, Field(description="full when ISR is 1, or when only half can be told apart")
+        Criterion,
+        Field(
+            description="a store is full when its ISR (interference over signal) reaches 1, or "
+            "when only half of its recalls are still nearest to the right value"
+        ),
     ] = "isr",
     limit: Annotated[
         flags.MemoryCount | None,
-        Field(description="where the search ends (default: 2,097,152, or 65,536 for identified)"),
+        Field(
+            description="the most memories to try (default: 2,097,152, or 65,536 with --criterion "
+            "identified; without --stores, 16,384 for the stores that need all memories at once)"
+        ),
     ] = None,
     trials: flags.Trials = 50,
     queries: flags.QueryCount = 64,

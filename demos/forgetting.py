@@ -47,7 +47,7 @@ def run(
     *,
     char: Annotated[
         flags.Char,
-        Field(description="the text that the animation writes; the grid shows how it starts"),
+        Field(description="the text to animate; the grid shows its first four characters"),
     ] = None,
     stores: flags.Stores = STORES,
     memories: Annotated[

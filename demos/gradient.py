@@ -1,4 +1,4 @@
-"""A layer trained by SGD is a store of its training inputs."""
+"""A trained linear layer is a store of its training inputs."""
 
 from typing import Annotated
 
@@ -28,12 +28,13 @@ def run(
     *,
     char: flags.Char = None,
     stores: flags.Stores = ("outer",),
-    steps: Annotated[flags.Count, Field(description="steps of SGD, of 32 glyphs each")] = 512,
+    steps: Annotated[flags.Count, Field(description="training steps, of 32 glyphs each")] = 512,
     lr: Annotated[flags.Positive, Field(description="the learning rate")] = 2.0,
 ) -> Results:
     """Train a linear layer to clean glyphs, and rebuild its output as a recall of its inputs.
 
-    Only outer gives the layer's output back; other stores show what they make of the same writes.
+    Each training input is a key, and the correction that it caused is its value. Only the store
+    outer gives the layer's output back exactly; --stores shows how far off the others are.
 
     Example:
       toyformer demo gradient --char 記憶

@@ -70,8 +70,9 @@ def run(
 ) -> Results:
     """Measure interference over signal against the number of memories, and predict it.
 
-    Keys are random unit vectors unless --keys is given, and so are values unless a glyph flag is.
-    Stores that forget have no prediction here, and a further figure: ISR by age.
+    Keys and values are random vectors of length 1. --keys gives real keys instead, and --charset,
+    --text or --font makes the values glyphs.
+    A store that forgets gets no prediction here, but gets a figure of its ISR against age.
 
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8

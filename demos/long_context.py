@@ -1,4 +1,4 @@
-"""Attention's rules for sharpening, to 2 million memories."""
+"""Four kinds of attention, among up to 2 million memories."""
 
 from toyformer import console
 from toyformer.experiments.interference import measure_interference

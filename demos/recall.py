@@ -49,11 +49,20 @@ def run(
             "(default: all, or a model's own)"
         ),
     ] = None,
-    cue: Annotated[Cue, Field(description="ask with a random key, or a damaged glyph")] = "key",
+    cue: Annotated[
+        Cue,
+        Field(
+            description="the query is the glyph's random key, the glyph without its lower rows, "
+            "or the glyph with some pixels flipped"
+        ),
+    ] = "key",
     damage: Annotated[
         flags.Number | None,
         Field(
-            gt=0, lt=1, description="the share that a cue loses (default: 0.5 masked, 0.15 noisy)"
+            gt=0,
+            lt=1,
+            description="the share of rows that --cue masked hides (default: 0.5), or of pixels "
+            "that --cue noisy flips (default: 0.15)",
         ),
     ] = None,
     centre: Annotated[bool, Field(description="store each glyph minus the mean glyph")] = True,

@@ -1,4 +1,4 @@
-"""Every memory's weight in one recall, of a bare store or of a trained model."""
+"""Every memory's weight in one recall, of a store or of a trained model."""
 
 from pathlib import Path
 from typing import Annotated
@@ -48,7 +48,7 @@ def run(
     run: Annotated[flags.Text | None, Field(description="look inside this folder's models")] = None,
     char: Annotated[flags.Char, Field(description="with --run, the character to recall")] = None,
 ) -> Results:
-    """Draw every memory's weight in one recall, relative to the target's.
+    """Draw every memory's weight in one recall, relative to that of the memory asked for.
 
     With --run, draw what a trained model recalls beside the glyphs that weighed most.
 

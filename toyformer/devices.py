@@ -35,7 +35,7 @@ def _cuda_works() -> bool:
     try:
         torch.ones(1, device="cuda").sum().item()
     except (RuntimeError, AssertionError) as error:
-        warnings.warn(f"the GPU cannot be used ({one_line(error)}), so the CPU is", stacklevel=1)
+        warnings.warn(f"the GPU cannot be used ({one_line(error)}): using the CPU", stacklevel=1)
         return False
     return True
 

@@ -21,6 +21,6 @@ def require_memory(numbers: float, purpose: str, remedy: str) -> None:
     needed, total = 4 * numbers, psutil.virtual_memory().total
     if needed > 0.8 * total:
         raise InputError(
-            f"{purpose} needs about {needed / 2**30:,.0f} GB of memory and this machine has "
-            f"{total / 2**30:,.0f} GB: {remedy}"
+            f"{purpose} needs about {needed / 2**30:,.1f} GB of memory, over 80% of this machine's "
+            f"{total / 2**30:,.1f} GB: {remedy}"
         )

@@ -5,10 +5,11 @@ import importlib
 import inspect
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toyformer.errors import InputError, one_line
+from toyformer.errors import InputError, one_line, suggestion
 
 T = TypeVar("T")
 
@@ -88,6 +89,19 @@ def instantiate(cls: type[T], options: dict[str, Any], *arguments: Any) -> T:
         undecorated = "__init__" not in vars(cls) and any(hasattr(cls, name) for name in options)
         hint = "; is @dataclass(frozen=True) missing?" if undecorated else ""
         raise InputError(f"cannot make a {cls.__name__}: {one_line(error)}{hint}") from error
+
+
+def make_own(base: type[T], name: str, options: dict[str, Any], built_in: Sequence[str]) -> T:
+    """An instance of a user's subclass of `base`, for a name that is not among the `built_in`."""
+    kind, found = base.__name__, find_class(name)
+    if found is None:
+        raise InputError(
+            f"unknown {kind.lower()} {name!r}{suggestion(name, built_in)}: "
+            f"choose from {', '.join(built_in)}, or name your own as my_module.My{kind}"
+        )
+    if not issubclass(found, base):
+        raise InputError(f"{name} is not a subclass of toyformer.{kind}")
+    return instantiate(found, options)
 
 
 def source_of(cls: type) -> str:

@@ -35,14 +35,14 @@ def run(
     *,
     stores: Annotated[
         Several[flags.LayerName] | None,
-        Field(description="the layer types (default: five, or those of the recipe)"),
+        Field(description="the stores, as in outer softmax (default: the recipe's, usually five)"),
     ] = None,
     seeds: Annotated[
         flags.Seeds | None, Field(description="a model for each seed, as 0 1 2 or 0-2")
     ] = None,
     lrs: Annotated[
         Several[flags.Positive] | None,
-        Field(description="learning rates, of which each store gets its best on validation glyphs"),
+        Field(description="learning rates to try; each store keeps its best on validation glyphs"),
     ] = None,
     dims: Annotated[flags.Dims | None, Field(description="a model for each key dimension")] = None,
     vary: Annotated[
@@ -52,7 +52,10 @@ def run(
     ] = (),
     states: Annotated[
         Several[flags.MemoryCount] | None,
-        Field(description="give each store the largest form whose state fits so many numbers"),
+        Field(
+            description="state sizes, as in 4k 16k; each store gets the largest key dimension, or "
+            "window, whose state has no more numbers than that"
+        ),
     ] = None,
     jobs: Annotated[
         Annotated[flags.Count, Field(le=1024)] | None,
@@ -61,9 +64,10 @@ def run(
     resume: flags.Resume = False,
     callbacks: flags.Callbacks = (),
 ) -> Results:
-    """Train a model for each store, with the same data and budget, and rank them.
+    """Train a model for each store, with the same data and steps, and rank them.
 
-    It takes the recipes and flags of train. With --resume it trains only what is missing or stale.
+    It takes the recipes and flags of train. With --resume it trains only the models that are
+    missing or unfinished, or whose settings have changed.
 
     Example:
       toyformer compare --config smoke --stores outer softmax --seeds 0 1

@@ -33,8 +33,8 @@ def run(
 ) -> Results:
     """Test a saved model, or all those of a comparison, and leave them as they are.
 
-    What is not given stays as it was in training. With a glyph flag, the test is on all the glyphs
-    of that set which the model was not trained on.
+    What is not given stays as it was in training. With --charset, --text or --font, the test is on
+    all the glyphs of that set which the model was not trained on.
 
     Example:
       toyformer evaluate runs/mine --memories 4k 64k --charset hangul

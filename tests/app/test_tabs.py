@@ -69,6 +69,11 @@ def test_the_recall_command_draws_the_same_glyphs(kana, text, monkeypatch):
         np.testing.assert_array_equal(card.glyphs, results.animation(store)[50])
 
 
+def test_the_forgetting_command_has_room_for_its_text(kana, monkeypatch):
+    picture = shown(kana, tab="forgetting", stores=["mamba2"], text="あいうえ", memories=2)
+    assert run_its_command(kana, picture, monkeypatch).table["memories"].max() == 4
+
+
 def test_the_rubbed_out_command_draws_the_same_for_the_lower_half(kana, monkeypatch):
     picture = shown(kana, mode="rubbed", rubbed="f" * 32 + "0" * 32, memories=50)
     results = run_its_command(kana, picture, monkeypatch)

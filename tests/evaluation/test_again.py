@@ -85,3 +85,9 @@ def test_a_new_run_starts_from_a_models_weights_and_settings(tiny):
     ]:
         with pytest.raises(InputError, match=cause):
             train.run(**{"start_from": "a"} | flags)
+
+
+def test_the_printed_command_keeps_a_flag_that_undoes_a_setting_of_the_start(tiny):
+    tiny(out="a", flip=0.1)
+    (command,) = train.run(start_from="a", flip=0.3).summary["origin"]["commands"]
+    assert "--flip 0.3" in command

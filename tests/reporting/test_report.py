@@ -16,6 +16,7 @@ from toyformer import InputError, cli
 from toyformer.commands import report
 from toyformer.demos import recall, weights
 from toyformer.reporting.animation import enlarged
+from toyformer.reporting.provenance import command_line
 from toyformer.runs.folder import load_settings
 
 pytestmark = pytest.mark.slow
@@ -97,6 +98,12 @@ def test_the_page_explains_itself_and_its_command_repeats_the_run(demo):
     (command,) = re.findall("<code>(.*)</code>", page)
     cli.main([*shlex.split(command)[1:], "--out", "again"])
     assert load_settings(Path("again")) == load_settings(demo.folder)
+
+
+def test_a_printed_command_keeps_its_folders_apart_from_a_list():
+    flags = {"stores": ["outer", "relu"], "folders": ["a", "b c"]}
+    words = shlex.split(command_line("report", flags))[2:]
+    assert report.run.parse(words) == flags
 
 
 def test_a_report_names_the_training_and_what_it_lacks():

@@ -46,7 +46,7 @@ def test_what_was_meant(name, typed, meant):
         ("memories", ["16.384"], "without a point"),
         ("steps", "1.000", "without a point"),
         ("steps", "1,000", "steps should be a valid integer"),
-        ("seeds", ["4-0"], "should rise"),
+        ("seeds", ["4-0"], "from low to high"),
         ("seeds", ["0-4000000000"], "at most 1,000"),
     ],
 )

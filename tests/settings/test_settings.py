@@ -280,4 +280,4 @@ def test_null_is_a_word_like_any_other_in_text():
 def test_a_recipes_own_memories_shrink_to_fit(name, memories, capsys):
     results = train.run(config=name, charset="ascii", steps=2)
     assert results.table["memories"].tolist() == memories
-    assert ("glyphs number only 9" in capsys.readouterr().out) == (name == "smoke")
+    assert ("only 9 test glyphs" in capsys.readouterr().out) == (name == "smoke")

@@ -1,6 +1,7 @@
 """`compare` and `report`."""
 
 import json
+import math
 import re
 import shutil
 from pathlib import Path
@@ -13,6 +14,7 @@ from toyformer import InputError
 from toyformer.commands import report
 from toyformer.demos import weights
 from toyformer.errors import DivergedError
+from toyformer.evaluation.ranking import merge
 from toyformer.reporting.style import looks
 from toyformer.train import compare
 
@@ -193,3 +195,10 @@ def test_a_store_looks_the_same_everywhere_and_unlike_any_other():
     assert many["relu"] == looks(["relu"])["relu"]
     assert many["relu"].colour == many["relu2"].colour != many["softmax"].colour
     assert len({str(look.line) for look in many.values()}) == 6
+
+
+def test_one_seed_that_never_fills_up_does_not_hide_the_others(tiny):
+    runs = [tiny(seed=seed) for seed in range(3)]
+    for run, capacity in zip(runs, [5.0, math.inf, 7.0], strict=True):
+        run.summary["capacity"] = capacity
+    assert merge(runs).summary["ranking"][0]["capacity"] == 7

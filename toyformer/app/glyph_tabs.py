@@ -102,7 +102,7 @@ def forgetting(exhibit: Exhibit, choices: Choices) -> Picture:
     """Each store's recall of a text at each age, from the newest to the oldest."""
     text = _tidied(choices.text).replace(" ", "")[:4]  # as many as the demo's grid shows
     glyphs = exhibit.glyphs_with(text)
-    count = min(choices.memories, len(glyphs), MOST_MEMORIES)
+    count = max(min(choices.memories, len(glyphs), MOST_MEMORIES), len(characters_in(text)))
     staging = Staging(choices.dim, choices.similarity, device=exhibit.device)
     picture = Picture(among(count, choices.memories))
     ages = sorted({0, *doubling(4, count - 1)[::2], count - 1})  # few enough for a phone's width

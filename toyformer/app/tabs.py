@@ -32,8 +32,8 @@ _ISR = (
 )
 _RECALL = (
     "Each glyph is stored under a random key, and yours is then asked for by its key. It is "
-    f"written first, so a store that forgets loses it first. {_ISR} For a while after that, the "
-    "nearest glyph, which the recall is taken for, is still the right one."
+    f"written first, so a store that forgets loses it first. {_ISR} “Taken for” names the glyph "
+    "that is nearest to the recall, which is often still the right one when the ISR is above 1."
 )
 MODE_VIEWS = {
     "typed": View(glyph_tabs.typed, "mode text stores memories dim beta similarity", _RECALL),
@@ -41,8 +41,9 @@ MODE_VIEWS = {
     "rubbed": View(
         glyph_tabs.rubbed,
         "mode text rubbed stores memories beta",
-        "Each glyph is its own key, and the cue is what you leave of the first character. The "
-        "recall is judged by its pixels, since similar glyphs can add up to the right picture.",
+        "Each glyph is its own key. Rub out part of your first character: what is left, the cue, "
+        "is the query. The recall is judged by its pixels and not by its ISR, since similar "
+        "glyphs count as interference, yet can add up to the right picture.",
     ),
 }
 TABS = {

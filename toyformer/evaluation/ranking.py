@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, cast
@@ -159,6 +160,9 @@ def _entry(label: str, same: list[Results], finished: list[Results], table: pd.D
 
 
 def _mean(numbers: list[float]) -> float:
+    """A seed that never filled up counts as infinite. Then the middle seed stands for them all."""
+    if math.inf in numbers:
+        return statistics.median_low(numbers)
     return sum(numbers) / len(numbers) if numbers else math.nan
 
 
@@ -190,7 +194,8 @@ def _differences(runs: Sequence[Results]) -> list[str]:
 def _cautions(ranking: list[Entry]) -> list[str]:
     ranked = [entry for entry in ranking if entry["seeds"]]
     notes = [
-        f"{better['label']} and {worse['label']} tie within the spread."
+        f"{better['label']} and {worse['label']} tie within the spread: "
+        "other seeds could put them in the other order."
         for better, worse in itertools.pairwise(ranked)
         if better["score"] - worse["score"] <= better["spread"] + worse["spread"]
     ]

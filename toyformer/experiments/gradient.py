@@ -36,7 +36,11 @@ def measure_gradient(
     """
     similarity, seed, device = sampling.similarity, sampling.seed, choose_device(sampling.device)
     shown, pixels = glyphs.rows(text), glyphs.size**2
-    require_memory(pixels * (4 * steps * BATCH + 4 * pixels), f"{steps:,} steps", "use fewer")
+    require_memory(
+        pixels * (4 * steps * BATCH + 4 * pixels),
+        f"training for {steps:,} steps",
+        "use fewer --steps, or a smaller --size",
+    )
     random = generator("gradient", seed)
     pool = glyphs.splits["train"] if len(glyphs.splits["train"]) else torch.arange(len(glyphs))
     seen = pool[torch.randint(len(pool), (steps, BATCH), generator=random)]

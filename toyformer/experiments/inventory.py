@@ -18,9 +18,13 @@ def take_inventory(glyphs: Dataset, left_out: LeftOut) -> Results:
     pixels = pixels_of(glyphs)
     every = -(-len(pixels) // ON_THE_SHEET)
     results = Results("glyphs", table, {"sheet": pixels[::every]}, {"glyphs": len(pixels)})
-    results.notes.append(f"Stored: {len(pixels):,} glyphs of {pixels.shape[-1]} pixels ({counts}).")
+    size = pixels.shape[-1]
+    results.notes.append(f"Stored: {len(pixels):,} glyphs of {size} × {size} pixels ({counts}).")
     if twins := "".join(table["aliases"]):
-        results.notes.append(f"{len(twins):,} share another's bitmap: {describe(twins)}.")
+        results.notes.append(
+            f"{len(twins):,} characters look exactly like another, and share its glyph: "
+            f"{describe(twins)}."
+        )
     for reason, codes in left_out.items():
         results.notes.append(f"Left out, {len(codes):,} {reason}: {describe(map(chr, codes))}.")
         chars = [chr(code) if chr(code).isprintable() else "" for code in codes]

@@ -91,7 +91,8 @@ class Setup:
         require_memory(
             memories * (10 * self.dim + 4 * self.queries),
             f"holding {memories:,} memories of dimension {self.dim}",
-            "use fewer --memories, or only gated and softmax stores that do not forget",
+            "use fewer --memories (in demo capacity, a lower --limit), or only stores that can "
+            "take them a few at a time, such as outer, relu2 and softmax",
         )
 
 

@@ -107,7 +107,7 @@ class Scene:
         if targets.max() >= len(asked):
             raise InputError(
                 f"the scenario {self.staging.scenario} asks for {len(asked)} of {count:,} "
-                "memories: picture no more characters than that"
+                f"memories: give --char at most {len(asked)} different characters"
             )
         positions = asked[targets.cpu()].to(keys.device)
         if self.staging.cue == "key":

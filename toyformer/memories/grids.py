@@ -17,7 +17,8 @@ def fitted(asked: Sequence[int] | None, first: int, last: int, glyphs: int, kind
     if asked:
         if max(asked) > glyphs:
             raise InputError(
-                f"{max(asked):,} memories were asked for, and there are {glyphs:,} {kind}"
+                f"{max(asked):,} memories were asked for, and there are {glyphs:,} {kind}: "
+                f"ask for at most {glyphs:,}"
             )
         return list(asked)
     last = min(last, glyphs)
@@ -28,7 +29,10 @@ def fitted(asked: Sequence[int] | None, first: int, last: int, glyphs: int, kind
 def with_room_for(count: int, memories: list[int], asked: bool) -> list[int]:
     """The numbers of memories that can hold all the pictured characters at once."""
     if asked and memories[0] < count:
-        raise InputError(f"{count} characters cannot be among {memories[0]} memories")
+        raise InputError(
+            f"{count} characters cannot be among {memories[0]} memories, since each takes "
+            f"one: ask for at least {count} memories, or picture fewer characters"
+        )
     return [m for m in memories if m >= count] or [count]
 
 

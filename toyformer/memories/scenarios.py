@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from toyformer import plugins
-from toyformer.errors import InputError, one_line, suggestion
+from toyformer.errors import InputError, one_line
 from toyformer.stores import Store
 
 FEW = 8
@@ -129,23 +129,17 @@ def make_scenario(spec: str) -> Scenario:
     """The scenario of this name: built in, or imported as `module.Class[:option=value]`."""
     if spec in (known := _given_as_objects | SCENARIOS):
         return known[spec]
-    name, options = plugins.parse_spec(spec)
-    found = plugins.find_class(name)
-    if found is None:
-        raise InputError(
-            f"unknown scenario {spec!r}{suggestion(spec, SCENARIOS)}: "
-            f"choose from {', '.join(SCENARIOS)}, or name your own as my_module.MyScenario"
-        )
-    if not issubclass(found, Scenario):
-        raise InputError(f"{name} is not a subclass of toyformer.Scenario")
-    return plugins.instantiate(found, options)
+    return plugins.make_own(Scenario, *plugins.parse_spec(spec), list(SCENARIOS))
 
 
 def placed(shown: Tensor, others: Tensor, asked: Tensor, count: int) -> Tensor:
     """`count` glyphs in the order of writing: `shown` at the first positions asked for."""
     positions = asked[: len(shown)]
     if len(positions) < len(shown):
-        raise InputError(f"this scenario asks for {len(positions)} glyphs: picture no more")
+        raise InputError(
+            f"this scenario asks for {len(positions)} glyphs, so at most {len(positions)} "
+            f"characters can be pictured, not {len(shown)}"
+        )
     taken = torch.zeros(count, dtype=torch.bool).index_fill_(0, positions, True)
     rows = torch.empty(count, dtype=torch.long)
     rows[positions], rows[~taken] = shown, others[: count - len(shown)]

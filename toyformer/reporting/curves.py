@@ -64,8 +64,8 @@ def _reading(name: str) -> str:
 def isr_chart(table: pd.DataFrame, title: str, x: str = "memories", caption: str = "") -> Figure:
     """ISR against the number of memories, or the column `x`: measured over predicted."""
     caption = caption or (
-        f"{READING_ISR} Points are medians, which lie below the predicted root mean square "
-        "where a few memories cause most of the interference."
+        f"{READING_ISR} A point is the median over the queries. A prediction is a root mean "
+        "square, which a few bad recalls can raise, so the points may lie below it."
     )
     return metric_chart(table, ["isr"], title, caption, x)
 
@@ -76,8 +76,8 @@ def capacity_chart(results: Results) -> Figure:
     meaning = "ISR reaches 1" if by_isr else "half are still identified"
     labels, caption = common.labels_of(table), "How many memories each store holds, by key size."
     if beyond := ", ".join(labels[table["more_than"].notna()].unique()):
-        caption += f" A grey triangle: more than the {table['more_than'].max():,.0f} searched"
-        caption += f" ({beyond})."
+        caption += " A grey triangle marks where the search ended, for a store that was not yet"
+        caption += f" full ({beyond})."
     figure, (axes,) = chart(f"Capacity: the memories at which {meaning}", caption=caption)
     styles, reached = looks(labels), table["capacity"].fillna(table["more_than"]).fillna(1)
     common.doubling_axis(axes, table["dim"], "key dimension d")

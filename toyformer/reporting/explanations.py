@@ -42,9 +42,17 @@ _COLUMNS = {
         "The capacity: the number of memories at which recall starts to fail.",
     ),
     "capacity_predicted": ("(predicted)", "The capacity that the store's formula gives."),
-    "error": ("difference", "The distance of a recall from the layer's output, over its length."),
+    "error": (
+        "difference",
+        "The distance of a recall from the layer's output, divided by the length of that output.",
+    ),
 }
 """Of results.csv, each with the name under which tables and figures show it."""
+
+_NOT_STORES = {
+    "none": "No layer at all in this place.",
+    "swiglu-untied": "The usual SwiGLU MLP. Unlike swiglu, its gate has keys of its own.",
+}
 
 
 def conditions(results: Results) -> str:
@@ -105,7 +113,7 @@ def about_store(name: str) -> str:
         each = " ".join(f"{part}: {about_store(part)}" for part in dict.fromkeys(parts))
         return f"A hybrid, with a block for each of its parts, in order. {each}"
     if parts[0] not in STORES:
-        return "A layer of the user's own."
+        return _NOT_STORES.get(parts[0], "A layer of the user's own.")
     store = make_store(parts[0])
     return getattr(store, "about", "") or _first_paragraph(store)
 

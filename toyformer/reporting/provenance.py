@@ -14,6 +14,7 @@ from toyformer.errors import InputError
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings import Appearance, GlyphSource, Recipe, validated
+from toyformer.settings.recipe import INCIDENTAL
 from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import read_config, recipes
 from toyformer.summary import Origin
@@ -107,11 +108,21 @@ def _typed(folder: Path) -> tuple[str, dict[str, Any]]:
     name = cli.full_name(str(read_config(folder / files.CONFIG).get("command")))
     saved = flatten(files.load_settings(folder))
     saved = {key: value for key, value in saved.items() if not key.startswith(_UNSAID)}
+    undone = _unlike_its_start(saved)
     choices = [
-        start | {key: value for key, value in saved.items() if _differs(value, usual.get(key))}
+        start | {k: v for k, v in saved.items() if k in undone or _differs(v, usual.get(k))}
         for start, usual in (_recipes() if "task" in saved else [({}, _defaults(name))])
     ]
     return name, min((flags for flags in choices if "task" not in flags), key=len, default=saved)
+
+
+def _unlike_its_start(saved: dict[str, Any]) -> set[str]:
+    """With --start-from, a flag that is left out gets that model's setting, not the recipe's."""
+    with contextlib.suppress(InputError):  # it may have gone
+        if saved.get("start_from"):
+            start = flatten(files.load_settings(Path(saved["start_from"]).expanduser()))
+            return {key for key in saved if start.get(key) != saved[key]} - set(INCIDENTAL)
+    return set()
 
 
 def _differs(value: Any, usual: Any) -> bool:
@@ -138,8 +149,11 @@ def _recipes() -> list[tuple[dict[str, Any], dict[str, Any]]]:
 
 def command_line(command: str, flags: Mapping[str, Any]) -> str:
     """`toyformer demo recall --stores outer relu2`, quoted for this system's shell."""
-    words = ["toyformer", *command.split()]
+    # The folders go first: after a flag that takes a list, they would be read as part of it.
+    words = ["toyformer", *command.split(), *map(str, flags.get("folders", ()))]
     for name, value in flags.items():
+        if name == "folders":
+            continue
         flag = name if "." in name else name.replace("_", "-")
         values = [
             "null" if each is None else str(each)
@@ -147,8 +161,6 @@ def command_line(command: str, flags: Mapping[str, Any]) -> str:
         ]
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
-        elif name == "folders":
-            words += values
         elif any(each.startswith("-") for each in values):  # or it would be taken for a flag
             words += [f"--{flag}={each}" for each in values]
         else:

@@ -35,7 +35,10 @@ def load_model(folder: str | Path) -> TrainedModel:
             raise InputError(
                 f"{path} has not finished: toyformer train --resume --out {console.quoted(path)}"
             )
-        raise InputError(f"{path} has no {files.MODEL} (its status is {summary['status']})")
+        raise InputError(
+            f"{path} has no {files.MODEL} (its status is {summary['status']}): "
+            "give a folder in which toyformer train or compare left a trained model"
+        )
     task = load_task(path, device="cpu")
     transformer = task.new_model()
     with files.blaming(path / files.MODEL):

@@ -46,7 +46,10 @@ def _with_ranges(given: Any) -> list[Any]:
         elif 0 <= int(ends[2]) - int(ends[1]) < 1000:
             numbers += range(int(ends[1]), int(ends[2]) + 1)
         else:
-            raise ValueError(f"should rise, through at most 1,000 numbers, not {item}")
+            raise ValueError(
+                f"should be a range from low to high, as in 0-4, "
+                f"of at most 1,000 numbers, not {item}"
+            )
     return numbers
 
 
@@ -113,13 +116,13 @@ LayerName = Annotated[str, BeforeValidator(_layer_name)]
 
 Stores = Annotated[
     Several[Annotated[LayerName, AfterValidator(_known_store)]],
-    Field(description="the layer types, as in outer relu2 softmax:beta=4 my_module.MyStore"),
+    Field(description="the stores, as in outer relu2 softmax:beta=4 my_module.MyStore"),
 ]
 Memories = Annotated[
     Annotated[Several[MemoryCount], AfterValidator(_ascending)] | None,
     Field(description="how many memories to store, as in 16 256 4k"),
 ]
-Dim = Annotated[Dimension, Field(description="the numbers in each key")]
+Dim = Annotated[Dimension, Field(description="how many numbers make up a key")]
 Dims = Annotated[Several[Dimension], Field(description="the dimensions of the keys")]
 Callbacks = Annotated[
     tuple[Any, ...], Field(exclude=True, repr=False, description="Lightning callbacks, from Python")
@@ -151,4 +154,4 @@ Device = Annotated[
     AfterValidator(devices.available),
     Field(description="auto (CUDA if present), cpu, cuda or mps"),
 ]
-UnusedDevice = Annotated[Device, Field(description="as for other commands; this one uses the CPU")]
+UnusedDevice = Annotated[Device, Field(description="has no effect: this command uses the CPU")]

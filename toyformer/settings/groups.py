@@ -32,11 +32,11 @@ class GlyphSource(Settings):
     font: Text | None = None
     """a font file, a saved glyph table or a folder of pictures (default: the bundled Unifont)"""
     face: Annotated[Whole, Field(ge=0)] = 0
-    """which face of a font collection"""
+    """which font to use from a file that holds several, counted from 0"""
     size: Annotated[Whole, Field(ge=limits.MIN_GLYPH_SIZE, le=limits.MAX_GLYPH_SIZE)] | None = None
     """pixels on a glyph's side (default: 16, or a saved table's own)"""
     encoding: Annotated[Text, AfterValidator(_known_encoding)] | None = None
-    """of a charset file, where that is not UTF-8 and has no byte-order mark"""
+    """the text encoding of a --charset file that is not UTF-8, such as gbk or shift_jis"""
 
 
 class Sampling(GlyphSource):
@@ -53,11 +53,11 @@ class KeySource(Settings):
     keys: Text | None = None
     """a .npy or .safetensors file, or hf://owner/model/file (default: random keys)"""
     tensor: Text | None = None
-    """which of the file's matrices; without it, they are listed"""
+    """the name of the matrix in the --keys file; leave it out to have the names listed"""
     transpose: bool = False
     """the keys are the matrix's columns, not its rows"""
     prepare: Preparation = "raw"
-    """what is done to the keys before they are made unit length"""
+    """leave the keys as they are, subtract their mean, or also spread them evenly"""
     keys_fingerprint: Annotated[Text | None, Field(repr=False)] = None
     """Not a flag: a saved config has it, so that a repeat can tell if the keys have changed."""
 

@@ -43,11 +43,11 @@ class ModelConfig(Settings):
     heads: Annotated[Count, Field(le=limits.MAX_DIM)] = 1
     """stores side by side in each context layer or, in a model with none, in each MLP"""
     key_dim: Dimension | None = 16
-    """the dimension of those heads' keys; null is the width of a head"""
+    """how many numbers make up a key in each head; null means width / heads"""
     weight_memories: MemoryCount = 256
-    """the hidden units of each MLP, each of which is a key and a value"""
+    """how many keys and values (hidden units) each MLP has"""
     convolution: Annotated[Count, Field(le=64)] = 2
-    """in the causal task, the tokens that are mixed before each context layer; 1 is none"""
+    """in the causal task, how many neighbouring tokens are blended before a context layer"""
     orthogonal: bool = False
     """start the matrices that carry a glyph as orthogonal ones, which learn in fewer steps"""
 
@@ -99,15 +99,20 @@ class Recipe(GlyphSource):
     lr: Positive = 1e-3
     """the peak learning rate"""
     seed: flags.Seed = 0
-    memories: flags.Memories = None
-    """the numbers of memories to test at (default: 4 to 1,024), or to hold in the weights"""
+    memories: Annotated[
+        flags.Memories,
+        Field(
+            description="the numbers of memories to test at, as in 16 256 4k (default: 4 to "
+            "1,024); in the weights task, how many glyphs the model learns"
+        ),
+    ] = None
     default_memories: Annotated[
         flags.Memories,
-        Field(description="--memories if that is not given; it shrinks to fit"),
+        Field(description="used if --memories is not given; lowered if glyphs are too few"),
     ] = None
     default_stores: Annotated[
         flags.Several[LayerName] | None,
-        Field(description="compare's --stores if that is not given"),
+        Field(description="the stores that compare trains if --stores is not given"),
     ] = None
     scenario: flags.ScenarioName = "all"
     similarity: flags.Similarity = 1.0
@@ -118,7 +123,7 @@ class Recipe(GlyphSource):
     train_memories: MemoryCount = 128
     """the most memories in a training sequence"""
     flip: Share = 0.3
-    """the highest chance of flipping a training pixel, so that the model must copy"""
+    """the highest chance of flipping a pixel in training, so that glyphs cannot be guessed"""
     crowding: Share = 0.0
     """the share of batches whose keys lie close together, as they do among very many memories"""
     start_from: flags.Text | None = None
@@ -126,7 +131,7 @@ class Recipe(GlyphSource):
     warmup: Share = 0.05
     """the share of the steps over which the learning rate rises"""
     decay: Share = 0.5
-    """the share of the steps over which it falls to zero"""
+    """the share of the steps, at the end, over which the learning rate falls to zero"""
     clip: Positive = 1.0
     """a gradient longer than this is shortened to it"""
     random_bitmaps: bool = False

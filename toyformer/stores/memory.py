@@ -52,7 +52,10 @@ class Memory:
         (count, dim), value_dim = keys.shape[-2:], values.shape[-1]
         layout = (*batch, dim, value_dim)
         if self._layout not in (None, layout):
-            raise InputError(f"(..., dim, value_dim) was {self._layout} and is now {layout}")
+            raise InputError(
+                "every write must have the same batch shape, key dimension and value dimension: "
+                f"(..., dim, value_dim) was {self._layout} and is now {layout}"
+            )
         if not self._count:
             self._state = empty_state(self.store.state_shapes(dim, value_dim), batch, values)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 from toyformer import plugins
-from toyformer.errors import InputError, suggestion
+from toyformer.errors import InputError
 from toyformer.files import digest
 from toyformer.stores.base import Store
 from toyformer.stores.delta import Delta, GatedDeltaNet
@@ -78,15 +78,7 @@ def make_store(spec: str | Store) -> Store:
     if name in BUILT_IN:
         _check_options(name, options)
         return BUILT_IN[name].with_options(**options)
-    found = plugins.find_class(name)
-    if found is None:
-        raise InputError(
-            f"unknown store {name!r}{suggestion(name, STORES)}: "
-            f"choose from {', '.join(STORES)}, or name your own as my_module.MyStore"
-        )
-    if not issubclass(found, Store):
-        raise InputError(f"{name} is not a subclass of toyformer.Store or toyformer.GatedStore")
-    return plugins.instantiate(found, options)
+    return plugins.make_own(Store, name, options, STORES)
 
 
 def name_of(store: str | Store | type) -> str:

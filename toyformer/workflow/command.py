@@ -34,7 +34,7 @@ class Common(Appearance):
     """The flags of every command."""
 
     config: Text | None = None
-    """a recipe's name or a YAML file, such as a run's config.yaml; flags override it"""
+    """a YAML file, a run's folder to repeat or, for training, a recipe's name; flags override it"""
     out: Text | None = None
     """the folder for the results (default: a new one under runs/)"""
     overwrite: bool = False
@@ -93,7 +93,8 @@ class Command:
                 results = self.function(job, *groups, **keywords)
             except torch.OutOfMemoryError as error:
                 raise RunError(
-                    "the GPU's memory is used up: ask for less, or for --device cpu"
+                    "the GPU's memory is used up: use fewer memories, a smaller model "
+                    "or --device cpu"
                 ) from error
             if lacking := files.missing_from(job.folder):
                 raise RunError(f"files went missing while the command ran. {' '.join(lacking)}")

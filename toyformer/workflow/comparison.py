@@ -3,7 +3,7 @@
 import math
 import uuid
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from toyformer import console
 from toyformer.errors import DamagedError
@@ -99,32 +99,36 @@ class Comparison:
         if best in (min(scores), max(scores)):
             side = "lower" if best == min(scores) else "higher"
             self.notes.append(
-                f"{contender.label}: the best rate, {best:g}, is at the grid's edge; go {side}."
+                f"{contender.label}: the best learning rate, {best:g}, is at the edge of those "
+                f"tried, so a {side} one in --lrs may do better."
             )
         return best
 
     def _train(self, runs: Sequence[ModelRun], workers: Workers) -> list[Results]:
-        waiting = [run for run in runs if self._is_to_be_trained(run)]
+        waiting = []
+        for run in runs:
+            if (need := self._need_of(run)) != "nothing":
+                run.resume = need == "to go on"
+                waiting.append(run)
         workers.advance(sum(run.task.recipe.steps for run in runs if run not in waiting))
         for tracker in workers.do(waiting):
             self.job.tracker.take_note_of(tracker)
         return [files.load_results(run.folder) for run in runs]
 
-    def _is_to_be_trained(self, run: ModelRun) -> bool:
-        """It also says whether the run goes on from what its folder holds, or starts again."""
+    def _need_of(self, run: ModelRun) -> Literal["nothing", "to go on", "to start"]:
+        """What is left to do for a run, given what its folder holds."""
         if not (self.resume and files.holds_results(run.folder)):
-            return True
+            return "to start"
         try:
             if not (stale := run.differences()):
                 if files.load_summary(run.folder)["status"] == "diverged" or run.finished():
-                    return False
+                    return "nothing"
                 run.check_checkpoint()
-                run.resume = True
-                return True
+                return "to go on"
         except DamagedError as damage:
             stale = [str(damage)]
         console.warn(f"training {run.name} again: {'; '.join(stale)}")
-        return True
+        return "to start"
 
     def _model_run(
         self,

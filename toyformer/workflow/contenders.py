@@ -79,7 +79,7 @@ def within_budgets(contender: Contender, task: Task, budgets: Sequence[int]) -> 
     """For each budget, the largest form that fits it. If none does, the store is a reference."""
     recipe, tokens = contender.recipe, task.tokens_for(max(task.memories))
     if task.fixed_memories:
-        raise InputError(f"--states does not apply to the {recipe.task} task, which keeps none")
+        raise InputError(f"--states does not apply to the {recipe.task} task, which has no state")
     parts = parts_of(task.store)
     stores = [make_store(part) for part in parts if is_a_store(part)]
 

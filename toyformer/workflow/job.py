@@ -43,14 +43,18 @@ class Job:
         """A setting that would have no effect is an error, not something to ignore."""
         for name in names:
             if self.settings[name] != type(self._flags).model_fields[name].default:
-                raise InputError(f"--{name} does not apply {reason}")
+                flag = f"no-{name}" if self.settings[name] is False else name
+                raise InputError(f"--{flag} does not apply {reason}")
 
     def keep_apart_from(self, inputs: Sequence[Path]) -> None:
         """Refuse to put the results in the place of a run that they are made from."""
         own = self.folder.resolve()
         for path in inputs:
             if files.holds_results(own) and path.resolve().is_relative_to(own):
-                raise InputError(f"--out {self.folder} would replace {path}, which is being read")
+                raise InputError(
+                    f"--out {self.folder} would replace {path}, which is being read: "
+                    "choose another --out"
+                )
 
     def claim(self, names: Iterable[str], resume: bool = False) -> None:
         """Refuse to put member runs where results lie, unless those are the ones to go on with."""

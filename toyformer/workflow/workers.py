@@ -95,7 +95,10 @@ class Workers:
                 while isinstance(said := pickle.load(process.stdout), tuple):
                     self.advance(*said)
             except Exception:  # a pipe fails in many ways when its other end is gone
-                future.set_exception(RunError(f"the process that was training {run.name} ended"))
+                cause = "perhaps for lack of memory (--jobs 1 needs less)"
+                future.set_exception(
+                    RunError(f"the process that was training {run.name} ended, {cause}")
+                )
                 return
             (future.set_exception if isinstance(said, Exception) else future.set_result)(said)
 
