@@ -93,9 +93,10 @@ class GlyphSet:
 
         It is -1 where `rival`, a picture from outside the set, is nearer still.
         """
-        centred = (pictures.cpu().float() - self.mean).reshape(-1, self.size**2)
-        # NumPy's argmax is vectorised, and several times faster than torch's.
-        best = [(part @ self.directions.T).numpy().argmax(-1) for part in centred.split(256)]
+        centred = (pictures.detach().cpu().float() - self.mean).reshape(-1, self.size**2)
+        # NumPy's argmax is several times as fast as torch's, and so is its product on AMD's chips.
+        columns = self.directions.numpy().T
+        best = [(part.numpy() @ columns).argmax(-1) for part in centred.split(256)]
         rows = torch.from_numpy(np.concatenate(best))
         if rival is not None:
             outsider = normalize((rival - self.mean).view(1, -1))

@@ -19,6 +19,8 @@ GPU_BLOCK = 2**24
 ROWS = 256
 FEWEST_ROWS = 32
 """Fewer queries than this would not repay reading every key."""
+LANES = 4
+"""A lone sequence is cut into a batch of so many parts, so that threads need not share a block."""
 
 Index = tuple[slice, ...]
 Rule = Callable[..., Tensor]
@@ -73,8 +75,19 @@ def recall_by_tiles(store: Gate, queries: Queries, memories: Memories, causal: b
     if fits_one_block(queries, memories.keys) or is_traced():
         return recall_by_rows(store, queries, memories, causal)
     apply: Rule = _TiledRecall.apply
-    learned = _learned(store)
-    return apply(store, causal, list(learned), queries, *memories[:2], *learned.values())
+    learned, (keys, values) = _learned(store), memories[:2]
+
+    def recall(*inputs: Tensor) -> Recalled:
+        return apply(store, causal, list(learned), *inputs, *learned.values())
+
+    if causal or len(queries) > 1 or memories.count < LANES:
+        return recall(queries, keys, values)
+    whole = memories.count - memories.count % LANES
+    lanes = [x[0, :whole].unflatten(0, (LANES, -1)) for x in (keys, values)]
+    total = recall(queries.expand(LANES, -1, -1), *lanes).sum(0, keepdim=True)
+    if whole == memories.count:
+        return total
+    return total + recall(queries, keys[:, whole:], values[:, whole:])
 
 
 def recomputed(rule: Rule, grid: Grid, inputs: Sequence[Tensor]) -> Tensor:
