@@ -1,13 +1,18 @@
 import io
+import os
 import sys
+from unittest.mock import patch
 
 import pytest
+import wandb
 from hypothesis import settings
 from PIL import Image
 
-from tests.helpers import TINY
+from tests.helpers import TINY, environment
 from tests.wandb_server import StandIn
+from toyformer import cli
 from toyformer.train import compare, train
+from toyformer.training.module import GlyphModule
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
@@ -50,6 +55,43 @@ def smoke_comparison(tmp_path_factory):
     folder = tmp_path_factory.mktemp("comparison")
     stores, offline = ["outer", "softmax"], {"mode": "offline"}
     return compare.run(config="smoke", stores=stores, wandb=offline, out=folder)
+
+
+@pytest.fixture
+def program(capsys):
+    """Run `toyformer` in this process, which saves importing it. It gives what was printed."""
+
+    def run(*words, env=None, status=0):
+        wandb.teardown()  # W&B reads the environment once, as it sets itself up
+        with patch.dict(os.environ, environment(env), clear=True):
+            try:
+                cli.main(list(map(str, words)))
+                code = 0
+            except SystemExit as leaving:
+                code = leaving.code
+            finally:
+                wandb.teardown()
+        said = capsys.readouterr()
+        assert code == status, said
+        return said
+
+    return run
+
+
+@pytest.fixture
+def at_step(monkeypatch):
+    """Have something happen once, just before a step of the next training that gets so far."""
+
+    def arrange(step, event):
+        events = [event]
+
+        def on_train_batch_start(module, *_):
+            if module.global_step == step - 1 and events:
+                events.pop()()
+
+        monkeypatch.setattr(GlyphModule, "on_train_batch_start", on_train_batch_start)
+
+    return arrange
 
 
 @pytest.fixture

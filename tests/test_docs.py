@@ -76,6 +76,8 @@ def test_links_and_pictures_lead_somewhere(page):
 @pytest.mark.slow
 def test_the_notebook_runs_and_shows_its_figures():
     notebook = nbformat.read(ROOT / "demos/your_own_layer.ipynb", 4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace('"smoke"', '"smoke", steps=3, memories=[4]')
     NotebookClient(notebook, timeout=300).execute()
     outputs = [out for cell in notebook.cells for out in cell.get("outputs", [])]
     assert sum("image/png" in out.get("data", {}) for out in outputs) == 3

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, need, run
+from tests.helpers import ROOT, TINY, need, run
 
 SOURCE = ["toyformer", "train", "demos", "configs", "pyproject.toml", "README.md", "LICENSE"]
 
@@ -41,47 +41,58 @@ def test_make_installs_the_peer_that_tests_compare_with(make, target):
     assert "--no-deps fla-core" in make("--dry-run", target).stdout
 
 
+# No guard around it, and the first model waits until another process has taken the second.
+THREE_USES = f"""
+import pathlib, time, toyformer
+from lightning.pytorch.callbacks import LambdaCallback
+from toyformer.demos import recall
+from toyformer.train import compare, train
+
+def wait(*_):
+    while not pathlib.Path("stores/relu/config.yaml").exists():
+        time.sleep(0.05)
+
+assert "wheel" in pathlib.Path(toyformer.__file__).parts
+train.run(config="smoke", steps=3, out="model")
+recall.run(charset="kana", memories=[16], out="demo")
+compare.run(
+    **{TINY!r}, stores=["outer", "relu"], jobs=2, wandb={{"mode": "offline"}}, out="stores",
+    callbacks=[LambdaCallback(on_train_start=wait)],
+)
+"""
+
+
+def files_in(folder):
+    paths = (path for path in Path(folder).rglob("*.*") if "__pycache__" not in path.parts)
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_runs_in_another_folder(route, tmp_path):
+def test_a_wheel_and_a_git_url_install_the_same_copy_which_serves_the_three_uses(tmp_path):
     source = tmp_path / "source"
     source.mkdir()
     for name in SOURCE:
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
-    if route == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", source)
-        (target,) = Path("dist").glob("*.whl")
-    else:
-        git = [
-            need(shutil.which("git"), "git"),
-            "-C",
-            source,
-            "-c",
-            "user.name=t",
-            "-c",
-            "user.email=t@example.org",
-        ]
-        for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "source"]):
-            run(*git, *step)
-        target = f"git+{source.as_uri()}"
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--no-build-isolation",
-    ]
-    run(*pip, "--target", "site", target)
+    author = ["-c", "user.name=t", "-c", "user.email=t@example.org"]
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "source"]):
+        run(need(shutil.which("git"), "git"), "-C", source, *author, *step)
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", source)
+    alone = ["--no-deps", "--no-index", "--no-build-isolation"]
+    for site, target in [("wheel", *Path("dist").glob("*.whl")), ("git", f"git+{source.as_uri()}")]:
+        run(sys.executable, "-m", "pip", "install", *alone, "--target", site, target)
     shutil.rmtree(source)
+    assert files_in("git/toyformer") == files_in("wheel/toyformer")
+    assert files_in(ROOT / "toyformer").items() < files_in("wheel/toyformer").items()
 
+    # As in a clone, the working folder holds a package of the same name that must not be used.
+    Path("toyformer").mkdir()
+    Path("toyformer/__init__.py").write_text("raise ImportError")
+    Path("wheel/bin/uses.py").write_text(THREE_USES)
     # -S leaves out the editable install, so that only the dependencies are borrowed.
     python = [sys.executable, "-S"]
-    env = {"PYTHONPATH": f"{tmp_path / 'site'}:{sysconfig.get_path('purelib')}"}
-    run(*python, "site/bin/toyformer", "demo", "recall", "--memories", 16, "--out", "demo", env=env)
-    run(*python, "site/bin/toyformer", "train", "--config", "smoke", "--out", "model", env=env)
-    assert Path("demo/animation.gif").exists()
-    assert Path("model/model.safetensors").exists()
-    for file in (ROOT / "toyformer").rglob("*.*"):
-        assert "__pycache__" in file.parts or Path("site", file.relative_to(ROOT)).exists(), file
+    env = {"PYTHONPATH": f"{tmp_path / 'wheel'}:{sysconfig.get_path('purelib')}"}
+    assert "compare" in run(*python, "wheel/bin/toyformer", "--help", env=env).stdout
+    run(*python, "wheel/bin/uses.py", env=env)
+    for made in ("model/model.safetensors", "demo/animation.gif", "stores/report.html"):
+        assert Path(made).exists()
+    assert len(list(Path("stores/wandb").glob("offline-run-*"))) == 3

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-import subprocess
+import signal
 from pathlib import Path
 
 import pandas as pd
@@ -11,13 +11,13 @@ import pytest
 import yaml
 
 from tests.browser import free_port
-from tests.helpers import BIN, ROOT, TINY, TOYFORMER, as_flags, environment, leet, run, wait_for
+from tests.helpers import BIN, ROOT, TINY, as_flags, leet, run
 from tests.wandb_server import KEY
 from toyformer import load_model
 from toyformer.demos import recall
 
 pytestmark = pytest.mark.slow
-TRAIN = [*TOYFORMER, "train", *as_flags(TINY)]
+TRAIN = ["train", *as_flags(TINY)]
 
 
 def offline_runs(folder):
@@ -84,7 +84,7 @@ def test_every_row_arrives_with_gradient_accumulation(tiny):
     assert list(curve(folder / "wandb", "val/exact", "trainer/global_step")) == [20, 40, 60]
 
 
-def test_a_comparison_online(server):
+def test_a_comparison_online(server, program):
     Path("netrc").write_text(
         f"machine 127.0.0.1:{server.server_port}\n  login user\n  password {KEY}\n"
     )
@@ -105,9 +105,7 @@ def test_a_comparison_online(server):
         "--wandb.project",
         "mine",
     ]
-    printed = run(
-        *TOYFORMER, "compare", *as_flags(TINY), *flags, "--out", "x", env=logged_in
-    ).stdout
+    printed = program("compare", *as_flags(TINY), *flags, "--out", "x", env=logged_in).out
 
     runs = list(server.runs.values())
     assert [r.fields["tags"] for r in runs] == [
@@ -145,8 +143,8 @@ def test_a_comparison_online(server):
     assert f"W&B workspace: {server.url}/team/mine?nw=" in printed
 
 
-def test_a_moved_offline_folder_uploads_whole_by_the_printed_command(server):
-    printed = run(*TRAIN, "--out", "here", env=server.environment(key=None)).stdout
+def test_a_moved_offline_folder_uploads_whole_by_the_printed_command(server, program):
+    printed = program(*TRAIN, "--out", "here", env=server.environment(key=None)).out
     assert not server.runs  # not logged in: offline, with no prompt and no request
     shutil.copytree("here", "there", symlinks=True)
     shutil.rmtree("here")
@@ -179,7 +177,7 @@ def test_the_sweep_file_drives_an_agent(server):
 
 
 @pytest.mark.parametrize("trouble", ["wrong key", "malformed key", "server down in a sweep"])
-def test_trouble_at_the_start_means_a_warning_and_an_offline_run(server, trouble):
+def test_trouble_at_the_start_means_a_warning_and_an_offline_run(server, trouble, program):
     changes = {
         "wrong key": {"WANDB_API_KEY": "f" * 40},
         "malformed key": {"WANDB_API_KEY": "short"},
@@ -190,25 +188,15 @@ def test_trouble_at_the_start_means_a_warning_and_an_offline_run(server, trouble
             "WANDB_RUN_ID": "swept",
         },
     }[trouble]
-    done = run(*TRAIN, "--out", "x", env=server.environment() | changes)
-    assert "so logging offline" in done.stderr
+    said = program(*TRAIN, "--out", "x", env=server.environment() | changes)
+    assert "so logging offline" in said.err
     assert len(curve(offline_runs("x")["softmax"], "recall/exact", "memories")) == 2
 
 
-def test_a_server_that_goes_down_during_a_run_loses_nothing(server):
-    command = [*TRAIN, "--out", "x", "--steps", "200", "--checkpoint-every", "10"]
+def test_a_server_that_goes_down_during_a_run_loses_nothing(server, program, at_step):
     impatient = server.environment() | {"WANDB_FINISH_TIMEOUT": "2", "WANDB_HTTP_TIMEOUT": "2"}
-    with subprocess.Popen(
-        command,
-        env=environment(impatient),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    ) as process:
-        wait_for(Path("x/last.ckpt"), process)
-        server.down = True
-        said = process.communicate()[0]
-    assert process.returncode == 0
+    at_step(3, lambda: setattr(server, "down", True))
+    said = "".join(program(*TRAIN, "--out", "x", env=impatient))
     server.down = False
     for command in uploads(said):
         run("sh", "-c", command, env=server.environment())
@@ -217,21 +205,18 @@ def test_a_server_that_goes_down_during_a_run_loses_nothing(server):
     assert any(r.curve("recall/exact", "memories") for r in server.runs.values())
 
 
-def test_a_resumed_run_goes_on_in_the_same_online_run(server):
-    command = [*TRAIN, "--out", "x", "--steps", "600", "--checkpoint-every", "10"]
-    with subprocess.Popen(command, env=environment(server.environment())) as process:
-        wait_for(Path("x/last.ckpt"), process)
-        process.terminate()
-    assert process.returncode == 143
-    run(*TOYFORMER, "train", "--resume", "--out", "x", env=server.environment())
+def test_a_resumed_run_goes_on_in_the_same_online_run(server, program, at_step):
+    at_step(30, lambda: signal.raise_signal(signal.SIGTERM))
+    program(*TRAIN, "--out", "x", "--steps", 75, env=server.environment(), status=143)
+    program("train", "--resume", "--out", "x", env=server.environment())
     (resumed,) = server.runs.values()
-    assert list(resumed.curve("train/loss", "trainer/global_step")) == [1, *range(25, 601, 25)]
+    assert list(resumed.curve("train/loss", "trainer/global_step")) == [1, 25, 50, 75]
 
 
-def test_empty_variables_are_unset_ones_and_a_flag_wins():
+def test_empty_variables_are_unset_ones_and_a_flag_wins(program):
     env = dict.fromkeys(["WANDB_TAGS", "WANDB_NAME", "WANDB_RUN_ID", "WANDB_MODE"], "")
     flags = ["--stores", "outer", "--out", "x", "--wandb.group", "typed", "--wandb.mode", "offline"]
-    run(*TOYFORMER, "demo", "weights", *flags, env=env | {"WANDB_RUN_GROUP": "inherited"})
+    program("demo", "weights", *flags, env=env | {"WANDB_RUN_GROUP": "inherited"})
     (log,) = Path("x/wandb").glob("offline-run-*/*.wandb")
     assert re.search(rb"typed", log.read_bytes())
     assert not re.search(rb"inherited", log.read_bytes())

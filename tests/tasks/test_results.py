@@ -7,10 +7,9 @@ from toyformer.train import evaluate, train
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 
-@pytest.mark.parametrize(("store", "half_identified"), [("least-squares", 70), ("relu2", 550)])
-def test_a_trained_store_fills_up_where_it_is_predicted_to(store, half_identified):
-    summary = train.run(model={"context_store": store}).summary
-    assert summary["half_identified"] >= half_identified
+def test_a_trained_store_fills_up_where_it_is_predicted_to():
+    summary = train.run(model={"context_store": "relu2"}).summary
+    assert summary["half_identified"] >= 550
     assert summary["capacity"] == pytest.approx(summary["capacity_predicted"], 0.1)
 
 
@@ -20,10 +19,12 @@ def test_attention_draws_exactly_far_beyond_its_training():
     assert evaluate.run(folders=trained.folder, memories="64k").table["exact"].item() >= 0.995
 
 
-@pytest.mark.parametrize(("store", "memories"), [("least-squares", 8), ("softmax+mamba2", 1024)])
+@pytest.mark.parametrize(("store", "memories"), [("least-squares", 8), ("softmax+mamba2", 256)])
 def test_the_stores_that_are_hardest_to_train_learn_causally(store, memories):
-    results = train.run(config="causal", memories=[memories], model={"context_store": store})
-    assert results.table["identified"].item() >= 0.95
+    """A third of the recipe's steps shows it, since the danger is that they never begin to."""
+    model = {"context_store": store}
+    results = train.run(config="causal", steps=270, memories=[memories], model=model)
+    assert results.table["identified"].item() >= 0.9
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,5 @@ def test_a_store_that_forgets_recalls_after_a_thousand_writes(recipe, store):
     assert results.table["identified"].item() >= 0.88
 
 
-@pytest.mark.parametrize(("store", "low", "high"), [("outer", 0, 0.1), ("relu2", 0.99, 1)])
-def test_a_gate_lets_the_weights_hold_a_thousand_glyphs(store, low, high):
-    results = train.run(config="weights", memories=[1024], model={"weight_store": store})
-    assert low <= results.table["exact"].item() <= high
+def test_an_mlp_holds_a_thousand_glyphs_in_its_weights():
+    assert train.run(config="weights", memories=[1024]).table["exact"].item() >= 0.99

@@ -13,7 +13,6 @@ from tests.helpers import (
     BIN,
     LONG,
     TINY,
-    TOYFORMER,
     as_flags,
     leet,
     run,
@@ -25,7 +24,7 @@ from toyformer import load_model
 from toyformer.randomness import generator
 from toyformer.train import compare, train
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 SPY = """
 import json, os, torch
 class Spy(torch.nn.Linear):
@@ -51,12 +50,12 @@ def loopback(monkeypatch):
 
 
 @pytest.mark.parametrize("launcher", ["flag", "torchrun"])
-def test_ranks_see_different_batches_keep_equal_weights_and_log_one_run(launcher):
+def test_ranks_see_different_batches_keep_equal_weights_and_log_one_run(launcher, program):
     Path("my_spy.py").write_text(SPY)
     flags = [*as_flags(TINY), "--task", "causal", "--model.context_store", "my_spy.Spy"]
     flags += ["--wandb.mode", "offline", "--out", "x"]
     if launcher == "flag":
-        run(*TOYFORMER, "train", *flags, "--trainer.devices", 2)
+        program("train", *flags, "--trainer.devices", 2)
     else:
         run(*under_torchrun(*flags))
     first, second = (
@@ -79,23 +78,19 @@ def test_the_logged_loss_is_the_mean_over_ranks(tiny):
     assert logged != pytest.approx(losses[0], 1e-5)
 
 
-def test_two_ranks_stop_together_and_resume_bit_for_bit():
-    settings = LONG | {"trainer.devices": 2, "steps": 200}
-    said, code = stop_by(
-        signal.SIGTERM, [*TOYFORMER, "train", *as_flags(settings), "--out", "x"], "x/last.ckpt"
-    )
-    assert (code, "Traceback" in said) == (143, False)
-    assert step_of("x") < 200
+def test_two_ranks_stop_together_and_resume_bit_for_bit(program, at_step):
+    settings = LONG | {"trainer.devices": 2, "steps": 100}
+    straight = compare.run(**settings, stores=["softmax"]).folder / "softmax"
+    at_step(13, lambda: signal.raise_signal(signal.SIGTERM))
+    program("train", *as_flags(settings), "--out", "x", status=143)
+    assert step_of("x") == 13
     train.run(out="x", resume=True)
-    straight = compare.run(**settings, stores=["softmax"])
-    assert weights_of("x") == weights_of(straight.folder / "softmax")
+    assert weights_of("x") == weights_of(straight)
 
-
-def test_a_job_that_torchrun_always_starts_with_resume():
-    settings = LONG | {"steps": 200}
-    flags = [*as_flags(settings), "--out", "x", "--resume"]
-    stop_by(signal.SIGTERM, under_torchrun(*flags), "x/last.ckpt")
-    assert step_of("x") < 200
+    # A cluster starts a job with the same command each time, so the first has --resume too.
+    command = under_torchrun(*as_flags(settings), "--out", "y", "--resume")
+    stop_by(signal.SIGTERM, command, "y/last.ckpt")
+    assert step_of("y") < 100
     for _ in ("to its end", "and once more, with nothing left to do"):
-        run(*under_torchrun(*flags))
-    assert weights_of("x") == weights_of(train.run(**settings, trainer={"devices": 2}).folder)
+        run(*command)
+    assert weights_of("y") == weights_of(straight)

@@ -12,6 +12,7 @@ import torch
 from tests.helpers import (
     LONG,
     RELEASED,
+    TINY,
     TOYFORMER,
     as_flags,
     run,
@@ -29,27 +30,37 @@ from toyformer.training.module import GlyphModule
 pytestmark = pytest.mark.usefixtures("undrawn")
 
 
+SHORT = TINY | {"steps": 30, "checkpoint_every": 5, "validate_every": 10}
+
+
 @pytest.mark.parametrize(
-    ("signal_number", "status", "accumulate"),
-    [(signal.SIGINT, 130, 1), (signal.SIGTERM, 143, 2), (signal.SIGKILL, -9, 2)],
+    ("signal_number", "status", "accumulate"), [(signal.SIGINT, 130, 1), (signal.SIGTERM, 143, 2)]
 )
+def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, accumulate, program, at_step):
+    settings = SHORT | {"trainer.accumulate_grad_batches": accumulate}
+    at_step(13, lambda: signal.raise_signal(signal_number))
+    said = program("train", *as_flags(settings), "--out", "x", status=status).err
+    assert step_of("x") == 13
+    assert "saved step 13; go on with: toyformer train --resume --out x" in said
+    assert_resumes_as_if_never_stopped(settings)
+
+
 @pytest.mark.slow
-def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, accumulate):
-    settings = LONG | {"trainer.accumulate_grad_batches": accumulate}
-    said, code = stop_by(
-        signal_number, [*TOYFORMER, "train", *as_flags(settings), "--out", "x"], "x/last.ckpt"
-    )
-    assert code == status
-    assert 20 <= step_of("x") < 400
-    assert "Traceback" not in said
-    if signal_number != signal.SIGKILL:
-        assert f"saved step {step_of('x')}; go on with: toyformer train --resume --out x" in said
+def test_a_killed_run_resumes_bit_for_bit():
+    command = [*TOYFORMER, "train", *as_flags(LONG), "--out", "x"]
+    assert stop_by(signal.SIGKILL, command, "x/last.ckpt")[1] == -9
+    assert 20 <= step_of("x") < LONG["steps"]
+    assert_resumes_as_if_never_stopped(LONG)
+
+
+def assert_resumes_as_if_never_stopped(settings):
     with pytest.raises(InputError, match="has not finished"):
         load_model("x")
     with pytest.raises(InputError, match=r"lr is [\d.]+ there and 0\.5 here"):
         train.run(out="x", resume=True, lr=0.5)
     shutil.move("x", "moved")
-    resumed, straight = train.run(out="moved", resume=True, steps=400), train.run(**settings)
+    resumed = train.run(out="moved", resume=True, steps=settings["steps"])
+    straight = train.run(**settings)
     assert weights_of("moved") == weights_of(straight.folder)
     assert resumed.table.equals(straight.table)
 
@@ -65,11 +76,11 @@ def test_a_signal_before_the_first_step_is_still_a_stop(tiny, monkeypatch):
     assert weights_of("x") == weights_of(tiny().folder)
 
 
-@pytest.mark.slow
-def test_a_stopped_comparison_resumes():
-    flags = [*as_flags(LONG), "--stores", "outer", "relu", "--out", "x"]
-    said, code = stop_by(signal.SIGINT, [*TOYFORMER, "compare", *flags], "x/relu/last.ckpt")
-    assert code == 130
+def test_a_stopped_comparison_resumes(program, at_step):
+    flags = [*as_flags(SHORT), "--stores", "outer", "relu", "--out", "x"]
+    at_step(20, lambda: at_step(7, lambda: signal.raise_signal(signal.SIGINT)))  # the second model
+    said = program("compare", *flags, status=130).err
+    assert step_of("x/relu") == 7
     assert "go on with: toyformer compare --resume --out x" in said
     finished = Path("x/outer/model.safetensors").stat().st_mtime_ns
     assert compare.run(out="x", resume=True).table["store"].nunique() == 2
@@ -95,8 +106,9 @@ def test_a_run_killed_after_its_last_step_only_needs_examining(tiny):
 
 
 @pytest.mark.slow
-def test_a_disk_that_takes_no_more_leaves_the_last_checkpoint():
-    stop_by(signal.SIGTERM, [*TOYFORMER, "train", *as_flags(LONG), "--out", "x"], "x/last.ckpt")
+def test_a_disk_that_takes_no_more_leaves_the_last_checkpoint(program, at_step):
+    at_step(7, lambda: signal.raise_signal(signal.SIGTERM))
+    program("train", *as_flags(SHORT), "--out", "x", status=143)
     good = Path("x/last.ckpt").read_bytes()
 
     def limit_files():

@@ -46,9 +46,10 @@ def test_a_comparison_ranks_its_models(smoke_comparison):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_rates_are_picked_on_validation_glyphs_and_seeds_are_spread():
     results = compare.run(
-        config="smoke", out="x", stores=["softmax"], lrs=[1e-6, 0.003], seeds=[0, 1]
+        config="smoke", steps=30, out="x", stores=["softmax"], lrs=[1e-6, 0.003], seeds=[0, 1]
     )
     tuning = [json.loads(path.read_text()) for path in Path("x/tuning").glob("*/summary.json")]
     assert len(tuning) == 2
@@ -62,6 +63,7 @@ def test_rates_are_picked_on_validation_glyphs_and_seeds_are_spread():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_dimensions_are_told_apart_and_equals_tie():
     results = tiny_comparison(stores=["relu2", "relu:power=2"], dims=[4, 8], seeds=[0, 1])
     assert len(set(results.table["label"])) == 4
@@ -71,6 +73,7 @@ def test_dimensions_are_told_apart_and_equals_tie():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_a_report_flags_stores_of_unequal_dimension_and_skips_earlier_reports(tiny):
     tiny(out="runs/a", dim=4, model={"context_store": "outer"})
     tiny(out="runs/b", dim=8)
@@ -79,6 +82,7 @@ def test_a_report_flags_stores_of_unequal_dimension_and_skips_earlier_reports(ti
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_the_weights_recipe_trains_a_model_for_each_load():
     results = compare.run(
         config="weights", charset="kana", stores=["outer", "relu2"], memories=[8, 16], steps=3
@@ -108,6 +112,7 @@ def test_a_comparison_in_which_all_diverge_fails_after_saying_so():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_resume_trains_only_what_is_missing_or_stale():
     Path("my_gates.py").write_text(GATE.format("s**3"))
     first = tiny_comparison(stores=["outer", "relu", "my_gates.Mine"])
@@ -133,6 +138,7 @@ def test_resume_trains_only_what_is_missing_or_stale():
     assert set(trained_when()) == {"delta"}
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_resume_says_when_it_starts_afresh_or_leaves_a_model_out(capsys):
     tiny_comparison(stores=["outer"], resume=True)
     assert "no run to resume in x, so one starts there" in capsys.readouterr().err

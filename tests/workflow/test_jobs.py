@@ -3,19 +3,20 @@
 import contextlib
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
+import nbformat
 import psutil
 import pytest
+from nbclient import NotebookClient
 
-from tests.helpers import LONG, TOYFORMER, as_flags, environment, run, step_of, wait_for, weights_of
+from tests.helpers import LONG, TOYFORMER, as_flags, environment, step_of, wait_for, weights_of
 from toyformer.train import compare
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 # The first model waits for the second to begin, so that another process must take that one.
-SCRIPT = f"""
+CELL = f"""
 import os, pathlib, time, toyformer
 from lightning.pytorch.callbacks import LambdaCallback
 from toyformer.train import compare
@@ -40,9 +41,9 @@ compare.run(**settings, jobs=1, out="one")
 """
 
 
-def test_results_do_not_depend_on_the_jobs_and_a_script_needs_no_guard():
-    Path("script.py").write_text(SCRIPT)
-    run(sys.executable, "script.py", env={"OMP_NUM_THREADS": "2"})
+def test_results_do_not_depend_on_the_jobs_with_classes_from_a_notebooks_cell(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    NotebookClient(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CELL)])).execute()
     assert len(list(Path().glob("pid-*"))) == 2
     assert Path("two/results.csv").read_text() == Path("one/results.csv").read_text()
     for model in Path("one").glob("*/model.safetensors"):

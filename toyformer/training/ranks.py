@@ -21,6 +21,7 @@ from lightning.pytorch.plugins.environments import (
 
 from toyformer.devices import choose_device, torchrun_size
 from toyformer.errors import InputError
+from toyformer.processes import start_module
 from toyformer.settings import Recipe
 from toyformer.stores.registry import OBJECT
 
@@ -88,9 +89,7 @@ def cluster(
             os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
         for rank in range(1, 1 if joining else devices):
             arguments = [folder, recipe.device, rank, environment.main_port]
-            command = [sys.executable, "-m", "toyformer.training.other_rank", *map(str, arguments)]
-            # In a session of their own, Ctrl-C reaches the first rank alone, which tells them.
-            others.append(subprocess.Popen(command, start_new_session=True))
+            others.append(start_module("toyformer.training.other_rank", *arguments))
     try:
         yield environment
     finally:

@@ -11,7 +11,6 @@ import os
 import pickle
 import queue
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -23,6 +22,7 @@ import torch
 
 from toyformer.devices import choose_device
 from toyformer.errors import RunError
+from toyformer.processes import start_module
 from toyformer.reporting.tracking import Tracker
 from toyformer.workflow.model_run import ModelRun
 
@@ -69,15 +69,10 @@ class Workers:
         return [future.result() for _, future in work]
 
     def _start(self) -> None:
-        environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+        environment = os.environ | {"OMP_NUM_THREADS": "1"}
         environment.pop("WANDB_SERVICE", None)  # ours would end with this process
-        process = subprocess.Popen(
-            [sys.executable, "-m", "toyformer.workflow.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=environment,
-            start_new_session=True,  # Ctrl-C reaches this process alone, which stops the others
-        )
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        process = start_module("toyformer.workflow.worker", environment=environment, **pipes)
         self._processes.append(process)
         threading.Thread(target=self._serve, args=(process,), daemon=True).start()
 

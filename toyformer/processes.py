@@ -1,0 +1,20 @@
+"""Starting another Python process that runs a part of this same toyformer."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+
+def start_module(
+    module: str, *arguments: object, environment: Mapping[str, str] = os.environ, **pipes: Any
+) -> subprocess.Popen[bytes]:
+    """Run `python -m module`. Ctrl-C reaches this process alone, which must stop that one."""
+    # -P and this process's path: the working folder may hold another toyformer, such as a clone.
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *map(str, arguments)],
+        env={**environment, "PYTHONPATH": os.pathsep.join(sys.path)},
+        start_new_session=True,
+        **pipes,
+    )
