@@ -49,15 +49,11 @@ def loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
 
 
-@pytest.mark.parametrize("launcher", ["flag", "torchrun"])
-def test_ranks_see_different_batches_keep_equal_weights_and_log_one_run(launcher, program):
+def test_ranks_see_different_batches_keep_equal_weights_and_log_one_run(program):
     Path("my_spy.py").write_text(SPY)
     flags = [*as_flags(TINY), "--task", "causal", "--model.context_store", "my_spy.Spy"]
     flags += ["--wandb.mode", "offline", "--out", "x"]
-    if launcher == "flag":
-        program("train", *flags, "--trainer.devices", 2)
-    else:
-        run(*under_torchrun(*flags))
+    program("train", *flags, "--trainer.devices", 2)
     first, second = (
         list(map(json.loads, Path(f"rank{r}.jsonl").read_text().splitlines())) for r in (0, 1)
     )
@@ -88,9 +84,12 @@ def test_two_ranks_stop_together_and_resume_bit_for_bit(program, at_step):
     assert weights_of("x") == weights_of(straight)
 
     # A cluster starts a job with the same command each time, so the first has --resume too.
-    command = under_torchrun(*as_flags(settings), "--out", "y", "--resume")
+    command = under_torchrun(
+        *as_flags(settings), "--out", "y", "--resume", "--wandb.mode", "offline"
+    )
     stop_by(signal.SIGTERM, command, "y/last.ckpt")
     assert step_of("y") < 100
     for _ in ("to its end", "and once more, with nothing left to do"):
         run(*command)
     assert weights_of("y") == weights_of(straight)
+    assert len(list(Path("y/wandb").glob("offline-run-*"))) == 2  # the first rank's, and no other's
