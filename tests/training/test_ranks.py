@@ -92,4 +92,4 @@ def test_two_ranks_stop_together_and_resume_bit_for_bit(program, at_step):
     for _ in ("to its end", "and once more, with nothing left to do"):
         run(*command)
     assert weights_of("y") == weights_of(straight)
-    assert len(list(Path("y/wandb").glob("offline-run-*"))) == 2  # the first rank's, and no other's
+    assert len(list(Path("y/wandb").glob("offline-run-*"))) == 2  # only the first rank logs
