@@ -314,3 +314,12 @@ def test_a_file_past_the_limit_is_not_read():
         file.truncate(17 * 2**20)
     with pytest.raises(InputError, match="limit of 16 MB"):
         load_glyphs("huge.txt")
+
+
+def test_the_quick_test_for_the_nearest_glyph_agrees_with_the_full_search():
+    glyphs, random = GlyphSet(load_glyphs()), torch.Generator().manual_seed(0)
+    rows = torch.randint(len(glyphs), (2, 150), generator=random)
+    pictures = glyphs.pixels[rows] + 1.8 * torch.randn(2, 150, 16, 16, generator=random)
+    found = glyphs.is_nearest(pictures, rows)
+    assert torch.equal(found, glyphs.nearest(pictures) == rows)
+    assert 0.2 < found.float().mean() < 0.8

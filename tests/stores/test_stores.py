@@ -244,9 +244,10 @@ def test_no_queries_by_memories_matrix_is_formed(name, causal, fades):
 @pytest.mark.parametrize(
     "gate", [lambda s: s**3, lambda s: s, lambda s: (s > 0.2).float(), torch.relu_]
 )
-def test_a_users_gate_gets_the_fast_form(gate, causal, either_path):
+@pytest.mark.parametrize("batch", [(1,), (2, 2)])
+def test_a_users_gate_gets_the_fast_form(gate, batch, causal, either_path):
     store = type("Mine", (GatedStore,), {"gate": lambda self, similarity: gate(similarity)})()
-    q, k, v, _ = draw(70)
+    q, k, v, _ = draw(70, batch)
     weights = gate(q @ k.mT).double()
     expected = (weights.tril() if causal else weights) @ v
     assert_same_with_gradients(store.recall(q, k, v, causal=causal), expected, [q, k, v])

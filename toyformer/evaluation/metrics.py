@@ -15,7 +15,7 @@ NEAR_ENOUGH = 0.25
 
 def identified(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> Tensor:
     """Whether each recall is nearer to the right glyph than to any other."""
-    return glyphs.nearest(drawn) == rows
+    return glyphs.is_nearest(drawn, rows)
 
 
 def right_pixels(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> Tensor:

@@ -19,6 +19,9 @@ from toyformer.limits import require_memory
 Rows = Int[Tensor, "..."]
 Pictures = Float[Tensor, "... height width"]
 
+RIVALS = 1024
+"""The glyphs that pictures are compared with at a time: few enough to stay in the cache."""
+
 
 class GlyphSet:
     """The rows of a glyph table. Ink runs from 0 to 1."""
@@ -93,17 +96,28 @@ class GlyphSet:
 
         It is -1 where `rival`, a picture from outside the set, is nearer still.
         """
-        centred = (pictures.detach().cpu().float() - self.mean).reshape(-1, self.size**2)
-        # NumPy's argmax is several times as fast as torch's, and so is its product on AMD's chips.
-        columns = self.directions.numpy().T
-        best = [(part.numpy() @ columns).argmax(-1) for part in centred.split(256)]
-        rows = torch.from_numpy(np.concatenate(best))
+        centred = self._centred(pictures)
+        rows = torch.cat([(part @ self.directions.T).argmax(-1) for part in centred.split(256)])
         if rival is not None:
             outsider = normalize((rival - self.mean).view(1, -1))
             # Both by the same sum, so that a rival which is one of the glyphs ties with it.
             beaten = (centred * outsider).sum(-1) >= (centred * self.directions[rows]).sum(-1)
             rows[beaten] = -1
         return rows.view(pictures.shape[:-2])
+
+    def is_nearest(self, pictures: Pictures, rows: Rows) -> Tensor:
+        """`nearest(pictures) == rows`, but quicker: a picture drops out once it is beaten."""
+        centred, wanted = self._centred(pictures), rows.flatten()
+        own, standing = (centred * self.directions[wanted]).sum(-1), torch.arange(len(wanted))
+        for number, rivals in enumerate(self.directions.split(RIVALS)):
+            scores, place = centred[standing] @ rivals.T, wanted[standing]
+            here = place // RIVALS == number
+            scores[here, place[here] % RIVALS] = -math.inf  # a glyph is not its own rival
+            standing = standing[scores.amax(-1) < own[standing]]
+        return torch.isin(torch.arange(len(wanted)), standing).view(rows.shape)
+
+    def _centred(self, pictures: Pictures) -> Tensor:
+        return (pictures.detach().cpu().float() - self.mean).reshape(-1, self.size**2)
 
     @functools.cached_property
     def directions(self) -> Tensor:
