@@ -88,7 +88,8 @@ def comparison(device: str) -> Iterator[Row]:
         for package in ("configs", "demos", "train"):
             (release / package).rename(release / "toyformer" / package)
         times, scores, peaks = [], [], []
-        for name, source in [("ours", here), ("theirs", release)]:
+        # Ours runs before and after, since a shared machine's speed drifts over minutes.
+        for name, source in [("ours", here), ("theirs", release), ("again", here)]:
             out = Path(folder, name)
             with contextlib.chdir(source):  # where `python -m` looks first
                 _python("-c", "import toyformer; toyformer.load_glyphs()")  # fills the cache
@@ -98,7 +99,8 @@ def comparison(device: str) -> Iterator[Row]:
             scores.append({entry["store"]: entry["score"] for entry in ranking})
             times.append(taken)
             peaks.append(peak)
-    yield Row("`toyformer compare`", f"release {FIRST_RELEASE}", *times, 0.3)
-    yield Row("its peak memory, in all its processes", "the limit", peaks[0], 3000, 1, "MB")
+    ours, peak = (times[0] + times[2]) / 2, max(peaks[0], peaks[2])
+    yield Row("`toyformer compare`", f"release {FIRST_RELEASE}", ours, times[1], 0.3)
+    yield Row("its peak memory, in all its processes", "the limit", peak, 3000, 1, "MB")
     loss, store = max((1000 * (scores[1][name] - scores[0][name]), name) for name in scores[1])
     yield Row(f"the most score that a store lost: `{store}`", "the limit", loss, 15, 1, "‰")

@@ -2,7 +2,7 @@
 task: context
 steps: 600
 lr: 1.6e-3
-validate_every: 200
+validate_every: 300
 batch: 256
 train_memories: 128
 flip: 0.3

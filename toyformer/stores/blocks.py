@@ -171,7 +171,14 @@ class _Recomputed(torch.autograd.Function):
     def forward(ctx: Any, rule: Rule, grid: Grid, *inputs: Tensor) -> Tensor:
         ctx.rule, ctx.grid = rule, grid
         ctx.save_for_backward(*inputs)
-        return _joined(rule, grid, inputs)
+        # Into one tensor. Small results kept between large freed blocks would waste the gaps.
+        whole = inputs[0].new_empty(0)
+        for block in (block for rows in grid for block in rows):
+            part = rule(*_parts(inputs, block))
+            if whole.ndim == 1:
+                whole = part.new_empty(*inputs[0].shape[:2], part.shape[-1])
+            whole[block[0]] = part
+        return whole
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
