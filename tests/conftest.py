@@ -62,6 +62,7 @@ def program(capsys):
     """Run `toyformer` in this process, which saves importing it. It gives what was printed."""
 
     def run(*words, env=None, status=0):
+        capsys.readouterr()
         wandb.teardown()  # W&B reads the environment once, as it sets itself up
         with patch.dict(os.environ, environment(env), clear=True):
             try:

@@ -46,8 +46,10 @@ def shortened(line):
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
 def test_a_page_runs(page, monkeypatch):
-    # Drawing a hundred throwaway models would take most of the time. Comparisons are still drawn.
-    monkeypatch.setattr("toyformer.workflow.job.write_figures", unless_a_member)
+    # Drawing would take most of the time, so it is done only where the page's code uses a figure.
+    used = any(".figures" in code for _, code in BLOCK.findall(page.read_text("utf-8")))
+    drawing = unless_a_member if used else lambda *_: []
+    monkeypatch.setattr("toyformer.workflow.job.write_figures", drawing)
     names, commands = {}, 0
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "sh":
@@ -78,6 +80,7 @@ def test_the_notebook_runs_and_shows_its_figures():
     notebook = nbformat.read(ROOT / "demos/your_own_layer.ipynb", 4)
     for cell in notebook.cells:
         cell.source = cell.source.replace('"smoke"', '"smoke", steps=3, memories=[4]')
+        cell.source = cell.source.replace("recall.run(", "recall.run(memories=[16], ")
     NotebookClient(notebook, timeout=300).execute()
     outputs = [out for cell in notebook.cells for out in cell.get("outputs", [])]
     assert sum("image/png" in out.get("data", {}) for out in outputs) == 3

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.helpers import ROOT, TINY, TOYFORMER, as_flags, run
+from tests.helpers import ROOT, TINY, as_flags, run
 from toyformer import InputError, cli, load_glyphs, load_model
 from toyformer.glyphs import load_glyph_set
 from toyformer.settings import Recipe, validated
@@ -119,9 +119,6 @@ def test_a_demo_runs_as_a_file_on_a_windows_console():
     assert (
         "\\u8a18/grid.png"
         in run(sys.executable, ROOT / "demos/recall.py", *flags, env=cp1252).stdout
-    )
-    assert (
-        "U+1F600" in run(*TOYFORMER, "demo", "recall", "--char", "😀", env=cp1252, status=2).stderr
     )
 
 

@@ -22,7 +22,7 @@ from tests.helpers import (
 )
 from toyformer import load_model
 from toyformer.randomness import generator
-from toyformer.train import compare, train
+from toyformer.train import compare
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 SPY = """
@@ -76,20 +76,18 @@ def test_the_logged_loss_is_the_mean_over_ranks(tiny):
 
 def test_two_ranks_stop_together_and_resume_bit_for_bit(program, at_step):
     settings = LONG | {"trainer.devices": 2, "steps": 100}
-    straight = compare.run(**settings, stores=["softmax"]).folder / "softmax"
-    at_step(13, lambda: signal.raise_signal(signal.SIGTERM))
-    program("train", *as_flags(settings), "--out", "x", status=143)
-    assert step_of("x") == 13
-    train.run(out="x", resume=True)
-    assert weights_of("x") == weights_of(straight)
-
     # A cluster starts a job with the same command each time, so the first has --resume too.
-    command = under_torchrun(
-        *as_flags(settings), "--out", "y", "--resume", "--wandb.mode", "offline"
-    )
-    stop_by(signal.SIGTERM, command, "y/last.ckpt")
-    assert step_of("y") < 100
-    for _ in ("to its end", "and once more, with nothing left to do"):
-        run(*command)
-    assert weights_of("y") == weights_of(straight)
-    assert len(list(Path("y/wandb").glob("offline-run-*"))) == 2  # only the first rank logs
+    flags = [*as_flags(settings), "--out", "x", "--resume", "--wandb.mode", "offline"]
+    stop_by(signal.SIGTERM, under_torchrun(*flags), "x/last.ckpt")
+    assert step_of("x") < 95
+    at_step(95, lambda: signal.raise_signal(signal.SIGTERM))
+    program("train", *flags, status=143)
+    assert step_of("x") == 95
+    run(*under_torchrun(*flags))
+    straight = compare.run(**settings, stores=["softmax"]).folder / "softmax"
+    assert weights_of("x") == weights_of(straight)
+    assert len(list(Path("x/wandb").glob("offline-run-*"))) == 3  # only the first rank logs
+
+    # With nothing left to do, the second rank leaves without waiting for the first.
+    second = {"TORCHELASTIC_RUN_ID": "1", "RANK": "1", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    assert not program("train", *flags, env=second).out

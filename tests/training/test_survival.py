@@ -47,10 +47,11 @@ def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, accumulate, pr
 
 @pytest.mark.slow
 def test_a_killed_run_resumes_bit_for_bit():
-    command = [*TOYFORMER, "train", *as_flags(LONG), "--out", "x"]
+    settings = LONG | {"steps": 200, "validate_every": 100}
+    command = [*TOYFORMER, "train", *as_flags(settings), "--out", "x"]
     assert stop_by(signal.SIGKILL, command, "x/last.ckpt")[1] == -9
-    assert 20 <= step_of("x") < LONG["steps"]
-    assert_resumes_as_if_never_stopped(LONG)
+    assert 20 <= step_of("x") < 200
+    assert_resumes_as_if_never_stopped(settings)
 
 
 def assert_resumes_as_if_never_stopped(settings):

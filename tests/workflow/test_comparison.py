@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from matplotlib.text import Text
@@ -18,6 +19,7 @@ from toyformer.evaluation.ranking import merge
 from toyformer.reporting.style import looks
 from toyformer.train import compare
 
+UNDRAWN = {"write_figures": lambda *_: [], "report_page": lambda *_: ""}
 GATE = "import toyformer\nclass Mine(toyformer.GatedStore):\n    def gate(self, s): return {}\n"
 
 
@@ -154,8 +156,10 @@ def test_a_report_merges_runs_and_flags_what_differs(tiny):
         "b": {"seed": 1},
         "c": {"steps": 7, "flip": 0, "charset": "latin"},
     }.items():
-        tiny(out=f"all/{out}", **changes)
-    seeds = report.run(folders=["all/a", "all/b"])
+        with patch.multiple("toyformer.workflow.job", **UNDRAWN):
+            tiny(out=f"all/{out}", **changes)
+    with patch.multiple("toyformer.workflow.job", **UNDRAWN):
+        seeds = report.run(folders=["all/a", "all/b"])
     assert [(entry["label"], entry["seeds"]) for entry in seeds.summary["ranking"]] == [
         ("softmax", 2)
     ]

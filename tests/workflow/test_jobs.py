@@ -35,7 +35,9 @@ def meet(trainer, module):
     while len(list(pathlib.Path().glob("pid-*"))) < 2:
         time.sleep(0.05)
 
-toyformer.workflow.job.write_figures = lambda *_: []  # which take longer than these models
+# The figures would take longer than these models.
+toyformer.workflow.job.write_figures = lambda *_: []
+toyformer.workflow.job.report_page = lambda *_: ""
 settings = {LONG | {"steps": 20}!r} | dict(stores=["outer", Cube()], scenario=First())
 compare.run(**settings, jobs=2, out="two", callbacks=[LambdaCallback(on_train_start=meet)])
 compare.run(**settings, jobs=1, out="one")
@@ -68,7 +70,7 @@ class Slow(toyformer.GatedStore):
 )
 def test_trouble_loses_nothing_and_leaves_no_process(victim, signal_number, status):
     Path("my_slow.py").write_text(SLOW)
-    settings = LONG | {"steps": 100, "checkpoint_every": 5, "validate_every": 100}
+    settings = LONG | {"steps": 60, "checkpoint_every": 5, "validate_every": 60}
     settings |= {"stores": ["my_slow.Slow"], "seeds": [0, 1]}
     straight = compare.run(**settings)
     first, second = straight.summary["members"]
@@ -85,7 +87,7 @@ def test_trouble_loses_nothing_and_leaves_no_process(victim, signal_number, stat
     assert status == -9 or "go on with: toyformer compare --resume --out x" in said
     with contextlib.suppress(psutil.NoSuchProcess):
         assert not psutil.wait_procs([other], 5)[1] or other.status() == psutil.STATUS_ZOMBIE
-    assert 5 <= step_of(Path("x", second)) < 100
+    assert 5 <= step_of(Path("x", second)) < 60
     Path("hold").unlink(missing_ok=True)
     compare.run(out="x", resume=True, jobs=1)
     for name in (first, second):
