@@ -1,18 +1,19 @@
+"""The slow libraries are imported inside the fixtures, since the process that only hands out the
+tests reads this file too, before any test can start.
+"""
+
 import io
 import os
 import sys
 from unittest.mock import patch
 
 import pytest
-import wandb
 from hypothesis import settings
 from PIL import Image
 
 from tests.helpers import TINY, environment
 from tests.wandb_server import StandIn
 from toyformer import cli
-from toyformer.train import compare, train
-from toyformer.training.module import GlyphModule
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
@@ -47,11 +48,15 @@ def undrawn(monkeypatch):
 @pytest.fixture
 def tiny():
     """Train a tiny model, with some settings changed."""
+    from toyformer.train import train
+
     return lambda **changes: train.run(**TINY | changes)
 
 
 @pytest.fixture(scope="session")
 def smoke_comparison(tmp_path_factory):
+    from toyformer.train import compare
+
     folder = tmp_path_factory.mktemp("comparison")
     stores, offline = ["outer", "softmax"], {"mode": "offline"}
     return compare.run(config="smoke", stores=stores, wandb=offline, out=folder)
@@ -60,6 +65,7 @@ def smoke_comparison(tmp_path_factory):
 @pytest.fixture
 def program(capsys):
     """Run `toyformer` in this process, which saves importing it. It gives what was printed."""
+    import wandb
 
     def run(*words, env=None, status=0):
         capsys.readouterr()
@@ -82,6 +88,7 @@ def program(capsys):
 @pytest.fixture
 def at_step(monkeypatch):
     """Have something happen once, just before a step of the next training that gets so far."""
+    from toyformer.training.module import GlyphModule
 
     def arrange(step, event):
         events = [event]

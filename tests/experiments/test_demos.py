@@ -213,7 +213,6 @@ class Nearest(Store):
         (gradient, {"charset": "kana", "steps": 2}),
     ],
 )
-@pytest.mark.rendered
 @pytest.mark.slow
 def test_every_store_and_a_users_own_in_every_demo(demo, flags):
     results = demo.run(stores=[*STORES, Square(), Nearest()], similarity=0.9, **flags)

@@ -17,10 +17,17 @@ DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is
 WIDTH, HEADS, KEY_DIM, TOKENS = 8, 2, 3, 21
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
-pytestmark = [
-    pytest.mark.parametrize("name", STORES),
-    pytest.mark.filterwarnings("ignore:There is a performance drop:UserWarning"),
-]
+VARIANTS = ("relu", "relu3", "exp3", "exp4", "softmax-su", "softmax-qwen")
+"""They differ from another store only in a power, a number of terms or the formula for β."""
+
+pytestmark = pytest.mark.filterwarnings("ignore:There is a performance drop:UserWarning")
+traced = pytest.mark.parametrize("name", [name for name in STORES if name not in VARIANTS])
+"""Tracing takes seconds for each store. The test with fake tensors checks the variants too."""
+
+
+@pytest.fixture(params=STORES)
+def name(request):
+    return request.param
 
 
 @pytest.fixture(params=DEVICES)
@@ -184,6 +191,7 @@ def forget_constants():
 
 
 @pytest.mark.slow
+@traced
 def test_export(name, device, x, mask):
     model = EveryUse(name, device)
     forget_constants()
@@ -192,6 +200,7 @@ def test_export(name, device, x, mask):
 
 
 @pytest.mark.slow
+@traced
 def test_compile_as_one_graph(layer, x, mask):
     torch.compiler.reset()
     forget_constants()
