@@ -20,7 +20,7 @@ from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, Sampling, flags
 from toyformer.settings.groups import KeySource
-from toyformer.workflow import Job, command
+from toyformer.workflow import Job, command, demo
 
 SENTENCE = "Old words fade as new ones are written"
 MOST_IN_A_CELL = 4
@@ -57,7 +57,6 @@ def run(
         flags.Several[Annotated[flags.Whole, Field(ge=0)]] | None,
         Field(description="the ages to recall; 0 is the newest (default: 0, 1, 2, 4, ...)"),
     ] = None,
-    dim: flags.Dim = 64,
     trials: flags.Trials = 200,
 ) -> Results:
     """Draw and measure each store's recall against the number of memories written since.
@@ -67,7 +66,7 @@ def run(
     """
     if memories and len(memories) > 1:
         raise InputError("give one number of --memories: this demo varies --ages")
-    keys = source.load(job.settings, job.given)
+    keys = demo.settle_keys(job, source)
     glyphs, device = load_glyph_set(sampling, also=char), choose_device(sampling.device)
     staging = Staging(
         job.settings["dim"], sampling.similarity, seed=sampling.seed, device=device, keys=keys

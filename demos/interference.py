@@ -1,7 +1,6 @@
 """Interference against memories, and its prediction."""
 
 from toyformer import console
-from toyformer.experiments import forgetting
 from toyformer.experiments.interference import add_ages, measure_interference
 from toyformer.experiments.random_memories import Setup
 from toyformer.reporting.cosines import with_cosines
@@ -13,7 +12,7 @@ from toyformer.reporting.view import Figures, View
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
 from toyformer.settings.groups import KeySource
-from toyformer.workflow import Job, command
+from toyformer.workflow import Job, command, demo
 
 STORES: tuple[str, ...] = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3")
 STORES += ("exp2", "exp3", "exp4", "softmax")
@@ -61,9 +60,8 @@ def run(
     sampling: Sampling,
     source: KeySource,
     *,
-    stores: flags.Stores = STORES,
+    stores: demo.Stores = None,
     memories: flags.Memories = None,
-    dim: flags.Dim = 64,
     scenario: flags.ScenarioName = "all",
     trials: flags.Trials = 20,
     queries: flags.QueryCount = 200,
@@ -77,17 +75,10 @@ def run(
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
-    if (
-        job.given & {"scenario", "stores"} == {"scenario"}
-        and scenario != "all"
-        and stores == STORES
-    ):
-        stores = forgetting.STORES
-        job.settings["stores"] = list(stores)
-    keys = source.load(job.settings, job.given)
+    names, keys = demo.settle_stores(job, STORES), demo.settle_keys(job, source)
     setup = Setup.of(sampling, job.settings["dim"], queries, keys, scenario)
     with console.progress("interference") as advance:
-        results = measure_interference(stores, memories, setup, trials, advance)
+        results = measure_interference(names, memories, setup, trials, advance)
         if scenario == "all":
             add_ages(results, setup, trials)
     return job.publish(results)

@@ -1,13 +1,11 @@
 """A glyph as each store recalls it while memories are added."""
 
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from toyformer import console
 from toyformer.devices import choose_device
-from toyformer.experiments import forgetting
 from toyformer.experiments.recall import measure_recall
 from toyformer.experiments.scene import Cue, Staging
 from toyformer.experiments.trained_recall import measure_trained_recall
@@ -16,10 +14,9 @@ from toyformer.reporting.cosines import with_cosines
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View, recall_figures
 from toyformer.results import Results
-from toyformer.runs.models import load_models
-from toyformer.settings import GlyphSource, Sampling, flags
+from toyformer.settings import Sampling, flags
 from toyformer.settings.groups import KeySource
-from toyformer.workflow import Job, command
+from toyformer.workflow import Job, command, demo
 
 STORES = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax")
 
@@ -39,9 +36,9 @@ def run(
     source: KeySource,
     *,
     char: flags.Char = None,
-    stores: flags.Stores = STORES,
+    stores: demo.Stores = None,
     memories: flags.Memories = None,
-    dim: flags.Dim = 64,
+    similarity: flags.SimilarityOrOwn = None,
     scenario: Annotated[
         flags.ScenarioName | None,
         Field(
@@ -66,7 +63,7 @@ def run(
         ),
     ] = None,
     centre: Annotated[bool, Field(description="store each glyph minus the mean glyph")] = True,
-    run: Annotated[flags.Text | None, Field(description="use this folder's trained models")] = None,
+    run: demo.Run = None,
     trials: flags.Trials = 2,
     queries: flags.QueryCount = 64,
 ) -> Results:
@@ -75,38 +72,28 @@ def run(
     Example:
       toyformer demo recall --char 記憶 --stores outer relu2 softmax
     """
-    similarity, seed, device = sampling.similarity, sampling.seed, choose_device(sampling.device)
+    seed, device = sampling.seed, choose_device(sampling.device)
     if run is not None:
-        job.refuse("with --run, whose models have their own", *GlyphSource.model_fields, "dim")
         job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")
-        job.refuse("with --run, whose models learn their own keys", *KeySource.model_fields)
-        job.keep_apart_from([Path(run)])
-        models = load_models(run, device, stores if stores != STORES else None)
-        noise = similarity if "similarity" in job.given or similarity < 1 else None
-        with console.progress("recall") as advance:
-            results = measure_trained_recall(models, char, memories, noise, seed, advance, scenario)
-        return job.publish(results)
+        return demo.publish_trained(
+            job,
+            lambda models: measure_trained_recall(
+                models, char, memories, similarity, seed, scenario
+            ),
+        )
 
     if cue != "key":
-        unused = "dim", "similarity", "scenario", *KeySource.model_fields
+        unused = "similarity", "scenario", *KeySource.model_fields
         job.refuse(f"with --cue {cue}, where a glyph is its own key", *unused)
     else:
         job.refuse("without --cue masked or --cue noisy", "damage")
-    if (
-        job.given & {"scenario", "stores"} == {"scenario"}
-        and scenario not in (None, "all")
-        and stores == STORES
-    ):
-        stores = forgetting.STORES
-        job.settings["stores"] = list(stores)
-    keys = source.load(job.settings, job.given)
+    names, keys = demo.settle_stores(job, STORES), demo.settle_keys(job, source)
+    dim, similarity = job.settings["dim"], job.settings["similarity"]
     glyphs = load_glyph_set(sampling, also=char)
     text = glyphs.showcase() if char is None else char
-    staging = Staging(
-        job.settings["dim"], similarity, cue, damage, centre, seed, device, scenario or "all", keys
-    )
+    staging = Staging(dim, similarity, cue, damage, centre, seed, device, scenario or "all", keys)
     with console.progress("recall") as advance:
-        results = measure_recall(stores, glyphs, text, memories, staging, trials, queries, advance)
+        results = measure_recall(names, glyphs, text, memories, staging, trials, queries, advance)
     return job.publish(results)
 
 

@@ -4,8 +4,9 @@ import contextlib
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -20,9 +21,9 @@ def _printable(text: str) -> str:
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
-def quoted(path: Path | str) -> str:
-    """A path or a word as it must be typed in this system's shell."""
-    return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)([str(path)])
+def quoted(*words: Path | str) -> str:
+    """Paths or words as they must be typed in this system's shell."""
+    return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(map(str, words))
 
 
 def say(text: str = "") -> None:
@@ -71,3 +72,24 @@ def progress(title: str, total: float = 1) -> Iterator[Callable[..., None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def command_line(command: str, flags: Mapping[str, Any]) -> str:
+    """`toyformer demo recall --stores outer relu2`, quoted for this system's shell."""
+    # The folders go first: after a flag that takes a list, they would be read as part of it.
+    words = ["toyformer", *command.split(), *map(str, flags.get("folders", ()))]
+    for name, value in flags.items():
+        if name == "folders":
+            continue
+        flag = name if "." in name else name.replace("_", "-")
+        values = [
+            "null" if each is None else str(each)
+            for each in (value if isinstance(value, list | tuple) else [value])
+        ]
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif any(each.startswith("-") for each in values):  # or it would be taken for a flag
+            words += [f"--{flag}={each}" for each in values]
+        else:
+            words += [f"--{flag}", *values]
+    return quoted(*words)

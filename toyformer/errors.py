@@ -12,6 +12,10 @@ class DamagedError(InputError):
     """A file of a run folder is missing, damaged or not toyformer's."""
 
 
+class StaleError(InputError):
+    """A run folder was made with other settings than those that would go on with it."""
+
+
 class RunError(RuntimeError):
     """Work that had started cannot go on. The command line exits with status 1."""
 

@@ -6,6 +6,7 @@ from toyformer.errors import InputError
 
 MAX_MEMORIES = 2**28
 MAX_DIM = 4096
+MAX_COMBINATIONS = 10_000
 MIN_GLYPH_SIZE = 4
 MAX_GLYPH_SIZE = 128
 

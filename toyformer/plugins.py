@@ -1,20 +1,31 @@
-"""Users' own layer types: finding a class by name, and the source that defines it."""
+"""Users' own stores, layers and scenarios: their names, and the source that defines them.
+
+Settings hold names alone, so that they can be saved. This module leads from a name back to the
+class or the object that a caller passed.
+"""
 
 import contextlib
+import dataclasses
 import importlib
 import inspect
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from toyformer.errors import InputError, one_line, suggestion
+from toyformer.files import digest
 
 T = TypeVar("T")
 
-_unimportable: dict[str, type] = {}
-"""Classes from a notebook, a script or a function's body, by their bare names."""
+OBJECT = ":object=#"
+"""Starts the end of a name that cannot spell out all its object's options."""
+
+_unimportable: dict[str, tuple[type, object]] = {}
+"""Classes from a notebook, a script or a function's body, by their bare names. Beside each is what
+the notebook or script called by that name at the time."""
+_objects: dict[str, Any] = {}
 
 
 def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
@@ -46,20 +57,54 @@ def format_spec(name: str, options: dict[str, Any]) -> str:
     return ":".join([name, *(f"{option}={value}" for option, value in options.items())])
 
 
-def class_name(cls: type) -> str:
-    """The name by which `find_class` finds this class."""
+def name_of(given: object) -> str:
+    """The name by which `find_class` finds a class again, or `make_own` an object."""
+    if isinstance(given, type):
+        name = _class_name(given)
+        _objects.pop(name, None)
+        return name
+    options = vars(given)
+    plain = {key: value for key, value in options.items() if isinstance(value, int | float | str)}
+    name = format_spec(_class_name(type(given)), plain)
+    # An option such as a tuple or a dict has no spelling, unless it is the class's default.
+    unspelt = options.keys() - plain.keys()
+    if any(options[key] is not getattr(type(given), key, dataclasses.MISSING) for key in unspelt):
+        in_full = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in options.items()}
+        name += OBJECT + digest(repr(in_full))[:6]
+    _objects[name] = given
+    return name
+
+
+def _class_name(cls: type) -> str:
     importable = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
     if importable and cls.__module__ != "__main__":
         return f"{cls.__module__}.{cls.__name__}"
-    _unimportable[cls.__name__] = cls
+    _unimportable[cls.__name__] = cls, _in_main(cls.__name__)
     return cls.__name__
+
+
+def _in_main(name: str) -> object:
+    return getattr(sys.modules["__main__"], name, None)
+
+
+def require_distinct_names(given: Iterable[object]) -> None:
+    """Refuse two classes of one name, as a factory or an edited notebook cell makes them."""
+    classes: dict[str, type] = {}
+    for each in given:
+        cls = each if isinstance(each, type) else type(each)
+        if classes.setdefault(name_of(each), cls) is not cls:
+            raise InputError(
+                f"two different classes are called {cls.__name__}: give each its own __name__"
+            )
 
 
 def find_class(name: str) -> type | None:
     """Import `module.Class`, looking in the working folder too. None for an unknown bare name."""
     module_name, _, attribute = name.rpartition(".")
     if not module_name:
-        found = _unimportable.get(name) or getattr(sys.modules["__main__"], name, None)
+        passed, defined_then = _unimportable.get(name, (None, None))
+        defined_now = _in_main(name)
+        found = passed if defined_now is defined_then else defined_now  # a cell was run again
         return found if isinstance(found, type) else None
     folder = str(Path.cwd())
     sys.path.insert(0, folder)
@@ -91,8 +136,9 @@ def instantiate(cls: type[T], options: dict[str, Any], *arguments: Any) -> T:
         raise InputError(f"cannot make a {cls.__name__}: {one_line(error)}{hint}") from error
 
 
-def make_own(base: type[T], name: str, options: dict[str, Any], built_in: Sequence[str]) -> T:
+def make_own(base: type[T], spec: str, built_in: Sequence[str]) -> T:
     """An instance of a user's subclass of `base`, for a name that is not among the `built_in`."""
+    name, options = parse_spec(spec)
     kind, found = base.__name__, find_class(name)
     if found is None:
         raise InputError(
@@ -101,6 +147,14 @@ def make_own(base: type[T], name: str, options: dict[str, Any], built_in: Sequen
         )
     if not issubclass(found, base):
         raise InputError(f"{name} is not a subclass of toyformer.{kind}")
+    passed: T = _objects.get(spec)  # type: ignore[assignment]
+    if type(passed) is found:
+        return passed
+    if OBJECT in spec:
+        raise InputError(
+            f"{spec} was a Python object with options that a name cannot hold: make the same "
+            "object, and first pass it to toyformer.make_store or as a command's scenario"
+        )
     return instantiate(found, options)
 
 

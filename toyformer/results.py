@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from toyformer.summary import Summary
+from toyformer.summary import Origin, Summary
 
 
 @dataclass
@@ -30,6 +30,11 @@ class Results:
     def notes(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
         return self.summary.setdefault("notes", [])
+
+    @property
+    def origin(self) -> Origin:
+        """What was run. It is empty for results that no command has saved."""
+        return self.summary.get("origin", Origin(commands=[], facts={}))
 
     def add_animation(self, label: str, memories: list[int], frames: torch.Tensor) -> None:
         """Keep what `label` drew, (frames, characters, H, W), at each number of memories."""

@@ -15,9 +15,7 @@ from toyformer.workflow import Job, command
 from toyformer.workflow.comparison import Comparison
 from toyformer.workflow.contenders import contenders, varied_settings
 from toyformer.workflow.model_run import resumable
-
-_SEVERAL = {"seed": ["seeds"], "lr": ["lrs"], "model.key_dim": ["dims", "states"]}
-"""Settings, and the flags that take their place."""
+from toyformer.workflow.resolving import setting_named, superseded
 
 
 def _as_typed(given: Any) -> Any:
@@ -72,31 +70,29 @@ def run(
     Example:
       toyformer compare --config smoke --stores outer softmax --seeds 0 1
     """
-    task, varied = task_class(recipe.task), varied_settings(vary, recipe)
-    _refuse_contradictions(job, task.slot, list(varied))
-    stores = stores or recipe.default_stores or task.stores
-    lines = contenders(recipe, stores, dims or (), varied)
-    comparison = Comparison(job, lines, states, resume, callbacks)
+    if torchrun_size():
+        raise InputError("compare does not run under torchrun: use --trainer.devices or a sweep")
+    varied = varied_settings(vary, recipe)
+    _refuse_contradictions(job)
+    stores = stores or recipe.default_stores or task_class(recipe.task).stores
+    job.settle(stores=list(stores))
+    comparison = Comparison(job, contenders(recipe, stores, dims or (), varied), states, callbacks)
     with resumable("compare", job.folder):
         results = comparison.run(seeds or [recipe.seed], lrs or (), jobs)
-        job.tracker.save_workspace(results.table, len(results.summary["members"]))
-        job.publish(results)
     if results.table.empty:
         raise DivergedError("every model diverged: try a smaller --lr")
     return results
 
 
-def _refuse_contradictions(job: Job, slot: str, varied: list[str]) -> None:
-    if f"model.{slot}" in job.given:
-        raise InputError(f"compare sets model.{slot} itself: name the stores with --stores")
-    if torchrun_size():
-        raise InputError("compare does not run under torchrun: use --trainer.devices or a sweep")
-    typed = {"model.key_dim" if name == "dim" else name for name in job.given}
-    for name in {*_SEVERAL, *varied}:
-        setting = [name] * (name in typed) + ["vary"] * (name in varied)
-        setting += [flag for flag in _SEVERAL.get(name, []) if job.settings[flag]]
-        if len(setting) > 1:
-            raise InputError(f"--{setting[0]} would have no effect beside --{setting[1]}: give one")
+def _refuse_contradictions(job: Job) -> None:
+    for name, flags_for_it in superseded(job.settings).items():
+        if name in map(setting_named, job.typed):
+            flags_for_it.insert(0, name)
+        if flags_for_it[1:] == ["stores"]:
+            raise InputError(f"compare sets {name} itself: name the stores with --stores")
+        if len(flags_for_it) > 1:
+            first, second, *_ = flags_for_it
+            raise InputError(f"--{first} would have no effect beside --{second}: give one")
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ from pydantic import Field
 from toyformer import console
 from toyformer.devices import choose_device
 from toyformer.evaluation.again import examine_again
+from toyformer.evaluation.ranking import merge
 from toyformer.results import Results
-from toyformer.runs import folder as files
-from toyformer.runs.models import load_model, trained_runs
+from toyformer.runs.models import glyphs_seen, load_model, trained_runs
 from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
 
@@ -22,9 +22,7 @@ def run(
     *,
     folders: flags.Folders,
     memories: flags.Memories = None,
-    similarity: Annotated[
-        flags.Similarity | None, Field(description="cosine between a query and its key")
-    ] = None,
+    similarity: flags.SimilarityOrOwn = None,
     scenario: Annotated[
         flags.ScenarioName | None, Field(description="all, recent, overwrite or your own")
     ] = None,
@@ -39,21 +37,33 @@ def run(
     Example:
       toyformer evaluate runs/mine --memories 4k 64k --charset hangul
     """
-    given = [Path(folder).expanduser() for folder in folders]
-    job.keep_apart_from(given)
-    runs = [run for folder in given for run in trained_runs(folder)]
-    saved = [(run, load_model(str(run.folder)).to(choose_device(device))) for run in runs]
+    runs, missing = [], []
+    for folder in folders:
+        trained, lacking = trained_runs(Path(folder).expanduser())
+        runs += trained
+        missing += lacking
 
     asked = {"memories": memories, "similarity": similarity, "scenario": scenario, "char": char}
     changes: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
-    changes |= source.model_dump(exclude_defaults=True)
-    if "charset" in changes:
-        changes.setdefault("text", None)  # which would otherwise take its place
-    with console.progress("evaluate") as advance:
-        results = examine_again(saved, changes, advance)
+    other_glyphs = source.model_dump(exclude_defaults=True)
+    if source.charset or source.text:  # either takes the place of both
+        other_glyphs |= {"charset": source.charset, "text": source.text}
+    # All the tasks first, so that one which refuses the settings does so before any work.
+    models = []
+    for run in runs:
+        model = load_model(str(run.folder)).to(choose_device(device))
+        seen = glyphs_seen(Path(str(run.folder))) if other_glyphs else set()
+        model.task = model.task.changed(seen, **changes, **other_glyphs)
+        models.append(model)
+    examined = []
+    with console.progress("evaluate", len(runs)) as advance:
+        for run, model in zip(runs, models, strict=True):
+            examined.append(examine_again(run, model, also=changes.keys() & {"scenario"}))
+            advance()
+    results = merge(examined)
     results.summary["sources"] = [str(run.folder) for run in runs]
-    results.notes.extend(lack for folder in given for lack in files.missing_from(folder))
-    return job.publish(results)
+    results.notes.extend(missing)
+    return job.publish(results, runs)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def shown(exhibit, **changes):
 
 def run_its_command(exhibit, picture, monkeypatch):
     """The results, without the files of its figures, which would take most of the time."""
-    monkeypatch.setattr("toyformer.workflow.job.Job.publish", lambda job, results: results)
+    monkeypatch.setattr("toyformer.workflow.job.Job.publish", lambda job, results, *_: results)
     _, *words = shlex.split(command_for(exhibit, picture))
     command = cli.load(" ".join(words[:2])).run
     return command(**command.parse(words[2:]))

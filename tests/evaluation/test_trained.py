@@ -227,7 +227,7 @@ def test_objects_that_differ_in_a_tuple_are_kept_apart(tiny, monkeypatch):
     table = recall.run(stores=[Powers(), Powers((2, 3)), Powers((5,))], memories=[16]).table
     assert table["isr"].nunique() == 3
     folder = tiny(model={"context_store": Powers((2, 3))}).folder
-    monkeypatch.setattr("toyformer.stores.registry._given_as_objects", {})  # as in a new process
+    monkeypatch.setattr("toyformer.plugins._objects", {})  # as in a new process
     with pytest.raises(InputError, match="make the same object"):
         load_model(folder)
     make_store(Powers((2, 3)))

@@ -14,9 +14,9 @@ from tests import browser
 from tests.helpers import RELEASED, need
 from toyformer import InputError, cli
 from toyformer.commands import report
+from toyformer.console import command_line
 from toyformer.demos import recall, weights
 from toyformer.reporting.animation import enlarged
-from toyformer.reporting.provenance import command_line
 from toyformer.runs.folder import load_settings
 
 pytestmark = pytest.mark.slow

@@ -20,7 +20,8 @@ from tests.stores.cases import (
     store_for,
 )
 from toyformer import STORES, GatedStore, InputError, Memory, Store, load_glyphs, make_store
-from toyformer.stores import blocks, name_of, require_distinct_names
+from toyformer.plugins import require_distinct_names
+from toyformer.stores import blocks, name_of
 
 SOFTMAX = [name for name in STORES if make_store(name).family in ("softmax", "selective")]
 
@@ -273,7 +274,7 @@ def test_a_subclass_of_a_built_in_uses_its_own_gate(parent, causal, either_path)
 
 def test_two_classes_of_one_name_are_refused():
     first, second = (type("Mine", (GatedStore,), {}) for _ in range(2))
-    require_distinct_names([first(), first(), first, "outer"])
+    require_distinct_names([first(), first(), first])
     with pytest.raises(InputError, match="two different classes are called Mine"):
         require_distinct_names([first(), second()])
 

@@ -61,7 +61,7 @@ def test_each_store_gets_the_largest_form_that_fits():
         "softmax (reference)": (16, 16 * 32, "softmax"),
     }
     assert set(results.table["state_size"]) == {96, 240, 224, 512}
-    assert any("fit no state size: softmax" in note for note in results.notes)
+    assert any("softmax needs a state of at least 288" in note for note in results.notes)
     assert not any("like for like" in note for note in results.notes)
 
 

@@ -8,7 +8,6 @@ from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.loading import including
-from toyformer.runs import folder as files
 from toyformer.runs.models import load_models, trained_runs
 from toyformer.settings import Appearance, GlyphSource
 from toyformer.stores import STORES
@@ -26,14 +25,9 @@ class Comparison:
 
 def open_comparison(folder: Path, device: str) -> Comparison:
     """The models that can be drawn with, ranked as their report ranks them."""
-    models = load_models(folder, device)
-    ranking = merge(trained_runs(folder)).summary["ranking"]
-    scores = {entry["label"]: entry["score"] for entry in ranking}
-    untrained = [run for run in files.find_runs(folder) if not (run / files.MODEL).exists()]
-    missing = [
-        *files.missing_from(folder),
-        *(f"{run} holds no trained model." for run in untrained),
-    ]
+    runs, missing = trained_runs(folder)
+    models = load_models(runs, device)
+    scores = {entry["label"]: entry["score"] for entry in merge(runs).summary["ranking"]}
     return Comparison(folder, {label: models[label] for label in scores}, scores, missing)
 
 

@@ -33,7 +33,7 @@ def run(
     """
     table, left_out = load_table(source)
     results = take_inventory(table, left_out)
-    job.start()
+    job.begin()
     save_table(table, job.folder / FILE_NAME, left_out)
     if export:
         results.summary["files"] = []

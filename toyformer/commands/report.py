@@ -5,15 +5,14 @@ from pathlib import Path
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import merge
 from toyformer.memories.keys import what_changed
-from toyformer.reporting.provenance import record_origin
 from toyformer.reporting.selection import Lines
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings import flags
 from toyformer.settings.appearance import Selection
-from toyformer.settings.yaml_files import read_config
 from toyformer.workflow import Job, command
 from toyformer.workflow.job import save_and_draw
+from toyformer.workflow.origin import saved_origin
 
 
 @command
@@ -31,10 +30,11 @@ def run(
     paths = {run.resolve(): run for folder in given for run in files.find_runs(folder)}
     # An earlier report among the runs would only repeat them.
     read = [path for path in paths.values() if path in given or not _is_a_report(path)]
-    job.keep_apart_from(read)
-    wholes = [whole for folder in given for whole in _whole_runs(folder)]
+    wholes = [whole for folder in given for whole in files.whole_runs(folder)]
     missing = [lack for whole in wholes for lack in files.missing_from(whole)]
-    sections = _sections([files.load_results(path) for path in read], wholes)
+    saved = [files.load_results(path) for path in read]
+    models = [results for results in saved if "store" in results.summary]
+    sections = _sections(saved, models, wholes)
     if not sections:
         raise InputError(" ".join([f"no run in {', '.join(folders)} has finished.", *missing]))
     job.lines = lines = Lines(selection, sections)
@@ -42,32 +42,24 @@ def run(
     sections[0].notes.extend(missing)
 
     members = {f"section-{index}": results for index, results in enumerate(sections[1:], 2)}
-    job.claim(members)
-    job.start()
+    job.claim(members, read)
+    job.begin()
     for name, results in members.items():
         results.summary["member"] = True
         files.save_config(job.folder / name, results.kind, results.settings)
         save_and_draw(results, job.folder / name, job.appearance, lines)
-    return job.publish(sections[0], sections[1:], track_by_default=False)
+    return job.publish(sections[0], models, sections[1:], track_by_default=False)
 
 
 def _is_a_report(folder: Path) -> bool:
-    config = folder / files.CONFIG
-    return config.exists() and read_config(config).get("command") == "report"
+    return (folder / files.CONFIG).exists() and files.command_of(folder) == "report"
 
 
-def _whole_runs(folder: Path) -> list[Path]:
-    """The run or comparison in this folder, or else those directly inside it."""
-    inside = [folder] if files.holds_results(folder) else sorted(folder.iterdir())
-    return list(filter(files.holds_results, inside))
-
-
-def _sections(saved: list[Results], wholes: list[Path]) -> list[Results]:
+def _sections(saved: list[Results], models: list[Results], wholes: list[Path]) -> list[Results]:
     """One for all the trained models together, and one for each other finished run."""
-    models = [results for results in saved if "store" in results.summary]
     sections = [r for r in saved if "store" not in r.summary and r.summary["status"] == "finished"]
     for results in sections:
-        record_origin(results)  # while it still has its own folder and settings
+        results.summary["origin"] = saved_origin(results)  # while it has its own folder
         if "keys" in results.summary:
             changes = what_changed(results.summary["keys"])
             results.notes.extend([note for note in changes if note not in results.notes])

@@ -31,7 +31,9 @@ def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
     validation = curves(model, "validation", *(() if recipe.tuning else (BRIEF, 1)))
     table = validation if recipe.tuning else curves(model, "test")
     # Only some heads need do the recalling. Choose among them on the validation glyphs.
-    head = int(torch.stack(validation["isr"].tolist()).log().mean(0).argmin())
+    # A point that has no ISR has a lone NaN, and the frame fills the rest of its row alike.
+    by_head = torch.tensor(pd.DataFrame(validation["isr"].tolist()).to_numpy())
+    head = int(by_head.log().nanmean(0).argmin())
     predicted, capacity = task.predictions(model.transformer)
     columns: dict[str, Any] = {
         "store": task.store,
@@ -40,7 +42,7 @@ def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
         "similarity": recipe.similarity,
         "seed": recipe.seed,
         "lr": recipe.lr,
-        "isr": [float(ratios[head]) for ratios in table["isr"]],
+        "isr": pd.DataFrame(table["isr"].tolist())[head].tolist(),
         "isr_predicted": predicted,
     }
     results = Results("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
@@ -72,7 +74,7 @@ def curves(
         drawn = logits.sigmoid().float().cpu()
         isr = torch.tensor([math.nan]) if isr is None else isr.nan_to_num(MAX_ISR)
         rows.append(
-            {"isr": isr.float().clamp(max=MAX_ISR).cpu()}
+            {"isr": isr.float().clamp(max=MAX_ISR).tolist()}
             | metrics.glyph_scores(drawn, exam.answers, task.glyphs)
             | task.own_scores(model.transformer, drawn, exam)
         )

@@ -63,8 +63,12 @@ def inspect(model: "TrainedModel", text: str, memories: int | None, seed: int) -
     if not can_inspect(model):
         raise InputError(f"{model.task.store} is no store, so it has no weights to look at")
     transformer, glyphs = model.transformer, model.task.including(text).glyphs
+    inputs = model.prompt(text, memories, seed)
+    if not model.task.fixed_memories:  # whole, however many there are: `draw` may take pieces
+        rows, asked = model.task.stored(text, memories, seed)
+        inputs = model.on_own_device((*inputs[:2], glyphs.pixels[rows][None]))
     with transformer.watching(ContextMemory) as tokens, transformer.watching(WeightMemory) as units:
-        drawn = model.draw(text, memories=memories, seed=seed)[0]
+        drawn = transformer(*inputs)[0, 0].sigmoid().float().cpu()
     target, tables = int(glyphs.rows(text)), []
     if model.task.fixed_memories:
         added: list[Pictures] = []
@@ -76,7 +80,6 @@ def inspect(model: "TrainedModel", text: str, memories: int | None, seed: int) -
             added.append(0.5 + 0.5 * adds / adds.abs().amax((1, 2), keepdim=True).clamp(min=1e-30))
         pictures = torch.cat(added)
     else:
-        rows, asked = model.task.stored(text, memories, seed)
         pictures = torch.cat([glyphs.pixels[rows], torch.zeros_like(drawn)[None]])
         per_memory = model.task.tokens_for(1)
         for layer, head, weights in _tokens(transformer, tokens, len(rows)):

@@ -56,10 +56,14 @@ def merge(runs: Sequence[Results]) -> Results:
         table = pd.DataFrame()
         if finished:
             table = pd.concat([run.table for run in finished]).assign(label=label)
-            table = table.assign(**_line(same[0])["varied"])
-            if "state" in _line(same[0]):
+            varied = line_of(same[0])["varied"]
+            table = table.assign(**{name: varied[name] for name in varied if name not in table})
+            if "state" in line_of(same[0]):
                 table["state_size"] = finished[0].summary["state_size"]
-            table = table.drop_duplicates(["seed", "memories"]).sort_values(["seed", "memories"])
+            repeated = table.duplicated(["seed", "memories"])
+            for seed in table["seed"][repeated].unique():
+                merged.notes.append(f"{label} has several runs of seed {seed}: the first counts.")
+            table = table[~repeated].sort_values(["seed", "memories"])
             tables.append(table)
         ranking.append(_entry(label, same, finished, table))
     if tables:
@@ -98,12 +102,13 @@ def _conditions(run: Results) -> dict[str, Any]:
     conditions |= {"glyphs": run.summary["glyphs"], "store": conditions.pop(f"model.{task.slot}")}
     if not task.fixed_memories:  # or else each number of memories is a point on one curve
         conditions["memories"] = run.summary["memories"]
-    conditions["state"] = _line(run).get("state")
+    conditions["state"] = line_of(run).get("state")
     conditions["source"] = [layer["digest"] for layer in run.summary.get("layers", {}).values()]
     return conditions
 
 
-def _line(run: Results) -> Line:
+def line_of(run: Results) -> Line:
+    """What `compare` asked of a model, or else its store alone."""
     return run.summary.get("line") or {"store": run.summary["store"], "varied": {}}
 
 
@@ -112,7 +117,7 @@ def _labels(runs: Sequence[Results]) -> list[str]:
     conditions = [_conditions(run) for run in runs]
     labels: list[str] = []
     for run, own in zip(runs, conditions, strict=True):
-        namesakes = [c for r, c in zip(runs, conditions, strict=True) if _line(r) == _line(run)]
+        namesakes = [c for r, c in zip(runs, conditions, strict=True) if line_of(r) == line_of(run)]
         differing = [key for key in own if any(other.get(key) != own[key] for other in namesakes)]
         dims = {other["model.key_dim"] for other in namesakes}
         if "model.key_dim" in differing and len(dims) == len(namesakes):
@@ -121,7 +126,7 @@ def _labels(runs: Sequence[Results]) -> list[str]:
             details = [f"{key.rpartition('.')[2]} {own[key]}" for key in differing]
         else:
             details = [run.folder.resolve().name] if run.folder else []
-        label = label_of(_line(run), *details)
+        label = label_of(line_of(run), *details)
         labels.append(label if label not in labels else f"{label} #{len(labels) + 1}")
     return labels
 
@@ -146,7 +151,7 @@ def _entry(label: str, same: list[Results], finished: list[Results], table: pd.D
         "half_identified": _mean(halves),
         "most_memories": int(table["memories"].max()) if finished else 0,
     }
-    if "state" in (line := _line(same[0])):
+    if "state" in (line := line_of(same[0])):
         entry["curve"] = label_of({"store": line["store"], "varied": line["varied"]})
         entry["reference"] = line["state"] is None
     facts: list[Any] = [run.summary for run in finished]
@@ -171,10 +176,10 @@ def _differences(runs: Sequence[Results]) -> list[str]:
     found: dict[str, list[str]] = defaultdict(list)
     dims: dict[str, set[int]] = defaultdict(set)
     on_purpose = {"store", "source", "state", "lr", "model.key_dim"}
-    on_purpose.update(name for run in runs for name in _line(run)["varied"])
+    on_purpose.update(name for run in runs for name in line_of(run)["varied"])
     if on_purpose & set(_INDIRECT):
         on_purpose |= {"glyphs", "memories"}
-    for run in (run for run in runs if "state" not in _line(run)):
+    for run in (run for run in runs if "state" not in line_of(run)):
         dims[run.summary["store"]].add(run.summary["dim"])
     if len(set(map(frozenset, dims.values()))) > 1:  # every store at every d is fair
         found["recipe"] = [
@@ -199,8 +204,6 @@ def _cautions(ranking: list[Entry]) -> list[str]:
         for better, worse in itertools.pairwise(ranked)
         if better["score"] - worse["score"] <= better["spread"] + worse["spread"]
     ]
-    if references := [entry["label"] for entry in ranked if entry.get("reference")]:
-        notes.append(f"Shown for reference, as they fit no state size: {', '.join(references)}.")
     single = [entry["label"] for entry in ranked if entry["seeds"] == 1]
     if single and len(ranking) > 1:
         subject = (

@@ -28,6 +28,12 @@ class TrainedModel(nn.Module):
 
         A model that holds its glyphs in its weights draws from the code points alone.
         """
+        inputs = self.prompt(text, memories, seed)
+        task = self.task if self.task.fixed_memories else self.task.including(text)
+        return task.logits(self.transformer, inputs)[0].sigmoid().float().cpu()
+
+    def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
+        """The inputs from which `draw` draws."""
         text = "".join(characters_in(text))
         if not text:
             raise InputError("there is no character to draw: the text is empty")
@@ -35,9 +41,7 @@ class TrainedModel(nn.Module):
             raise InputError(
                 f"memories must be above 0 and seed at least 0, not {memories} and {seed}"
             )
-        task = self.task if self.task.fixed_memories else self.task.including(text)
-        inputs = self.on_own_device(task.prompt(text, memories, seed))
-        return task.logits(self.transformer, inputs)[0].sigmoid().float().cpu()
+        return self.on_own_device(self.task.prompt(text, memories, seed))
 
     def recall(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Pictures:
         """Store pixels (..., M, H, W) in 0..1 under unit keys (..., M, d), and draw each query."""

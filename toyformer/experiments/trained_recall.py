@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from toyformer import console
 from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import merge_animations
 from toyformer.evaluation.trained import TrainedModel
-from toyformer.experiments.random_memories import Advance
 from toyformer.memories import grids
 from toyformer.results import Results
 
@@ -19,8 +19,7 @@ def measure_trained_recall(
     memories: Sequence[int] | None,
     similarity: float | None,
     seed: int,
-    advance: Advance = lambda share: None,
-    scenario: str | None = None,
+    scenario: str | None,
 ) -> Results:
     """Examine the models afresh, on their held-out glyphs. What is None stays as in training."""
     prepared = {
@@ -28,9 +27,10 @@ def measure_trained_recall(
         for label, same in models.items()
     }
     examined: dict[str, list[Results]] = {}
-    for label, same in prepared.items():
-        examined[label] = [examine(model, text, seed) for model in same]
-        advance(1 / len(prepared))
+    with console.progress("recall", len(prepared)) as advance:
+        for label, same in prepared.items():
+            examined[label] = [examine(model, text, seed) for model in same]
+            advance()
     tables = [run.table.assign(label=label) for label, runs in examined.items() for run in runs]
     results = Results("recall", pd.concat(tables, ignore_index=True))
     results.summary["task"] = next(iter(models.values()))[0].task.recipe.task

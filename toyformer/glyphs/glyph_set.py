@@ -116,6 +116,10 @@ class GlyphSet:
             standing = standing[scores.amax(-1) < own[standing]]
         return torch.isin(torch.arange(len(wanted)), standing).view(rows.shape)
 
+    def fingerprints(self, rows: Rows) -> list[str]:
+        """For each row, a text that is the same for its bitmap in any set."""
+        return [digest(glyph.tobytes()) for glyph in self.pixels[rows].numpy()]
+
     def _centred(self, pictures: Pictures) -> Tensor:
         return (pictures.detach().cpu().float() - self.mean).reshape(-1, self.size**2)
 

@@ -110,26 +110,11 @@ def _positions(keys: Tensor) -> Tensor:
 
 
 SCENARIOS: dict[str, Scenario] = {"all": All(), "recent": Recent(), "overwrite": Overwrite()}
-_given_as_objects: dict[str, Scenario] = {}
-"""Settings hold names alone, so that they can be saved. This leads back to a caller's objects."""
-
-
-def scenario_name(given: Any) -> Any:
-    """The name of a scenario that was passed from Python, as an object or a class."""
-    if isinstance(given, type):
-        return plugins.class_name(given)
-    if not isinstance(given, Scenario):
-        return given
-    name = plugins.format_spec(plugins.class_name(type(given)), vars(given))
-    _given_as_objects[name] = given
-    return name
 
 
 def make_scenario(spec: str) -> Scenario:
     """The scenario of this name: built in, or imported as `module.Class[:option=value]`."""
-    if spec in (known := _given_as_objects | SCENARIOS):
-        return known[spec]
-    return plugins.make_own(Scenario, *plugins.parse_spec(spec), list(SCENARIOS))
+    return SCENARIOS.get(spec) or plugins.make_own(Scenario, spec, list(SCENARIOS))
 
 
 def placed(shown: Tensor, others: Tensor, asked: Tensor, count: int) -> Tensor:

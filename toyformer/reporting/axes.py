@@ -15,7 +15,7 @@ from toyformer.reporting.palette import Look, grey
 LOWEST_ISR, HIGHEST_ISR = 1e-6, 1e3
 BAND = "± 1 s.d. over seeds"
 PREDICTED, RANDOM = "predicted", "predicted for random keys"
-BEYOND, REFERENCE = "more than was searched", "reference: fits no budget"
+BEYOND, REFERENCE = "more than was searched", "reference: not sized to a budget"
 GUIDES: dict[str, dict[str, Any]] = {
     PREDICTED: {"marker": "+", "linestyle": "-"},
     RANDOM: {"marker": "x", "linestyle": ":"},

@@ -6,7 +6,6 @@ from toyformer import cli
 from toyformer.evaluation.metrics import METRICS
 from toyformer.reporting.axes import labels_of
 from toyformer.reporting.palette import store_in
-from toyformer.reporting.provenance import origin_of
 from toyformer.results import Results
 from toyformer.stores import STORES, make_store
 from toyformer.tasks import task_class
@@ -57,14 +56,14 @@ _NOT_STORES = {
 
 def conditions(results: Results) -> str:
     """What a title must add: any scenario, and where real keys came from."""
-    scenario = results.summary.get("scenario") or origin_of(results)["facts"].get("Scenario", "all")
+    scenario = results.summary.get("scenario") or results.origin["facts"].get("Scenario", "all")
     keys = results.summary.get("keys", {}).get("name")
     return f", scenario {scenario}" * (scenario != "all") + (f", keys from {keys}" if keys else "")
 
 
 def scored_glyphs(results: Results) -> str:
     """The glyphs behind trained models' curves, which need not be like the pictured ones."""
-    return origin_of(results)["facts"].get("Glyphs", "their own glyphs")
+    return results.origin["facts"].get("Glyphs", "their own glyphs")
 
 
 def about_run(results: Results) -> str:

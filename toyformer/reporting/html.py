@@ -18,7 +18,6 @@ from toyformer.reporting.axes import axis_name
 from toyformer.reporting.glyph_figures import references
 from toyformer.reporting.glyph_grid import Ink
 from toyformer.reporting.palette import is_dark
-from toyformer.reporting.provenance import origin_of
 from toyformer.reporting.selection import Lines
 from toyformer.reporting.style import Figure
 from toyformer.reporting.styles import PHONE
@@ -67,7 +66,7 @@ def _section(results: Results, lines: Lines, number: int) -> dict[str, Any]:
         "figures": figures,
         "stores": explanations.about_stores(shown),
         "columns": explanations.about_columns(shown, table[0]),
-        **origin_of(results),
+        **results.origin,
     }
 
 

@@ -30,7 +30,7 @@ def state_chart(entries: list[Entry]) -> Figure:
     caption = "Each model's score against the numbers that it keeps for one sequence. "
     caption += "Higher and further left is better."
     if references := ", ".join(table["label"][table["reference"]]):
-        caption += f" For reference only, fitting none of the state budgets: {references}."
+        caption += f" For reference only, not sized to a state budget: {references}."
     figure, (axes,) = chart("Recall against the state kept for one sequence", caption=caption)
     # A curve has the look of its smallest model in the other figures.
     by_label, styles = looks(table["label"]), {}

@@ -34,12 +34,14 @@ PICTURES = "pictures.safetensors"
 MODEL = "model.safetensors"
 CHECKPOINT = "last.ckpt"
 GLYPHS = glyph_table.FILE_NAME
+SEEN = "seen.txt"
+"""Fingerprints of the glyphs that a model's --start-from had been trained on."""
 REPORT = "report.html"
 LAYERS = "layers"
 WANDB = "wandb"
 WANDB_MARK = ".toyformer"
 """Left in each W&B run of ours, since the folder may hold the user's other runs too."""
-_OURS = (TABLE, PICTURES, MODEL, CHECKPOINT, GLYPHS, REPORT, CONFIG, SUMMARY)
+_OURS = (TABLE, PICTURES, MODEL, CHECKPOINT, GLYPHS, SEEN, REPORT, CONFIG, SUMMARY)
 _SUMMARY = TypeAdapter(Summary)
 _PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
 
@@ -64,36 +66,47 @@ def holds_results(folder: Path) -> bool:
     return any((folder / name).exists() for name in _OURS)
 
 
-def clear(folder: Path) -> None:
-    """Remove an earlier run and its member runs, and leave whatever else the folder holds."""
-    try:
-        summary = load_summary(folder)
-    except InputError:
-        summary = {}
+def own_paths(folder: Path) -> list[Path]:
+    """All that belongs to the run in a folder, and to its members. The rest is the user's."""
+    summary, paths = _summary_if_any(folder), []
     if summary:
-        for member in [*folder.glob(f"*/{SUMMARY}"), *folder.glob(f"tuning/*/{SUMMARY}")]:
-            with contextlib.suppress(InputError, OSError):
-                if load_summary(member.parent).get("member"):
-                    clear(member.parent)
-                    member.parent.rmdir()
-        _clear_wandb(folder / WANDB)
+        for member in [*folder.glob("*/"), *folder.glob("tuning/*/")]:
+            if _summary_if_any(member).get("member"):
+                paths += own_paths(member)
+        paths += _wandb_paths(folder / WANDB)
     layers = [f"{LAYERS}/{layer['file']}" for layer in summary.get("layers", {}).values()]
     listed = [folder / name for name in (*summary.get("files", []), *layers, *_OURS)]
     for path in [*listed, *folder.glob(f".*{PARTIAL}")]:
         if path.resolve().is_relative_to(folder.resolve()) and path.is_file():
-            path.unlink()
-    for emptied in (LAYERS, "tuning") if summary else ():
-        with contextlib.suppress(OSError):
-            (folder / emptied).rmdir()
+            paths.append(path)
+    return paths
 
 
-def _clear_wandb(folder: Path) -> None:
+def _summary_if_any(folder: Path) -> Summary:
+    try:
+        return load_summary(folder)
+    except (InputError, OSError):
+        return {}
+
+
+def _wandb_paths(folder: Path) -> list[Path]:
     runs = [run for run in folder.glob("*run-*") if run.is_dir()]
     ours = [run for run in runs if (run / WANDB_MARK).exists()]
     # What the runs share goes too, unless the user has runs or `wandb init`'s settings here.
     alone = ours and ours == runs and not (folder / "settings").exists()
-    for path in [folder] if alone else ours:
-        shutil.rmtree(path, ignore_errors=True)
+    return [folder] if alone else ours
+
+
+def clear(folder: Path) -> None:
+    """Remove an earlier run, and the folders inside this one that are then empty."""
+    for path in own_paths(folder):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            for inner in path.relative_to(folder).parents[:-1]:
+                (folder / inner).rmdir()
 
 
 def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
@@ -176,6 +189,11 @@ def load_settings(folder: Path) -> dict[str, Any]:
     return {k: v for k, v in settings.items() if k not in ("format_version", "command")}
 
 
+def command_of(folder: Path) -> str:
+    """The command that made a run."""
+    return str(read_config(folder / CONFIG).get("command"))
+
+
 def load_results(folder: Path) -> Results:
     """Undo `save_results`. A run that did not finish has its summary and an empty table."""
     summary = load_summary(folder)
@@ -209,27 +227,34 @@ def _table_from(data: bytes, summary: Summary) -> pd.DataFrame:
     )
 
 
-def find_runs(folder: Path) -> list[Path]:
-    """The folder if it is a run, a comparison's models if it has them, or else the runs in it."""
+def whole_runs(folder: Path) -> list[Path]:
+    """The run or comparison in this folder, or else those directly inside it."""
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
     if holds_results(folder):
-        members = [folder / name for name in load_summary(folder).get("members", [])]
-        return [member for member in members if holds_results(member)] or [folder]
-    inside = [
-        run for sub in sorted(folder.iterdir()) if holds_results(sub) for run in find_runs(sub)
-    ]
-    if not inside:
-        raise InputError(f"{folder} holds no toyformer run")
-    return inside
+        return [folder]
+    if inside := list(filter(holds_results, sorted(folder.iterdir()))):
+        return inside
+    raise InputError(f"{folder} holds no toyformer run")
+
+
+def find_runs(folder: Path) -> list[Path]:
+    """`whole_runs`, with a comparison's models in its place if it has them."""
+    runs = []
+    for whole in whole_runs(folder):
+        members = [whole / name for name in load_summary(whole).get("members", [])]
+        runs += list(filter(holds_results, members)) or [whole]
+    return runs
 
 
 def missing_from(folder: Path) -> list[str]:
     """A sentence for each thing that a run or a comparison lacks. None, if it is whole."""
     if absent := [name for name in (CONFIG, SUMMARY) if not (folder / name).exists()]:
         return [f"{folder} has no {absent[0]}."] if holds_results(folder) else []
-    summary = load_summary(folder)
-    unfinished = summary["status"] in ("running", "stopped")
-    found = [f"{folder} has not finished: --resume goes on with it."] * unfinished
+    summary, sentences = load_summary(folder), []
+    if summary["status"] in ("running", "stopped"):
+        sentences.append(f"{folder} has not finished: --resume goes on with it.")
     absent = [name for name in summary.get("members", []) if not (folder / name / SUMMARY).exists()]
-    return found + [f"{folder} lacks these of its models: {', '.join(absent)}."] * bool(absent)
+    if absent:
+        sentences.append(f"{folder} lacks these of its models: {', '.join(absent)}.")
+    return sentences

@@ -25,25 +25,31 @@ from toyformer.tasks import Task, make_task
 def load_model(folder: str | Path) -> TrainedModel:
     """Open a trained model on the CPU. The folder is all that it needs, besides users' layers."""
     path = Path(folder).expanduser()
-    summary = files.load_summary(path)
-    if not (path / files.MODEL).exists():
-        if members := summary.get("members"):
-            raise InputError(
-                f"{path} is a comparison: open one of its models, as {path / members[0]}"
-            )
-        if summary["status"] in ("running", "stopped"):
-            raise InputError(
-                f"{path} has not finished: toyformer train --resume --out {console.quoted(path)}"
-            )
-        raise InputError(
-            f"{path} has no {files.MODEL} (its status is {summary['status']}): "
-            "give a folder in which toyformer train or compare left a trained model"
-        )
+    require_model(path)
     task = load_task(path, device="cpu")
     transformer = task.new_model()
     with files.blaming(path / files.MODEL):
         transformer.load_state_dict(safetensors.torch.load(files.read_part(path, files.MODEL)))
     return TrainedModel(transformer, task).eval()
+
+
+def require_model(folder: Path) -> None:
+    """Say why a folder holds no trained model, if it holds none."""
+    summary = files.load_summary(folder)
+    if (folder / files.MODEL).exists():
+        return
+    if members := summary.get("members"):
+        raise InputError(
+            f"{folder} is a comparison: name one of its models, as {folder / members[0]}"
+        )
+    if summary["status"] in ("running", "stopped"):
+        raise InputError(
+            f"{folder} has not finished: toyformer train --resume --out {console.quoted(folder)}"
+        )
+    raise InputError(
+        f"{folder} has no {files.MODEL} (its status is {summary['status']}): "
+        "give a folder in which toyformer train or compare left a trained model"
+    )
 
 
 def load_task(folder: Path, **changes: Any) -> Task:
@@ -91,29 +97,42 @@ def start_from(model: Transformer, folder: str) -> None:
     model.load_state_dict(saved)
 
 
-def trained_runs(folder: Path) -> list[Results]:
-    """The runs in a folder that have a model: the run itself, a comparison's, or those inside."""
+def glyphs_seen(folder: Path) -> set[str]:
+    """Fingerprints of the glyphs that a model, or any that it started from, was trained on."""
+    task = load_task(folder, device="cpu")
+    seen = set(task.glyphs.fingerprints(task.trained_on))
+    if (folder / files.SEEN).exists():
+        return seen.union(files.read_part(folder, files.SEEN).decode().split())
+    if task.recipe.start_from is None:
+        return seen
+    start = Path(task.recipe.start_from).expanduser()  # a version 1 run need not have that file
+    if files.holds_results(start):
+        return seen | glyphs_seen(start)
+    console.warn(f"{folder} started from {start}, which is gone: it may have seen other glyphs too")
+    return seen
+
+
+def trained_runs(folder: Path) -> tuple[list[Results], list[str]]:
+    """The runs in a folder that have a model, and a sentence on each model that is not there."""
     runs = files.find_runs(folder)
-    trained = [files.load_results(run) for run in runs if (run / files.MODEL).exists()]
+    trained = []
+    missing = [lack for whole in files.whole_runs(folder) for lack in files.missing_from(whole)]
+    for run in runs:
+        summary = files.load_summary(run)
+        if (run / files.MODEL).exists() and summary["status"] == "finished":
+            trained.append(files.load_results(run))
+        elif "store" in summary:
+            missing.append(f"{run} holds no trained model (its status is {summary['status']}).")
     if not trained:
-        load_model(runs[0])  # which says why there is none
-    return trained
+        require_model(runs[0])
+        raise InputError(" ".join(missing))
+    return trained, missing
 
 
-def load_models(
-    folder: str | Path, device: str = "cpu", stores: Sequence[str] | None = None
-) -> dict[str, list[TrainedModel]]:
-    """The first seed of each model in a run, a comparison or a folder of runs, by its label.
-
-    A list has one model or, in the weights, one for each load.
-    """
-    trained = trained_runs(Path(folder).expanduser())
-    held = [run.summary["store"] for run in trained]
-    if absent := [store for store in stores or [] if store not in held]:
-        raise InputError(f"{folder} holds no trained model of {', '.join(absent)}")
+def load_models(runs: Sequence[Results], device: str) -> dict[str, list[TrainedModel]]:
+    """The first seed of each model, by its label: one model or, in the weights, one for each size."""
     models = {}
-    chosen = [run for run in trained if run.summary["store"] in (stores or held)]
-    for label, same in by_label(chosen).items():
+    for label, same in by_label(runs).items():
         first = {tuple(run.summary["memories"]): str(run.folder) for run in reversed(same)}
-        models[label] = [load_model(first[load]).to(device) for load in sorted(first)]
+        models[label] = [load_model(first[size]).to(device) for size in sorted(first)]
     return models

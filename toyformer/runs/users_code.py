@@ -4,10 +4,10 @@ from pathlib import Path
 
 from toyformer import plugins
 from toyformer.files import digest, file_name, write_atomically
-from toyformer.memories.scenarios import SCENARIOS, Scenario, make_scenario, scenario_name
+from toyformer.memories.scenarios import SCENARIOS, Scenario, make_scenario
 from toyformer.model.slots import users_class
 from toyformer.runs import folder as files
-from toyformer.stores import Store, make_store, name_of
+from toyformer.stores import Store, make_store
 
 
 def users_layers(*specs: str) -> dict[str, dict[str, str]]:
@@ -41,9 +41,3 @@ def users_objects(*specs: str) -> list[object]:
             if issubclass(cls, Store | Scenario):
                 objects.append(make_store(spec) if issubclass(cls, Store) else make_scenario(spec))
     return objects
-
-
-def make_known(objects: list[object]) -> None:
-    """Let this process find `users_objects` by their names."""
-    for each in objects:
-        name_of(each) if isinstance(each, Store | type) else scenario_name(each)

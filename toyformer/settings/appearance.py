@@ -13,7 +13,7 @@ from toyformer.stores import Store, name_of
 class Appearance(Settings):
     """They change no result."""
 
-    style: flags.Text = "screen"
+    style: Annotated[flags.Text, flags.READS_FILE] = "screen"
     """the figures' look: screen, paper, slide, dark, or a .mplstyle file"""
     figure_width: Annotated[flags.Number, Field(gt=0, le=50)] | None = None
     """the figures' width in inches (default: the style's own)"""

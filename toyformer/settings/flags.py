@@ -7,15 +7,15 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from toyformer import devices, limits
-from toyformer.memories.scenarios import scenario_name
-from toyformer.stores import Store, make_store, name_of, require_distinct_names
+from toyformer import devices, limits, plugins
+from toyformer.memories.scenarios import Scenario
+from toyformer.stores import Store, make_store, name_of
 
 
 def _as_list(given: Any) -> list[Any]:
     """`--stores outer relu2`, `--stores outer,relu2` and `stores="outer"` all work."""
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    require_distinct_names(items)
+    plugins.require_distinct_names(item for item in items if isinstance(item, Store | type))
     parts: list[Any] = []
     for item in items:
         if isinstance(item, str) and _has_thousands(item):
@@ -95,14 +95,23 @@ def _layer_name(given: Any) -> Any:
     return name_of(given) if isinstance(given, Store | str | type) else given
 
 
+def _scenario_name(given: Any) -> Any:
+    return plugins.name_of(given) if isinstance(given, Scenario | type) else given
+
+
 def _known_store(name: str) -> str:
     make_store(name)
     return name
 
 
+READS_FILE, READS_RUNS = "a file or a folder", "trained models"
+"""Marks on the flags that name an input, which no command may then replace."""
+
 T = TypeVar("T")
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
 Text = Annotated[str, BeforeValidator(_text)]
+InputFile = Annotated[Text | None, READS_FILE]
+InputRuns = Annotated[Text | None, READS_RUNS]
 Whole = Annotated[int, BeforeValidator(_not_a_switch), BeforeValidator(_no_thousands_point)]
 Number = Annotated[float, BeforeValidator(_not_a_switch)]
 Count = Annotated[Whole, Field(gt=0, le=2**31)]
@@ -131,15 +140,20 @@ Folders = Annotated[
     tuple[Text, ...],
     BeforeValidator(lambda given: [given] if isinstance(given, str | os.PathLike) else given),
     Field(min_length=1, description="run folders, comparisons, or folders that hold them"),
+    READS_RUNS,
 ]
 ScenarioName = Annotated[
     Text,
-    BeforeValidator(scenario_name),
+    BeforeValidator(_scenario_name),
     Field(description="what is asked for: all, recent, overwrite or my_module.MyScenario"),
 ]
 Resume = Annotated[bool, Field(description="go on with the run in --out")]
 Similarity = Annotated[
     Number, Field(gt=0, le=1, description="cosine between a query and its key; under 1 is noisy")
+]
+SimilarityOrOwn = Annotated[
+    Similarity | None,
+    Field(description="cosine between a query and its key (default: 1, or a model's own)"),
 ]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32, description="the seed of all random numbers")]
 Seeds = Annotated[Several[Seed], BeforeValidator(_with_ranges)]

@@ -1,17 +1,15 @@
 """Flags that travel together."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from toyformer import limits
 from toyformer.errors import InputError
-from toyformer.memories.keys import Preparation, RealKeys, load_keys
+from toyformer.memories.keys import Preparation
 from toyformer.settings import flags
 from toyformer.settings.flags import Text, Whole
 from toyformer.settings.validation import Settings
-
-DEFAULT_DIM = 64
 
 
 def _known_encoding(name: str) -> str:
@@ -25,11 +23,11 @@ def _known_encoding(name: str) -> str:
 class GlyphSource(Settings):
     """Which glyphs to store."""
 
-    charset: Text | None = None
+    charset: flags.InputFile = None
     """han (the default), hangul, kana, latin, greek, cyrillic, ascii, all, or a file"""
     text: Text | None = None
     """the characters themselves, in place of a charset"""
-    font: Text | None = None
+    font: flags.InputFile = None
     """a font file, a saved glyph table or a folder of pictures (default: the bundled Unifont)"""
     face: Annotated[Whole, Field(ge=0)] = 0
     """which font to use from a file that holds several, counted from 0"""
@@ -50,7 +48,9 @@ class Sampling(GlyphSource):
 class KeySource(Settings):
     """Where a demo's keys come from."""
 
-    keys: Text | None = None
+    dim: flags.Dimension | None = None
+    """how many numbers make up a key (default: 64, or as many as those of --keys have)"""
+    keys: flags.InputFile = None
     """a .npy or .safetensors file, or hf://owner/model/file (default: random keys)"""
     tensor: Text | None = None
     """the name of the matrix in the --keys file; leave it out to have the names listed"""
@@ -60,28 +60,6 @@ class KeySource(Settings):
     """leave the keys as they are, subtract their mean, or also spread them evenly"""
     keys_fingerprint: Annotated[Text | None, Field(repr=False)] = None
     """Not a flag: a saved config has it, so that a repeat can tell if the keys have changed."""
-
-    def load(self, settings: dict[str, Any], given: set[str]) -> RealKeys | None:
-        """The keys, if any are named. Their dimension and fingerprint go into `settings`.
-
-        `given` holds the flags that were typed, which win over what a saved config says.
-        """
-        if self.keys is None:
-            for name in ("tensor", "transpose", "prepare"):
-                if getattr(self, name) != KeySource.model_fields[name].default:
-                    raise InputError(f"--{name} does not apply without --keys")
-            return None
-        keys = load_keys(self.keys, self.tensor, self.transpose, self.prepare)
-        as_saved, dim = not given & {"keys", "tensor", "transpose"}, settings["dim"]
-        if dim != keys.dim and ("dim" in given or (as_saved and dim != DEFAULT_DIM)):
-            raise InputError(
-                f"--dim is {dim}, but the keys in {self.keys} have dimension {keys.dim}: "
-                "leave --dim out"
-            )
-        if as_saved and self.keys_fingerprint not in (None, keys.record["fingerprint"]):
-            keys.notes.append(f"The keys in {self.keys} have changed since the config was saved.")
-        settings.update(dim=keys.dim, keys_fingerprint=keys.record["fingerprint"])
-        return keys
 
 
 def _off_means_disabled(mode: object) -> object:

@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from toyformer import limits
-from toyformer.devices import torchrun_size
 from toyformer.errors import InputError
 from toyformer.settings import flags
 from toyformer.settings.flags import Count, Dimension, LayerName, MemoryCount, Positive, Share
@@ -68,9 +67,9 @@ class ModelConfig(Settings):
 class TrainerConfig(Settings):
     """What is passed on to Lightning's Trainer."""
 
-    devices: Annotated[Count, Field(le=1024)] = (torchrun_size() or (1, 1))[0]
+    devices: Annotated[Count, Field(le=1024)] = 1
     """processes on each machine, each with batches of its own"""
-    num_nodes: Count = (torchrun_size() or (1, 1))[1]
+    num_nodes: Count = 1
     """machines; more than one needs torchrun"""
     precision: Annotated[
         Literal["32-true", "64-true", "bf16-mixed", "16-mixed"],
@@ -126,7 +125,7 @@ class Recipe(GlyphSource):
     """the highest chance of flipping a pixel in training, so that glyphs cannot be guessed"""
     crowding: Share = 0.0
     """the share of batches whose keys lie close together, as they do among very many memories"""
-    start_from: flags.Text | None = None
+    start_from: flags.InputFile = None
     """the folder of a trained model, whose weights and settings this one starts with"""
     warmup: Share = 0.05
     """the share of the steps over which the learning rate rises"""

@@ -3,7 +3,7 @@
 from toyformer.stores.base import Store
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.memory import Memory
-from toyformer.stores.registry import STORES, make_store, name_of, require_distinct_names
+from toyformer.stores.registry import STORES, make_store, name_of
 
 __all__ = [
     "STORES",
@@ -12,5 +12,4 @@ __all__ = [
     "Store",
     "make_store",
     "name_of",
-    "require_distinct_names",
 ]

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
@@ -111,14 +111,18 @@ class Task(ABC):
         """The numbers of memories for which `compare` trains a model each; None is one for all."""
         return [None]
 
-    def changed(self, **settings: Any) -> Self:
-        """The same task with other settings, for testing a trained model again."""
-        if fixed := [name for name, new in settings.items() if new != getattr(self.recipe, name)]:
-            raise InputError(
-                f"a model of the {self.recipe.task} task is tested as it was trained: "
-                f"drop --{fixed[0]}"
-            )
-        return self
+    def changed(self, seen: Set[str] = frozenset(), **settings: Any) -> Self:
+        """The same task with other settings, for testing a trained model again.
+
+        Among other glyphs, those whose fingerprints are in `seen` count as trained on.
+        """
+        for name, new in settings.items():
+            if name != "char" and new != getattr(self.recipe, name):
+                raise InputError(
+                    f"a model of the {self.recipe.task} task is tested as it was trained: "
+                    f"drop --{name}"
+                )
+        return type(self)(self.recipe.model_copy(update=settings), self.glyphs)
 
     def including(self, text: str) -> Self:
         """The same task, with glyphs from its font for any of `text` that its set lacks."""

@@ -8,6 +8,7 @@ Keys are new in every sequence, so the weights cannot know an answer.
 
 import copy
 import math
+from collections.abc import Set
 from typing import Any, ClassVar, Self
 
 import torch
@@ -18,6 +19,7 @@ from toyformer.errors import InputError
 from toyformer.glyphs.characters import characters_in, describe
 from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
 from toyformer.glyphs.loading import including
+from toyformer.limits import require_memory
 from toyformer.memories import grids
 from toyformer.memories.scenarios import make_scenario, placed
 from toyformer.model import ContextMemory, Transformer
@@ -170,7 +172,7 @@ class ContextTask(Task):
         task.glyphs = glyphs
         return task
 
-    def changed(self, **settings: Any) -> Self:
+    def changed(self, seen: Set[str] = frozenset(), **settings: Any) -> Self:
         """With any number of memories, and with all the other glyphs that were not trained on."""
         recipe, glyphs = self.recipe.model_copy(update=settings), self.glyphs
         if settings.keys() & GlyphSource.model_fields:
@@ -179,16 +181,20 @@ class ContextTask(Task):
                 raise InputError(f"the model draws {size} pixels a side: drop --size")
         task = type(self)(recipe.model_copy(update={"memories": None}), glyphs)
         task.recipe, task.memories = recipe, list(settings.get("memories") or self.memories)
+        # An exam holds the keys of four sequences, and two copies while it arranges them.
+        most = max(task.memories)
+        require_memory(12 * most * recipe.key_dim, f"a test among {most:,} memories", "use fewer")
         if glyphs is not self.glyphs:
-            known = {glyph.numpy().tobytes() for glyph in self.glyphs.pixels[self.trained_on]}
-            seen = torch.tensor([glyph.numpy().tobytes() in known for glyph in glyphs.pixels])
-            if seen.all():
+            known = {*seen, *self.glyphs.fingerprints(self.trained_on)}
+            every = glyphs.fingerprints(torch.arange(len(glyphs)))
+            is_known = torch.tensor([fingerprint in known for fingerprint in every])
+            if is_known.all():
                 raise InputError(
                     f"the model was trained on all of these {len(glyphs):,} glyphs, so none is "
                     "left to test it on: choose others"
                 )
-            task.trained_on = seen.nonzero()[:, 0]
-            task.pools = dict.fromkeys(glyphs.splits, (~seen).nonzero()[:, 0])
+            task.trained_on = is_known.nonzero()[:, 0]
+            task.pools = dict.fromkeys(glyphs.splits, (~is_known).nonzero()[:, 0])
         return task
 
     def inputs_from(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Inputs:

@@ -21,9 +21,9 @@ from lightning.pytorch.plugins.environments import (
 
 from toyformer.devices import choose_device, torchrun_size
 from toyformer.errors import InputError
+from toyformer.plugins import OBJECT
 from toyformer.processes import start_module
 from toyformer.settings import Recipe
-from toyformer.stores.registry import OBJECT
 
 
 class LocalRanks(LightningEnvironment):

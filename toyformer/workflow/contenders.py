@@ -17,6 +17,7 @@ from toyformer.settings.validation import flatten, nest
 from toyformer.stores import make_store, name_of
 from toyformer.summary import Line, label_of
 from toyformer.tasks import Task, task_class
+from toyformer.workflow.resolving import setting_named
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,21 +33,21 @@ class Contender:
     def label(self) -> str:
         return label_of(self.line, *[f"d = {self.dim}"] * bool(self.dim))
 
-    def folder(self, load: int | None, seed: int) -> str:
+    def folder(self, load: int | None, seed: int, tuning_rate: float | None = None) -> str:
         """A model's folder. It does not depend on the other models, so that more can be added."""
         varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in self.line["varied"].items()]
         numbers = {"state": self.line.get("state"), "d": self.dim, "m": load, "seed": seed}
         names = [self.line["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]
-        return "-".join(map(file_name, names))
+        name = "-".join(map(file_name, names))
+        return f"tuning/{name}-lr{tuning_rate:g}" if tuning_rate else name
 
 
 def varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list[str]]:
     """`model.heads=1,2` as `{"model.heads": ["1", "2"]}`."""
     slot, settings = f"model.{task_class(recipe.task).slot}", {}
     for text in vary:
-        name, _, values = (part.strip() for part in text.partition("="))
-        name = "model.key_dim" if name == "dim" else name.replace("-", "_")
-        chosen = [value.strip() for value in values.split(",")]
+        name = setting_named(text)
+        chosen = [value.strip() for value in text.partition("=")[2].split(",")]
         if not (name and all(chosen)) or name in settings:
             raise InputError(f"cannot read --vary {text}: name a setting once, as model.heads=1,2")
         if flag := {"seed": "seeds", slot: "stores", "memories": "memories"}.get(name):
@@ -54,6 +55,10 @@ def varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list[str]]
         if name.partition(".")[0] in INCIDENTAL:
             raise InputError(f"--vary {name} would change no result")
         settings[name] = chosen
+    if (count := math.prod(map(len, settings.values()))) > limits.MAX_COMBINATIONS:
+        raise InputError(
+            f"--vary has {count:,} combinations, and the limit is {limits.MAX_COMBINATIONS:,}"
+        )
     return settings
 
 
@@ -75,7 +80,9 @@ def contenders(
     return list(found.values())
 
 
-def within_budgets(contender: Contender, task: Task, budgets: Sequence[int]) -> list[Contender]:
+def within_budgets(
+    contender: Contender, task: Task, budgets: Sequence[int], notes: list[str]
+) -> list[Contender]:
     """For each budget, the largest form that fits it. If none does, the store is a reference."""
     recipe, tokens = contender.recipe, task.tokens_for(max(task.memories))
     if task.fixed_memories:
@@ -96,14 +103,22 @@ def within_budgets(contender: Contender, task: Task, budgets: Sequence[int]) -> 
         each = [make_store(b.context_store).state_size(tokens, *dims) for b in own.model.blocks()]
         return own.model.heads * sum(each)
 
-    fitting = []
-    if len(stores) == len(parts) and not math.isnan(state(2)):
-        sizes = range(2, limits.MAX_DIM + 1)
-        for budget in budgets:
-            if count := bisect.bisect_right(sizes, float(budget), key=state):
-                line = contender.line | {"state": budget}
-                fitting.append(Contender(sized(sizes[count - 1]), line))
-    return fitting or [Contender(recipe, contender.line | {"state": None})]
+    reference = [Contender(recipe, contender.line | {"state": None})]
+    if len(stores) < len(parts) or math.isnan(state(2)):
+        notes.append(f"Shown for reference, as its state cannot be resized: {contender.label}.")
+        return reference
+    fitting, too_small, sizes = [], [], range(2, limits.MAX_DIM + 1)
+    for budget in budgets:
+        if count := bisect.bisect_right(sizes, float(budget), key=state):
+            fitting.append(Contender(sized(sizes[count - 1]), contender.line | {"state": budget}))
+        else:
+            too_small.append(f"{budget:,}")
+    if too_small:
+        notes.append(
+            f"{contender.label} needs a state of at least {state(2):,.0f} numbers, so it has no "
+            f"line for {' or '.join(too_small)}."
+        )
+    return fitting or reference
 
 
 def _changed(recipe: Recipe, changes: dict[str, Any]) -> Recipe:

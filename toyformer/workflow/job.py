@@ -9,7 +9,6 @@ from toyformer.errors import InputError
 from toyformer.files import write_atomically
 from toyformer.reporting import logs
 from toyformer.reporting.html import report_page
-from toyformer.reporting.provenance import record_origin
 from toyformer.reporting.selection import Lines
 from toyformer.reporting.styles import settings_for
 from toyformer.reporting.tracking import Tracker
@@ -19,16 +18,21 @@ from toyformer.runs import folder as files
 from toyformer.settings import Appearance
 from toyformer.settings.appearance import Selection
 from toyformer.summary import Summary
+from toyformer.workflow.inputs import protect
+from toyformer.workflow.origin import origin_of
 
 NOT_SAVED = {"out", "overwrite", "config", "resume"}
+USUAL = {"dim": 64, "similarity": 1.0}
+"""What a demo settles on where these are not given, and no trained model or real keys decide."""
 
 
 class Job:
     """What `@command` hands to a command's function."""
 
-    def __init__(self, command: str, flags: Any, given: set[str], folder: Path) -> None:
-        self.command, self.folder, self._flags, self.given = command, folder, flags, given
-        """The flags that were typed, as opposed to read from a file or left at their default."""
+    def __init__(self, command: str, flags: Any, typed: set[str], folder: Path) -> None:
+        self.command, self.folder, self.flags, self.typed = command, folder, flags, typed
+        """The typed flags are known only so that one which would have no effect can be refused."""
+        self.resuming: bool = getattr(flags, "resume", False)
         self.settings = flags.model_dump(mode="json", exclude=NOT_SAVED)
         self.tracker = Tracker(flags.wandb, folder)
         self.appearance = Appearance.model_construct(
@@ -37,48 +41,54 @@ class Job:
         settings_for(self.appearance)  # a bad style is refused before any work
         self.lines: Lines | None = None
         """Those to show, if not all."""
-        self._started = False
+        self._begun = False
+
+    def settle(self, **resolved: Any) -> None:
+        """Record what the command chose for flags that were not given."""
+        self.settings |= resolved
 
     def refuse(self, reason: str, *names: str) -> None:
         """A setting that would have no effect is an error, not something to ignore."""
         for name in names:
-            if self.settings[name] != type(self._flags).model_fields[name].default:
+            default = type(self.flags).model_fields[name].default
+            if self.settings[name] not in (default, USUAL.get(name, default)):
                 flag = f"no-{name}" if self.settings[name] is False else name
                 raise InputError(f"--{flag} does not apply {reason}")
 
-    def keep_apart_from(self, inputs: Sequence[Path]) -> None:
-        """Refuse to put the results in the place of a run that they are made from."""
-        own = self.folder.resolve()
-        for path in inputs:
-            if files.holds_results(own) and path.resolve().is_relative_to(own):
-                raise InputError(
-                    f"--out {self.folder} would replace {path}, which is being read: "
-                    "choose another --out"
-                )
-
-    def claim(self, names: Iterable[str], resume: bool = False) -> None:
-        """Refuse to put member runs where results lie, unless those are the ones to go on with."""
-        for folder in filter(files.holds_results, (self.folder / name for name in names)):
-            if not (self._flags.overwrite or (resume and _may_be_a_member(folder))):
+    def claim(self, members: Iterable[str], inputs: Iterable[Path]) -> None:
+        """Refuse to put member runs in the place of inputs, or of another command's results."""
+        folders = [self.folder / name for name in members]
+        for folder in filter(files.holds_results, folders):
+            if not (self.flags.overwrite or (self.resuming and _may_be_a_member(folder))):
                 raise InputError(
                     f"{folder} holds results of another command: move them, or choose another --out"
                 )
+        protect(inputs, folders if self.resuming else [self.folder, *folders])
 
-    def start(self, keep: bool = False, about: Summary | None = None) -> None:
-        """Begin to write in the folder. Call it once all settings are known to be good."""
-        if not keep:
+    def begin(self, about: Summary | None = None) -> None:
+        """Touch the folder for the first time. Call it once nothing is left to refuse."""
+        if not self.resuming:
             files.clear(self.folder)
         files.save_config(self.folder, self.command, self.settings)
         files.save_summary(self.folder, {"status": "running", **(about or {})})
-        self._started = True
+        self._begun = True
 
     def publish(
-        self, results: Results, sections: Sequence[Results] = (), track_by_default: bool = True
+        self,
+        results: Results,
+        models: Sequence[Results] = (),
+        sections: Sequence[Results] = (),
+        track_by_default: bool = True,
     ) -> Results:
-        """Save, draw, log and print. The report also holds the `sections`, already drawn."""
-        if not self._started:
-            self.start()
+        """Save, draw, log and print the results, which may be of some trained `models`.
+
+        The report also holds the `sections`, already drawn.
+        """
         results.settings = self.settings
+        if "origin" not in results.summary:
+            results.summary["origin"] = origin_of(results, self.command, models)
+        if not self._begun:
+            self.begin()
         save_and_draw(results, self.folder, self.appearance, self.lines, sections)
         if not track_by_default and self.tracker.options.mode == "auto":
             self.tracker.mode = "disabled"
@@ -121,7 +131,6 @@ def save_and_draw(
     results.folder = folder
     results.summary["status"] = "finished"
     files.save_results(folder, results)
-    record_origin(results)
     lines = lines or Lines(Selection(), [results])
     drawn = write_figures(results, folder, appearance, lines)
     results.summary["files"] = [*results.summary.get("files", []), *drawn]

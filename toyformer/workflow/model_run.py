@@ -11,12 +11,21 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
-from toyformer import console
-from toyformer.errors import DivergedError, InputError, RunError, Stopped, one_line
+from toyformer import console, plugins
+from toyformer.errors import (
+    DamagedError,
+    DivergedError,
+    InputError,
+    RunError,
+    StaleError,
+    Stopped,
+    one_line,
+)
 from toyformer.evaluation.examination import add_pictures, examine
 from toyformer.evaluation.inspection import can_inspect, inspect
 from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.trained import TrainedModel
+from toyformer.files import write_atomically
 from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.randomness import generator
@@ -25,8 +34,8 @@ from toyformer.reporting.tracking import Tracker
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.lock import writing
-from toyformer.runs.models import load_model, save_model, start_from
-from toyformer.runs.users_code import make_known, save_layers, users_layers, users_objects
+from toyformer.runs.models import glyphs_seen, load_model, save_model, start_from
+from toyformer.runs.users_code import save_layers, users_layers, users_objects
 from toyformer.settings.recipe import INCIDENTAL, parts_of
 from toyformer.settings.validation import flatten
 from toyformer.summary import Summary
@@ -36,6 +45,7 @@ from toyformer.training.module import GlyphModule
 from toyformer.training.ranks import check_ranks
 from toyformer.workflow.contenders import Contender
 from toyformer.workflow.job import Job, save_and_draw
+from toyformer.workflow.origin import origin_of
 
 
 @contextlib.contextmanager
@@ -68,9 +78,9 @@ class ModelRun:
         """A member of a comparison has a `name`, which is its folder, and a `contender`."""
         self.task, self.folder, self.name = task, job.folder / (name or ""), name or task.store
         self.tracker, self.appearance, self.contender = job.tracker, job.appearance, contender
-        self.resume = False
-        """Whether to go on from what the folder holds."""
         recipe, model = task.recipe, task.new_model()
+        self.settings = recipe.model_dump(mode="json") | job.appearance.model_dump()
+        self.settings["wandb"] = job.tracker.options.model_dump()
         task.including(task.showcase()).glyphs.rows(task.showcase())
         task.prompt(task.showcase(), None, 0)  # a text that cannot be pictured says so now
         slots = [*parts_of(recipe.model.context_store), *parts_of(recipe.model.weight_store)]
@@ -78,22 +88,44 @@ class ModelRun:
         self.users_objects = users_objects(*slots, recipe.scenario)
         if self.layers:
             _try_learning(model, task, " or ".join(self.layers))
-        if recipe.start_from is not None and not (self.folder / files.CHECKPOINT).exists():
-            start_from(model, recipe.start_from)
         check_ranks(recipe, list(self.layers), callbacks)
         # A callback such as EarlyStopping keeps a state, which models must not share.
         self.callbacks = copy.deepcopy(list(callbacks)) if contender else list(callbacks)
-        self.settings = recipe.model_dump(mode="json") | job.appearance.model_dump()
-        self.settings["wandb"] = job.tracker.options.model_dump()
 
-    def differences(self) -> list[str]:
+        self.earlier: Summary = {}
+        """The summary of the run to go on with, if there is one."""
+        self.done = False
+        """Whether the folder already holds all that training would leave there."""
+        has_checkpoint = (self.folder / files.CHECKPOINT).exists()
+        if job.resuming and (has_checkpoint or (self.folder / files.SUMMARY).exists()):
+            try:
+                self._take_up(files.load_summary(self.folder))
+            except (DamagedError, StaleError) as reason:
+                if contender is None:
+                    raise
+                console.warn(f"training {name} again: {reason}")
+        if recipe.start_from is not None and not (self.done or (self.earlier and has_checkpoint)):
+            start_from(model, recipe.start_from)
+
+    def _take_up(self, summary: Summary) -> None:
+        """Decide what `--resume` does with the run that is in the folder."""
+        saved = flatten(files.load_settings(self.folder))
+        if differences := self._differences(saved, summary):
+            raise StaleError(f"cannot resume {self.folder}: {'; '.join(differences)}")
+        if self.contender and summary["status"] == "diverged":
+            self.done = True  # it would only diverge again
+        elif summary.get("complete") and saved["char"] == self.task.recipe.char:
+            self.done = self._is_whole()
+        if not self.done:
+            restore(GlyphModule(self.task), self.folder / files.CHECKPOINT)
+        self.earlier = summary
+
+    def _differences(self, saved: dict[str, Any], summary: Summary) -> list[str]:
         """How the run that is in the folder differs from this one in ways that change results."""
-        summary = files.load_summary(self.folder)
-        saved, own = flatten(files.load_settings(self.folder)), flatten(self.settings)
         found = [
-            f"{key} is {saved.get(key)} there and {own[key]} here"
-            for key in own
-            if key.partition(".")[0] not in INCIDENTAL and saved.get(key) != own[key]
+            f"{key} is {saved.get(key)} there and {value} here"
+            for key, value in flatten(self.settings).items()
+            if key.partition(".")[0] not in INCIDENTAL and saved.get(key) != value
         ]
         if summary.get("glyphs") != self.task.glyphs.fingerprint:
             found.append("the glyphs have changed")
@@ -102,25 +134,19 @@ class ModelRun:
                 found.append(f"the source of {spec} has changed")
         return found
 
-    def finished(self) -> Results | None:
-        """The folder's results, if they are whole and nothing is left to do."""
-        same_pictures = files.load_settings(self.folder)["char"] == self.task.recipe.char
-        if not (same_pictures and files.load_summary(self.folder).get("complete")):
-            return None
+    def _is_whole(self) -> bool:
         try:
             load_model(self.folder)
-            return files.load_results(self.folder)
+            files.load_results(self.folder)
         except InputError as damage:
             console.warn(f"{damage}; making it again from the last checkpoint")
-            return None
-
-    def check_checkpoint(self) -> None:
-        """Raise `DamagedError` if there is a checkpoint from which training cannot go on."""
-        restore(GlyphModule(self.task), self.folder / files.CHECKPOINT)
+            return False
+        return True
 
     def train_as_member(self, advance: Callable[..., None]) -> Tracker:
         """Train, in this process or another. A model that diverges does not stop the rest."""
-        make_known(self.users_objects)
+        for each in self.users_objects:
+            plugins.name_of(each)  # by which this process then finds it
         # A process of a comparison that was killed a moment ago may still be saving here.
         with writing(self.folder, patience=30):
             try:
@@ -131,9 +157,9 @@ class ModelRun:
 
     def train(self, advance: Callable[..., None]) -> Results:
         """Train, examine, save and log. `advance` is told of the steps as they are done."""
-        if not self.resume:
+        if not self.earlier:
             files.clear(self.folder)
-        task, summary, name = self.task, self._begin(self.resume), self.name
+        task, summary, name = self.task, self._begin(), self.name
         label = self.contender.label if self.contender else task.store
         config = self.settings | {"store": task.store, "label": label, "dim": task.recipe.key_dim}
         job_type = "tuning" if task.recipe.tuning else "final"
@@ -147,9 +173,11 @@ class ModelRun:
                     summary["wandb_id"] = run.id
                     files.save_summary(self.folder, summary)
             with self._recording_failure(summary, run):
-                model, progress = fit(task, self.folder, logger, callbacks, advance, self.resume)
+                model, progress = fit(
+                    task, self.folder, logger, callbacks, advance, bool(self.earlier)
+                )
                 if not (self.folder / files.CONFIG).exists():  # the folder was deleted meanwhile
-                    self._begin(resume=False)
+                    self._begin()
                 save_model(self.folder, model)
                 results = examine(model, None)
                 results.settings = self.settings
@@ -157,20 +185,25 @@ class ModelRun:
                 if progress["steps"] < task.recipe.steps:
                     results.notes.append(f"A callback stopped {name} at step {progress['steps']}.")
                 results.summary["ranking"] = merge([results]).summary["ranking"]
+                results.summary["origin"] = origin_of(results, "train")
                 save_and_draw(results, self.folder, self.appearance)
             if run is not None:
                 layers = [f"{files.LAYERS}/{layer['file']}" for layer in self.layers.values()]
-                needed = [files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, *set(layers)]
+                needed = [files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, files.SEEN]
+                needed = [name for name in {*needed, *layers} if (self.folder / name).exists()]
                 self.tracker.deliver(run, lambda run: logs.log_model(run, results, needed))
         # Only now is there nothing left for a resumed run to do.
         results.summary["complete"] = True
         files.save_summary(self.folder, results.summary)
         return results
 
-    def _begin(self, resume: bool) -> Summary:
-        earlier = files.load_summary(self.folder) if resume else {}
+    def _begin(self) -> Summary:
+        earlier, start = self.earlier, self.task.recipe.start_from
         files.save_config(self.folder, "train", self.settings)
         save_table(self.task.glyphs.table, self.folder / files.GLYPHS)
+        if start is not None and not earlier:
+            seen = sorted(glyphs_seen(Path(start).expanduser()))
+            write_atomically(self.folder / files.SEEN, "\n".join(seen))
         summary: Summary = {
             "status": "running",
             "kind": "models",

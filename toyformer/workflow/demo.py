@@ -1,0 +1,74 @@
+"""What a demo settles before it measures: its stores and keys, or its trained models.
+
+Their flags are None until they are given, since what they then stand for depends on the others.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from toyformer.devices import choose_device
+from toyformer.errors import InputError
+from toyformer.evaluation.trained import TrainedModel
+from toyformer.experiments import forgetting
+from toyformer.memories.keys import RealKeys, load_keys
+from toyformer.results import Results
+from toyformer.runs.models import load_models, trained_runs
+from toyformer.settings import GlyphSource, flags
+from toyformer.settings.groups import KeySource
+from toyformer.workflow.job import USUAL, Job
+
+Stores = Annotated[
+    flags.Stores | None,
+    Field(
+        description="the stores, as in outer relu2 softmax:beta=4 my_module.MyStore (default: a "
+        "choice that suits the other flags)"
+    ),
+]
+Run = Annotated[flags.InputRuns, Field(description="use the trained models in this folder")]
+
+
+def settle_stores(job: Job, usual: Sequence[str]) -> Sequence[str]:
+    """Those that were given, or else the usual ones or, under a scenario, those that forget."""
+    has_scenario = job.settings.get("scenario") not in (None, "all")
+    stores = job.settings["stores"] or list(forgetting.STORES if has_scenario else usual)
+    job.settle(stores=stores)
+    return stores
+
+
+def settle_keys(job: Job, source: KeySource) -> RealKeys | None:
+    """The real keys, if any are named. The keys' dimension and the similarity are then settled."""
+    job.settle(**{name: job.settings[name] or usual for name, usual in USUAL.items()})
+    if source.keys is None:
+        job.refuse("without --keys", "tensor", "transpose", "prepare")
+        return None
+    keys = load_keys(source.keys, source.tensor, source.transpose, source.prepare)
+    if source.dim not in (None, keys.dim):
+        raise InputError(
+            f"--dim is {source.dim}, but the keys in {source.keys} have dimension {keys.dim}: "
+            "leave --dim out"
+        )
+    if source.keys_fingerprint not in (None, keys.record["fingerprint"]):
+        keys.notes.append(f"The keys in {source.keys} have changed since the config was saved.")
+    job.settle(dim=keys.dim, keys_fingerprint=keys.record["fingerprint"])
+    return keys
+
+
+def publish_trained(
+    job: Job, measure: Callable[[dict[str, list[TrainedModel]]], Results]
+) -> Results:
+    """Measure the models of `--run`, or those of them that hold one of `--stores`."""
+    own = *GlyphSource.model_fields, *KeySource.model_fields
+    job.refuse("with --run, whose models have their own", *own)
+    job.settle(dim=None)
+    folder = Path(job.flags.run).expanduser()
+    runs, missing = trained_runs(folder)
+    if stores := job.flags.stores:
+        if absent := set(stores) - {run.summary["store"] for run in runs}:
+            raise InputError(f"{folder} holds no trained model of {', '.join(sorted(absent))}")
+        runs = [run for run in runs if run.summary["store"] in stores]
+    results = measure(load_models(runs, choose_device(job.flags.device)))
+    results.notes.extend(missing)
+    return job.publish(results, runs)

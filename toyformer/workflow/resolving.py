@@ -1,0 +1,138 @@
+"""From what was typed to settings that stand by themselves, and from those back to flags.
+
+Weakest first, a setting comes from its default, the task's recipe or the model that training starts
+from, the run that is resumed, `--config`, and what was typed.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from toyformer import console
+from toyformer.devices import torchrun_size
+from toyformer.errors import InputError
+from toyformer.runs import folder as files
+from toyformer.runs.models import require_model
+from toyformer.settings import Recipe, Settings, validated
+from toyformer.settings.recipe import INCIDENTAL
+from toyformer.settings.validation import flatten, nest
+from toyformer.settings.yaml_files import find_config, read_config, recipes
+from toyformer.tasks import task_class
+
+Flat = dict[str, Any]
+"""Settings under dotted names, such as `model.width`."""
+
+_DISPLACES = {
+    "model.key_dim": ["dim"],
+    "charset": ["text"],
+    **{flag: ["dim", "keys_fingerprint"] for flag in ("keys", "tensor", "transpose")},
+}
+"""A typed flag, and the settings of a file that would otherwise override it or contradict it."""
+_SEVERAL = {"seeds": "seed", "lrs": "lr", "dims": "model.key_dim", "states": "model.key_dim"}
+"""The flags of `compare` that give one setting several values."""
+_SAVED_THOUGH_NOT_GIVEN = (
+    ("similarity", "1.0"),
+    ("stores", ["outer", "relu", "relu2", "softmax"]),
+    ("stores", ["outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax"]),
+)
+"""Version 1 configs of demos may hold these beside `run`. Those that do have a `dim` too."""
+
+
+def resolve(command: str, flags: type[Settings], typed: Flat) -> Settings:
+    """Every flag's value. Files are read here, and none is written."""
+    if typed.get("dim") and typed.get("model.key_dim"):
+        raise InputError("--dim is short for --model.key_dim: give only one of them")
+    saved: Flat = {}
+    if typed.get("resume") and "resume" in flags.model_fields:
+        saved = _resumed(command, typed)
+    if typed.get("config") is not None:
+        saved |= _configured(command, find_config(typed["config"]))
+    # A saved run must not change when a recipe does: it gets the settings' own defaults.
+    if "task" in flags.model_fields and "format_version" not in saved:
+        saved = _launched() | inherited(saved | typed) | saved
+    if (saved | typed).get("run") and saved.get("dim") == "64":
+        saved = dict(item for item in saved.items() if item not in _SAVED_THOUGH_NOT_GIVEN)
+
+    dropped = {"format_version", "command"}
+    for name in typed:
+        dropped.update([name.partition(".")[0], *_DISPLACES.get(name, [])])
+    kept = {k: v for k, v in saved.items() if k not in dropped and k.partition(".")[0] not in typed}
+    return validated(flags, nest(kept | typed))
+
+
+def inherited(chosen: Flat) -> Flat:
+    """What a training gets without asking: its start's settings, or else its task's recipe."""
+    if chosen.get("start_from"):
+        start = Path(chosen["start_from"]).expanduser()
+        require_model(start)
+        own = files.load_settings(start)
+        return flatten({k: v for k, v in own.items() if k not in (*INCIDENTAL, "tuning")})
+    task = str(chosen.get("task", "context"))
+    return read_config(recipes()[task]) if task in recipes() else {}
+
+
+def _launched() -> Flat:
+    return dict(zip(("trainer.devices", "trainer.num_nodes"), torchrun_size() or (), strict=False))
+
+
+def _configured(command: str, config: Path) -> Flat:
+    settings = read_config(config)
+    is_a_comparison = settings.get("command") == "compare" and files.holds_results(config.parent)
+    if is_a_comparison and command == "train":
+        require_model(config.parent)
+    return settings
+
+
+def _resumed(command: str, typed: Flat) -> Flat:
+    if typed.get("out") is None:
+        raise InputError("--resume needs --out, the folder of the run to go on with")
+    if typed.get("overwrite"):
+        raise InputError("--resume keeps a run and --overwrite replaces it: choose one")
+    folder = Path(typed["out"]).expanduser()
+    if not files.holds_results(folder):
+        if all(name.startswith(("out", "resume", "wandb.", "device")) for name in typed):
+            raise InputError(f"there is no run to resume in {folder}")
+        console.warn(f"there is no run to resume in {folder}, so one starts there")
+        return {}  # a job that is always started with --resume, on its first start
+    files.load_settings(folder)  # which refuses a config that is cut short
+    saved = read_config(folder / files.CONFIG)
+    if saved.get("command") != command:
+        raise InputError(f"{folder} is a run of {saved.get('command')}, not of {command}")
+    return saved
+
+
+def setting_named(text: str) -> str:
+    """The setting that a flag, or an item of `--vary` such as `dim=8,16`, is about."""
+    name = text.partition("=")[0].strip().replace("-", "_")
+    return "model.key_dim" if name == "dim" else name
+
+
+def superseded(settings: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The settings that `compare` chooses for each model, and the flags by which it does."""
+    flags_of = defaultdict(list)
+    for text in settings.get("vary", ()):
+        flags_of[setting_named(text)].append("vary")
+    for flag, name in _SEVERAL.items():
+        if settings.get(flag):
+            flags_of[name].append(flag)
+    if "seeds" in settings:
+        flags_of[f"model.{task_class(settings['task']).slot}"].append("stores")
+    return flags_of
+
+
+def flags_to_repeat(flags: type[Settings], settings: Mapping[str, Any]) -> Flat:
+    """Undo `resolve`: the settings that the command would not come to by itself."""
+    own, usual = flatten(settings), flatten(flags.model_construct().model_dump(mode="json"))
+    if "task" in own:
+        with contextlib.suppress(InputError):  # a resumed run no longer needs its start
+            usual |= flatten(validated(Recipe, nest(inherited(own))).model_dump(mode="json"))
+        del usual["task"]  # it chooses the recipe
+    # W&B's flags are the sender's own account, and the fingerprint is no flag.
+    unsaid = {"keys_fingerprint", *flatten({"wandb": settings["wandb"]}), *superseded(own)}
+    chosen = {k: v for k, v in own.items() if v != usual.get(k) and k not in unsaid}
+    if "text" in chosen and own["text"] is None:  # `--text null` would be four letters
+        del chosen["text"]
+        chosen["charset"] = own["charset"]
+    return chosen
