@@ -130,7 +130,7 @@ def trained_runs(folder: Path) -> tuple[list[Results], list[str]]:
 
 
 def load_models(runs: Sequence[Results], device: str) -> dict[str, list[TrainedModel]]:
-    """The first seed of each model, by its label: one model or, in the weights, one for each size."""
+    """Each label's first seed: one model or, in the weights task, one for each size."""
     models = {}
     for label, same in by_label(runs).items():
         first = {tuple(run.summary["memories"]): str(run.folder) for run in reversed(same)}
