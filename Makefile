@@ -3,17 +3,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test quick lint app bench figures
+.PHONY: run test test-long test-gpu quick lint app bench figures
 
 run: .venv/core
 	$(BIN)/toyformer demo recall
 	$(BIN)/toyformer compare
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long"
+
+test-long: .venv/dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
+
+test-gpu: .venv/dev
+	$(BIN)/python -m tests.on_gpu
 
 quick: .venv/dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow and not long"
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -2,18 +2,18 @@
 tests reads this file too, before any test can start.
 """
 
-import io
 import os
 import sys
 from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
-from PIL import Image
 
 from tests.helpers import TINY, environment
 from tests.wandb_server import StandIn
 from toyformer import cli
+
+collect_ignore = ["data"]  # its Python holds no examples, and is imported only where it is used
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
@@ -28,21 +28,11 @@ def own_folder(tmp_path, monkeypatch):
         del sys.modules[name]
 
 
-@pytest.fixture(autouse=True)
-def unrendered(request, monkeypatch):
-    """Figures are made, but only the tests of figures wait for their files and for report.html."""
-    if request.path.parent.name in ("reporting", "app") or "rendered" in request.keywords:
-        return
-    blank = io.BytesIO()
-    Image.new("L", (1, 1)).save(blank, "PNG")
-    monkeypatch.setattr("toyformer.reporting.style.Figure.render", lambda *_: blank.getvalue())
-    monkeypatch.setattr("toyformer.workflow.job.report_page", lambda *_: "")
-
-
 @pytest.fixture
 def undrawn(monkeypatch):
     """For tests that look at no figure: making them takes longer than a tiny training."""
     monkeypatch.setattr("toyformer.workflow.job.write_figures", lambda *_: [])
+    monkeypatch.setattr("toyformer.workflow.job.report_page", lambda *_: "")
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ import pytest
 import torch
 
 ROOT = Path(__file__).parent.parent
-RELEASED = ROOT / "tests/data/runs-v1"
+DATA = ROOT / "tests/data"
+RELEASED = DATA / "runs-v1"
 BIN = Path(sys.executable).parent
 TOYFORMER = [sys.executable, "-m", "toyformer"]
 

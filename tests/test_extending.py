@@ -63,7 +63,6 @@ def run(job, *, most: int = 4):
 '''
 
 
-@pytest.mark.rendered
 @pytest.mark.slow
 def test_a_demo(monkeypatch, capsys):
     Path("my_squares.py").write_text(DEMO)

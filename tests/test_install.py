@@ -36,7 +36,7 @@ def test_make_recovers_after_venv_failed_halfway(make):
     assert Path(".venv/core").exists()
 
 
-@pytest.mark.parametrize("target", ["test", "quick", "bench"])
+@pytest.mark.parametrize("target", ["test", "test-long", "quick", "bench"])
 def test_make_installs_the_peer_that_tests_compare_with(make, target):
     assert "--no-deps fla-core" in make("--dry-run", target).stdout
 

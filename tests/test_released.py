@@ -74,7 +74,6 @@ def test_a_comparison_opens_resumes_and_repeats():
 
 
 @pytest.mark.parametrize("name", DEMOS)
-@pytest.mark.rendered
 @pytest.mark.slow
 def test_a_demo_is_redrawn_and_repeats(name):
     folder = RELEASED / "demos" / name

@@ -94,7 +94,6 @@ def test_each_row_names_the_glyph_that_is_stored_there(task, positions):
 
 
 @pytest.mark.slow
-@pytest.mark.rendered
 def test_the_demo_shows_the_heaviest_of_what_inspect_gives(smoke_comparison, capsys):
     results = weights.run(run=smoke_comparison.folder, char="の", memories=[32])
     model = load_model(smoke_comparison.folder / "softmax")

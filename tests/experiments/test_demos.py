@@ -92,7 +92,6 @@ def test_delta_forgets_with_age():
     assert results.table["isr_predicted"].isna().all()
 
 
-@pytest.mark.rendered
 @pytest.mark.slow
 def test_recall_of_real_glyphs():
     results = recall.run()
@@ -247,7 +246,6 @@ def test_glyphs_in_the_place_of_random_values(demo):
         demo.run(**flags, memories=[200])
 
 
-@pytest.mark.rendered
 @pytest.mark.slow
 def test_a_saved_config_repeats_the_run_to_the_byte():
     first = recall.run(stores="relu,softmax:beta=2", charset="kana", seed=3, char="の")

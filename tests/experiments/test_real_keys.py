@@ -34,7 +34,6 @@ def test_the_keys_own_cosines_predict_their_isr(prepare, similarity, worse):
 @pytest.mark.parametrize(
     ("demo", "flags"), [(recall, {}), (weights, {}), (forgetting, {"ages": [0], "trials": 40})]
 )
-@pytest.mark.rendered
 def test_each_demo_takes_keys(demo, flags):
     results = demo.run(keys="keys.npy", stores="outer", memories=[256], **flags)
     (row,) = results.table.itertuples()

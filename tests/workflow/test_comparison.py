@@ -106,7 +106,6 @@ def test_a_model_that_diverges_is_reported_and_the_others_go_on(capsys):
     assert "diverged" in capsys.readouterr().out
 
 
-@pytest.mark.rendered
 def test_a_comparison_in_which_all_diverge_fails_after_saying_so():
     with pytest.raises(DivergedError, match="every model"):
         tiny_comparison(stores=["softmax"], lr=1e6)
@@ -148,7 +147,6 @@ def test_resume_says_when_it_starts_afresh_or_leaves_a_model_out(capsys):
     assert "their folders stay: outer" in capsys.readouterr().err
 
 
-@pytest.mark.rendered
 @pytest.mark.slow
 def test_a_report_merges_runs_and_flags_what_differs(tiny):
     for out, changes in {
@@ -177,7 +175,6 @@ def test_a_report_merges_runs_and_flags_what_differs(tiny):
         report.run(folders="all/a", out="all/a", overwrite=True)
 
 
-@pytest.mark.rendered
 @pytest.mark.slow
 def test_a_report_redraws_the_same_figures_from_the_files(smoke_comparison):
     again = report.run(folders=smoke_comparison.folder)
@@ -186,7 +183,6 @@ def test_a_report_redraws_the_same_figures_from_the_files(smoke_comparison):
 
 
 @pytest.mark.filterwarnings("error:Glyph")  # matplotlib's warning for a box
-@pytest.mark.rendered
 @pytest.mark.slow
 def test_users_text_stays_text(tiny):
     name = "<script>$x^$記"

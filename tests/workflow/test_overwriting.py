@@ -20,7 +20,6 @@ class Cube(GatedStore):
         return similarity**3
 
 
-@pytest.mark.rendered
 @pytest.mark.slow
 def test_a_run_is_replaced_whole_and_only_when_asked(tiny):
     tiny(out="x", model={"context_store": Cube()}, wandb=OFFLINE)

@@ -1,0 +1,52 @@
+format_version: 1
+command: interference
+keys: null
+tensor: null
+transpose: false
+prepare: raw
+keys_fingerprint: null
+charset: null
+text: null
+font: null
+face: 0
+size: null
+encoding: null
+similarity: 1.0
+seed: 5
+device: auto
+style: screen
+figure_width: null
+stores:
+- outer
+- least-squares
+- delta
+- relu
+- relu2
+- swiglu
+- relu3
+- exp2
+- exp3
+- exp4
+- softmax
+- softmax-su
+- softmax-qwen
+- softmax-yarn
+- random-features
+- mamba2
+- gated-deltanet
+- mesanet
+- forgetting-attention
+- window
+- top-k
+memories:
+- 4
+- 80
+dim: 8
+scenario: all
+trials: 2
+queries: 200
+wandb:
+  mode: auto
+  project: null
+  entity: null
+  group: null

@@ -1,0 +1,39 @@
+format_version: 1
+command: recall
+keys: keys.npy
+tensor: null
+transpose: false
+prepare: raw
+keys_fingerprint: 101f71e843027608
+charset: kana
+text: null
+font: null
+face: 0
+size: 8
+encoding: null
+similarity: 1.0
+seed: 0
+device: auto
+style: screen
+figure_width: null
+char: null
+stores:
+- outer
+- gated-deltanet
+- softmax
+memories:
+- 4
+- 16
+dim: 8
+scenario: null
+cue: key
+damage: null
+centre: true
+run: null
+trials: 2
+queries: 64
+wandb:
+  mode: auto
+  project: null
+  entity: null
+  group: null

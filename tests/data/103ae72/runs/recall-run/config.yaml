@@ -1,0 +1,43 @@
+format_version: 1
+command: recall
+keys: null
+tensor: null
+transpose: false
+prepare: raw
+keys_fingerprint: null
+charset: null
+text: null
+font: null
+face: 0
+size: null
+encoding: null
+similarity: 1.0
+seed: 0
+device: auto
+style: screen
+figure_width: null
+char: null
+stores:
+- outer
+- least-squares
+- relu
+- relu2
+- swiglu
+- relu3
+- softmax
+memories:
+- 4
+- 8
+dim: 64
+scenario: null
+cue: key
+damage: null
+centre: true
+run: noisy
+trials: 2
+queries: 64
+wandb:
+  mode: auto
+  project: null
+  entity: null
+  group: null

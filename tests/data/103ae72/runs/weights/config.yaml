@@ -1,0 +1,32 @@
+format_version: 1
+command: weights
+keys: null
+tensor: null
+transpose: false
+prepare: raw
+keys_fingerprint: null
+charset: null
+text: null
+font: null
+face: 0
+size: null
+encoding: null
+similarity: 1.0
+seed: 0
+device: auto
+style: screen
+figure_width: null
+stores:
+- outer
+- gated-deltanet
+- softmax
+memories:
+- 8
+dim: 64
+run: null
+char: null
+wandb:
+  mode: auto
+  project: null
+  entity: null
+  group: null
