@@ -6,13 +6,12 @@ from pydantic import Field
 
 from toyformer import STORES, console
 from toyformer.experiments.capacity import Criterion, measure_capacity
-from toyformer.experiments.random_memories import Setup
 from toyformer.reporting.curves import capacity_chart
 from toyformer.reporting.tables import count_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
-from toyformer.workflow import Job, command
+from toyformer.workflow import Job, command, demo
 
 
 def cell(row: dict[str, float]) -> str:
@@ -64,10 +63,10 @@ def run(
     # Unasked, `top-k` should not fill a laptop with the two million memories that it must hold.
     most_held = 2**14 if limit is None and stores == STORES else None
     limit = limit or (2**21 if criterion == "isr" else 2**16)
-    setup = Setup.of(sampling, max(dims), queries)
+    setup = demo.settle_setup(job)
     with console.progress("capacity") as advance:
         results = measure_capacity(
-            stores, sorted(dims), criterion, limit, setup, trials, advance, most_held
+            stores, sorted(dims), criterion, limit, setup, advance, most_held
         )
     return job.publish(results)
 

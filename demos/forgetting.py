@@ -5,11 +5,9 @@ from typing import Annotated
 from pydantic import Field
 
 from toyformer import console
-from toyformer.devices import choose_device
 from toyformer.errors import InputError
 from toyformer.evaluation.isr import MAX_ISR
 from toyformer.experiments.forgetting import STORES, add_writing, measure_forgetting
-from toyformer.experiments.scene import Staging
 from toyformer.glyphs import load_glyph_set
 from toyformer.glyphs.characters import characters_in
 from toyformer.memories import grids
@@ -66,25 +64,21 @@ def run(
     """
     if memories and len(memories) > 1:
         raise InputError("give one number of --memories: this demo varies --ages")
-    keys = demo.settle_keys(job, source)
-    glyphs, device = load_glyph_set(sampling, also=char), choose_device(sampling.device)
-    staging = Staging(
-        job.settings["dim"], sampling.similarity, seed=sampling.seed, device=device, keys=keys
-    )
+    setup = demo.settle_setup(job, needs_glyphs=True)
+    glyphs = setup.glyphs
+    assert glyphs is not None
     pictured = glyphs.showcase() if char is None else "".join(characters_in(char)[:MOST_IN_A_CELL])
     count = memories[0] if memories else None
     if char is not None and count is not None:
         grids.with_room_for(len(characters_in(char)), [count], asked=True)
     with console.progress("forgetting") as advance:
-        results = measure_forgetting(
-            stores, glyphs, pictured, count, ages, staging, trials, advance
-        )
-    if char is None and any(job.settings[name] for name in GlyphSource.model_fields):
+        results = measure_forgetting(stores, pictured, count, ages, setup, advance)
+    if char is None and demo.chooses_glyphs(job):
         char = "".join(glyphs.chars[: min(24, results.table["memories"].max())])
     elif char is None:  # among Han glyphs, whose mean is dark, letters would come back blotted
         char = SENTENCE[: results.table["memories"].max()]
         glyphs = load_glyph_set(GlyphSource(charset="latin"))
-    add_writing(results, glyphs, char, staging)
+    add_writing(results, glyphs, char, setup)
     return job.publish(results)
 
 

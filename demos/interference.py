@@ -2,7 +2,6 @@
 
 from toyformer import console
 from toyformer.experiments.interference import add_ages, measure_interference
-from toyformer.experiments.random_memories import Setup
 from toyformer.reporting.cosines import with_cosines
 from toyformer.reporting.curves import isr_chart
 from toyformer.reporting.explanations import conditions
@@ -75,12 +74,11 @@ def run(
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
-    names, keys = demo.settle_stores(job, STORES), demo.settle_keys(job, source)
-    setup = Setup.of(sampling, job.settings["dim"], queries, keys, scenario)
+    names, setup = demo.settle_stores(job, STORES), demo.settle_setup(job)
     with console.progress("interference") as advance:
-        results = measure_interference(names, memories, setup, trials, advance)
+        results = measure_interference(names, memories, setup, advance)
         if scenario == "all":
-            add_ages(results, setup, trials)
+            add_ages(results, setup)
     return job.publish(results)
 
 

@@ -2,13 +2,12 @@
 
 from toyformer import console
 from toyformer.experiments.interference import measure_interference
-from toyformer.experiments.random_memories import Setup
 from toyformer.reporting.curves import isr_chart
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
-from toyformer.workflow import Job, command
+from toyformer.workflow import Job, command, demo
 
 VIEW = View(
     "Demo: long-context",
@@ -33,11 +32,9 @@ def run(
     Example:
       toyformer demo long-context --stores softmax softmax-yarn:length=4096
     """
-    setup = Setup.of(sampling, dim, queries)
+    setup = demo.settle_setup(job)
     with console.progress("long context") as advance:
-        results = measure_interference(
-            stores, setup.grid(memories, 16, 2**21), setup, trials, advance
-        )
+        results = measure_interference(stores, setup.grid(memories, 16, 2**21), setup, advance)
     results.kind = "long-context"
     return job.publish(results)
 

@@ -5,11 +5,9 @@ from typing import Annotated
 from pydantic import Field
 
 from toyformer import console
-from toyformer.devices import choose_device
 from toyformer.experiments.recall import measure_recall
-from toyformer.experiments.scene import Cue, Staging
+from toyformer.experiments.setup import Cue
 from toyformer.experiments.trained_recall import measure_trained_recall
-from toyformer.glyphs import load_glyph_set
 from toyformer.reporting.cosines import with_cosines
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View, recall_figures
@@ -72,13 +70,12 @@ def run(
     Example:
       toyformer demo recall --char 記憶 --stores outer relu2 softmax
     """
-    seed, device = sampling.seed, choose_device(sampling.device)
     if run is not None:
         job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")
         return demo.publish_trained(
             job,
             lambda models: measure_trained_recall(
-                models, char, memories, similarity, seed, scenario
+                models, char, memories, similarity, sampling.seed, scenario
             ),
         )
 
@@ -87,13 +84,9 @@ def run(
         job.refuse(f"with --cue {cue}, where a glyph is its own key", *unused)
     else:
         job.refuse("without --cue masked or --cue noisy", "damage")
-    names, keys = demo.settle_stores(job, STORES), demo.settle_keys(job, source)
-    dim, similarity = job.settings["dim"], job.settings["similarity"]
-    glyphs = load_glyph_set(sampling, also=char)
-    text = glyphs.showcase() if char is None else char
-    staging = Staging(dim, similarity, cue, damage, centre, seed, device, scenario or "all", keys)
+    names, setup = demo.settle_stores(job, STORES), demo.settle_setup(job, needs_glyphs=True)
     with console.progress("recall") as advance:
-        results = measure_recall(names, glyphs, text, memories, staging, trials, queries, advance)
+        results = measure_recall(names, char, memories, setup, advance)
     return job.publish(results)
 
 

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from toyformer.experiments.random_memories import Setup
 from toyformer.experiments.trained_weights import measure_trained_weights
 from toyformer.experiments.weights import measure_weights
 from toyformer.reporting.bars import verdict, weight_bars
@@ -60,9 +59,7 @@ def run(
             ),
         )
     job.refuse("without --run", "char")
-    names, keys = demo.settle_stores(job, STORES), demo.settle_keys(job, source)
-    sampling = sampling.model_copy(update={"similarity": job.settings["similarity"]})
-    setup = Setup.of(sampling, job.settings["dim"], 1, keys)
+    names, setup = demo.settle_stores(job, STORES), demo.settle_setup(job)
     return job.publish(measure_weights(names, memories, setup))
 
 

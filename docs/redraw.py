@@ -20,7 +20,8 @@ from tests import browser
 from toyformer import STORES, ContextMemory, load_model, make_store
 from toyformer.evaluation.examination import curves
 from toyformer.evaluation.metrics import isr_reaches_one
-from toyformer.experiments.random_memories import Setup, isr_curves
+from toyformer.experiments.curves import isr_curves
+from toyformer.experiments.setup import Setup
 from toyformer.memories.keys import RealKeys, load_keys, sampled_cosines
 from toyformer.reporting.tables import Table
 from toyformer.reporting.view import view_of
@@ -219,8 +220,11 @@ def key_isr() -> Table:
     names, rows = ["outer", "relu2", "softmax"], []
     stores = [make_store(name) for name in names]
     for label, keys in gpt2_keys("raw", "whitened"):
-        setup, cosines = Setup(keys.dim, 200, keys=keys), sampled_cosines(keys, 1.0)
-        measured = [isr_curves(stores, [1024], setup, 20, pooled=p)[:, 0] for p in (False, True)]
+        setup, cosines = (
+            Setup(keys.dim, trials=20, queries=200, keys=keys),
+            sampled_cosines(keys, 1.0),
+        )
+        measured = [ratios[:, 0] for ratios in isr_curves(stores, [1024], setup)]
         for name, store, *ratios in zip(names, stores, *measured, strict=True):
             predicted = store.predicted_isr_from(cosines, 1024, keys.dim)
             rows.append([f"`{name}`", label, *(f"{isr:.3g}" for isr in (predicted, *ratios))])

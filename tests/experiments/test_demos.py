@@ -1,7 +1,6 @@
 """The demos' numbers, with the published points as a reference."""
 
 import math
-import threading
 
 import numpy as np
 import pandas as pd
@@ -20,9 +19,11 @@ from toyformer.demos import (
     recall,
     weights,
 )
-from toyformer.evaluation.isr import isr, median, split_recall
-from toyformer.experiments.random_memories import Setup, isr_curves
+from toyformer.evaluation.isr import split_recall
+from toyformer.experiments.curves import isr_curves
+from toyformer.experiments.setup import Setup
 from toyformer.glyphs.characters import word_lengths
+from toyformer.randomness import unit_vectors
 from toyformer.reporting.glyph_figures import side_by_side
 
 PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")
@@ -52,25 +53,21 @@ def test_the_published_points(experiment):
 @pytest.mark.parametrize("name", ["relu2", "softmax-su", "softmax:beta=300"])
 @pytest.mark.parametrize("threads", [1, 2])
 def test_streaming_measures_what_recall_does(name, threads, monkeypatch):
-    """Of 2,000 memories 16 are asked for, and the rest arrive in eight blocks."""
-    monkeypatch.setattr("toyformer.experiments.random_memories.NUMBERS_IN_A_BLOCK", 1)
+    """Of 2,000 memories 16 are asked for, and the rest arrive in blocks."""
+    monkeypatch.setattr("toyformer.experiments.curves.NUMBERS_IN_A_BLOCK", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    setup, drawn, workers, draw = Setup(8, 16, 0.9), {}, set(), Setup.draw
+    keys, values = unit_vectors(torch.Generator().manual_seed(0), 2, 2000, 8)
 
-    def recording(self, trial, start, end):
-        workers.add(threading.current_thread())
-        return drawn.setdefault(start, draw(self, trial, start, end))
+    class Known(Setup):
+        def draw(self, trial, start, end):
+            return keys[start:end], values[start:end]
 
-    monkeypatch.setattr(Setup, "draw", recording)
-    streamed = isr_curves([make_store(name)], [2000], setup, trials=1).item()
+    setup = Known(dim=8, similarity=0.9, queries=16)
+    streamed, _ = isr_curves([make_store(name)], [2000], setup)
     torch.set_num_threads(1)
-    keys, values = (
-        torch.cat([drawn[at][part] for at in sorted(drawn)]).double() for part in (0, 1)
-    )
-    assert (len(drawn), len(keys), len(workers) > 1) == (9, 2000, threads > 1)
-    queries = setup.ask(0, keys[:16].float()).double()
-    parts = split_recall(make_store(name), queries, keys, values, torch.arange(16))
-    assert streamed == pytest.approx(median(isr(*parts, values[:16])), rel=1e-3, abs=0)
+    whole = (x.double() for x in (setup.ask(0, keys[:16]), keys, values))
+    held = split_recall(make_store(name), *whole, torch.arange(16))
+    assert streamed.item() == pytest.approx(held.median_isr(), rel=1e-3, abs=0)
 
 
 def test_noisy_queries_make_least_squares_peak_at_the_dimension():

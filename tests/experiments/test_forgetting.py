@@ -9,7 +9,8 @@ from toyformer import InputError, make_store
 from toyformer.commands import report
 from toyformer.demos import forgetting, interference, recall
 from toyformer.experiments.forgetting import add_writing, measure_forgetting
-from toyformer.experiments.scene import Scene, Staging
+from toyformer.experiments.scene import Scene
+from toyformer.experiments.setup import Setup
 from toyformer.glyphs import load_glyph_set
 from toyformer.memories.scenarios import Scenario
 from toyformer.settings import GlyphSource
@@ -31,7 +32,9 @@ def test_isr_by_age_is_within_a_tenth_of_its_prediction(dim, count, trials):
     ages = [age for age in (4, 6, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128) if age < count]
     names = ["mamba2", "delta", "gated-deltanet"]
     glyphs = load_glyph_set(GlyphSource(charset="latin"))
-    table = measure_forgetting(names, glyphs, "a", count, ages, Staging(dim), trials).table
+    table = measure_forgetting(
+        names, "a", count, ages, Setup(dim, trials=trials, glyphs=glyphs)
+    ).table
     for _, rows in table.groupby("store"):
         beyond = (rows["isr_predicted"] >= 3).tolist().index(True)
         until = rows.iloc[: beyond + 1]
@@ -57,8 +60,8 @@ def test_a_window_recalls_its_last_memories_and_no_others():
 
 def test_the_text_is_written_a_character_at_a_time(han):
     name, text = "window:size=2:beta=30", "山川山記"
-    results = measure_forgetting([name], han, "記", 5, None, Staging(), 1)
-    add_writing(results, han, text, Staging())
+    results = measure_forgetting([name], "記", 5, None, Setup(glyphs=han))
+    add_writing(results, han, text, Setup())
     recalled = legible(results.pictures[f"written/{name}"], results.pictures["writing/text"])
     assert ["".join(np.where(frame, list(text), "·")) for frame in recalled] == [
         *("山···", "山川··", "·川山·", "··山記", "···記")
@@ -117,11 +120,11 @@ def test_a_users_scenario_places_the_pictured_glyphs(han):
 
 def test_a_scene_draws_what_the_store_recalls(han):
     scene, store = (
-        Scene(han, han.rows("記"), 40, Staging(scenario="overwrite")),
+        Scene(Setup(scenario="overwrite", glyphs=han), 0, 40, han.rows("記")),
         make_store("delta"),
     )
-    keys, values, asked = scene.arranged(40)
-    weight, interference, wanted = scene.split(store, 40, torch.arange(8))
+    keys, values, asked = scene.written(40)
+    weight, interference, wanted = scene.recall(store, 40, torch.arange(8))
     assert torch.equal(wanted[0], (han.pixels[han.rows("記")] - han.mean).flatten())
     torch.testing.assert_close(
         weight * wanted + interference, store.recall(keys[asked], keys, values), atol=1e-4, rtol=0

@@ -9,7 +9,7 @@ from toyformer.app.exhibit import Exhibit
 from toyformer.app.picture import Picture, among, joined
 from toyformer.experiments.capacity import measure_capacity
 from toyformer.experiments.interference import measure_interference
-from toyformer.experiments.random_memories import Setup
+from toyformer.experiments.setup import Setup
 from toyformer.experiments.weights import measure_weights
 from toyformer.memories.grids import doubling
 from toyformer.reporting.bars import weight_bars
@@ -45,9 +45,7 @@ def interference(exhibit: Exhibit, choices: Choices) -> Picture:
     # A straight line between doublings could cross 1 far from where the curve does.
     crossings = {round(count) for count in known.values() if count < MOST_MEMORIES}
     grid = sorted({*doubling(4, MOST_MEMORIES), setup.dim, *crossings})
-    each = picture.of_each_store(
-        predicted, lambda name: measure_interference([name], grid, setup, TRIALS)
-    )
+    each = picture.of_each_store(predicted, lambda name: measure_interference([name], grid, setup))
     picture.chart = lambda: isr_chart(joined(each).table, "Interference")
     flags = {"dim": setup.dim, "similarity": setup.similarity, "trials": TRIALS, "queries": QUERIES}
     return picture.drawn_by("interference", stores=list(each), memories=grid, **flags)
@@ -66,13 +64,13 @@ def capacity(exhibit: Exhibit, choices: Choices) -> Picture:
 
 
 def _setup(exhibit: Exhibit, choices: Choices) -> Setup:
-    return Setup(choices.dim, QUERIES, choices.similarity, device=exhibit.device)
+    return Setup(choices.dim, choices.similarity, TRIALS, QUERIES, device=exhibit.device)
 
 
 # These two are kept, so that ticking one more store does not repeat the others' searches.
 @functools.lru_cache(256)
 def _capacities(name: str, dims: tuple[int, ...], setup: Setup) -> Results:
-    return measure_capacity([name], dims, "isr", LIMIT, setup, TRIALS)
+    return measure_capacity([name], dims, "isr", LIMIT, setup)
 
 
 @functools.lru_cache(256)

@@ -10,10 +10,11 @@ from toyformer.app.choices import Choices
 from toyformer.app.exhibit import Exhibit
 from toyformer.app.picture import Card, Picture, among, joined
 from toyformer.errors import InputError
-from toyformer.evaluation.isr import MAX_ISR, median
+from toyformer.evaluation.isr import MAX_ISR, Recall
 from toyformer.evaluation.metrics import right_pixels
 from toyformer.experiments.forgetting import measure_forgetting
-from toyformer.experiments.scene import Scene, Staging
+from toyformer.experiments.scene import Scene
+from toyformer.experiments.setup import Setup
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import characters_in, word_lengths
 from toyformer.memories.grids import doubling
@@ -32,14 +33,15 @@ def typed(exhibit: Exhibit, choices: Choices) -> Picture:
     glyphs = exhibit.glyphs_with(text)
     rows, slots = glyphs.distinct_rows(text)
     count = max(min(choices.memories, len(glyphs)), len(rows))
-    staging = Staging(choices.dim, choices.similarity, device=exhibit.device)
-    scene = Scene(glyphs, rows, count, staging)
+    setup = Setup(choices.dim, choices.similarity, device=exhibit.device, glyphs=glyphs)
+    scene = Scene(setup, 0, count, rows)
     picture = Picture(among(count, choices.memories), words=word_lengths(text))
 
     def card(name: str) -> Card:
         store = make_store(choices.with_beta(name))
-        drawn, ratios = scene.recall(store, count, torch.arange(len(rows)))
-        return _judged_by_isr(name, drawn[slots], ratios, _read(drawn[slots], glyphs, text))
+        recall = scene.recall(store, count, torch.arange(len(rows)))
+        drawn = scene.as_pictures(recall)[slots]
+        return _judged_by_isr(name, drawn, recall, _read(drawn, glyphs, text))
 
     cards = picture.of_each_store(choices.stores, card)
     picture.cards = [Card("stored", to_ink(scene.pixels[slots])), *cards.values()]
@@ -55,14 +57,16 @@ def drawn(exhibit: Exhibit, choices: Choices) -> Picture:
     if not own.any():
         raise InputError("draw something on the pad")
     count, first = min(choices.memories, len(glyphs)), torch.tensor([0])
-    staging = Staging(choices.dim, choices.similarity, device=exhibit.device)
-    scene = Scene(glyphs, first[:0], count, staging, own=own)
+    setup = Setup(choices.dim, choices.similarity, device=exhibit.device, glyphs=glyphs)
+    scene = Scene(setup, 0, count)
+    scene.values[0] = scene.as_values(own[None])[0]
     picture = Picture(among(count, choices.memories))
 
     def card(name: str) -> Card:
-        recalled, ratios = scene.recall(make_store(choices.with_beta(name)), count, first)
+        recall = scene.recall(make_store(choices.with_beta(name)), count, first)
+        recalled = scene.as_pictures(recall)
         row = int(glyphs.nearest(recalled, rival=own))
-        return _judged_by_isr(name, recalled, ratios, glyphs.chars[row] if row >= 0 else "yours")
+        return _judged_by_isr(name, recalled, recall, glyphs.chars[row] if row >= 0 else "yours")
 
     cards = picture.of_each_store(choices.stores, card)
     picture.cards = [Card("stored", to_ink(own[None])), *cards.values()]
@@ -75,16 +79,15 @@ def rubbed(exhibit: Exhibit, choices: Choices) -> Picture:
     char = _tidied(choices.text)[0]
     glyphs = exhibit.glyphs_with(char)
     count, row = min(choices.memories, len(glyphs)), glyphs.rows(char)
-    scene = Scene(glyphs, row, count, Staging(cue="masked", device=exhibit.device))
+    scene = Scene(Setup(cue="masked", device=exhibit.device, glyphs=glyphs), 0, count, row)
     stored = scene.pixels[:1]
-    cue = torch.where(_marks(choices.rubbed, glyphs.size), glyphs.mean, stored)
+    scene.own_cues = cue = torch.where(_marks(choices.rubbed, glyphs.size), glyphs.mean, stored)
     picture = Picture(among(count, choices.memories), under_pad=to_ink(stored))
 
     def card(name: str) -> Card:
         # ISR would mislead: similar glyphs count as interference, yet draw the right picture.
-        recalled, _ = scene.recall(
-            make_store(choices.with_beta(name)), count, torch.tensor([0]), cue
-        )
+        store = make_store(choices.with_beta(name))
+        recalled = scene.as_pictures(scene.recall(store, count, torch.tensor([0])))
         wrong = int((~right_pixels(recalled, row, glyphs)).sum())
         pixels = f"{wrong or 'no'} {'pixel' if wrong <= 1 else 'pixels'} wrong"
         captions = [pixels, f"taken for {_read(recalled, glyphs, char)}"]
@@ -103,11 +106,11 @@ def forgetting(exhibit: Exhibit, choices: Choices) -> Picture:
     text = _tidied(choices.text).replace(" ", "")[:4]  # as many as the demo's grid shows
     glyphs = exhibit.glyphs_with(text)
     count = max(min(choices.memories, len(glyphs), MOST_MEMORIES), len(characters_in(text)))
-    staging = Staging(choices.dim, choices.similarity, device=exhibit.device)
+    setup = Setup(choices.dim, choices.similarity, device=exhibit.device, glyphs=glyphs)
     picture = Picture(among(count, choices.memories))
     ages = sorted({0, *doubling(4, count - 1)[::2], count - 1})  # few enough for a phone's width
     each = picture.of_each_store(
-        choices.aged, lambda name: measure_forgetting([name], glyphs, text, count, ages, staging, 1)
+        choices.aged, lambda name: measure_forgetting([name], text, count, ages, setup)
     )
     picture.chart = lambda: next(
         f for name, f in forgetting_figures(joined(each)) if name == "grid"
@@ -179,10 +182,10 @@ def _read(pixels: Tensor, glyphs: GlyphSet, text: str) -> str:
     return "".join(char if char == " " else read(char) for char in text)
 
 
-def _judged_by_isr(name: str, pixels: Tensor, ratios: Tensor, taken_for: str) -> Card:
+def _judged_by_isr(name: str, pixels: Tensor, recall: Recall, taken_for: str) -> Card:
     if not pixels.isfinite().all():
         raise InputError("its recall holds NaN or infinity")
-    isr = median(ratios)
+    isr = recall.median_isr()
     captions = verdict(isr).split(": ") if isr < MAX_ISR else ["no signal", "recall fails"]
     return Card(name, to_ink(pixels), [*captions, f"taken for {taken_for}"], failing=isr >= 1)
 

@@ -9,6 +9,7 @@ import torch
 from toyformer.evaluation import metrics
 from toyformer.evaluation.isr import MAX_ISR
 from toyformer.evaluation.trained import TrainedModel
+from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import characters_in, word_lengths
 from toyformer.memories import grids
 from toyformer.model import ContextMemory
@@ -105,16 +106,20 @@ def add_pictures(
 ) -> None:
     """What the model draws for `text` at each number of memories."""
     task = model.task
-    typed = task.showcase() if text is None else text
-    text = "".join(characters_in(typed))
+    text = task.showcase() if text is None else text
     glyphs, columns = task.including(text).glyphs, task.memories
-    shown = glyphs.rows(text)
     if not task.fixed_memories:
-        columns = grids.with_room_for(len(shown.unique()), columns, asked=False)
+        columns = grids.with_room_for(len(glyphs.rows(text).unique()), columns, asked=False)
     between = grids.with_steps_between(columns) if animate else []
     frames = sorted({*columns, *(count for count in between if count <= PIECE)})
     drawn = [model.draw(text, memories=count, seed=seed) for count in frames]
     results.add_animation(task.store, frames, torch.stack(drawn))
-    results.pictures["stored"] = to_ink(glyphs.pixels[shown])
-    results.summary |= {"text": text, "words": word_lengths(typed), "columns": columns}
+    add_text(results, glyphs, text, columns)
     results.notes.extend(task.notes(text))
+
+
+def add_text(results: Results, glyphs: GlyphSet, text: str, columns: list[int]) -> None:
+    """Record the text that is pictured, and the columns of the grid in which it is."""
+    results.pictures["stored"] = to_ink(glyphs.pixels[glyphs.rows(text)])
+    results.summary["text"] = "".join(characters_in(text))
+    results.summary |= {"words": word_lengths(text), "columns": columns}

@@ -1,5 +1,7 @@
 """A recall split into its signal and its interference, and the ratio of the two: the ISR."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
@@ -14,14 +16,46 @@ MAX_ISR = 1e9
 """Reported where the signal has all but vanished, as it does for `delta`'s oldest memories."""
 
 
+class Recall(NamedTuple):
+    """For each query, what was recalled is `weight * wanted + interference`."""
+
+    weight: Tensor
+    """That of the query's target: (Q, 1)."""
+    interference: Values
+    """What all the other memories add."""
+    wanted: Values
+
+    def isr(self) -> Tensor:
+        """For each query, the length of the interference over the length of the signal."""
+        signal = self.weight[:, 0].abs() * vector_norm(self.wanted, dim=-1).clamp(min=1e-12)
+        return _capped(vector_norm(self.interference, dim=-1) / signal)
+
+    def median_isr(self) -> float:
+        """The usual median; `Tensor.median` would take the lower of two middle values."""
+        return float(self.isr().cpu().quantile(0.5))
+
+    def squares(self) -> Tensor:
+        """Each query's squared interference and squared signal, as (2, Q), for `pooled_isr`."""
+        weight, interference, wanted = (x.cpu().double() for x in self)
+        return torch.stack([interference, weight * wanted]).square().sum(-1)
+
+    def rescaled(self) -> Values:
+        """The recall over its target's weight, which is the target itself if nothing interferes."""
+        weight, interference, wanted = self
+        floor = (interference.abs().amax(-1, keepdim=True) / MAX_ISR).clamp(min=1e-37)
+        divisor = torch.where(weight.abs() < floor, floor, weight)
+        return (weight * wanted + interference) / divisor
+
+
 def split_recall(
     store: Store, queries: Queries, keys: Keys, values: Values, targets: Rows
-) -> tuple[Tensor, Tensor]:
-    """Each query's weight on its target, (Q, 1), and the sum of all else it recalls, (Q, dv)."""
+) -> Recall:
+    """What `store` recalls, where each query is for the memory at its place in `targets`."""
+    wanted = values[targets]
     if type(store).weights is not Store.weights:
         weights = store.weights(queries, keys).to(values.dtype)
         weight = weights.gather(1, targets[:, None])
-        return weight, weights.scatter(1, targets[:, None], 0.0) @ values
+        return Recall(weight, weights.scatter(1, targets[:, None], 0.0) @ values, wanted)
     # All the weights would cost M² here, so mark the targets alone in extra columns of values.
     marks = one_hot(targets, len(keys)).T.to(values.dtype)
     marked = torch.cat([values, marks], 1)
@@ -30,34 +64,14 @@ def split_recall(
         raise InputError(f"{type(store).__name__}.recall must return (..., queries, value_dim)")
     recalled, marked = both.split([values.shape[1], len(targets)], 1)
     weight = marked.diagonal()[:, None]
-    return weight, recalled - weight * values[targets]
+    return Recall(weight, recalled - weight * wanted, wanted)
 
 
-def isr(weight: Tensor, interference: Tensor, wanted: Values) -> Tensor:
-    """For each query, the length of the interference over the length of the signal."""
-    signal = weight.squeeze(-1).abs() * vector_norm(wanted, dim=-1).clamp(min=1e-12)
-    ratio: Tensor = vector_norm(interference, dim=-1) / signal
-    return ratio.nan_to_num(MAX_ISR).clamp(max=MAX_ISR)
-
-
-def squares(weight: Tensor, interference: Tensor, wanted: Values) -> Tensor:
-    """Each query's squared interference and squared signal, as (2, Q), to be summed and pooled."""
-    noise, signal = interference.cpu().double(), weight.cpu().double() * wanted.cpu()
-    return torch.stack([noise.square().sum(-1), signal.square().sum(-1)])
-
-
-def pooled_isr(interference: Tensor, signal: Tensor) -> Tensor:
+def pooled_isr(squares: Tensor) -> Tensor:
     """From summed `squares`: the ratio of root mean squares, which the formulas predict."""
-    return (interference / signal).sqrt().nan_to_num(MAX_ISR).clamp(max=MAX_ISR)
+    interference, signal = squares
+    return _capped((interference / signal).sqrt())
 
 
-def rescaled(weight: Tensor, interference: Tensor, wanted: Values) -> Values:
-    """The recall over its target's weight, which is the target itself if nothing interferes."""
-    floor = (interference.abs().amax(-1, keepdim=True) / MAX_ISR).clamp(min=1e-37)
-    divisor = torch.where(weight.abs() < floor, floor, weight)
-    return (weight * wanted + interference) / divisor
-
-
-def median(numbers: Tensor) -> float:
-    """The usual median; `Tensor.median` takes the lower of two middle values."""
-    return float(numbers.quantile(0.5))
+def _capped(ratios: Tensor) -> Tensor:
+    return ratios.nan_to_num(MAX_ISR).clamp(max=MAX_ISR)

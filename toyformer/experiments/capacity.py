@@ -10,7 +10,9 @@ import pandas as pd
 import torch
 
 from toyformer.evaluation import metrics
-from toyformer.experiments.random_memories import Advance, Setup, isr_curves, spread
+from toyformer.experiments.curves import isr_curves
+from toyformer.experiments.setup import Advance, Setup
+from toyformer.experiments.trial import random_trial
 from toyformer.memories.grids import doubling
 from toyformer.results import Results
 from toyformer.stores import Store, make_store
@@ -29,7 +31,6 @@ def measure_capacity(
     criterion: Criterion,
     limit: int,
     setup: Setup,
-    trials: int,
     advance: Advance = lambda share: None,
     most_held: int | None = None,
 ) -> Results:
@@ -38,7 +39,7 @@ def measure_capacity(
     A capacity beyond `limit` is left empty, with the limit under `more_than`. For a store that
     must hold all its memories at once, the search may end sooner, at `most_held`.
     """
-    limit = limit if setup.glyphs is None else min(limit, len(setup.glyphs))
+    limit = min(limit, setup.supply()[0])
     stores = {name: make_store(name) for name in names}
     limits = {
         name: limit if setup.streams(store) else min(limit, most_held or limit)
@@ -48,18 +49,15 @@ def measure_capacity(
         replace(setup, dim=max(dims)).require_room(min(limit, 8 * max(dims) ** 2))
     rows = []
     for dim in dims:
-        found = _search(
-            stores, criterion, limits, replace(setup, dim=dim), trials, advance, len(dims)
-        )
+        own = replace(setup, dim=dim)
+        found = _search(stores, criterion, limits, own, lambda share: advance(share / len(dims)))
         for name, store in stores.items():
             beyond = math.isinf(found[name])
             predicted = store.capacity(dim, similarity=setup.similarity)
             rows.append(
                 {
                     "store": name,
-                    "dim": dim,
-                    "similarity": setup.similarity,
-                    "seed": setup.seed,
+                    **own.columns(),
                     "capacity": math.nan if beyond else found[name],
                     "more_than": limits[name] if beyond else math.nan,
                     "capacity_predicted": predicted if criterion == "isr" else math.nan,
@@ -73,9 +71,7 @@ def _search(
     criterion: Criterion,
     limits: dict[str, int],
     setup: Setup,
-    trials: int,
     advance: Advance,
-    searches: int,
 ) -> dict[str, float]:
     crossing = metrics.isr_reaches_one if criterion == "isr" else metrics.identified_falls_to_half
     limit = max(limits.values())
@@ -90,24 +86,25 @@ def _search(
         if holding := [
             name for name in stores if math.isinf(found[name]) and count <= limits[name]
         ]:
-            repeats = _repeats(trials, count)
+            repeats = _repeats(setup.trials, count)
             scores = _scores([stores[name] for name in holding], count, criterion, setup, repeats)
             for name, score in zip(holding, scores, strict=True):
                 curves[name].append(score)
                 found[name] = crossing(grid[:done], curves[name])
-        advance(count / sum(grid) / searches)
+        advance(count / sum(grid))
     for name, curve in curves.items():
         if not math.isfinite(found[name]) or len(curve) == 1:
             continue
         if grid[len(curve) - 1] == setup.dim:
             # The curve may have a pole here, and a line drawn to that would cross at once.
             near = sorted({round(m) for m in np.linspace(setup.dim // 2, setup.dim, 17)})
-            again = [_scores([stores[name]], m, criterion, setup, trials)[0] for m in near]
+            again = [_scores([stores[name]], m, criterion, setup, setup.trials)[0] for m in near]
             found[name] = min(crossing([1, *near], [curve[0], *again]), setup.dim)
         elif criterion == "isr" and curve[-1] < FLAT * curve[-2]:
             near = grid[max(1, len(curve) - 3) : len(curve) + 1]
             again = [
-                _scores([stores[name]], m, "isr", setup, _repeats(20 * trials, m))[0] for m in near
+                _scores([stores[name]], m, "isr", setup, _repeats(20 * setup.trials, m))[0]
+                for m in near
             ]
             found[name] = min(crossing(near, again), near[-1])
     return found
@@ -122,14 +119,15 @@ def _scores(
     stores: list[Store], count: int, criterion: Criterion, setup: Setup, trials: int
 ) -> list[float]:
     if criterion == "isr":
-        return isr_curves(stores, [count], setup, trials, pooled=True)[:, 0].tolist()
-    setup.require_room(count)
+        _, pooled = isr_curves(stores, [count], replace(setup, trials=trials))
+        return pooled[:, 0].tolist()
     right = torch.zeros(len(stores))
-    for trial in range(trials):
-        keys, values = setup.draw(trial, 0, count)
-        targets = spread(count, setup.queries).to(setup.device)
-        queries = setup.ask(trial, keys[targets])
+    for number in range(trials):
+        trial = random_trial(setup, number, count)
+        targets = trial.questions(count)
+        queries = setup.ask(number, trial.keys[targets])
         for index, store in enumerate(stores):
-            likeness = store.recall(queries, keys, values) @ values.T
-            right[index] += (likeness.cpu().numpy().argmax(-1) == targets.cpu().numpy()).mean()
+            likeness = store.recall(queries, trial.keys, trial.values) @ trial.values.T
+            # NumPy's argmax is several times quicker.
+            right[index] += (likeness.cpu().numpy().argmax(-1) == targets.numpy()).mean()
     return (right / trials).tolist()

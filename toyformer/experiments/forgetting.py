@@ -1,19 +1,20 @@
 """Recall against a memory's age: the number of memories that were written after it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import torch
 
 from toyformer.errors import InputError
-from toyformer.evaluation.isr import pooled_isr, rescaled, squares
+from toyformer.evaluation.examination import add_text
+from toyformer.evaluation.isr import pooled_isr
 from toyformer.evaluation.metrics import glyph_scores
-from toyformer.experiments.predicted import predictions, record_choices
-from toyformer.experiments.random_memories import Advance
-from toyformer.experiments.scene import Scene, Staging
+from toyformer.experiments.scene import Scene
+from toyformer.experiments.setup import Advance, Setup
 from toyformer.glyphs import GlyphSet
-from toyformer.glyphs.characters import characters_in, word_lengths
+from toyformer.glyphs.characters import word_lengths
+from toyformer.glyphs.glyph_set import Pictures
 from toyformer.limits import require_memory
 from toyformer.memories import grids
 from toyformer.results import Results, to_ink
@@ -32,82 +33,70 @@ def default_ages(count: int) -> list[int]:
 
 def measure_forgetting(
     names: Sequence[str],
-    glyphs: GlyphSet,
     text: str,
     memories: int | None,
     ages: Sequence[int] | None,
-    staging: Staging,
-    trials: int,
+    setup: Setup,
     advance: Advance = lambda share: None,
 ) -> Results:
     """Pictures of `text` at each age, and scores over one recall at each age in each trial.
 
     The ISR is a ratio of root mean squares over the trials, which is what the formulas predict.
     """
-    available, kind = staging.available(glyphs)
-    count = memories or min(max(MEMORIES, 1 + max(ages or [0])), available)
-    grids.fitted([count], count, count, available, kind)
+    glyphs = setup.glyphs
+    assert glyphs is not None
+    count = memories or min(max(MEMORIES, 1 + max(ages or [0])), setup.supply()[0])
+    setup.grid([count], count, count)  # which refuses more than there are
     ages = sorted(ages or default_ages(count))
     if max(ages) >= count:
         raise InputError(f"among {count:,} memories the oldest has age {count - 1:,}: lower --ages")
     pixels = glyphs.size**2
     require_memory(
-        count * (4 * pixels + 8 * staging.dim + 4 * len(ages))
-        + 2 * pixels * len(ages) * trials * len(names),
+        count * (4 * pixels + 8 * setup.dim + 4 * len(ages))
+        + 2 * pixels * len(ages) * setup.trials * len(names),
         f"recalling {len(ages):,} ages among {count:,} glyphs",
         "use fewer --memories, --ages or --trials",
     )
-    stores, targets = [make_store(name) for name in names], count - 1 - torch.tensor(ages)
-    sums = torch.zeros(len(stores), 2, len(ages), dtype=torch.float64)
-    drawn = torch.empty(len(stores), len(ages), trials, glyphs.size, glyphs.size)
-    rows = torch.empty(len(ages), trials, dtype=torch.long)
-    for trial in range(trials):
-        scene = Scene(glyphs, targets[:0], count, staging, trial)
-        rows[:, trial] = scene.rows[targets]
+    stores, questions = [make_store(name) for name in names], count - 1 - torch.tensor(ages)
+    squares = torch.zeros(2, len(stores), len(ages), dtype=torch.float64)
+    drawn = torch.empty(len(stores), len(ages), setup.trials, glyphs.size, glyphs.size)
+    wanted = torch.empty(len(ages), setup.trials, dtype=torch.long)
+    for number in range(setup.trials):
+        scene = Scene(setup, number, count)
+        wanted[:, number] = scene.rows[questions]
         for index, store in enumerate(stores):
-            parts = scene.split(store, count, targets)
-            sums[index] += squares(*parts)
-            drawn[index, :, trial] = scene.as_pictures(rescaled(*parts))
-        advance(1 / trials)
+            recall = scene.recall(store, count, questions)
+            squares[:, index] += recall.squares()
+            drawn[index, :, number] = scene.as_pictures(recall)
+        advance(1 / setup.trials)
 
-    results = Results("forgetting", pd.DataFrame(), summary={"text": "".join(characters_in(text))})
-    results.summary |= {"words": word_lengths(text), "columns": ages}
-    results.pictures["stored"] = to_ink(glyphs.pixels[glyphs.rows(text)])
-    table = []
-    for index, (name, store) in enumerate(zip(names, stores, strict=True)):
-        results.add_animation(name, ages, _at_each_age(store, glyphs, text, count, ages, staging))
-        for column, age in enumerate(ages):
-            table.append(
-                {"store": name, "memories": count, "age": age, "dim": staging.dim}
-                | {"similarity": staging.similarity, "seed": staging.seed}
-                | {"isr": float(pooled_isr(*sums[index, :, column]))}
-                | predictions(
-                    store, count, staging.dim, staging.keys, age=age, similarity=staging.similarity
-                )
-                | glyph_scores(drawn[index, column], rows[column], glyphs)
-            )
-    results.table = pd.DataFrame(table)
-    record_choices(results, staging.scenario, staging.keys)
+    ratios = pooled_isr(squares)
+    rows = [
+        {"store": name, "memories": count, "age": age}
+        | setup.isr_columns(name, count, float(ratios[index, column]), age)
+        | glyph_scores(drawn[index, column], wanted[column], glyphs)
+        for index, name in enumerate(names)
+        for column, age in enumerate(ages)
+    ]
+    results = setup.results("forgetting", rows)
+    add_text(results, glyphs, text, ages)
+    for name, store in zip(names, stores, strict=True):
+        each = [
+            _at_each_age(store, Scene(setup, number, count), glyph, questions)
+            for number, glyph in enumerate(glyphs.pixels[glyphs.rows(text)])
+        ]
+        results.add_animation(name, ages, torch.stack(each, 1))
     return results
 
 
-def _at_each_age(
-    store: Store, glyphs: GlyphSet, text: str, count: int, ages: list[int], staging: Staging
-) -> torch.Tensor:
-    """(ages, characters, H, W). Each character has a trial of its own.
-
-    No weight depends on a value, so one recall of each age shows what any glyph there would give.
-    """
-    drawn = []
-    for trial, row in enumerate(glyphs.rows(text)):
-        scene = Scene(glyphs, row[None][:0], count, staging, trial)
-        weight, interference, _ = scene.split(store, count, count - 1 - torch.tensor(ages))
-        wanted = (glyphs.pixels[row] - scene.offset).view(1, -1).to(weight.device)
-        drawn.append(scene.as_pictures(rescaled(weight, interference, wanted)))
-    return torch.stack(drawn, 1)
+def _at_each_age(store: Store, scene: Scene, glyph: Pictures, questions: torch.Tensor) -> Pictures:
+    """No weight depends on a value, so one recall of each age shows what any glyph would give."""
+    recall = scene.recall(store, len(scene.rows), questions)
+    wanted = scene.as_values(glyph[None]).to(recall.wanted)
+    return scene.as_pictures(recall._replace(wanted=wanted))
 
 
-def add_writing(results: Results, glyphs: GlyphSet, text: str, staging: Staging) -> None:
+def add_writing(results: Results, glyphs: GlyphSet, text: str, setup: Setup) -> None:
     """Write `text` to empty stores a character at a time, and then other glyphs.
 
     After each write, every character so far is recalled. One that comes twice is two memories.
@@ -115,7 +104,7 @@ def add_writing(results: Results, glyphs: GlyphSet, text: str, staging: Staging)
     written, count = glyphs.rows(text), int(results.table["memories"].max())
     length = len(written)
     grids.with_room_for(length, [count], asked=True)
-    scene = Scene(glyphs, written, count, staging)
+    scene = Scene(replace(setup, glyphs=glyphs), 0, count, written)
     frames = sorted({*range(1, length), *grids.with_steps_between([length, len(scene.rows)], 4)})
     results.pictures["writing/text"] = to_ink(glyphs.pixels[written])
     results.pictures["writing/memories"] = np.array(frames)
@@ -124,5 +113,5 @@ def add_writing(results: Results, glyphs: GlyphSet, text: str, staging: Staging)
         drawn = torch.zeros(len(frames), length, glyphs.size, glyphs.size)
         for frame, so_far in zip(drawn, frames, strict=True):
             asked = torch.arange(min(so_far, length))
-            frame[asked] = scene.recall(make_store(name), so_far, asked)[0]
+            frame[asked] = scene.as_pictures(scene.recall(make_store(name), so_far, asked))
         results.pictures[f"written/{name}"] = to_ink(drawn)

@@ -3,98 +3,78 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 import torch
 
-from toyformer.evaluation.isr import median
+from toyformer.evaluation.examination import add_text
 from toyformer.evaluation.metrics import glyph_scores
-from toyformer.experiments.predicted import predictions, record_choices
-from toyformer.experiments.random_memories import Advance, spread
-from toyformer.experiments.scene import Scene, Staging
-from toyformer.glyphs import GlyphSet
-from toyformer.glyphs.characters import characters_in, word_lengths
+from toyformer.experiments.scene import Scene
+from toyformer.experiments.setup import Advance, Setup
 from toyformer.limits import require_memory
 from toyformer.memories import grids
-from toyformer.memories.scenarios import make_scenario
 from toyformer.results import Results, to_ink
-from toyformer.stores import Store, make_store
+from toyformer.stores import make_store
 
 MOST_REPEATS = 8
 
 
 def measure_recall(
     names: Sequence[str],
-    glyphs: GlyphSet,
-    text: str,
+    text: str | None,
     memories: Sequence[int] | None,
-    staging: Staging,
-    trials: int,
-    queries: int,
+    setup: Setup,
     advance: Advance = lambda share: None,
 ) -> Results:
-    """Pictures of `text`, and curves over `queries` glyphs in each of `trials` scenes."""
+    """Pictures of `text`, and curves over some glyphs in each trial."""
+    glyphs = setup.glyphs
+    assert glyphs is not None
+    text = glyphs.showcase() if text is None else text
     shown, slots = glyphs.distinct_rows(text)
     # Near the whole set, the stored glyphs' mean tends to zero, and ISR falls below its prediction.
-    grid = grids.fitted(memories, 4 if staging.keys else 16, 2**13, *staging.available(glyphs))
+    grid = setup.grid(memories, 4 if setup.keys else 16, 2**13)
     grid = grids.with_room_for(len(shown), grid, asked=bool(memories))
-    dim = staging.dim if staging.cue == "key" else glyphs.size**2
+    if setup.cue != "key":
+        setup = replace(setup, dim=glyphs.size**2)
     require_memory(
-        grid[-1] * (6 * (2 * glyphs.size**2 + dim) + 8 * dim + 4 * queries),
+        grid[-1] * (12 * glyphs.size**2 + 14 * setup.dim + 4 * setup.queries),
         f"storing {grid[-1]:,} glyphs",
         "use fewer --memories, or a smaller --size",
     )
-    stores, scene = (
-        {name: make_store(name) for name in names},
-        Scene(glyphs, shown, grid[-1], staging),
-    )
-
-    results = Results("recall", pd.DataFrame(), summary={"text": "".join(characters_in(text))})
-    results.summary |= {"words": word_lengths(text), "columns": grid}
-    results.pictures["stored"] = to_ink(glyphs.pixels[shown[slots]])
-    pictured, frames = torch.arange(len(shown)), grids.with_steps_between(grid)
-    if staging.cue != "key":
-        results.pictures["cue"] = to_ink(scene.damaged(pictured)[slots])
-    for name, store in stores.items():
-        drawn = [scene.recall(store, count, pictured)[0][slots] for count in frames]
-        results.add_animation(name, frames, torch.stack(drawn))
+    stores = {name: make_store(name) for name in names}
+    first, pictured = Scene(setup, 0, grid[-1], shown), torch.arange(len(shown))
+    frames = grids.with_steps_between(grid)
+    drawn = {
+        name: [first.as_pictures(first.recall(store, count, pictured))[slots] for count in frames]
+        for name, store in stores.items()
+    }
 
     # A scenario that asks few questions is repeated, so that its scores rest on as many recalls.
-    questions = len(scene.arranged(grid[-1])[2])
-    trials *= min(math.ceil(min(queries, grid[-1]) / questions), MOST_REPEATS)
-    scores = []
-    for trial in range(trials):
-        scene = Scene(glyphs, shown, grid[-1], staging, trial)
+    repeats = math.ceil(min(setup.queries, grid[-1]) / len(first.questions(grid[-1])))
+    trials, scores = setup.trials * min(repeats, MOST_REPEATS), []
+    for number in range(trials):
+        scene = Scene(setup, number, grid[-1], shown)
         for count, (name, store) in itertools.product(grid, stores.items()):
-            targets = spread(len(scene.arranged(count)[2]), queries)
-            recalled, ratios = scene.recall(store, count, targets)
+            questions = scene.questions(count)
+            recall = scene.recall(store, count, questions)
             scores.append(
-                {"store": name, "memories": count, "isr": median(ratios)}
-                | glyph_scores(recalled, scene.rows[targets], glyphs)
+                {"store": name, "memories": count, "isr": recall.median_isr()}
+                | glyph_scores(scene.as_pictures(recall), scene.rows[questions], glyphs)
             )
             advance(1 / trials / len(grid) / len(stores))
     means = pd.DataFrame(scores).groupby(["store", "memories"]).mean().to_dict("index")
-    results.table = pd.DataFrame(
-        {"store": name, "memories": count, "dim": dim}
-        | {"similarity": staging.similarity, "seed": staging.seed}
-        | {"isr": means[name, count].pop("isr")}
-        | _predictions(store, count, staging, glyphs)
+    rows = [
+        {"store": name, "memories": count}
+        | setup.isr_columns(name, count, means[name, count]["isr"])
         | means[name, count]
-        for (name, store), count in itertools.product(stores.items(), grid)
-    )
-    record_choices(results, staging.scenario, staging.keys)
+        for name, count in itertools.product(stores, grid)
+    ]
+
+    results = setup.results("recall", rows)
+    add_text(results, glyphs, text, grid)
+    for name in stores:
+        results.add_animation(name, frames, torch.stack(drawn[name]))
+    if setup.cue != "key":
+        results.pictures["cue"] = to_ink(first.damaged(pictured)[slots])
     return results
-
-
-def _predictions(store: Store, count: int, staging: Staging, glyphs: GlyphSet) -> dict[str, float]:
-    if staging.cue != "key":  # glyphs as keys are far from random, so no formula applies to them
-        return {"isr_predicted": math.nan}
-    return predictions(
-        store,
-        count,
-        staging.dim,
-        staging.keys,
-        make_scenario(staging.scenario),
-        similarity=staging.similarity,
-        mean_share=0.0 if staging.centre else glyphs.mean_share,
-    )

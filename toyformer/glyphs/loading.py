@@ -55,11 +55,6 @@ def load_glyph_set(source: GlyphSource, also: str | None = None) -> GlyphSet:
     return including(GlyphSet(load_table(source)[0]), also or "", source)
 
 
-def glyphs_if_chosen(source: GlyphSource) -> GlyphSet | None:
-    """For demos that store random vectors unless they are given a glyph flag."""
-    return None if source.model_dump() == GlyphSource().model_dump() else load_glyph_set(source)
-
-
 def including(glyphs: GlyphSet, text: str, source: GlyphSource) -> GlyphSet:
     """Add what `glyphs` lacks of `text`. A character that cannot be drawn is an error."""
     missing = sorted({c for c in characters.characters_in(text, keep=glyphs) if c not in glyphs})

@@ -3,6 +3,7 @@
 Their flags are None until they are given, since what they then stand for depends on the others.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,8 @@ from toyformer.devices import choose_device
 from toyformer.errors import InputError
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.experiments import forgetting
+from toyformer.experiments.setup import Setup
+from toyformer.glyphs import load_glyph_set
 from toyformer.memories.keys import RealKeys, load_keys
 from toyformer.results import Results
 from toyformer.runs.models import load_models, trained_runs
@@ -38,7 +41,23 @@ def settle_stores(job: Job, usual: Sequence[str]) -> Sequence[str]:
     return stores
 
 
-def settle_keys(job: Job, source: KeySource) -> RealKeys | None:
+def settle_setup(job: Job, needs_glyphs: bool = False) -> Setup:
+    """The experiment that the flags describe. It has glyphs if it needs them, or a flag asks."""
+    flags, glyphs = job.flags, None
+    keys = _settle_keys(job, flags) if isinstance(flags, KeySource) else None
+    if needs_glyphs or chooses_glyphs(job):
+        glyphs = load_glyph_set(flags, also=job.settings.get("char"))
+    given = {field.name: job.settings.get(field.name) for field in dataclasses.fields(Setup)}
+    given |= {"keys": keys, "glyphs": glyphs, "device": choose_device(flags.device)}
+    return Setup(**{name: value for name, value in given.items() if value is not None})
+
+
+def chooses_glyphs(job: Job) -> bool:
+    """Whether any flag says which glyphs to store."""
+    return any(job.settings[name] != usual for name, usual in GlyphSource())
+
+
+def _settle_keys(job: Job, source: KeySource) -> RealKeys | None:
     """The real keys, if any are named. The keys' dimension and the similarity are then settled."""
     job.settle(**{name: job.settings[name] or usual for name, usual in USUAL.items()})
     if source.keys is None:

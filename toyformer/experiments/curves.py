@@ -1,0 +1,123 @@
+"""ISR against the number of memories: the post's experiment, with random keys and values."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from toyformer.evaluation.isr import Recall, pooled_isr
+from toyformer.experiments.setup import Advance, Setup
+from toyformer.experiments.trial import random_trial
+from toyformer.stores import GatedStore, Store, name_of
+
+NUMBERS_IN_A_BLOCK = 2**18
+
+T = TypeVar("T")
+R = TypeVar("R")
+Readings = Iterator[tuple[int, int, Recall]]
+"""A store's place in the list, a number of memories, and what the store recalls among them."""
+
+
+def isr_curves(
+    stores: Sequence[Store],
+    memories: Sequence[int],
+    setup: Setup,
+    advance: Advance = lambda share: None,
+) -> tuple[Tensor, Tensor]:
+    """Two kinds of ISR, each as (stores, memories).
+
+    The first is the post's: the median over queries, averaged over trials. The second is what the
+    formulas predict: the root mean square of all the interference over that of all the signals.
+    """
+    streamed = {index: store for index, store in enumerate(stores) if setup.streams(store)}
+    held = {index: store for index, store in enumerate(stores) if index not in streamed}
+    medians = torch.zeros(len(stores), len(memories), dtype=torch.float64)
+    squares = medians.repeat(2, 1, 1)
+    for trial in range(setup.trials):
+        for chosen, measure in [(held, _held_trial), (streamed, _streamed_trial)]:
+            for row, count, recall in measure(chosen, memories, setup, trial) if chosen else ():
+                column = memories.index(count)
+                medians[row, column] += recall.median_isr()
+                squares[:, row, column] += recall.squares().sum(-1)
+                advance(count / sum(memories) / len(stores) / setup.trials)
+    return medians / setup.trials, pooled_isr(squares)
+
+
+def _held_trial(
+    stores: dict[int, Store], memories: Sequence[int], setup: Setup, number: int
+) -> Readings:
+    trial = random_trial(setup, number, max(memories))
+    for count, (index, store) in itertools.product(memories, stores.items()):
+        yield index, count, trial.recall(store, count, trial.questions(count))
+
+
+def _streamed_trial(
+    stores: dict[int, Store], memories: Sequence[int], setup: Setup, trial: int
+) -> Readings:
+    """Draw each block of memories once, add it to every running sum, and read off each M passed.
+
+    The first memories are the ones asked for, since these stores do not care about order.
+    """
+    asked = min(setup.queries, max(memories))
+    own_keys, own_values = setup.draw(trial, 0, asked)
+    queries = setup.ask(trial, own_keys)
+
+    # A β rule is another gate at each M. Equal gates share one sum, kept until their last M.
+    settings = {(i, m): store.at(setup.dim, m) for i, store in stores.items() for m in memories}
+    names = {setting: name_of(gate) for setting, gate in settings.items()}
+    gates = {names[setting]: gate for setting, gate in settings.items()}
+    last = {name: m for (_, m), name in sorted(names.items(), key=lambda item: item[0][1])}
+    own_similarity = (queries * own_keys).sum(-1, keepdim=True).cpu().double()
+    signals = {name: _gate(gate, own_similarity) for name, gate in gates.items()}
+    extreme = {name for name, signal in signals.items() if not 1e-15 < signal.abs().max() < 1e15}
+
+    def interference(block: tuple[int, int]) -> dict[str, Tensor]:
+        start, end = block
+        own = own_keys[start:end], own_values[start:end]
+        keys, values = own if end <= asked else setup.draw(trial, start, end)
+        similarity, sums = queries @ keys.T, {}
+        for name in (name for name in gates if last[name] >= end):
+            weights = _gate(
+                gates[name], similarity.cpu().double() if name in extreme else similarity
+            )
+            if end <= asked:
+                weights[start:end].fill_diagonal_(0)
+            sums[name] = (weights @ values.to(weights)).cpu()
+        return sums
+
+    step = max(256, NUMBERS_IN_A_BLOCK // max(asked, setup.dim))
+    edges = sorted({0, asked, *memories, *range(0, max(memories), step)})
+    blocks = list(itertools.pairwise(edges))
+    totals = {name: torch.zeros(own_values.shape, dtype=torch.float64) for name in gates}
+    every = _in_parallel if setup.device == "cpu" else map  # threads cannot share Apple's MPS
+    for (_, end), sums in zip(blocks, every(interference, blocks), strict=True):
+        for name, part in sums.items():
+            totals[name] += part
+        for index in stores if end in memories else ():
+            name = names[index, end]
+            # A copy, since the total goes on growing.
+            others = totals[name][:end].clone()
+            yield index, end, Recall(signals[name][:end], others, own_values[:end].cpu())
+
+
+def _gate(store: Store, similarity: Tensor) -> Tensor:
+    assert isinstance(store, GatedStore)
+    return store.gate_in_place(similarity.clone())
+
+
+def _in_parallel(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
+    """Random numbers are drawn on one thread, so give each core whole jobs, in bounded rounds."""
+    threads = torch.get_num_threads()
+    if threads == 1 or len(jobs) < 2 * threads:
+        yield from map(work, jobs)
+        return
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            for first in range(0, len(jobs), 32 * threads):
+                yield from pool.map(work, jobs[first : first + 32 * threads])
+    finally:
+        torch.set_num_threads(threads)

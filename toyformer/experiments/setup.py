@@ -1,0 +1,132 @@
+"""The conditions of a demo's experiment, and the rows in which it reports under them."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from toyformer.glyphs import GlyphSet
+from toyformer.limits import MAX_MEMORIES, require_memory
+from toyformer.memories.grids import fitted
+from toyformer.memories.keys import RealKeys, sampled_cosines
+from toyformer.memories.scenarios import make_scenario
+from toyformer.randomness import generator, many_unit_vectors, noisy_queries, seed_for
+from toyformer.results import Results
+from toyformer.stores import Store, make_store
+
+Cue = Literal["key", "masked", "noisy"]
+Advance = Callable[[float], None]
+"""Is told each share of the work as it is done."""
+COSINE_BINS = 500
+"""In the histogram of the cosines between real keys, from −1 to 1."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How memories and queries are drawn. The fields have the names of the demos' flags."""
+
+    dim: int = 64
+    similarity: float = 1.0
+    trials: int = 1
+    queries: int = 64
+    seed: int = 0
+    device: str = "cpu"
+    scenario: str = "all"
+    glyphs: GlyphSet | None = None
+    """The values are made of these, or else are random vectors."""
+    keys: RealKeys | None = None
+    """The keys are drawn from these, or else are random vectors."""
+    cue: Cue = "key"
+    """With any but `key`, a glyph is its own key, and a damaged copy is the query."""
+    damage: float | None = None
+    centre: bool = True
+
+    def supply(self) -> tuple[int, str]:
+        """The most memories that can be stored, and what there are no more of."""
+        sources = {"glyphs": self.glyphs, "keys": self.keys}
+        sizes = [(len(source), kind) for kind, source in sources.items() if source is not None]
+        return min(sizes, default=(MAX_MEMORIES, "memories"))
+
+    def grid(self, asked: Sequence[int] | None, first: int, last: int) -> list[int]:
+        """The numbers of memories that were asked for, or doublings, while the supply lasts."""
+        return fitted(asked, first, last, *self.supply())
+
+    def draw(self, trial: int, start: int, end: int) -> tuple[Tensor, Tensor]:
+        """Unit keys and values number `start` to `end`, the same whenever they are asked for."""
+        seed = seed_for("memories", self.seed, trial, start)
+        keys, values = many_unit_vectors(seed, 2, end - start, self.dim)
+        if self.keys is not None:
+            keys = self.keys.draw(self.seed, trial, start, end)
+        if self.glyphs is not None:
+            values = self.glyphs.directions[self.glyph_order(trial)[start:end]]
+        return keys.to(self.device), values.to(self.device)
+
+    def glyph_order(self, trial: int) -> Tensor:
+        """The rows of all the glyphs, shuffled for this trial."""
+        return torch.randperm(
+            len(self.glyphs or ()), generator=generator("order", self.seed, trial)
+        )
+
+    def ask(self, trial: int, keys: Tensor) -> Tensor:
+        """Queries aimed at these keys."""
+        return noisy_queries(generator("queries", self.seed, trial), keys, self.similarity)
+
+    def streams(self, store: Store) -> bool:
+        """Whether the memories can be added up as they are drawn, and need never all be held."""
+        return store.sums_over_memories and self.scenario == "all"
+
+    def require_room(self, memories: int) -> None:
+        """Refuse to hold more memories at once than fit."""
+        require_memory(
+            memories * (10 * self.dim + 4 * self.queries),
+            f"holding {memories:,} memories of dimension {self.dim}",
+            "use fewer --memories (in demo capacity, a lower --limit), or only stores that can "
+            "take them a few at a time, such as outer, relu2 and softmax",
+        )
+
+    def columns(self) -> dict[str, Any]:
+        """What every row of results says of its conditions."""
+        return {"dim": self.dim, "similarity": self.similarity, "seed": self.seed}
+
+    def isr_columns(
+        self, name: str, memories: int, isr: float, age: int | None = None
+    ) -> dict[str, Any]:
+        """A row's conditions and ISR, with the prediction for them.
+
+        For real keys that comes from their cosines, and `isr_random` is added.
+        """
+        store = make_store(name)
+        options: dict[str, Any] = {"similarity": self.similarity}
+        if store.forgets:
+            options["age"] = age
+        if self.glyphs is not None and not self.centre:
+            options["mean_share"] = self.glyphs.mean_share
+        # Glyphs as keys are far from random, so no formula applies to them. A forgetting store's
+        # formula for all ages is ruled by the newest memories, and says nothing of a median query.
+        has_formula = self.cue == "key" and not (store.forgets and age is None)
+        predict = make_scenario(self.scenario).predicted_isr
+        predicted = predict(store, memories, self.dim, **options) if has_formula else math.nan
+        columns = self.columns() | {"isr": isr, "isr_predicted": predicted}
+        if self.keys is not None:
+            columns["isr_random"] = predicted
+            if not math.isnan(predicted):
+                cosines = sampled_cosines(self.keys, self.similarity)
+                own = store.predicted_isr_from(cosines, memories, self.dim, **options)
+                columns["isr_predicted"] = own
+        return columns
+
+    def results(self, kind: str, rows: Iterable[dict[Any, Any]]) -> Results:
+        """These rows, with the scenario and the keys, unless those are the usual ones."""
+        results = Results(kind, pd.DataFrame(rows))
+        if self.scenario != "all":
+            results.summary["scenario"] = self.scenario
+        if self.keys is not None:
+            cosines = sampled_cosines(self.keys, 1.0)
+            results.pictures["cosines"] = cosines.histc(COSINE_BINS, -1, 1).numpy()
+            results.summary["keys"] = self.keys.record
+            results.notes.extend(self.keys.notes)
+        return results

@@ -1,0 +1,55 @@
+"""Write, ask, measure: the one experiment that every demo repeats."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from toyformer.errors import InputError
+from toyformer.evaluation.isr import Recall, split_recall
+from toyformer.experiments.setup import Setup
+from toyformer.glyphs.glyph_set import Rows
+from toyformer.memories.scenarios import make_scenario
+from toyformer.randomness import generator
+from toyformer.stores import Store
+
+
+class Trial:
+    """One draw of memories, of which the first `count` are written for each recall."""
+
+    def __init__(self, setup: Setup, number: int, keys: Tensor, values: Tensor) -> None:
+        self.setup, self.number, self.keys, self.values = setup, number, keys, values
+        self.written = functools.lru_cache(1)(self._written)  # every store is given the same
+
+    def _written(self, count: int) -> tuple[Tensor, Tensor, Rows]:
+        """The keys and values as the scenario writes them, and the places that it asks for."""
+        random = generator("scenario", self.setup.seed, self.number)
+        scenario = make_scenario(self.setup.scenario)
+        keys, asked = scenario.arranged(self.keys[:count].cpu(), random)
+        return keys.to(self.keys), self.values[:count], asked
+
+    def questions(self, count: int) -> Rows:
+        """The numbers of some of the scenario's questions: evenly over all ages, for fairness."""
+        _, _, asked = self.written(count)
+        chosen = min(self.setup.queries, len(asked))
+        return (2 * torch.arange(chosen) + 1) * len(asked) // (2 * chosen)
+
+    def queries(self, questions: Rows, own_keys: Tensor) -> Tensor:
+        return self.setup.ask(self.number, own_keys)
+
+    def recall(self, store: Store, count: int, questions: Rows) -> Recall:
+        """Write `count` memories, and put these of the scenario's questions."""
+        keys, values, asked = self.written(count)
+        if questions.max() >= len(asked):
+            raise InputError(
+                f"the scenario {self.setup.scenario} asks for {len(asked)} of {count:,} "
+                f"memories: give --char at most {len(asked)} different characters"
+            )
+        targets = asked[questions].to(keys.device)
+        return split_recall(store, self.queries(questions, keys[targets]), keys, values, targets)
+
+
+def random_trial(setup: Setup, number: int, count: int) -> Trial:
+    """The post's experiment, with unit keys and values."""
+    setup.require_room(count)
+    return Trial(setup, number, *setup.draw(number, 0, count))
