@@ -9,7 +9,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import settings
 
-from tests.helpers import TINY, environment
+from tests.helpers import TINY, environment, without_drawing
 from tests.wandb_server import StandIn
 from toyformer import cli
 
@@ -29,10 +29,10 @@ def own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def undrawn(monkeypatch):
+def undrawn():
     """For tests that look at no figure: making them takes longer than a tiny training."""
-    monkeypatch.setattr("toyformer.workflow.job.write_figures", lambda *_: [])
-    monkeypatch.setattr("toyformer.workflow.job.report_page", lambda *_: "")
+    with without_drawing():
+        yield
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -36,6 +37,13 @@ def as_flags(settings):
     for name, value in settings.items():
         words += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
     return words
+
+
+def without_drawing():
+    """The fixture `undrawn` as a `with` block, for a part of a test or a fixture of wider scope."""
+    return patch.multiple(
+        "toyformer.workflow.job", write_figures=lambda *_: [], report_page=lambda *_: ""
+    )
 
 
 def environment(changes=None):

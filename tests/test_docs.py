@@ -10,7 +10,6 @@ from nbclient import NotebookClient
 
 from tests.helpers import ROOT
 from toyformer import cli
-from toyformer.reporting.view import write_figures
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)
@@ -45,11 +44,10 @@ def shortened(line):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_a_page_runs(page, monkeypatch):
+def test_a_page_runs(page, request):
     # Drawing would take most of the time, so it is done only where the page's code uses a figure.
-    used = any(".figures" in code for _, code in BLOCK.findall(page.read_text("utf-8")))
-    drawing = unless_a_member if used else lambda *_: []
-    monkeypatch.setattr("toyformer.workflow.job.write_figures", drawing)
+    if not any(".figures" in code for _, code in BLOCK.findall(page.read_text("utf-8"))):
+        request.getfixturevalue("undrawn")
     names, commands = {}, 0
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "sh":
@@ -61,10 +59,6 @@ def test_a_page_runs(page, monkeypatch):
         else:
             exec(code, names)
     assert len(list(Path().rglob("results.csv"))) >= commands
-
-
-def unless_a_member(results, *rest):
-    return [] if results.summary.get("member") else write_figures(results, *rest)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -26,6 +26,7 @@ class Negatives(ContextTask):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_a_task(monkeypatch, tiny):
     monkeypatch.setitem(TASKS, "negatives", Negatives)
     results = compare.run(**TINY | {"steps": 40, "lr": 0.03}, task="negatives")

@@ -28,6 +28,7 @@ def assert_same_weights(folder, released):
 
 
 @pytest.mark.parametrize("name", ["context", "causal", "weights"])
+@pytest.mark.usefixtures("undrawn")
 def test_a_run_opens_whole(name):
     folder = shutil.copytree(RELEASED / name, "x")
     drawn = safetensors.torch.load_file(RELEASED / "drawn.safetensors")[name]
@@ -39,6 +40,7 @@ def test_a_run_opens_whole(name):
 
 
 @pytest.mark.parametrize("name", ["context", "causal", "weights", "comparison/delta"])
+@pytest.mark.usefixtures("undrawn")
 def test_a_saved_config_repeats_its_run_and_joins_its_line(name):
     again = train.run(config=RELEASED / name).folder
     assert_same_weights(again, RELEASED / name / "model.safetensors")
@@ -46,11 +48,13 @@ def test_a_saved_config_repeats_its_run_and_joins_its_line(name):
     assert line["status"] == "finished"
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_run_stopped_half_way_ends_as_it_would_have():
     train.run(out=shutil.copytree(RELEASED / "stopped", "x"), resume=True)
     assert_same_weights("x", RELEASED / "stopped-finished.safetensors")
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_setting_added_later_splits_no_line(monkeypatch):
     later = create_model("Recipe", __base__=Recipe, novelty=(int, 0))
     monkeypatch.setattr("toyformer.runs.folder.Recipe", later)
@@ -60,6 +64,7 @@ def test_a_setting_added_later_splits_no_line(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_a_comparison_opens_resumes_and_repeats():
     shutil.copytree(RELEASED / "comparison", "x")
     saved = pd.read_csv("x/results.csv")

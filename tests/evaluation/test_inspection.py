@@ -119,6 +119,7 @@ def test_released_models_can_be_looked_into(name):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_a_trained_model_is_recalled_under_another_scenario(smoke_comparison):
     flags = {"run": smoke_comparison.folder, "stores": "softmax", "memories": [64]}
     usual, overwritten = recall.run(**flags), recall.run(**flags, scenario="overwrite")

@@ -70,6 +70,7 @@ def test_streaming_measures_what_recall_does(name, threads, monkeypatch):
     assert streamed.item() == pytest.approx(held.median_isr(), rel=1e-3, abs=0)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_noisy_queries_make_least_squares_peak_at_the_dimension():
     results = interference.run(stores="least-squares,outer", similarity=0.8, trials=4)
     isr = by_setting(results, "isr")
@@ -115,6 +116,7 @@ def test_recall_of_real_glyphs():
     )
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_uncentred_pixels_have_their_own_prediction():
     table = recall.run(stores=["relu", "relu2"], memories=[512], centre=False).table
     np.testing.assert_allclose(table["isr"], [15.9, 2.5], rtol=0.1)
@@ -122,6 +124,7 @@ def test_uncentred_pixels_have_their_own_prediction():
 
 
 @pytest.mark.parametrize("cue", ["masked", "noisy"])
+@pytest.mark.usefixtures("undrawn")
 def test_a_damaged_glyph_is_completed(cue):
     results = recall.run(stores=["softmax:beta=64"], memories=[64], cue=cue)
     assert (results.pictures["cue"] != results.pictures["stored"]).mean() > 0.08
@@ -129,6 +132,7 @@ def test_a_damaged_glyph_is_completed(cue):
     assert math.isnan(results.table["isr_predicted"].item())
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_any_character_and_a_small_set():
     results = recall.run(stores=["softmax"], text="abcdefghij", char="Ω$Ω")
     assert results.table["memories"].max() == 12
@@ -139,6 +143,7 @@ def test_any_character_and_a_small_set():
         recall.run(text="abcdefghij", memories=[11])
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_grey_glyphs_are_scored():
     results = recall.run(stores=["least-squares"], charset="greek", size=11, memories=[32])
     assert len(np.unique(results.pictures["stored"])) > 2
@@ -146,6 +151,7 @@ def test_grey_glyphs_are_scored():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_capacity_is_measured_near_its_prediction(capsys):
     table = capacity.run(dims=[16], limit=2048).table.set_index("store")
     assert len(table) == 21
@@ -159,6 +165,7 @@ def test_capacity_is_measured_near_its_prediction(capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_capacity_with_noisy_queries():
     table = capacity.run(stores=["least-squares", "outer"], dims=[32, 64], similarity=0.8).table
     np.testing.assert_allclose(table["capacity"], table["capacity_predicted"], rtol=0.1)
@@ -166,12 +173,14 @@ def test_capacity_with_noisy_queries():
     assert deaf["capacity"].item() < 2
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_identification_outlasts_an_isr_of_one():
     table = capacity.run(stores=["outer"], dims=[32, 64], criterion="identified", trials=5).table
     assert table["capacity"][1] > 4 * 65
     assert table["capacity"][1] > 2.5 * table["capacity"][0]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_weights_are_relative_to_the_target(capsys):
     results = weights.run(stores=["relu", "softmax"], memories=[16, 512])
     few, many = (results.pictures[f"weights/{count}/relu"] for count in (16, 512))
@@ -180,6 +189,7 @@ def test_weights_are_relative_to_the_target(capsys):
     assert capsys.readouterr().out.count("recall fails") == 1
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_trained_layer_is_an_outer_product_store():
     results = gradient.run(stores=["outer", "relu"], steps=64)
     error = by_setting(results, "error")
@@ -229,6 +239,7 @@ def test_every_store_and_a_users_own_in_every_demo(demo, flags):
 
 @pytest.mark.parametrize("demo", [interference, long_context, weights, capacity])
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_glyphs_in_the_place_of_random_values(demo):
     flags = {"stores": ["outer", "least-squares"], "charset": "kana"}
     if demo is capacity:
@@ -255,6 +266,7 @@ def test_a_saved_config_repeats_the_run_to_the_byte():
     assert not first.table["isr"].equals(other.table["isr"])
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_middle_grey_is_no_coin_flip():
     table = recall.run(charset="kana", size=24, stores=["outer", "softmax"], memories=[128]).table
     assert table["exact"].tolist() == [0, 1]
@@ -269,6 +281,7 @@ def test_text_keeps_its_spaces_and_breaks_between_words():
     ]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_bars_stand_in_the_order_of_writing():
     relative = weights.run(stores=["delta"], memories=[256]).pictures["weights/256/delta"]
     later, earlier = np.abs(relative[1:128]), np.abs(relative[128:])

@@ -83,6 +83,7 @@ def test_what_forgetting_refuses(flags, message):
         forgetting.run(**flags)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_overwriting_turns_the_ranking_over():
     flags = {"stores": "softmax,gated-deltanet", "memories": [1024]}
     table = recall.run(scenario="overwrite", **flags).table
@@ -93,6 +94,7 @@ def test_overwriting_turns_the_ranking_over():
     assert isr[1] < 1
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_recent_memories_are_like_any_others_unless_a_store_forgets():
     results = interference.run(scenario="recent", memories=[1024], trials=10)
     table = results.table.set_index("store")

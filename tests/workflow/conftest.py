@@ -1,9 +1,8 @@
 import shutil
-from unittest.mock import patch
 
 import pytest
 
-from tests.helpers import TINY
+from tests.helpers import TINY, without_drawing
 
 
 @pytest.fixture(scope="package")
@@ -11,7 +10,7 @@ def trained_once(tmp_path_factory):
     from toyformer.train import compare
 
     folder = tmp_path_factory.mktemp("trained")
-    with patch("toyformer.workflow.job.write_figures", lambda *_: []):
+    with without_drawing():
         compare.run(**TINY, stores=["outer", "relu"], similarity=0.7, jobs=1, out=folder)
     return folder
 

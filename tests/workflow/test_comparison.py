@@ -5,12 +5,11 @@ import math
 import re
 import shutil
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 from matplotlib.text import Text
 
-from tests.helpers import TINY
+from tests.helpers import TINY, without_drawing
 from toyformer import InputError
 from toyformer.commands import report
 from toyformer.demos import weights
@@ -19,7 +18,6 @@ from toyformer.evaluation.ranking import merge
 from toyformer.reporting.style import looks
 from toyformer.train import compare
 
-UNDRAWN = {"write_figures": lambda *_: [], "report_page": lambda *_: ""}
 GATE = "import toyformer\nclass Mine(toyformer.GatedStore):\n    def gate(self, s): return {}\n"
 
 
@@ -96,6 +94,7 @@ def test_the_weights_recipe_trains_a_model_for_each_load():
     assert list(results.animation("outer")) == [8, 16]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_model_that_diverges_is_reported_and_the_others_go_on(capsys):
     Path("my_gates.py").write_text(GATE.format("s.sqrt()"))
     results = tiny_comparison(stores=["my_gates.Mine", "outer"])
@@ -154,9 +153,9 @@ def test_a_report_merges_runs_and_flags_what_differs(tiny):
         "b": {"seed": 1},
         "c": {"steps": 7, "flip": 0, "charset": "latin"},
     }.items():
-        with patch.multiple("toyformer.workflow.job", **UNDRAWN):
+        with without_drawing():
             tiny(out=f"all/{out}", **changes)
-    with patch.multiple("toyformer.workflow.job", **UNDRAWN):
+    with without_drawing():
         seeds = report.run(folders=["all/a", "all/b"])
     assert [(entry["label"], entry["seeds"]) for entry in seeds.summary["ranking"]] == [
         ("softmax", 2)
@@ -186,7 +185,9 @@ def test_a_report_redraws_the_same_figures_from_the_files(smoke_comparison):
 @pytest.mark.slow
 def test_users_text_stays_text(tiny):
     name = "<script>$x^$記"
-    tiny(out=name, char="$<"), tiny(out="=other", char="$<", charset="latin")
+    tiny(out=name, char="$<")
+    with without_drawing():
+        tiny(out="=other", char="$<", charset="latin")
     results = report.run(folders=[name, "=other"])
     page = (results.folder / "report.html").read_text()
     assert "<script>" not in page
@@ -203,6 +204,7 @@ def test_a_store_looks_the_same_everywhere_and_unlike_any_other():
     assert len({str(look.line) for look in many.values()}) == 6
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_one_seed_that_never_fills_up_does_not_hide_the_others(tiny):
     runs = [tiny(seed=seed) for seed in range(3)]
     for run, capacity in zip(runs, [5.0, math.inf, 7.0], strict=True):

@@ -35,9 +35,6 @@ def meet(trainer, module):
     while len(list(pathlib.Path().glob("pid-*"))) < 2:
         time.sleep(0.05)
 
-# The figures would take longer than these models.
-toyformer.workflow.job.write_figures = lambda *_: []
-toyformer.workflow.job.report_page = lambda *_: ""
 settings = {LONG | {"steps": 20}!r} | dict(stores=["outer", Cube()], scenario=First())
 compare.run(**settings, jobs=2, out="two", callbacks=[LambdaCallback(on_train_start=meet)])
 compare.run(**settings, jobs=1, out="one")

@@ -34,6 +34,7 @@ def test_a_run_is_replaced_whole_and_only_when_asked(tiny):
     assert left == {"notes", "config", "summary", "results", "pictures", "weights", "report"}
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_users_own_layers_and_wandb_runs_stay():
     Path("layers").mkdir()
     Path("layers/mine.py").write_text("mine")
@@ -47,6 +48,7 @@ def test_the_users_own_layers_and_wandb_runs_stay():
 
 @pytest.mark.parametrize("resume", [False, True])
 @pytest.mark.parametrize("name", ["softmax", "tuning/softmax-lr0.1"])
+@pytest.mark.usefixtures("undrawn")
 def test_a_comparison_leaves_a_model_that_is_in_its_way(tiny, name, resume):
     before = weights_of(tiny(out=f"x/{name}", seed=7).folder)
     with pytest.raises(InputError, match="holds results of another command"):
@@ -54,6 +56,7 @@ def test_a_comparison_leaves_a_model_that_is_in_its_way(tiny, name, resume):
     assert weights_of(f"x/{name}") == before
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_glyph_table_is_not_replaced_by_the_run_that_reads_it():
     glyphs.run(charset="kana", out="x")
     with pytest.raises(InputError, match="would replace"):
@@ -66,6 +69,7 @@ class InNumpy(GatedStore):
         return torch.from_numpy(similarity.numpy().clip(0))
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_layer_that_cannot_learn_replaces_nothing(tiny):
     before = weights_of(tiny(out="x").folder)
     with pytest.raises(InputError, match="InNumpy fails in a training step"):
