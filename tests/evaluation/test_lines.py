@@ -74,7 +74,8 @@ def test_a_state_size_that_a_store_cannot_meet_gets_a_true_note():
         "    def __init__(self, width): super().__init__(width, width)\n"
         "    def state_size(self, tokens): return 10\n"
     )
-    results = compare.run(**TINY, stores=["window", "my_layer.Mixer"], states=[40, 100], jobs=1)
+    stores = ["window", "my_layer.Mixer"]
+    results = compare.run(**TINY, task="causal", stores=stores, states=[40, 100], jobs=1)
     assert labels(results) == ["my_layer.Mixer (reference)", "window (state 100)"]
     notes = " ".join(results.notes)
     assert "window needs a state of at least 64 numbers, so it has no line for 40." in notes

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 import torch
@@ -74,6 +75,7 @@ def test_opening_a_model_imports_neither_lightning_nor_wandb(smoke_comparison):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_the_recall_demo_of_trained_models(smoke_comparison):
     results = recall.run(run=smoke_comparison.folder, char="記憶", memories=[4, 16])
     saved = smoke_comparison.table.query("memories <= 16")
@@ -86,6 +88,7 @@ def test_the_recall_demo_of_trained_models(smoke_comparison):
         recall.run(run=smoke_comparison.folder, dim=8)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_recall_demo_shows_each_setting_and_one_seed_of_it(tiny):
     for out, changes in {"a": {}, "b": {"seed": 1}, "c": {"steps": 7}}.items():
         tiny(out=f"all/{out}", **changes)
@@ -106,6 +109,7 @@ def test_a_beta_rule_starts_where_training_sequences_end(task):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_glyphs_stored_in_the_weights(capsys):
     results = train.run(config="weights", memories=[64], steps=150)
     assert results.table["exact"].item() == 1
@@ -116,6 +120,7 @@ def test_glyphs_stored_in_the_weights(capsys):
     assert right.all((1, 2)).tolist() == [True, False]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_bits_are_counted_for_random_bitmaps():
     results = train.run(config="weights-random", charset="kana", memories=[32], steps=150)
     everything = 32 * 256 / results.summary["parameters"]
@@ -123,6 +128,7 @@ def test_bits_are_counted_for_random_bitmaps():
     assert load_model(results.folder).task.glyphs.pixels.mean() == pytest.approx(0.5, 0.02)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_smallest_model_stores_the_pictured_glyph():
     recipe = Recipe(task="weights", charset="greek", memories=[1])
     task = make_task(recipe, load_glyph_set(recipe))
@@ -138,6 +144,7 @@ def test_tuning_stores_other_glyphs_than_testing():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_grey_glyphs_train():
     results = train.run(config="weights", charset="greek", size=11, memories=[16], steps=300)
     assert results.table["identified"].item() == 1
@@ -165,6 +172,7 @@ class Quiet(nn.Module):
 """
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_users_module_is_checked_saved_and_missed(tiny, capsys):
     Path("my_layers.py").write_text(MODULES)
     for cheat in ("my_layers.Peeking", "my_layers.Quiet"):
@@ -223,6 +231,7 @@ class Powers(GatedStore):
         return sum(similarity**power for power in self.powers)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_objects_that_differ_in_a_tuple_are_kept_apart(tiny, monkeypatch):
     table = recall.run(stores=[Powers(), Powers((2, 3)), Powers((5,))], memories=[16]).table
     assert table["isr"].nunique() == 3
@@ -234,6 +243,7 @@ def test_objects_that_differ_in_a_tuple_are_kept_apart(tiny, monkeypatch):
     assert load_model(folder).transformer.blocks[0].context.store().powers == (2, 3)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_hook_on_a_context_layer_fires(tiny):
     model, outputs = load_model(tiny().folder), []
     (layer,) = model.transformer.layers(ContextMemory)
@@ -256,3 +266,26 @@ def test_two_classes_of_one_name_are_refused():
 
     with pytest.raises(InputError, match="Mine"):
         recall.run(stores=[made(2), made(3)])
+
+
+CELL = """
+import toyformer
+class Edited(toyformer.GatedStore):
+    def gate(self, similarity):
+        return similarity**{power}
+"""
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_class_that_is_edited_in_a_notebook_is_the_one_that_its_name_gives(monkeypatch):
+    notebook = ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+
+    def isr(store):
+        return recall.run(stores=[store], charset="kana", memories=64).table["isr"].item()
+
+    exec(CELL.format(power=1), vars(notebook))
+    assert isr(notebook.Edited()) == isr("Edited") == pytest.approx(isr("outer"), 1e-3)
+    exec(CELL.format(power=3), vars(notebook))
+    assert isr("Edited") < isr("outer") / 2
+    assert type(make_store("Edited")) is notebook.Edited

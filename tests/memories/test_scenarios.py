@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toyformer import InputError, Scenario, load_model
+from toyformer.demos import recall
 from toyformer.glyphs import load_glyph_set
 from toyformer.memories.scenarios import make_scenario
 from toyformer.randomness import generator, unit_vectors
@@ -60,6 +61,25 @@ def test_a_users_scenario_trains_and_opens(tiny, task):
     assert model.task.exam("test", 8, 8).asked.unique().tolist() == [0, 1, 2]
     with pytest.raises(InputError, match="asks for 3 glyphs"):
         model.draw("あいうえ")
+
+
+class Listed(Scenario):
+    def __init__(self, options):
+        self.options = options
+
+    def arrange(self, keys, random):
+        return keys, self.options["asked"]
+
+
+def test_a_scenario_that_holds_a_dict_works_in_training_and_in_a_demo(tiny):
+    second, third = Listed({"asked": [1]}), Listed({"asked": [2]})
+    folders = [tiny(scenario=scenario).folder for scenario in (second, third)]
+    asked = [load_model(folder).task.exam("test", 8, 8).asked for folder in folders]
+    assert [positions.unique().tolist() for positions in asked] == [[1], [2]]
+
+    flags = {"charset": "kana", "stores": "window:size=2:beta=30", "memories": 4}
+    tables = [recall.run(scenario=scenario, **flags).table for scenario in (second, third)]
+    assert [table["exact"].item() for table in tables] == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -17,12 +17,17 @@ DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is
 WIDTH, HEADS, KEY_DIM, TOKENS = 8, 2, 3, 21
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
-VARIANTS = ("relu", "relu3", "exp3", "exp4", "softmax-su", "softmax-qwen")
-"""They differ from another store only in a power, a number of terms or the formula for β."""
+TRACED_FIRST = ("relu2", "softmax", "gated-deltanet")
+"""Tracing takes seconds for each store, so `make test` leaves the others to `make test-long`."""
 
 pytestmark = pytest.mark.filterwarnings("ignore:There is a performance drop:UserWarning")
-traced = pytest.mark.parametrize("name", [name for name in STORES if name not in VARIANTS])
-"""Tracing takes seconds for each store. The test with fake tensors checks the variants too."""
+traced = pytest.mark.parametrize(
+    "name",
+    [
+        name if name in TRACED_FIRST else pytest.param(name, marks=pytest.mark.long)
+        for name in STORES
+    ],
+)
 
 
 @pytest.fixture(params=STORES)

@@ -7,9 +7,13 @@ from toyformer.train import evaluate, train
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 
-def test_a_trained_store_fills_up_where_it_is_predicted_to():
-    summary = train.run(model={"context_store": "relu2"}).summary
-    assert summary["half_identified"] >= 550
+@pytest.mark.parametrize(
+    ("store", "half_identified"),
+    [("relu2", 550), pytest.param("least-squares", 70, marks=pytest.mark.long)],
+)
+def test_a_trained_store_fills_up_where_it_is_predicted_to(store, half_identified):
+    summary = train.run(model={"context_store": store}).summary
+    assert summary["half_identified"] >= half_identified
     assert summary["capacity"] == pytest.approx(summary["capacity_predicted"], 0.1)
 
 
@@ -27,11 +31,28 @@ def test_the_stores_that_are_hardest_to_train_learn_causally(store, memories):
     assert results.table["identified"].item() >= 0.9
 
 
-def test_a_store_that_forgets_recalls_after_a_thousand_writes():
-    model = {"context_store": "gated-deltanet"}
-    results = train.run(config="overwrite", memories=[1024], model=model)
+@pytest.mark.long
+@pytest.mark.parametrize(("store", "memories"), [("least-squares", 8), ("softmax+mamba2", 1024)])
+def test_the_whole_causal_recipe_brings_them_to_recall(store, memories):
+    results = train.run(config="causal", memories=[memories], model={"context_store": store})
+    assert results.table["identified"].item() >= 0.95
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("recipe", "store"), [("overwrite", "gated-deltanet"), ("recent", "mamba2")]
+)
+def test_a_store_that_forgets_recalls_after_a_thousand_writes(recipe, store):
+    results = train.run(config=recipe, memories=[1024], model={"context_store": store})
     assert results.table["identified"].item() >= 0.88
 
 
 def test_an_mlp_holds_glyphs_in_its_weights():
     assert train.run(config="weights", memories=[256], steps=500).table["exact"].item() >= 0.99
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("store", "low", "high"), [("outer", 0, 0.1), ("relu2", 0.99, 1)])
+def test_a_gate_lets_the_weights_hold_a_thousand_glyphs(store, low, high):
+    results = train.run(config="weights", memories=[1024], model={"weight_store": store})
+    assert low <= results.table["exact"].item() <= high

@@ -10,12 +10,14 @@ import pytest
 import torch
 
 from tests.helpers import (
+    LONG,
     RELEASED,
     TINY,
     TOYFORMER,
     as_flags,
     run,
     step_of,
+    stop_by,
     unfinish,
     weights_of,
 )
@@ -40,6 +42,18 @@ def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, accumulate, pr
     said = program("train", *as_flags(settings), "--out", "x", status=status).err
     assert step_of("x") == 13
     assert "saved step 13; go on with: toyformer train --resume --out x" in said
+    assert_resumes_as_if_never_stopped(settings)
+
+
+@pytest.mark.long
+def test_a_killed_run_resumes_bit_for_bit():
+    command = [*TOYFORMER, "train", *as_flags(LONG), "--out", "x"]
+    assert stop_by(signal.SIGKILL, command, "x/last.ckpt")[1] == -9
+    assert 20 <= step_of("x") < LONG["steps"]
+    assert_resumes_as_if_never_stopped(LONG)
+
+
+def assert_resumes_as_if_never_stopped(settings):
     with pytest.raises(InputError, match="has not finished"):
         load_model("x")
     with pytest.raises(InputError, match=r"lr is [\d.]+ there and 0\.5 here"):

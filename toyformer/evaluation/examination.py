@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from toyformer.evaluation import metrics
 from toyformer.evaluation.isr import MAX_ISR
@@ -32,9 +34,7 @@ def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
     validation = curves(model, "validation", *(() if recipe.tuning else (BRIEF, 1)))
     table = validation if recipe.tuning else curves(model, "test")
     # Only some heads need do the recalling. Choose among them on the validation glyphs.
-    # A point that has no ISR has a lone NaN, and the frame fills the rest of its row alike.
-    by_head = torch.tensor(pd.DataFrame(validation["isr"].tolist()).to_numpy())
-    head = int(by_head.log().nanmean(0).argmin())
+    head = int(isr_by_head(validation).log().nanmean(0).argmin())
     predicted, capacity = task.predictions(model.transformer)
     columns: dict[str, Any] = {
         "store": task.store,
@@ -43,7 +43,7 @@ def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
         "similarity": recipe.similarity,
         "seed": recipe.seed,
         "lr": recipe.lr,
-        "isr": pd.DataFrame(table["isr"].tolist())[head].tolist(),
+        "isr": isr_by_head(table)[:, head].tolist(),
         "isr_predicted": predicted,
     }
     results = Results("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
@@ -80,6 +80,12 @@ def curves(
             | task.own_scores(model.transformer, drawn, exam)
         )
     return pd.DataFrame(rows)
+
+
+def isr_by_head(table: pd.DataFrame) -> Float[Tensor, "points heads"]:
+    """A point that has no ISR has a lone NaN, which stands for every head."""
+    rows = [torch.tensor(isr, dtype=torch.float64) for isr in table["isr"]]
+    return torch.stack(torch.broadcast_tensors(*rows))
 
 
 def size_of(model: TrainedModel) -> Summary:
