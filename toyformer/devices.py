@@ -1,12 +1,15 @@
 """Which device the work runs on, and which process this is among several."""
 
+import contextlib
 import functools
 import os
+import re
 import warnings
+from collections.abc import Iterator
 
 import torch
 
-from toyformer.errors import InputError, one_line
+from toyformer.errors import InputError, RunError, one_line
 
 
 def available(device: str) -> str:
@@ -32,12 +35,32 @@ def choose_device(device: str) -> str:
 @functools.cache
 def _cuda_works() -> bool:
     """A GPU that is too old for this build of torch is found, and fails at its first sum."""
+    own = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     try:
-        torch.ones(1, device="cuda").sum().item()
+        torch.ones(1, device=own).sum().item()
     except (RuntimeError, AssertionError) as error:
-        warnings.warn(f"the GPU cannot be used ({one_line(error)}): using the CPU", stacklevel=1)
+        trouble = f"the GPU cannot be used ({one_line(error)})"
+        if torchrun_size():  # a rank on the CPU could not meet those whose GPUs work
+            raise RunError(f"{trouble}: free {own} or use --device cpu") from error
+        warnings.warn(f"{trouble}: using the CPU", stacklevel=1)
         return False
     return True
+
+
+@contextlib.contextmanager
+def out_of_memory_as_error() -> Iterator[None]:
+    """Inside this, a failed allocation on any device is a `RunError` that says what to do."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # On the CPU and on MPS, torch raises a plain RuntimeError, so only its words tell.
+        signs = "MemoryError|out of memory|DefaultCPUAllocator|bad_alloc|Invalid buffer size"
+        if not re.search(signs, repr(error)):
+            raise
+        raise RunError(
+            "the memory is used up: use fewer memories, a smaller model or batch or, "
+            "in the place of a GPU, --device cpu"
+        ) from error
 
 
 def torchrun_size() -> tuple[int, int] | None:

@@ -49,9 +49,11 @@ class LocalRanks(LightningEnvironment):
 
 
 def check_ranks(recipe: Recipe, layers: list[str], callbacks: Sequence[object]) -> None:
-    """Refuse processes and callbacks that cannot be had. `layers` are the user's own."""
+    """Refuse processes, a precision or callbacks that cannot be had. `layers` are the user's."""
     wanted = recipe.trainer.devices, recipe.trainer.num_nodes
     kind = torch.device(choose_device(recipe.device)).type
+    if kind == "mps" and recipe.trainer.precision == "64-true":
+        raise InputError("MPS has no float64: use --trainer.precision 32 or --device cpu")
     if (started := torchrun_size()) not in (None, wanted):
         raise InputError(f"torchrun started (devices, num_nodes) = {started}, not {wanted}")
     if started is None and wanted[1] > 1:
@@ -88,7 +90,8 @@ def cluster(
         if loopback := {"linux": "lo", "darwin": "lo0"}.get(sys.platform):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
         for rank in range(1, 1 if joining else devices):
-            arguments = [folder, recipe.device, rank, environment.main_port]
+            # They are told the device: left to choose, they might not all choose the same.
+            arguments = [folder, choose_device(recipe.device), rank, environment.main_port]
             others.append(start_module("toyformer.training.other_rank", *arguments))
     try:
         yield environment

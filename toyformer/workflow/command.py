@@ -18,11 +18,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import torch
 from pydantic import create_model
 
 from toyformer import cli
-from toyformer.devices import torchrun_rank
+from toyformer.devices import out_of_memory_as_error, torchrun_rank
 from toyformer.errors import InputError, RunError
 from toyformer.results import Results
 from toyformer.runs import folder as files
@@ -69,6 +68,7 @@ class Command:
         )
         self.__signature__ = inspect.signature(self.flags).replace(return_annotation=Results)
 
+    @out_of_memory_as_error()  # a worker's error is raised again in this process
     def __call__(self, **keywords: Any) -> Results:
         """Check every setting and the folder, and only then do the work."""
         typed = flatten(keywords)
@@ -89,13 +89,7 @@ class Command:
                 raise InputError(
                     f"{job.folder} holds results: add --overwrite to replace them{also}"
                 )
-            try:
-                results = self.function(job, *groups, **keywords)
-            except torch.OutOfMemoryError as error:
-                raise RunError(
-                    "the GPU's memory is used up: use fewer memories, a smaller model "
-                    "or --device cpu"
-                ) from error
+            results = self.function(job, *groups, **keywords)
             if lacking := files.missing_from(job.folder):
                 raise RunError(f"files went missing while the command ran. {' '.join(lacking)}")
             return results

@@ -7,7 +7,6 @@ import os
 import pickle
 import queue
 import signal
-import sys
 import threading
 from typing import BinaryIO
 
@@ -47,7 +46,8 @@ if __name__ == "__main__":
     # Copies of the two pipes, so that a user's `print` or `input` cannot get into them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
-    sys.stdin.close()
+    # Programs started from here inherit descriptor 0. On Windows, a pipe being read stalls them.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     gc.disable()  # the libraries make millions of lasting objects
     import toyformer.workflow.model_run  # noqa: F401
 

@@ -7,6 +7,7 @@ saves its model and leaves.
 """
 
 import contextlib
+import math
 import os
 import pickle
 import queue
@@ -17,6 +18,7 @@ from concurrent.futures import Future
 from typing import Self
 
 import cloudpickle
+import proclimits
 import psutil
 import torch
 
@@ -36,7 +38,10 @@ def usual_jobs(runs: Sequence[ModelRun]) -> int:
     if any(r.trainer.devices > 1 or choose_device(r.device) != "cpu" for r in recipes):
         return 1
     each = 4 * max(run.task.numbers_needed() for run in runs)
-    return max(1, min(torch.get_num_threads(), int(psutil.virtual_memory().available / each)))
+    # In a container or a SLURM job, torch and psutil may describe the whole host.
+    memory = proclimits.get_memory_budget() or psutil.virtual_memory()
+    cores = min(torch.get_num_threads(), proclimits.get_cpu_limit() or math.inf)
+    return max(1, int(min(cores, memory.available / each)))
 
 
 class Workers:

@@ -1,0 +1,153 @@
+"""Every command gives on the device the table that it gives on the CPU."""
+
+import signal
+
+import numpy as np
+import pytest
+from pandas.testing import assert_frame_equal
+
+from tests.device import pretend
+from tests.helpers import TINY, step_of
+from toyformer import STORES, cli
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+COMMANDS = {name: cli.load(name).run for name in cli.commands() if name != "app"}
+"""The app is a server, and gives no table."""
+USE_NO_DEVICE = ("glyphs", "report")
+RECIPES = ("context", "causal", "weights")
+SMALL = {
+    "charset": "kana",
+    "stores": STORES,
+    "memories": [12],
+    "dims": [8],
+    "limit": 32,
+    "steps": 3,
+    "trials": 1,
+    "queries": 4,
+}
+"""Each command that does not train is given those of these flags that it has."""
+TRAINING = TINY | {"steps": 2, "stores": ["least-squares", "mamba2+softmax"]}
+
+
+def having(flag):
+    return [name for name, command in COMMANDS.items() if flag in command.flags.model_fields]
+
+
+def small(name, **changes):
+    usual = TRAINING if name in having("task") else SMALL
+    return {flag: usual[flag] for flag in usual if name in having(flag.split(".")[0])} | changes
+
+
+def flag_for(device):
+    return "auto" if device == pretend.NAME else device
+
+
+@pytest.fixture(scope="module")
+def cpu_tables():
+    """Kept, since both sets of rules are compared with the same."""
+    return {}
+
+
+@pytest.fixture
+def check(device, cpu_tables):
+    def run_on_both(name, flags):
+        case = repr((name, flags))
+        if case not in cpu_tables:
+            cpu_tables[case] = COMMANDS[name](**flags | {"device": "cpu"}).table
+        found = COMMANDS[name](**flags | {"device": flag_for(device)}).table
+        assert_same_results(found, cpu_tables[case])
+        if device == pretend.NAME:
+            assert (pretend.current.operations == 0) == (name in USE_NO_DEVICE)
+
+    return run_on_both
+
+
+def assert_same_results(found, expected):
+    """Loosely: among so few memories, a tie that rounding tips moves a share a long way."""
+    assert len(expected) > 0
+    assert_frame_equal(found, expected, rtol=0.1, atol=0.1)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A comparison for each recipe, made on the CPU when it is first asked for."""
+    root = tmp_path_factory.mktemp("trained")
+
+    def folder_of(recipe):
+        if not (root / recipe).exists():
+            COMMANDS["compare"](**flags_of(recipe), out=root / recipe, jobs=1)
+        return str(root / recipe)
+
+    return folder_of
+
+
+def flags_of(recipe):
+    if recipe == "weights":
+        return small("compare", config=recipe, stores=["relu2", "softmax"], memories=[8])
+    return small("compare", config=recipe)
+
+
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name not in having("folders")])
+def test_a_command(name, check):
+    check(name, small(name))
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("name", having("folders"))
+def test_a_command_that_reads_runs(name, recipe, trained, check):
+    check(name, {"folders": [trained(recipe)]})
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("name", having("run"))
+def test_a_demo_of_trained_models(name, recipe, trained, check):
+    check(name, {"run": trained(recipe), "memories": [8]})
+
+
+@pytest.mark.parametrize("recipe", ["causal", "weights", "recent", "overwrite"])
+def test_training_by_a_recipe(recipe, check):
+    check("train", small("train", config=recipe))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_comparing_every_store(recipe, check):
+    check("compare", flags_of(recipe) | {"stores": STORES})
+
+
+@pytest.mark.parametrize("scenario", ["recent", "overwrite"])
+@pytest.mark.parametrize("name", [name for name in having("scenario") if name.startswith("demo")])
+def test_a_demo_under_a_scenario(name, scenario, check):
+    check(name, small(name, scenario=scenario))
+
+
+@pytest.mark.parametrize("name", having("keys"))
+def test_a_demo_with_real_keys(name, check):
+    np.save("keys.npy", np.random.default_rng(0).normal(size=(64, 8)))
+    check(name, small(name, keys="keys.npy"))
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("demo recall", {"cue": "masked"}),
+        ("demo recall", {"cue": "noisy"}),
+        ("demo capacity", {"criterion": "identified"}),
+        ("demo interference", {"similarity": 0.8, "charset": None}),
+    ],
+    ids=str,
+)
+def test_a_flag_that_takes_another_path(name, changes, check):
+    check(name, small(name) | changes)
+
+
+def test_a_stopped_training_goes_on(device, at_step):
+    train = COMMANDS["train"]
+    flags = small("train", steps=4, device=flag_for(device))
+    straight = train(**flags)
+    at_step(2, lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        train(**flags, out="stopped")
+    assert step_of("stopped") == 2
+    assert_same_results(train(out="stopped", resume=True).table, straight.table)
