@@ -1,16 +1,28 @@
 """Models trained side by side, in real processes."""
 
 import contextlib
+import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import nbformat
 import psutil
 import pytest
+from lightning.pytorch.callbacks import LambdaCallback
 from nbclient import NotebookClient
 
-from tests.helpers import LONG, TOYFORMER, as_flags, environment, step_of, wait_for, weights_of
+from tests.helpers import (
+    LONG,
+    TINY,
+    TOYFORMER,
+    as_flags,
+    environment,
+    step_of,
+    wait_for,
+    weights_of,
+)
 from toyformer.train import compare
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
@@ -92,3 +104,19 @@ def test_trouble_loses_nothing_and_leaves_no_process(victim, signal_number, stat
     compare.run(out="x", resume=True, jobs=1)
     for name in (first, second):
         assert weights_of(Path("x", name)) == weights_of(straight.folder / name)
+
+
+# The first model waits for the second to begin, so that another process must take that one.
+def note_the_input(trainer, module):
+    is_null = os.path.samestat(os.fstat(0), Path(os.devnull).stat())
+    Path(f"pid-{os.getpid()}").write_text(str(is_null))
+    while len(list(Path().glob("pid-*"))) < 2:
+        time.sleep(0.05)
+
+
+def test_a_workers_standard_input_is_the_null_device():
+    """What a worker starts, such as git, inherits it, and on Windows would stall on the pipe."""
+    callback = LambdaCallback(on_train_start=note_the_input)
+    compare.run(**TINY, stores=["outer", "relu"], jobs=2, callbacks=[callback])
+    (workers,) = set(Path().glob("pid-*")) - {Path(f"pid-{os.getpid()}")}
+    assert workers.read_text() == "True"

@@ -7,7 +7,6 @@ saves its model and leaves.
 """
 
 import contextlib
-import math
 import os
 import pickle
 import queue
@@ -18,12 +17,12 @@ from concurrent.futures import Future
 from typing import Self
 
 import cloudpickle
-import proclimits
 import psutil
 import torch
 
 from toyformer.devices import choose_device
 from toyformer.errors import RunError
+from toyformer.limits import allowance
 from toyformer.processes import start_module
 from toyformer.reporting.tracking import Tracker
 from toyformer.workflow.model_run import ModelRun
@@ -38,10 +37,9 @@ def usual_jobs(runs: Sequence[ModelRun]) -> int:
     if any(r.trainer.devices > 1 or choose_device(r.device) != "cpu" for r in recipes):
         return 1
     each = 4 * max(run.task.numbers_needed() for run in runs)
-    # In a container or a SLURM job, torch and psutil may describe the whole host.
-    memory = proclimits.get_memory_budget() or psutil.virtual_memory()
-    cores = min(torch.get_num_threads(), proclimits.get_cpu_limit() or math.inf)
-    return max(1, int(min(cores, memory.available / each)))
+    cores, memory = allowance()
+    free = min(memory, psutil.virtual_memory().available)
+    return max(1, int(min(cores, torch.get_num_threads(), free / each)))
 
 
 class Workers:
