@@ -15,10 +15,10 @@ pytestmark = pytest.mark.usefixtures("undrawn")
 COMMANDS = {name: cli.load(name).run for name in cli.commands() if name != "app"}
 """The app is a server, and gives no table."""
 USE_NO_DEVICE = ("glyphs", "report")
-RECIPES = ("context", "causal", "weights")
+RECIPES = ["context", *(pytest.param(r, marks=pytest.mark.long) for r in ("causal", "weights"))]
 SMALL = {
     "charset": "kana",
-    "stores": STORES,
+    "stores": ["relu2", "softmax"],
     "memories": [12],
     "dims": [8],
     "limit": 32,
@@ -27,7 +27,7 @@ SMALL = {
     "queries": 4,
 }
 """Each command that does not train is given those of these flags that it has."""
-TRAINING = TINY | {"steps": 2, "stores": ["least-squares", "mamba2+softmax"]}
+TRAINING = TINY | {"steps": 2, "stores": ["least-squares", "mamba2+softmax"], "jobs": 1}
 
 
 def having(flag):
@@ -35,8 +35,8 @@ def having(flag):
 
 
 def small(name, **changes):
-    usual = TRAINING if name in having("task") else SMALL
-    return {flag: usual[flag] for flag in usual if name in having(flag.split(".")[0])} | changes
+    flags = (TRAINING if name in having("task") else SMALL) | changes
+    return {flag: flags[flag] for flag in flags if name in having(flag.split(".")[0])}
 
 
 def flag_for(device):
@@ -76,16 +76,20 @@ def trained(tmp_path_factory):
 
     def folder_of(recipe):
         if not (root / recipe).exists():
-            COMMANDS["compare"](**flags_of(recipe), out=root / recipe, jobs=1)
+            COMMANDS["compare"](**by_recipe("compare", recipe), out=root / recipe)
         return str(root / recipe)
 
     return folder_of
 
 
-def flags_of(recipe):
+def by_recipe(name, recipe):
+    flags = small(name, config=recipe)
     if recipe == "weights":
-        return small("compare", config=recipe, stores=["relu2", "softmax"], memories=[8])
-    return small("compare", config=recipe)
+        del flags["train_memories"], flags["model.weight_memories"]
+        flags["memories"] = [8]
+        if "stores" in flags:
+            flags["stores"] = ["relu2", "softmax"]
+    return flags
 
 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name not in having("folders")])
@@ -105,29 +109,39 @@ def test_a_demo_of_trained_models(name, recipe, trained, check):
     check(name, {"run": trained(recipe), "memories": [8]})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("recipe", ["causal", "weights", "recent", "overwrite"])
 def test_training_by_a_recipe(recipe, check):
-    check("train", small("train", config=recipe))
+    check("train", by_recipe("train", recipe))
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_comparing_every_store(recipe, check):
-    check("compare", flags_of(recipe) | {"stores": STORES})
+    check("compare", by_recipe("compare", recipe) | {"stores": STORES})
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("name", [name for name in having("stores") if name.startswith("demo")])
+def test_a_demo_of_every_store(name, check):
+    check(name, small(name, stores=STORES))
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("scenario", ["recent", "overwrite"])
 @pytest.mark.parametrize("name", [name for name in having("scenario") if name.startswith("demo")])
 def test_a_demo_under_a_scenario(name, scenario, check):
-    check(name, small(name, scenario=scenario))
+    check(name, small(name, scenario=scenario, stores=STORES))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", having("keys"))
 def test_a_demo_with_real_keys(name, check):
     np.save("keys.npy", np.random.default_rng(0).normal(size=(64, 8)))
-    check(name, small(name, keys="keys.npy"))
+    check(name, small(name, keys="keys.npy", stores=STORES))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
@@ -142,6 +156,7 @@ def test_a_flag_that_takes_another_path(name, changes, check):
     check(name, small(name) | changes)
 
 
+@pytest.mark.long
 def test_a_stopped_training_goes_on(device, at_step):
     train = COMMANDS["train"]
     flags = small("train", steps=4, device=flag_for(device))

@@ -1,6 +1,7 @@
 """Every store, as a layer, gives on the device what it gives on the CPU."""
 
 import copy
+import itertools
 from dataclasses import dataclass
 
 import pytest
@@ -68,8 +69,21 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize("use", [causal, stored, masked, decoded, weights])
-@pytest.mark.parametrize("write_gate", [False, True])
+@pytest.mark.parametrize(
+    ("use", "write_gate"),
+    [
+        (causal, False),
+        (decoded, True),
+        *(
+            pytest.param(*case, marks=pytest.mark.long)
+            for case in [
+                (causal, True),
+                (decoded, False),
+                *itertools.product([stored, masked, weights], [False, True]),
+            ]
+        ),
+    ],
+)
 @pytest.mark.parametrize("store", STORES)
 def test_a_store_in_the_context(store, write_gate, use, device):
     check(context_layer(store, write_gate), use, device)
