@@ -22,6 +22,7 @@ import torch
 
 from toyformer.devices import choose_device
 from toyformer.errors import RunError
+from toyformer.limits import allowance
 from toyformer.processes import start_module
 from toyformer.reporting.tracking import Tracker
 from toyformer.workflow.model_run import ModelRun
@@ -36,7 +37,9 @@ def usual_jobs(runs: Sequence[ModelRun]) -> int:
     if any(r.trainer.devices > 1 or choose_device(r.device) != "cpu" for r in recipes):
         return 1
     each = 4 * max(run.task.numbers_needed() for run in runs)
-    return max(1, min(torch.get_num_threads(), int(psutil.virtual_memory().available / each)))
+    cores, memory = allowance()
+    free = min(memory, psutil.virtual_memory().available)
+    return max(1, int(min(cores, torch.get_num_threads(), free / each)))
 
 
 class Workers:
