@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from benchmarks.stores import long_inputs
 from benchmarks.timing import race
 from toyformer import make_store
-from toyformer.stores import blocks
+from toyformer.stores.kernels import blocks
 
 inputs = long_inputs()
 recall = functools.partial(make_store("relu2").recall, *inputs)

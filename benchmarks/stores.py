@@ -12,9 +12,10 @@ from benchmarks.references import RIDGE, fla, in_own_layout, reference
 from benchmarks.timing import Row, race, require_agreement
 from toyformer import STORES, make_store
 from toyformer.randomness import generator, unit_vectors
+from toyformer.stores.base import sums_over_memories
 
 DIM = 64
-GATED = [name for name in STORES if make_store(name).sums_over_memories]
+GATED = [name for name in STORES if sums_over_memories(make_store(name))]
 Recall = Callable[..., Tensor]
 
 

@@ -26,6 +26,7 @@ from toyformer.memories.keys import RealKeys, load_keys, sampled_cosines
 from toyformer.reporting.tables import Table
 from toyformer.reporting.view import view_of
 from toyformer.runs.folder import load_results
+from toyformer.stores import theory
 from toyformer.tasks.context import ContextTask
 
 DOCS = Path(__file__).parent
@@ -211,7 +212,7 @@ def key_capacity() -> Table:
     for name, keys in gpt2_keys("raw", "centred", "whitened"):
         cosines = sampled_cosines(keys, 1.0)
         # ISR² grows as M − 1, so its value for two memories gives the M at which it is 1.
-        held = [1 + store.predicted_isr_from(cosines, 2, keys.dim) ** -2 for store in stores]
+        held = [1 + theory.isr(store, 2, keys.dim, cosines=cosines) ** -2 for store in stores]
         rows.append([name, f"{cosines.mean():z.2f}", *(f"{count:,.0f}" for count in held)])
     return ["Keys", "Mean cosine", "Capacity of `outer`", "of `relu2`"], rows
 
@@ -226,7 +227,7 @@ def key_isr() -> Table:
         )
         measured = [ratios[:, 0] for ratios in isr_curves(stores, [1024], setup)]
         for name, store, *ratios in zip(names, stores, *measured, strict=True):
-            predicted = store.predicted_isr_from(cosines, 1024, keys.dim)
+            predicted = theory.isr(store, 1024, keys.dim, cosines=cosines)
             rows.append([f"`{name}`", label, *(f"{isr:.3g}" for isr in (predicted, *ratios))])
     return ["Store", "Keys", "Predicted", "Median", "R.m.s."], sorted(rows, key=lambda row: row[0])
 

@@ -15,7 +15,15 @@ if TYPE_CHECKING:
     from toyformer.model import ContextMemory, WeightMemory
     from toyformer.reporting.own_axes import draw_panel
     from toyformer.runs import load_model
-    from toyformer.stores import STORES, GatedStore, Memory, Store, make_store
+    from toyformer.stores import (
+        STORES,
+        GatedStore,
+        Memory,
+        PerChannel,
+        RecurrentStore,
+        Store,
+        make_store,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,6 +32,8 @@ __all__ = [
     "GatedStore",
     "InputError",
     "Memory",
+    "PerChannel",
+    "RecurrentStore",
     "Scenario",
     "Store",
     "WeightMemory",

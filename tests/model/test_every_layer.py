@@ -11,7 +11,8 @@ from torch.func import functional_call, grad, jvp, stack_module_state, vmap
 from torch.testing import assert_close
 
 from toyformer import STORES, ContextMemory, WeightMemory
-from toyformer.stores import blocks, random_features, series, shapes
+from toyformer.stores import linear
+from toyformer.stores.kernels import blocks, chunks, series
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is_available()]
 WIDTH, HEADS, KEY_DIM, TOKENS = 8, 2, 3, 21
@@ -49,7 +50,7 @@ def several_blocks(monkeypatch):
         (blocks, "GPU_BLOCK", 2**10),
         (blocks, "ROWS", 12),
         (blocks, "FEWEST_ROWS", 12),
-        (shapes, "CHUNK", 8),
+        (chunks, "CHUNK", 8),
     ]:
         monkeypatch.setattr(module, name, size)
 
@@ -134,7 +135,7 @@ def test_a_state_has_the_stated_size_and_can_be_saved_and_branched(name, device,
 def test_weights_times_values_are_the_recall(layer, x, memories):
     values = layer.value(x[:, :memories]).unflatten(-1, (HEADS, -1)).transpose(1, 2)
     recalled = layer.weights(x, memories, first=4) @ values
-    assert_close(layer._output(recalled, x), layer(x, memories, first=4), **CLOSE)
+    assert_close(layer.to_output(recalled, x.dtype), layer(x, memories, first=4), **CLOSE)
 
 
 @pytest.mark.parametrize("memories", [None, 15])
@@ -191,7 +192,7 @@ class EveryUse(torch.nn.Module):
 
 
 def forget_constants():
-    random_features._projections.cache_clear()
+    linear._gaussian_pair.cache_clear()
     series._monomials.cache_clear()
 
 

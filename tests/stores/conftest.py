@@ -1,6 +1,6 @@
 import pytest
 
-from toyformer.stores import blocks
+from toyformer.stores.kernels import blocks
 
 
 @pytest.fixture(params=["whole", "in blocks"])
@@ -9,4 +9,4 @@ def either_path(request, monkeypatch):
         monkeypatch.setattr(blocks, "BLOCK", 2**11)
         monkeypatch.setattr(blocks, "ROWS", 24)
         monkeypatch.setattr(blocks, "FEWEST_ROWS", 24)
-        monkeypatch.setattr("toyformer.stores.delta.SEGMENT", 70)
+        monkeypatch.setattr("toyformer.stores.kernels.linear.SEGMENT", 70)

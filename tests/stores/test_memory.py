@@ -10,7 +10,7 @@ from toyformer import InputError, Memory, make_store
 
 def numbers_in(memory):
     waiting = [x for write in memory._waiting for x in write.values()]
-    return sum(x.numel() for x in (*memory._state, *waiting))
+    return sum(x.numel() for x in (*memory._held.parts, *waiting))
 
 
 @every_store

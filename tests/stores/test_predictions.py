@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 from tests.stores.definitions import FADING
 from toyformer import STORES, GatedStore, InputError, make_store
 from toyformer.randomness import generator, noisy_queries, unit_vectors
+from toyformer.stores import theory
 
 CAPACITIES = {
     "outer": (17, 65, 129),
@@ -176,12 +177,12 @@ def test_a_sample_of_cosines_predicts_keys_that_are_not_random(spec):
     cosines, store = (keys[:, :25] @ keys[:, 25:].mT).flatten(), make_store(spec)
     noise, signal = simulated(spec, 50, 32, keys=keys)
     measured = float(noise.sum() / signal.sum()) ** 0.5
-    assert store.predicted_isr_from(cosines, 50, 32) == pytest.approx(measured, 0.08)
+    assert theory.isr(store, 50, 32, cosines=cosines) == pytest.approx(measured, 0.08)
     assert store.predicted_isr(50, 32) != pytest.approx(measured, 0.1) or spec == "window"
 
 
 def test_a_sample_of_cosines_is_used_only_where_the_law_is_about_cosines():
     for name in ("delta", "least-squares", "mesanet"):
-        assert math.isnan(make_store(name).predicted_isr_from(torch.zeros(4), 10, 8))
+        assert math.isnan(theory.isr(make_store(name), 10, 8, cosines=torch.zeros(4)))
     with pytest.raises(InputError, match="between -1 and 1"):
-        make_store("outer").predicted_isr_from(torch.tensor([torch.nan]), 10, 8)
+        theory.isr(make_store("outer"), 10, 8, cosines=torch.tensor([torch.nan]))

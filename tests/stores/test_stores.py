@@ -21,7 +21,9 @@ from tests.stores.cases import (
 )
 from toyformer import STORES, GatedStore, InputError, Memory, Store, load_glyphs, make_store
 from toyformer.plugins import require_distinct_names
-from toyformer.stores import blocks, name_of
+from toyformer.stores import name_of
+from toyformer.stores.base import sums_over_memories
+from toyformer.stores.kernels import blocks
 
 SOFTMAX = [name for name in STORES if make_store(name).family in ("softmax", "selective")]
 
@@ -169,8 +171,8 @@ def test_which_stores_forget_and_which_can_be_streamed():
     forgetting = {"delta", *definitions.FADING, "window"}
     assert {name for name in STORES if stores[name].forgets} == forgetting
     held = forgetting | {"least-squares", "random-features", "top-k"}
-    assert {name for name in STORES if not stores[name].sums_over_memories} == held
-    assert not type("Mine", (GatedStore,), {"recall": lambda *_: None})().sums_over_memories
+    assert {name for name in STORES if not sums_over_memories(stores[name])} == held
+    assert not sums_over_memories(type("Mine", (GatedStore,), {"recall": lambda *_: None})())
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,9 @@ from torch import Tensor
 from torch.linalg import vector_norm
 from torch.nn.functional import one_hot
 
-from toyformer.errors import InputError
 from toyformer.glyphs.glyph_set import Rows
-from toyformer.stores import Store
-from toyformer.stores.shapes import Keys, Queries, Values
+from toyformer.stores import Store, running
+from toyformer.stores.tensors import Keys, Queries, Values
 
 MAX_ISR = 1e9
 """Reported where the signal has all but vanished, as it does for `delta`'s oldest memories."""
@@ -52,16 +51,14 @@ def split_recall(
 ) -> Recall:
     """What `store` recalls, where each query is for the memory at its place in `targets`."""
     wanted = values[targets]
-    if type(store).weights is not Store.weights:
+    if running.has_formula_for_weights(store):
         weights = store.weights(queries, keys).to(values.dtype)
         weight = weights.gather(1, targets[:, None])
         return Recall(weight, weights.scatter(1, targets[:, None], 0.0) @ values, wanted)
     # All the weights would cost M² here, so mark the targets alone in extra columns of values.
     marks = one_hot(targets, len(keys)).T.to(values.dtype)
     marked = torch.cat([values, marks], 1)
-    both = store.recall(queries, keys, marked)
-    if not isinstance(both, Tensor) or both.shape != (len(queries), marked.shape[1]):
-        raise InputError(f"{type(store).__name__}.recall must return (..., queries, value_dim)")
+    both = running.answer(running.form_of(store), queries, keys, marked, False, {}, checked=True)
     recalled, marked = both.split([values.shape[1], len(targets)], 1)
     weight = marked.diagonal()[:, None]
     return Recall(weight, recalled - weight * wanted, wanted)

@@ -11,7 +11,8 @@ from torch import Tensor
 from toyformer.evaluation.isr import Recall, pooled_isr
 from toyformer.experiments.setup import Advance, Setup
 from toyformer.experiments.trial import random_trial
-from toyformer.stores import GatedStore, Store, name_of
+from toyformer.stores import Store, name_of
+from toyformer.stores.kernels.gates import gate_in_place
 
 NUMBERS_IN_A_BLOCK = 2**18
 
@@ -66,12 +67,16 @@ def _streamed_trial(
     queries = setup.ask(trial, own_keys)
 
     # A β rule is another gate at each M. Equal gates share one sum, kept until their last M.
-    settings = {(i, m): store.at(setup.dim, m) for i, store in stores.items() for m in memories}
+    settings = {
+        (i, m): store.with_defaults_for(setup.dim, m)
+        for i, store in stores.items()
+        for m in memories
+    }
     names = {setting: name_of(gate) for setting, gate in settings.items()}
     gates = {names[setting]: gate for setting, gate in settings.items()}
     last = {name: m for (_, m), name in sorted(names.items(), key=lambda item: item[0][1])}
     own_similarity = (queries * own_keys).sum(-1, keepdim=True).cpu().double()
-    signals = {name: _gate(gate, own_similarity) for name, gate in gates.items()}
+    signals = {name: gate_in_place(gate, own_similarity.clone()) for name, gate in gates.items()}
     extreme = {name for name, signal in signals.items() if not 1e-15 < signal.abs().max() < 1e15}
 
     def interference(block: tuple[int, int]) -> dict[str, Tensor]:
@@ -80,9 +85,8 @@ def _streamed_trial(
         keys, values = own if end <= asked else setup.draw(trial, start, end)
         similarity, sums = queries @ keys.T, {}
         for name in (name for name in gates if last[name] >= end):
-            weights = _gate(
-                gates[name], similarity.cpu().double() if name in extreme else similarity
-            )
+            precise = similarity.cpu().double() if name in extreme else similarity
+            weights = gate_in_place(gates[name], precise.clone())
             if end <= asked:
                 weights[start:end].fill_diagonal_(0)
             sums[name] = (weights @ values.to(weights)).cpu()
@@ -101,11 +105,6 @@ def _streamed_trial(
             # A copy, since the total goes on growing.
             others = totals[name][:end].clone()
             yield index, end, Recall(signals[name][:end], others, own_values[:end].cpu())
-
-
-def _gate(store: Store, similarity: Tensor) -> Tensor:
-    assert isinstance(store, GatedStore)
-    return store.gate_in_place(similarity.clone())
 
 
 def _in_parallel(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:

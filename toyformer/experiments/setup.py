@@ -16,7 +16,8 @@ from toyformer.memories.keys import RealKeys, sampled_cosines
 from toyformer.memories.scenarios import make_scenario
 from toyformer.randomness import generator, many_unit_vectors, noisy_queries, seed_for
 from toyformer.results import Results
-from toyformer.stores import Store, make_store
+from toyformer.stores import Store, make_store, theory
+from toyformer.stores.base import sums_over_memories
 
 Cue = Literal["key", "masked", "noisy"]
 Advance = Callable[[float], None]
@@ -77,7 +78,7 @@ class Setup:
 
     def streams(self, store: Store) -> bool:
         """Whether the memories can be added up as they are drawn, and need never all be held."""
-        return store.sums_over_memories and self.scenario == "all"
+        return sums_over_memories(store) and self.scenario == "all"
 
     def require_room(self, memories: int) -> None:
         """Refuse to hold more memories at once than fit."""
@@ -115,7 +116,7 @@ class Setup:
             columns["isr_random"] = predicted
             if not math.isnan(predicted):
                 cosines = sampled_cosines(self.keys, self.similarity)
-                own = store.predicted_isr_from(cosines, memories, self.dim, **options)
+                own = theory.isr(store, memories, self.dim, cosines=cosines, **options)
                 columns["isr_predicted"] = own
         return columns
 

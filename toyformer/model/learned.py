@@ -1,12 +1,22 @@
-"""Parameters for the options of a store, which has none of its own."""
+"""What a layer learns on behalf of its store, which has no parameters of its own."""
 
+import copy
 import math
 
 import torch
 from torch import Tensor, nn
 
 from toyformer.errors import InputError
-from toyformer.stores import Store
+from toyformer.stores import RecurrentStore, Store
+from toyformer.stores.loop import as_parts
+from toyformer.stores.tensors import widened
+
+
+def _undecayed(start: Tensor) -> nn.Parameter:
+    """Weight decay would pull a keep or a rate to one half. The mark is the one that Mamba uses."""
+    parameter = nn.Parameter(start)
+    vars(parameter)["_no_weight_decay"] = True
+    return parameter
 
 
 class Scalar(nn.Module):
@@ -15,22 +25,32 @@ class Scalar(nn.Module):
     def __init__(self, start: float, fraction: bool = False) -> None:
         super().__init__()
         self.fraction = fraction
-        self.raw = nn.Parameter(torch.tensor(math.log(start / (1 - start) if fraction else start)))
+        self.raw = _undecayed(torch.tensor(math.log(start / (1 - start) if fraction else start)))
 
     def forward(self) -> Tensor:
-        return self.raw.sigmoid() if self.fraction else self.raw.exp()
+        raw = widened(self.raw)  # in bfloat16, a rate of 0.999 would round to 1
+        return raw.sigmoid() if self.fraction else raw.exp()
 
 
-class TokenGate(nn.Linear):
-    """The logit of a number from 0 to 1 for each token and head. At first it is `start` for all."""
+class TokenGate(nn.Module):
+    """The logits of numbers from 0 to 1 for each token. At first they are `start` for all.
 
-    def __init__(self, width: int, heads: int, start: float) -> None:
-        self.start = start
-        super().__init__(width, heads)
+    It is no `nn.Linear`, so that a model that initialises all of those leaves this start alone.
+    """
+
+    def __init__(self, width: int, outputs: int, start: float) -> None:
+        super().__init__()
+        self.start = float(start)
+        self.weight = nn.Parameter(torch.empty(outputs, width))
+        self.bias = _undecayed(torch.empty(outputs))
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         nn.init.zeros_(self.weight)
         nn.init.constant_(self.bias, self.start)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x, self.weight, self.bias)
 
 
 def fast_parameters(module: nn.Module) -> list[nn.Parameter]:
@@ -42,7 +62,7 @@ def fast_parameters(module: nn.Module) -> list[nn.Parameter]:
 class LearnedStore(nn.Module):
     """A store, with a parameter for each option that it can learn and the user left unset."""
 
-    def __init__(self, store: Store, dim: int, unit_keys: bool) -> None:
+    def __init__(self, store: Store, dim: int, value_dim: int, unit_keys: bool) -> None:
         super().__init__()
         for name, held in vars(store).items():
             if isinstance(held, nn.Parameter | nn.Module):
@@ -58,9 +78,17 @@ class LearnedStore(nn.Module):
                 if getattr(store, name) is None
             }
         )
+        self.start = None
+        if isinstance(store, RecurrentStore) and store.learns_start:
+            self.start = nn.ParameterList(as_parts(store.start(dim, value_dim)))
 
     def forward(self) -> Store:
-        return self.base.with_options(**{name: value() for name, value in self.options.items()})
+        """The store with what has been learned in place."""
+        store = self.base.with_options(**{name: value() for name, value in self.options.items()})
+        if (start := self.start) is not None:
+            store = copy.copy(store)
+            vars(store)["start"] = lambda *sizes: tuple(start)
+        return store
 
     def values(self) -> dict[str, float]:
         """What has been learned so far."""

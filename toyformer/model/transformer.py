@@ -10,14 +10,15 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from toyformer.model import slots
-from toyformer.model.layers import ContextMemory, Tokens
+from toyformer.model.arguments import Tokens
+from toyformer.model.layers import ContextMemory
 from toyformer.model.learned import Scalar
 from toyformer.settings import ModelConfig
 
 Glyphs = Float[Tensor, "batch count height width"]
 L = TypeVar("L", bound=nn.Module)
 
-QUIET = 0.05
+INITIAL_RESIDUAL_SCALE = 0.05
 """What each of several blocks' outputs is multiplied by when training begins."""
 ORTHOGONAL_GAIN = 0.58
 """It gives an orthogonal matrix entries as large as those that `nn.Linear` starts with."""
@@ -26,7 +27,7 @@ ORTHOGONAL_GAIN = 0.58
 class Block(nn.Module):
     """x + ContextMemory(norm(x)), then x + WeightMemory(norm(x)). Either may be absent."""
 
-    def __init__(self, config: ModelConfig, length: int, causal: bool, quiet: bool) -> None:
+    def __init__(self, config: ModelConfig, length: int, causal: bool, scaled: bool) -> None:
         super().__init__()
         self.context = slots.context_layer(config, length, causal)
         self.weight = slots.weight_layer(config)
@@ -37,20 +38,22 @@ class Block(nn.Module):
         self.causal, mixing = causal, causal and self.context is not None and config.convolution > 1
         self.mix = MixWithPrevious(config.width, config.convolution) if mixing else nn.Identity()
         # At full strength, an untrained block drowns what the other blocks need and add.
-        self.volume = Scalar(QUIET) if quiet else None
+        # This is the residual scale. Saved models know it as `volume`.
+        self.volume = Scalar(INITIAL_RESIDUAL_SCALE) if scaled else None
 
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
         """The tokens from `first` on: of the last block's outputs, only the answers are needed."""
         normed, x = self.context_norm(x), x[:, first:]
         if self.context is not None and self.causal:
-            x = self._add(x, self.context(self.mix(normed))[:, first:])
+            x = self.add(x, self.context(self.mix(normed))[:, first:])
         elif self.context is not None:
-            x = self._add(x, self.context(normed, memories, first=first))
-        if self.weight is not None:
-            x = self._add(x, self.weight(self.weight_norm(x)))
-        return x
+            x = self.add(x, self.context(normed, memories, first=first))
+        return self.through_weights(x)
 
-    def _add(self, x: Tokens, recalled: Tokens) -> Tokens:
+    def through_weights(self, x: Tokens) -> Tokens:
+        return x if self.weight is None else self.add(x, self.weight(self.weight_norm(x)))
+
+    def add(self, x: Tokens, recalled: Tokens) -> Tokens:
         return x + (recalled if self.volume is None else self.volume() * recalled)
 
 
@@ -80,8 +83,8 @@ class Transformer(nn.Module):
         self.register_buffer("mean_glyph", mean_glyph.clone())
         blocks = config.blocks()
         # A plain stack of equal blocks, with no orthogonal start, is what version 1 runs hold.
-        quiet = len(blocks) > 1 and (config.orthogonal or any(b != blocks[0] for b in blocks))
-        self.blocks = nn.ModuleList(Block(block, length, self.causal, quiet) for block in blocks)
+        scaled = len(blocks) > 1 and (config.orthogonal or any(b != blocks[0] for b in blocks))
+        self.blocks = nn.ModuleList(Block(block, length, self.causal, scaled) for block in blocks)
         self.norm = nn.RMSNorm(config.width, 1e-6)
         self.gain = Scalar(4.0)
         self.to_pixels = nn.Linear(config.width, mean_glyph.numel())
@@ -93,18 +96,22 @@ class Transformer(nn.Module):
         x = x.to(self.mean_glyph.dtype)  # in mixed precision, the residual stream stays in full
         for block in self.blocks:
             x = block(x, memories, x.shape[1] - answers if block is self.blocks[-1] else 0)
+        return self.draw(x)
+
+    def draw(self, x: Tokens) -> Glyphs:
+        """The same, from the last block's output."""
         logits: Tensor = self.to_pixels(self.gain() * self.norm(x))
         return logits.view(*x.shape[:2], *self.mean_glyph.shape)
 
-    def carriers(self) -> list[nn.Linear]:
+    def value_path_layers(self) -> list[nn.Linear]:
         """The matrices that a glyph passes through."""
         layers = self.layers(ContextMemory)
         return [*(m for layer in layers for m in (layer.value, layer.output)), self.to_pixels]
 
     def start_orthogonal(self) -> None:
         """A product of random matrices loses some directions, and orthogonal ones lose none."""
-        for carrier in self.carriers():
-            nn.init.orthogonal_(carrier.weight, ORTHOGONAL_GAIN)
+        for layer in self.value_path_layers():
+            nn.init.orthogonal_(layer.weight, ORTHOGONAL_GAIN)
 
     def layers(self, kind: type[L]) -> list[L]:
         """The layers of one class, first block first."""

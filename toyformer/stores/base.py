@@ -1,22 +1,16 @@
-"""What every store can do, given one rule for recall."""
+"""What every store can do, whichever kind of rule it has."""
 
 import dataclasses
-import inspect
-import itertools
-import math
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-import torch
 from torch import Tensor
 
-from toyformer.errors import InputError
-from toyformer.limits import require_memory
-from toyformer.stores.options import Learnable
-from toyformer.stores.predictions import Setting
-from toyformer.stores.shapes import Keys, PerMemory, Queries, Recalled, Values, Weights
-from toyformer.stores.states import Inputs, State, StateShapes, appended, columns
+import toyformer.stores  # whose other modules build on `Store`, and so are looked up when called
+from toyformer.stores.options import Bounds, Learnable
+from toyformer.stores.tensors import Keys, PerMemory, Queries, Recalled, Values, Weights
+
+RULE_NAMES = {"gate", "weigh", "start", "write", "read", "learns_start"}
 
 
 @dataclass(frozen=True)
@@ -41,59 +35,26 @@ class Store:
         values: Values,
         *,
         causal: bool = False,
-        strength: PerMemory | None = None,
-        keep: PerMemory | None = None,
+        **inputs: PerMemory | None,
     ) -> Recalled:
-        """Answer each query with a weighted sum of the values. Nothing is normalised or scaled.
+        """Answer each query from the keys and values. Nothing is normalised or scaled.
 
-        With `causal`, query t sees memories 0 to t. `strength` is how hard each memory is
-        written; 0 means not written. As memory t is written, all earlier ones fade by `keep[t]`.
+        With `causal`, query t sees memories 0 to t. Two `inputs` are common to the stores:
+
+        `strength` (β in the papers) is how hard each memory is written; 0 means not written.
+        `keep` (their decay, or forget gate): as memory t is written, all before it fade by keep[t].
         """
-        raise InputError(f"{type(self).__name__} must define recall(queries, keys, values, ...)")
+        return toyformer.stores.running.by_rule(self, queries, keys, values, causal, inputs)
 
     def weights(
-        self,
-        queries: Queries,
-        keys: Keys,
-        *,
-        causal: bool = False,
-        strength: PerMemory | None = None,
-        keep: PerMemory | None = None,
-        **others: PerMemory,
+        self, queries: Queries, keys: Keys, *, causal: bool = False, **inputs: PerMemory | None
     ) -> Weights:
         """How much each memory counts in each recall: `recall == weights @ values`."""
-        inputs = {"strength": strength, "keep": keep, **others}
-        return self.call(self.recall, queries, keys, identity_values(keys), causal=causal, **inputs)
+        return toyformer.stores.running.by_rule(self, queries, keys, None, causal, inputs)
 
-    def call(self, method: Callable[..., Tensor], *tensors: Tensor, **keywords: Any) -> Tensor:
-        """Pass only the keywords that are in use, since a user's method may not take the rest."""
-        used = {name: x for name, x in keywords.items() if x is not None and x is not False}
-        try:
-            return method(*tensors, **used)
-        except TypeError:
-            self.require_keywords(used, method)
-            raise
-
-    def require_keywords(
-        self, names: Iterable[str], method: Callable[..., Tensor] | None = None
-    ) -> None:
-        """Refuse a store whose `recall`, or other method, lacks a keyword that is needed."""
-        method = method or self.recall
-        for name in names:
-            try:
-                inspect.signature(method).bind_partial(**{name: None})
-            except TypeError:
-                raise InputError(
-                    f"{type(self).__name__}.{method.__name__} must take the keyword {name} "
-                    "to be used in this way"
-                ) from None
-
-    @property
-    def sums_over_memories(self) -> bool:
-        """Whether a recall is Σ gate(s)·v up to a normaliser, so that memories can be streamed."""
-        return False
-
-    # Predictions
+    def state_size(self, memories: int, dim: int, value_dim: int) -> float:
+        """How many numbers the store must keep to answer later queries, or NaN if unknown."""
+        return toyformer.stores.kernels.form_for(self, True).size(memories, dim, value_dim)
 
     def predicted_isr(
         self,
@@ -110,91 +71,17 @@ class Store:
         values' squared length that lies in their mean. `age` is how many memories were written
         after the one that is asked for; with none, all ages are pooled.
         """
-        return self._predict(Setting(memories, dim, similarity, mean_share, age))
-
-    def predicted_isr_from(
-        self,
-        cosines: Tensor,
-        memories: float,
-        dim: int,
-        *,
-        similarity: float = 1.0,
-        mean_share: float = 0.0,
-        age: float | None = None,
-    ) -> float:
-        """`predicted_isr` for any unit keys, given a sample of the cosines between two of them."""
-        return self._predict(Setting(memories, dim, similarity, mean_share, age, cosines))
-
-    def _predict(self, setting: Setting) -> float:
-        store = self.at(setting.dim, setting.memories)
-        return store._predicted_isr(dataclasses.replace(setting, memories=max(setting.memories, 1)))
-
-    def _predicted_isr(self, setting: Setting) -> float:
-        return math.nan
+        return toyformer.stores.theory.isr(self, memories, dim, similarity, mean_share, age)
 
     def capacity(self, dim: int, *, similarity: float = 1.0) -> float:
         """The first number of memories with a predicted ISR of 1: infinite beyond 2**60, or NaN."""
-        from scipy.optimize import brentq  # slow to import, and needed only here
-
-        def excess(memories: float) -> float:
-            return min(self.predicted_isr(memories, dim, similarity=similarity), 1e9) - 1
-
-        if math.isnan(excess(2)):
-            return math.nan
-        # With noisy queries least squares peaks at M = d, so the search must not step over that.
-        for low, high in itertools.pairwise(sorted({dim, *(2.0**n for n in range(61))})):
-            if excess(high) >= 0:
-                return float(brentq(excess, low, high))
-        return math.inf
-
-    # What layers and `Memory` use. Knowing only `recall`, a store must keep all that it was given.
-
-    def state_size(self, memories: int, dim: int, value_dim: int) -> float:
-        """How many numbers the store must keep to answer later queries, or NaN if unknown."""
-        return math.nan
-
-    def recall_in_layer(
-        self, queries: Queries, keys: Keys, values: Values, causal: bool, inputs: Inputs
-    ) -> Recalled:
-        """`recall`, without the checks that look at the numbers in a tensor."""
-        return self.call(self.recall, queries, keys, values, causal=causal, **inputs)
-
-    def state_shapes(self, dim: int, value_dim: int) -> StateShapes:
-        """The rows and columns of each tensor of a state."""
-        return [(None, dim), (None, value_dim), *[(None, 1)] * len(self._input_names())]
-
-    def state_after(
-        self, state: State, keys: Keys, values: Values, inputs: Inputs, checked: bool = False
-    ) -> State:
-        """A new state that holds these memories too."""
-        return appended(state, keys, values, *columns(inputs, self._input_names()))
-
-    def recall_from(self, state: State, queries: Queries) -> Recalled:
-        """Recall among all that a state holds."""
-        return self.recall_in_layer(queries, state[0], state[1], False, self._inputs_in(state))
-
-    def recall_after(
-        self, state: State, queries: Queries, keys: Keys, values: Values, inputs: Inputs
-    ) -> Recalled:
-        """Causal recall of a sequence that follows what a state holds."""
-        earlier, whole = state[0].shape[-2], self.state_after(state, keys, values, inputs)
-        # Causal recall needs a query for every memory. The earlier keys stand in for theirs.
-        queries = torch.cat([state[0], queries], -2)
-        recalled = self.recall_in_layer(queries, whole[0], whole[1], True, self._inputs_in(whole))
-        return recalled[..., earlier:, :]
-
-    def _input_names(self) -> list[str]:
-        return list(dict.fromkeys(["strength", "keep", *self.token_inputs]))
-
-    def _inputs_in(self, state: State) -> Inputs:
-        kept = zip(self._input_names(), state[2:], strict=True)
-        return {name: column[..., 0] for name, column in kept if column.shape[-2]}
+        return toyformer.stores.theory.capacity(self, dim, similarity)
 
     # Options
 
-    def at(self, dim: int, memories: float) -> "Store":
-        """This store with the options that depend on the dimension or the load filled in."""
-        return self
+    def usual_inputs(self, dim: int) -> dict[str, float | Tensor]:
+        """The inputs that every memory has where `recall` is not given them."""
+        return {}
 
     def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
         """The options that a layer may learn where the user left them unset."""
@@ -209,9 +96,40 @@ class Store:
         unset = {f.name for f in dataclasses.fields(self) if getattr(self, f.name) is None}
         return self.with_options(**{name: options[name] for name in unset & options.keys()})
 
+    def with_defaults_for(self, dim: int, memories: float) -> Self:
+        """A copy with the options that depend on the dimension or on the load filled in."""
+        return self
 
-def identity_values(keys: Keys) -> Values:
-    """The values whose recall is the weights themselves."""
-    memories = keys.shape[-2]
-    require_memory(3 * memories**2, f"weighing {memories:,} memories", "use fewer")
-    return torch.eye(memories, dtype=keys.dtype, device=keys.device)
+
+@dataclass(frozen=True)
+class Fading(Store):
+    """Gives a store a keep of its own: 1 − 1/d unless it is given. A layer learns it instead."""
+
+    keep: Annotated[float | None, Bounds(low=0, high=1)] = None
+    family: ClassVar[str] = "fading"
+    token_inputs: ClassVar[dict[str, float]] = {"keep": 4.0}
+    forgets: ClassVar[bool] = True
+
+    def usual_inputs(self, dim: int) -> dict[str, float | Tensor]:
+        return {"keep": 1 - 1 / dim if self.keep is None else self.keep}
+
+
+def author_of(store: Store) -> type:
+    """The class that last changed the store's rule. Kernels and predictions are looked up by it.
+
+    A subclass with a rule of its own therefore gets none that were made for its parent's.
+    """
+    for cls in type(store).__mro__:
+        if any(name in cls.__dict__ for name in RULE_NAMES):
+            return cls
+    return Store
+
+
+def has_own_recall(store: Store) -> bool:
+    """Whether a user wrote `recall`. If so, layers and measurements go by that alone."""
+    return type(store).recall is not Store.recall
+
+
+def sums_over_memories(store: Store) -> bool:
+    """Whether a recall is Σ gate(s)·v up to a normaliser, so that memories can be streamed."""
+    return "gate" in vars(author_of(store)) and not (store.forgets or has_own_recall(store))

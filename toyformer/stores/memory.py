@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from toyformer.errors import InputError
+from toyformer.stores import checks, running
 from toyformer.stores.base import Store
 from toyformer.stores.registry import make_store
-from toyformer.stores.shapes import batch_shape, require_in_range
-from toyformer.stores.states import State, empty_state
+from toyformer.stores.tensors import widened
 
 
 class Memory:
@@ -23,7 +23,7 @@ class Memory:
 
     def __init__(self, store: Store | str) -> None:
         self.store = make_store(store)
-        self._state: State = ()
+        self._held: running.Remembering
         self._waiting: list[dict[str, Tensor]] = []
         self._layout: tuple[int, ...] | None = None
         self._count = 0
@@ -31,24 +31,19 @@ class Memory:
     def __len__(self) -> int:
         return self._count
 
-    def write(
-        self,
-        keys: Tensor,
-        values: Tensor,
-        *,
-        strength: Tensor | float | None = None,
-        keep: Tensor | float | None = None,
-    ) -> None:
+    def write(self, keys: Tensor, values: Tensor, **given: Tensor | float | None) -> None:
         """Add keys (..., M, d) with values (..., M, dv), or a single key (d) and value (dv).
 
-        `strength` and `keep` are as in `Store.recall`, or one number for all these memories.
+        `strength`, `keep` and other inputs are as in `Store.recall`, or one number for all.
         """
         keys, values = torch.atleast_2d(keys, values)
-        given = {"strength": strength, "keep": keep}
-        inputs = {name: _per_memory(x, keys) for name, x in given.items() if x is not None}
-        batch = batch_shape(keys, keys, values, inputs.get("strength"), False, inputs.get("keep"))
-        require_in_range(inputs)
-        self.store.require_keywords(inputs)
+        checks.batch_shape(keys, keys, values)
+        for_each = {
+            name: self._for_each(name, x, keys) for name, x in given.items() if x is not None
+        }
+        inputs = checks.checked_inputs(self.store, keys, for_each)
+        running.form_of(self.store).require_inputs(inputs)
+        batch = checks.shared_batch(keys, values, *inputs.values())
         (count, dim), value_dim = keys.shape[-2:], values.shape[-1]
         layout = (*batch, dim, value_dim)
         if self._layout not in (None, layout):
@@ -57,15 +52,15 @@ class Memory:
                 f"(..., dim, value_dim) was {self._layout} and is now {layout}"
             )
         if not self._count:
-            self._state = empty_state(self.store.state_shapes(dim, value_dim), batch, values)
+            self._held = running.Remembering(self.store, batch, keys, values)
 
         sizes = [self.store.state_size(self._count + n, dim, value_dim) for n in (count, count + 1)]
         if count and sizes[0] == sizes[1]:
-            self._state = self.store.state_after(self._settled(), keys, values, inputs, True)
+            self._settled().write(keys, values, inputs, checked=True)
         elif count:
             # Each write would copy a state that grows, so writes wait for the next read. They
             # wait as copies, since the caller may fill the same tensors again.
-            rows = {"keys": keys, "values": values} | {n: x[..., None] for n, x in inputs.items()}
+            rows = {"keys": keys, "values": values} | inputs
             self._waiting.append({n: x.expand(*batch, -1, -1).clone() for n, x in rows.items()})
         self._layout = layout
         self._count += count
@@ -76,25 +71,29 @@ class Memory:
             return self.read(queries[None]).squeeze(-2)
         if self._layout is None:
             return queries.new_zeros(*queries.shape[:-1], 1)
-        *batch, dim, value_dim = self._layout
-        keys, values = (queries.new_zeros(*batch, 0, width) for width in (dim, value_dim))
-        batch_shape(queries, keys, values, None, causal=False)
+        *own_batch, dim, value_dim = self._layout
+        keys, values = (queries.new_zeros(*own_batch, 0, width) for width in (dim, value_dim))
+        batch = checks.batch_shape(queries, keys, values)
         if not self._count or not queries.numel():
             return queries @ keys.mT @ values
-        return self.store.recall_from(self._settled(), queries)
+        if not own_batch:  # all the queries read one state: do not copy it
+            return self._settled().read(queries.flatten(0, -2)).reshape(*queries.shape[:-1], -1)
+        state = [x.expand(*batch, *x.shape[len(own_batch) :]) for x in self._settled().state()]
+        return running.Remembering(self.store, batch, keys, values, state).read(queries)
 
-    def _settled(self) -> State:
+    def _settled(self) -> running.Remembering:
         """The state, with the waiting writes in it. Those with the same inputs go in as one."""
         for names, group in itertools.groupby(self._waiting, tuple):
             writes = list(group)
-            keys, values, *columns = (torch.cat([w[name] for w in writes], -2) for name in names)
-            inputs = {name: x[..., 0] for name, x in zip(names[2:], columns, strict=True)}
-            self._state = self.store.state_after(self._state, keys, values, inputs, True)
+            rows = {name: torch.cat([write[name] for write in writes], -2) for name in names}
+            keys, values = rows.pop("keys"), rows.pop("values")
+            self._held.write(keys, values, rows, checked=True)
         self._waiting = []
-        return self._state
+        return self._held
 
-
-def _per_memory(numbers: Tensor | float, keys: Tensor) -> Tensor:
-    dtype = torch.promote_types(keys.dtype, torch.float32)
-    numbers = torch.as_tensor(numbers, dtype=dtype, device=keys.device)
-    return numbers if numbers.ndim else numbers.expand(keys.shape[-2])
+    def _for_each(self, name: str, numbers: Tensor | float, keys: Tensor) -> Tensor:
+        numbers = torch.as_tensor(numbers, dtype=widened(keys[:0]).dtype, device=keys.device)
+        if numbers.ndim:
+            return numbers
+        per_channel = checks.is_per_channel(self.store, name)
+        return numbers.expand(keys.shape[-2:] if per_channel else keys.shape[-2:-1])

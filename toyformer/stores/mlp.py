@@ -1,16 +1,16 @@
-"""The gates of MLPs. An MLP's first matrix holds keys, and its second holds values."""
+"""The gates of MLPs. An MLP's first matrix holds keys, and its second holds values.
 
-from collections.abc import Callable
+That reading is from Geva and others (arXiv 2012.14913). Biases are left out.
+"""
+
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
-import torch
-from torch import Tensor
 from torch.nn.functional import silu
 
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.options import Bounds
-from toyformer.stores.shapes import Weights
+from toyformer.stores.tensors import Weights
 
 
 @dataclass(frozen=True)
@@ -31,31 +31,10 @@ class ReluPower(GatedStore):
         above = (similarity - self.threshold if self.threshold else similarity).relu()
         return above if self.power == 1 else above**self.power
 
-    # The rest repeats the gate for speed: no copies, and for the square no autograd.
-
-    def gate_in_place(self, similarity: Weights) -> Weights:
-        above = self._above_in_place(similarity)
-        return above if self.power == 1 else above.pow_(self.power)
-
-    def gate_with_backward(
-        self, similarity: Weights, learned: list[Tensor]
-    ) -> tuple[Weights, Callable[[Weights], tuple[Tensor, ...]]]:
-        if self.power != 2 or learned:
-            return super().gate_with_backward(similarity, learned)
-        above = self._above_in_place(similarity)
-
-        def backward(gradient: Weights) -> tuple[Tensor, ...]:  # 2 · above · gradient, in one pass
-            return (torch.addcmul(above.new_zeros(()), gradient, above, value=2, out=gradient),)
-
-        return above * above, backward
-
-    def _above_in_place(self, similarity: Weights) -> Weights:
-        return (similarity.sub_(self.threshold) if self.threshold else similarity).relu_()
-
 
 @dataclass(frozen=True)
 class SwiGLU(GatedStore):
-    """SwiGLU with its gate and input weights tied: s² / (1 + e^−s), a smooth squared ReLU."""
+    """SwiGLU (arXiv 2002.05202) with its gate and input weights tied: a smooth squared ReLU."""
 
     family: ClassVar[str] = "mlp"
     about: ClassVar[str] = (
@@ -65,6 +44,3 @@ class SwiGLU(GatedStore):
 
     def gate(self, similarity: Weights) -> Weights:
         return similarity * silu(similarity)
-
-    def gate_in_place(self, similarity: Weights) -> Weights:
-        return silu(similarity).mul_(similarity)

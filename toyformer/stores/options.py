@@ -8,6 +8,10 @@ Option = float | Tensor
 """A number, or the parameter that a layer passes in its place."""
 
 
+class PerChannel(float):
+    """In `token_inputs`, the starting logit of an input with a number for each entry of the key."""
+
+
 @dataclass(frozen=True)
 class Learnable:
     """An option that a layer may learn: positive, and below one if it is a fraction."""
@@ -34,4 +38,5 @@ class Bounds:
     def __str__(self) -> str:
         low = "above" if self.without == self.low else "at least"
         high = "below" if self.without == self.high else "at most"
-        return f"a {'whole ' * self.whole}number {low} {self.low:g} and {high} {self.high:g}"
+        kind = "whole number" if self.whole else "number"
+        return f"a {kind} {low} {self.low:g} and {high} {self.high:g}"

@@ -8,19 +8,16 @@ from toyformer.errors import InputError
 from toyformer.stores.base import Store
 from toyformer.stores.delta import Delta, GatedDeltaNet
 from toyformer.stores.least_squares import LeastSquares, MesaNet
+from toyformer.stores.linear import Mamba2, Outer, RandomFeatures
 from toyformer.stores.mlp import ReluPower, SwiGLU
-from toyformer.stores.outer import Mamba2, Outer
-from toyformer.stores.random_features import RandomFeatures
+from toyformer.stores.selective import ForgettingAttention, TopK, Window
 from toyformer.stores.series import ExpSeries
 from toyformer.stores.softmax import (
-    ForgettingAttention,
     LogNSoftmax,
     ScalableSoftmax,
     Softmax,
     YarnSoftmax,
 )
-from toyformer.stores.top_k import TopK
-from toyformer.stores.window import Window
 
 BUILT_IN: dict[str, Store] = {
     "outer": Outer(),

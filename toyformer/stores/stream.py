@@ -1,98 +1,90 @@
 """One recall among more memories than can be held, which arrive a piece at a time."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import torch
+from jaxtyping import Bool
 from torch import Tensor
 
 from toyformer.limits import require_memory
-from toyformer.stores.base import Store
-from toyformer.stores.gated import GatedStore
+from toyformer.stores import checks
+from toyformer.stores.base import Store, author_of, sums_over_memories
+from toyformer.stores.kernels.gates import gate_in_place
 from toyformer.stores.memory import Memory
-from toyformer.stores.shapes import Keys, Queries, Recalled, Values
 from toyformer.stores.softmax import Softmax
-from toyformer.stores.states import Inputs
+from toyformer.stores.tensors import Inputs, Keys, Queries, Recalled, Values
 
 PROBES = 64
+Reading = tuple[Recalled, Tensor, Tensor]
+"""The recall and, for each query, the squared weight on its target and the sum of the others'."""
 
 
-class Stream:
-    """Stands in for a layer's store. Each call adds a piece, and the last returns the recall.
+class Piece(NamedTuple):
+    """Some of the memories. `is_target` says for each query which of them it is for, if any."""
 
-    The queries are the same in every call, and query i is for memory `targets[i]`.
-    """
+    keys: Keys
+    values: Values
+    inputs: Inputs
+    is_target: Bool[Tensor, "queries memories"]
 
-    def __init__(self, store: Store, memories: int, targets: Tensor) -> None:
-        self.store, self.memories, self.targets = store, memories, targets
-        self.signal = self.noise = torch.zeros(())
-        """For each head and query: the squared weight on its target, and the sum of the others."""
-        self._seen, self._memory = 0, Memory(store)
-        self._total = self._normaliser = torch.zeros(())
-        self._nearest = torch.tensor(-1.0)
-        self._random = torch.Generator().manual_seed(0)
 
-    def recall_in_layer(
-        self, queries: Queries, keys: Keys, values: Values, causal: bool, inputs: Inputs
-    ) -> Recalled:
-        here = self.targets.to(keys.device) - self._seen
-        asking = ((here >= 0) & (here < keys.shape[-2])).nonzero()[:, 0]
-        self._seen += keys.shape[-2]
-        if self.store.sums_over_memories and not inputs:
-            return self._add_to_sum(queries, keys, values, asking, here[asking])
-        return self._write(queries, keys, values, inputs, asking, here[asking])
+def stream(store: Store, queries: Queries, memories: int, pieces: Iterable[Piece]) -> Reading:
+    """Write every piece, and then read. `memories` is how many the pieces hold in all."""
+    if sums_over_memories(store) and not store.token_inputs:
+        return _summed(store.with_defaults_for(queries.shape[-1], memories), queries, pieces)
+    return _probed(store, queries, memories, pieces)
 
-    def _add_to_sum(
-        self, queries: Queries, keys: Keys, values: Values, asking: Tensor, asked: Tensor
-    ) -> Recalled:
-        store, similarity = self.store.at(keys.shape[-1], self.memories), queries @ keys.mT
-        assert isinstance(store, GatedStore)
-        earlier = torch.ones(())
-        if normalised := isinstance(store, Softmax):
+
+def _summed(store: Store, queries: Queries, pieces: Iterable[Piece]) -> Reading:
+    """A gate's recall is a sum over the memories, so no piece need be kept."""
+    is_softmax = author_of(store) is Softmax
+    total = signal = noise = normaliser = torch.zeros(())
+    earlier, nearest = torch.ones(()), torch.tensor(-1.0)
+    for keys, values, inputs, is_target in pieces:
+        similarity = queries @ keys.mT
+        if is_softmax:
             # Weights are relative to the nearest key so far, or a sharp softmax would underflow.
-            nearest = similarity.amax(-1, keepdim=True).maximum(self._nearest)
-            earlier, self._nearest = store.gate(1 + self._nearest - nearest), nearest
+            nearer = similarity.amax(-1, keepdim=True).maximum(nearest)
+            earlier, nearest = gate_in_place(store, 1 + nearest - nearer), nearer
             similarity += 1 - nearest
-        weights = store.gate_in_place(similarity)
-        if normalised:
+        weights = gate_in_place(store, similarity)
+        if "strength" in inputs:
+            weights *= inputs["strength"].mT
+        if is_softmax:
             torch.threshold_(weights, 1e-18, 0)  # far smaller numbers slow a processor down
-            self._normaliser = earlier * self._normaliser + weights.sum(-1, keepdim=True)
-        self._total = earlier * self._total + weights @ values
+            normaliser = earlier * normaliser + weights.sum(-1, keepdim=True)
+        total = earlier * total + weights @ values
 
+        asking, asked = is_target.nonzero().T
         on_target = torch.zeros_like(weights[..., :1])
         on_target[..., asking, 0] = weights[..., asking, asked]
         weights[..., asking, asked] = 0
-        self.signal = earlier**2 * self.signal + on_target**2
-        self.noise = earlier**2 * self.noise + weights.square_().sum(-1, keepdim=True)
-        if not normalised or self._seen < self.memories:
-            return self._total
-        self.signal, self.noise = (x / self._normaliser**2 for x in (self.signal, self.noise))
-        return self._total / self._normaliser
+        signal = earlier**2 * signal + on_target**2
+        noise = earlier**2 * noise + weights.square_().sum(-1, keepdim=True)
+    if is_softmax:
+        return total / normaliser, signal / normaliser**2, noise / normaliser**2
+    return total, signal, noise
 
-    def _write(
-        self,
-        queries: Queries,
-        keys: Keys,
-        values: Values,
-        inputs: Inputs,
-        asking: Tensor,
-        asked: Tensor,
-    ) -> Recalled:
-        """A state does not show its weights, so each value carries probes that reveal them.
 
-        For each of the first queries, one column is 1 at its target alone, and recalls the weight
-        there. Another is 0 there and ±1 elsewhere; its recall's mean square is the other weights'.
-        """
-        count, (dim, width) = min(PROBES, len(self.targets)), (keys.shape[-1], values.shape[-1])
-        state = self.store.state_size(self.memories, dim, width + 2 * count)
-        require_memory(
-            4 * keys[..., 0, 0].numel() * state, "this store's state", "use fewer --memories"
-        )
-        marks = values.new_zeros(keys.shape[-2], count)
-        marks[asked[asking < count], asking[asking < count]] = 1
-        signs = 2 * torch.randint(2, marks.shape, generator=self._random).to(marks) - 1
+def _probed(store: Store, queries: Queries, memories: int, pieces: Iterable[Piece]) -> Reading:
+    """A state does not show its weights, so each value carries probes that reveal them.
+
+    For each of the first queries, one column is 1 at its target alone, and recalls the weight
+    there. Another is 0 there and ±1 elsewhere; its recall's mean square is the other weights'.
+    """
+    memory, random = Memory(store), torch.Generator().manual_seed(0)
+    count = min(PROBES, queries.shape[-2])
+    for keys, values, inputs, is_target in pieces:
+        marks = is_target[:count].T.to(values)
+        signs = 2 * torch.randint(2, marks.shape, generator=random).to(marks) - 1
         probes = torch.cat([marks, signs * (1 - marks)], -1).expand(*values.shape[:-1], -1)
-        self._memory.write(keys, torch.cat([values, probes], -1), **inputs)
-        if self._seen < self.memories:
-            return values.new_zeros(*queries.shape[:-1], width)
-        recalled: Recalled
-        recalled, *probed = self._memory.read(queries).split([width, count, count], -1)
-        self.signal, self.noise = (x.diagonal(0, -2, -1)[..., None] ** 2 for x in probed)
-        return recalled
+        values = torch.cat([values, probes], -1)
+        state = keys[..., 0, 0].numel() * store.state_size(
+            memories, keys.shape[-1], values.shape[-1]
+        )
+        require_memory(4 * state, "this store's state", "use fewer --memories")
+        memory.write(keys, values, **checks.as_passed(store, inputs))
+    recalled, *probed = memory.read(queries).tensor_split([-2 * count, -count], -1)
+    signal, noise = (x.diagonal(0, -2, -1)[..., None] ** 2 for x in probed)
+    return recalled, signal, noise

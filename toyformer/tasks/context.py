@@ -25,7 +25,7 @@ from toyformer.memories.scenarios import make_scenario, placed
 from toyformer.model import ContextMemory, Transformer
 from toyformer.randomness import generator, growing_unit_vectors, noisy_queries, unit_vectors
 from toyformer.settings import GlyphSource, Recipe
-from toyformer.stores.shapes import batch_shape, one_batch
+from toyformer.stores.checks import batch_shape
 from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
 from toyformer.tasks.context_models import ContextModel
 from toyformer.tasks.footprint import Work
@@ -206,9 +206,12 @@ class ContextTask(Task):
         if pixels.numel() and not 0 <= pixels.min() <= pixels.max() <= 1:
             raise InputError("pixels must lie in 0..1: divide a glyph table's by 255")
         flat = pixels.flatten(-2).float()
-        batch = batch_shape(queries, keys, flat, None, causal=False)
-        queries, keys, flat = (one_batch(x, batch) for x in (queries, keys, flat))
-        return queries, keys, flat.view(*flat.shape[:2], size, size)
+        batch = batch_shape(queries, keys, flat)
+        queries, keys, flat = (
+            x.expand(*batch, -1, -1).reshape(batch.numel(), *x.shape[-2:])
+            for x in (queries, keys, flat)
+        )
+        return queries, keys, flat.unflatten(-1, (size, size))
 
     def logits(self, model: Transformer, inputs: Inputs) -> Pictures:
         queries, keys, glyphs = inputs

@@ -4,7 +4,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from toyformer.model.layers import ContextMemory, Tokens
+from toyformer.model.arguments import Tokens
+from toyformer.model.layers import ContextMemory
 from toyformer.model.transformer import Glyphs, Transformer
 from toyformer.settings import ModelConfig
 
@@ -28,11 +29,13 @@ class ContextModel(Transformer):
 
     def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
         """The sequence that the blocks see."""
-        stored = self.key_tokens(keys) + self.glyph_tokens(pixels)
-        return torch.cat([stored, self.key_tokens(queries)], 1)
+        return torch.cat([self.memory_tokens(keys, pixels), self.key_tokens(queries)], 1)
 
-    def carriers(self) -> list[nn.Linear]:
-        return [self.from_pixels, *super().carriers()]
+    def memory_tokens(self, keys: Vectors, pixels: Glyphs) -> Tokens:
+        return self.key_tokens(keys) + self.glyph_tokens(pixels)
+
+    def value_path_layers(self) -> list[nn.Linear]:
+        return [self.from_pixels, *super().value_path_layers()]
 
     def key_tokens(self, keys: Vectors) -> Tokens:
         tokens: Tokens = self.from_key(keys * self.key_dim**0.5)
@@ -48,9 +51,8 @@ class CausalModel(ContextModel):
 
     causal = True
 
-    def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
-        pairs = torch.stack([self.key_tokens(keys), self.glyph_tokens(pixels)], 2).flatten(1, 2)
-        return torch.cat([pairs, self.key_tokens(queries)], 1)
+    def memory_tokens(self, keys: Vectors, pixels: Glyphs) -> Tokens:
+        return torch.stack([self.key_tokens(keys), self.glyph_tokens(pixels)], 2).flatten(1, 2)
 
     @torch.no_grad()
     def start_orthogonal(self) -> None:

@@ -1,6 +1,6 @@
 """The fast form of causal softmax with a keep, for which PyTorch has no fused kernel.
 
-It goes through the scores a block of queries at a time, as `blocks.recall_by_rows` does. Its
+It goes through the scores a block of queries at a time, as `blocks.ByRows` does. Its
 backward pass is written out, which saves a matrix product and several copies of every block.
 """
 
@@ -12,18 +12,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from toyformer.stores import blocks
-from toyformer.stores.fading import LOG_ZERO, safe_log, sum_of_later, sums_between
-from toyformer.stores.shapes import Column, Keys, Memories, Queries, Recalled, Weights
+from toyformer.stores.kernels import blocks
+from toyformer.stores.memories import LOG_ZERO, Memories, safe_log, sum_of_later, sums_between
+from toyformer.stores.softmax import Softmax
+from toyformer.stores.tensors import Column, Keys, Queries, Recalled, Weights
 
 
-def attend(plain: blocks.Defined, queries: Queries, memories: Memories) -> Recalled:
-    """β is already in the queries, and `plain`, a softmax with β = 1, is the definition."""
-    keys, values, strength, keep, _ = memories
-    assert keep is not None
+def attend(queries: Queries, memories: Memories) -> Recalled:
+    """β is already in the queries."""
+    keep = memories.inputs["keep"]
+    strength = memories.inputs.get("strength", torch.ones_like(keep))
     apply: blocks.Rule = _Attend.apply
-    strength = torch.ones_like(keep) if strength is None else strength
-    return apply(plain, queries, keys, values, strength, keep)
+    return apply(queries, memories.keys, memories.values, strength, keep)
 
 
 def _scores(
@@ -31,8 +31,9 @@ def _scores(
 ) -> Iterator[tuple[slice, int, Weights]]:
     """Each block's part of the batch, first query, and log weights: in base 2, as `exp2` is quick.
 
-    An earlier memory fades up to the block's start and then up to each query. Those two logs ride
-    in two more coordinates of keys and queries. The block's own memories need a square of logs.
+    An earlier memory fades up to the block's start and then up to each query. Those two logs are
+    appended to the keys and the queries as extra coordinates. The block's own memories need a
+    square of logs.
     """
     (batch, count, _), rows = queries.shape, blocks.most_rows(queries)
     log_strength, log_keep = (safe_log(x) / math.log(2) for x in (strength, keep))
@@ -53,7 +54,7 @@ def _scores(
 
 class _Attend(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, plain: blocks.Defined, *inputs: Tensor) -> Recalled:
+    def forward(ctx: Any, *inputs: Tensor) -> Recalled:
         queries, keys, values, strength, keep = inputs
         recalled, (tops, totals) = torch.empty_like(values), keep.new_empty(2, *keep.shape)
         for some, start, scores in _scores(queries, keys, strength, keep):
@@ -62,7 +63,6 @@ class _Attend(torch.autograd.Function):
             tops[rows] = top = scores.amax(-1, keepdim=True).clamp_(min=LOG_ZERO / 2)
             totals[rows] = total = scores.sub_(top).exp2_().sum(-1, keepdim=True).clamp_(min=1)
             recalled[rows] = torch.bmm(scores, values[seen]).div_(total)
-        ctx.plain = plain
         ctx.save_for_backward(*inputs, recalled, tops, totals)
         return recalled.clone()  # the caller may add to it
 
@@ -71,8 +71,8 @@ class _Attend(torch.autograd.Function):
         *inputs, recalled, tops, totals = ctx.saved_tensors
         queries, keys, values, strength, keep = inputs
         if torch.is_grad_enabled():
-            recall = ctx.plain, queries, Memories(*inputs[1:]), True
-            return None, *blocks.differentiable_gradients(*recall, gradient)
+            memories = Memories(keys, values, {"strength": strength, "keep": keep}, keys.shape[1])
+            return tuple(blocks.differentiable_gradients(Softmax(1), queries, memories, gradient))
         to_queries, to_keys, to_values, to_strength, to_keep = (
             x.new_zeros(x.shape) for x in inputs
         )
@@ -96,4 +96,4 @@ class _Attend(torch.autograd.Function):
         from_logs = (
             torch.where(x > 0, g / x, 0) for g, x in [(to_strength, strength), (to_keep, keep)]
         )
-        return None, to_queries, to_keys, to_values, *from_logs
+        return to_queries, to_keys, to_values, *from_logs

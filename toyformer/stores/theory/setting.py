@@ -13,7 +13,7 @@ from toyformer.errors import InputError
 
 @dataclass(frozen=True)
 class Setting:
-    """The arguments of `Store.predicted_isr`, and perhaps a sample of real keys' cosines."""
+    """The arguments of `Store.predicted_isr`, the store's keep, and perhaps real keys' cosines."""
 
     memories: float
     dim: int
@@ -21,6 +21,7 @@ class Setting:
     mean_share: float
     age: float | None
     sample: Tensor | None = None
+    keep: float = 1.0
 
     def __post_init__(self) -> None:
         for name, value, low, high in [
@@ -65,30 +66,6 @@ def geometric_sum(ratio: float, terms: Tensor | float) -> Tensor:
 def pooled_isr(interference: Tensor, signal: Tensor, counts: Tensor) -> float:
     """The ISR from each age's mean squared interference and signal."""
     return float(((counts * interference).sum().clamp(min=0) / (counts * signal).sum()).sqrt())
-
-
-def pooled_softmax_isr(setting: Setting, beta: float, log_fades: Tensor, counts: Tensor) -> float:
-    """The ISR over all ages of a softmax whose memories have faded by different amounts.
-
-    The normaliser Z does not cancel here, since it is large when a new memory is asked for and
-    small for an old one. Written as 1/Z² = ∫ t e^(−tZ) dt, it splits into a factor for each memory,
-    and each factor is an average over that memory's cosine alone.
-    """
-    cosines, log_chance = (x[0] for x in setting.cosines())
-    some = cosines.argsort()[:: max(1, len(cosines) // 512)]
-    cosines, log_chance, beta = cosines[some], log_chance[some].log_softmax(0), min(beta, 500)
-    log_t = torch.arange(-math.log(setting.memories) - 10, 2 * beta + 4, 0.25, dtype=torch.float64)
-
-    # For a memory that has not faded: log E[e^(−tw)], and the mean of (tw)² under that factor.
-    tw = (log_t[:, None] + beta * (cosines - 1)).clamp(max=20).exp()
-    tables = (log_chance - tw).logsumexp(1), ((log_chance - tw).softmax(1) * tw**2).sum(1)
-    shifted = log_t[:, None] + log_fades  # fading a memory is the same as a smaller t
-    log_factor, square = (torch.tensor(np.interp(shifted, log_t, x, left=0)) for x in tables)
-
-    target = (shifted + beta * (setting.similarity - 1)).clamp(max=20).exp()
-    factors = ((log_factor @ counts)[:, None] - log_factor - target).clamp(max=0).exp()
-    others = (square @ counts)[:, None] - square
-    return pooled_isr(factors * others, factors * target**2, counts)
 
 
 @functools.lru_cache(maxsize=32)

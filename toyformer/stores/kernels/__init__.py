@@ -1,0 +1,47 @@
+"""Fast forms: the same numbers as each rule, in less time or memory. Each is tested against it.
+
+With the environment variable TOYFORMER_KERNELS=off, every store runs by its rule alone.
+"""
+
+import os
+
+from toyformer.stores import delta, least_squares, linear, selective, series, softmax
+from toyformer.stores.base import Store, author_of
+from toyformer.stores.forms import ByWeights, Form
+from toyformer.stores.gated import GatedStore
+from toyformer.stores.kernels.attention import Attention
+from toyformer.stores.kernels.blocks import ByRows
+from toyformer.stores.kernels.gates import Gates
+from toyformer.stores.kernels.least_squares import Solving
+from toyformer.stores.kernels.linear import Adding, Correcting, Features
+from toyformer.stores.kernels.series import Series
+from toyformer.stores.kernels.window import Sliding
+from toyformer.stores.loop import ByLoop
+from toyformer.stores.recurrent import RecurrentStore
+
+ENABLED = os.environ.get("TOYFORMER_KERNELS") != "off"
+
+KERNELS: dict[type, type[Form]] = {
+    linear.Outer: Adding,
+    linear.RandomFeatures: Features,
+    delta.Delta: Correcting,
+    least_squares.LeastSquares: Solving,
+    series.ExpSeries: Series,
+    softmax.Softmax: Attention,
+    selective.Window: Sliding,
+    selective.TopK: ByRows,
+}
+"""By the class that states the rule. Any other gate has the kernel `Gates`."""
+
+
+def form_for(store: Store, use_kernels: bool) -> Form:
+    """The store's kernel or, if it has none or none is wanted, the form that follows its rule."""
+    author = author_of(store)
+    if use_kernels and author in KERNELS:
+        return KERNELS[author](store)
+    has_only_a_gate = "gate" in author.__dict__ and "write" not in author.__dict__
+    if isinstance(store, RecurrentStore) and not has_only_a_gate:
+        return ByLoop(store)
+    if not isinstance(store, GatedStore):
+        return Form(store)
+    return Gates(store) if use_kernels else ByWeights(store)

@@ -1,0 +1,103 @@
+"""A sequence in chunks, and how far things fade within one.
+
+A recurrent store's causal recall takes a chunk of tokens at once. Each query reads the earlier
+chunks through their matrix, and its own chunk through a small table of weights.
+"""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import pad
+
+from toyformer.stores.memories import Memories, safe_log, sum_of_later, sums_between
+from toyformer.stores.tensors import Column, Matrix, Values, Weights, is_traced
+
+CHUNK = 64
+Chunks = Float[Tensor, "batch chunks chunk dim"]
+
+
+def in_chunks(tensor: Float[Tensor, "batch tokens dim"]) -> Chunks:
+    """Cut a sequence into chunks. The last is filled with zeros, which write nothing."""
+    chunk = min(CHUNK, tensor.shape[1])
+    missing = -tensor.shape[1] % chunk
+    whole = pad(tensor, (0, 0, 0, missing)) if missing else tensor
+    return torch.unflatten(whole, 1, (-1, chunk))
+
+
+def from_chunks(chunked: Chunks, tokens: int) -> Tensor:
+    """Undo `in_chunks`."""
+    joined = chunked.flatten(1, 2)
+    return joined if joined.shape[1] == tokens else joined[:, :tokens]
+
+
+def scaled(tensor: Tensor, factor: Tensor | None) -> Tensor:
+    """A factor of None stands for 1, and costs nothing."""
+    return tensor if factor is None else tensor * factor
+
+
+def faded(rows: Tensor, keep: Column | None) -> Tensor:
+    """Each row as it is once the last memory is written."""
+    if keep is None or keep.shape[-2] == 1:
+        return rows
+    return rows * sum_of_later(safe_log(keep)).exp()
+
+
+def faded_by_all(earlier: Matrix, keep: Column | None) -> Matrix:
+    """What was written before all these memories, as it is after them."""
+    if keep is not None and keep.shape[-2] > 1:
+        keep = safe_log(keep).sum(-2, keepdim=True).exp()
+    return earlier if keep is None else earlier * keep.mT
+
+
+def as_written(memories: Memories) -> Values:
+    """The values times their strength and fade: all that a sum over memories needs."""
+    return faded(scaled(memories.values, memories.strength), memories.keep)
+
+
+class Fades(NamedTuple):
+    """Products of keeps inside each chunk. With no keep, all are None."""
+
+    between: Tensor | None = None
+    """From the column's token to the row's, and 0 where that runs backwards."""
+    from_start: Tensor | None = None
+    to_end: Tensor | None = None
+    whole: Tensor | None = None
+
+    def table(self, later: Chunks, earlier: Chunks) -> Weights:
+        """Each token's dot product with each one up to it in its chunk, faded on the way."""
+        products = later @ earlier.mT
+        return lower_triangle(products) if self.between is None else products * self.between
+
+
+def chunk_fades(keep: Column | None) -> Fades:
+    if keep is None:
+        return Fades()
+    log_keep = in_chunks(safe_log(keep))
+    between, from_start = sums_between(log_keep).exp().tril(), log_keep.cumsum(-2).exp()
+    return Fades(between, from_start, sum_of_later(log_keep).exp(), from_start[..., -1:, :].mT)
+
+
+def carried(start: Matrix, per_chunk: Tensor, whole: Tensor | None) -> Tensor:
+    """The matrix before each chunk, where a chunk fades it by `whole` and then adds its own."""
+    if whole is None:
+        return _sum_of_earlier(per_chunk).add_(start[:, None])
+    matrices = [start]
+    for added, kept in zip(per_chunk.unbind(1)[:-1], whole.unbind(1), strict=False):
+        matrices.append(torch.addcmul(added, kept, matrices[-1]))
+    return torch.stack(matrices, 1)
+
+
+def _sum_of_earlier(per_chunk: Tensor) -> Tensor:
+    chunks = per_chunk.shape[1]
+    if chunks > 128:
+        return pad(per_chunk[:, :-1], (0, 0, 0, 0, 1, 0)).cumsum(1)
+    # While it is small, a triangle of ones does this several times faster than cumsum.
+    earlier = per_chunk.new_ones(len(per_chunk), chunks, chunks).tril(-1)
+    return torch.bmm(earlier, per_chunk.flatten(2)).view_as(per_chunk)
+
+
+def lower_triangle(fresh: Weights) -> Weights:
+    """`tril` of a tensor that may be overwritten. `torch.func` lacks the quicker in-place form."""
+    return fresh.tril() if is_traced() else fresh.tril_()

@@ -1,0 +1,72 @@
+"""The state of `exp2`, `exp3` and `exp4`, which stops growing.
+
+A polynomial in q·k is a linear store over products of coordinates. The state is the keys and
+values until that store's matrix is the smaller, and from then on the matrix alone.
+"""
+
+import functools
+import itertools
+import math
+from collections import Counter
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import pad
+
+from toyformer.stores.kernels.chunks import faded_by_all
+from toyformer.stores.kernels.gates import Gates
+from toyformer.stores.kernels.linear import matrix_of_features
+from toyformer.stores.memories import Memories
+from toyformer.stores.tensors import Queries, Recalled, State, constant
+
+
+class Series(Gates):
+    """The keys, the values and the matrix. Those that are not in use have no rows."""
+
+    def start(self, dim: int, value_dim: int) -> State:
+        return *super().start(dim, value_dim), torch.zeros(0, value_dim)
+
+    def write(self, state: State, memories: Memories) -> State:
+        listed, matrix = self.kept_in(super().write(state[:2], memories)), state[2]
+        (batch, count, dim), value_dim = listed.keys.shape, matrix.shape[-1]
+        if not matrix.shape[1] and count * (dim + value_dim) < self._features(dim) * value_dim:
+            return listed.keys, listed.values, matrix
+        added = matrix_of_features(self._products, self._features(dim), listed)
+        matrix = faded_by_all(matrix, memories.keep) + added if matrix.shape[1] else added
+        return matrix.new_zeros(batch, 0, dim), matrix.new_zeros(batch, 0, value_dim), matrix
+
+    def read(self, state: State, queries: Queries) -> Recalled:
+        if not state[2].shape[1]:
+            return super().read(state[:2], queries)
+        dim = queries.shape[-1]
+        beta = self.store.with_defaults_for(dim, 1).beta
+        divisors = _monomials(dim, self.store.terms - 1)[-1].to(queries)
+        return self._products(beta * queries) / divisors @ state[2]
+
+    def size(self, memories: int, dim: int, value_dim: int) -> float:
+        return min(super().size(memories, dim, value_dim), self._features(dim) * value_dim)
+
+    def _features(self, dim: int) -> int:
+        return math.comb(dim + self.store.terms - 1, dim)
+
+    def _products(self, vectors: Tensor) -> Tensor:
+        """1, each coordinate, each product of two, and so on."""
+        factors = _monomials(vectors.shape[-1], self.store.terms - 1)[:-1].to(vectors.device)
+        with_one = pad(vectors, (1, 0), value=1)
+        return functools.reduce(torch.mul, (with_one[..., chosen] for chosen in factors))
+
+
+@constant
+def _monomials(dim: int, degree: int) -> NDArray[np.int64]:
+    """A column for each product: its factors, where 0 stands for the number 1, then its divisor.
+
+    In the series of e^(q·k), the divisor of a product is that of the factorials of its powers.
+    """
+    return np.array(
+        [
+            [*factors, math.prod(map(math.factorial, Counter(filter(None, factors)).values()))]
+            for factors in itertools.combinations_with_replacement(range(dim + 1), degree)
+        ]
+    ).T.copy()

@@ -1,0 +1,120 @@
+"""Running a recurrent store's rule: a loop over the memories, and `torch.vmap` over the batch."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from toyformer.errors import InputError, one_line
+from toyformer.stores import checks
+from toyformer.stores.forms import Form
+from toyformer.stores.memories import Memories
+from toyformer.stores.tensors import Key, Keys, Queries, Recalled, State, Value, Values, moved
+
+
+class ByLoop(Form):
+    """The form that any `RecurrentStore` has, with nothing but its rule."""
+
+    def start(self, dim: int, value_dim: int) -> State:
+        return as_parts(self.store.start(dim, value_dim))
+
+    def write(self, state: State, memories: Memories) -> State:
+        return self._run(state, memories, None)[0]
+
+    def read(self, state: State, queries: Queries) -> Recalled:
+        each_query = torch.vmap(self._read_one, in_dims=(None, 0))
+        recalled: Recalled = self._batched(each_query, state, queries)
+        return recalled
+
+    def scan(self, state: State, queries: Queries, memories: Memories) -> Recalled:
+        return torch.stack(self._run(state, memories, queries)[1], 1)
+
+    def recall(self, queries: Queries, memories: Memories) -> Recalled:
+        start = self.start(memories.dim, memories.values.shape[-1])
+        state = tuple(moved(part, queries).expand(len(queries), *part.shape) for part in start)
+        if memories.causal_queries:
+            return self.scan(state, queries, memories)
+        return self.read(self.write(state, memories), queries)
+
+    def size(self, memories: int, dim: int, value_dim: int) -> float:
+        with torch.device("meta"):  # shapes alone, since the state may be too large to make
+            return sum(part.numel() for part in self.start(dim, value_dim))
+
+    def require_inputs(self, names: Collection[str]) -> None:
+        if not hasattr(self.store, "write"):
+            name = type(self.store).__name__
+            raise InputError(f"{name} must define write(self, state, key, value)")
+        checks.require_keywords(self.store, "write", set(names) - {"causal", "strength"})
+
+    def _run(
+        self, state: State, memories: Memories, queries: Queries | None
+    ) -> tuple[State, list[Tensor]]:
+        """The last state and, if there are queries, what each recalls just after its own write."""
+        takes_strength = checks.takes(self.store.write, "strength")
+        inputs = checks.as_passed(self.store, memories.inputs)
+        if memories.strength is not None:
+            inputs["is_masked"] = _neither_writes_nor_fades(memories)
+
+        def one_sequence(
+            state: State, keys: Keys, values: Values, inputs: dict[str, Tensor], asking: Queries
+        ) -> tuple[State, list[Value]]:
+            columns = {name: column.unbind() for name, column in inputs.items()}
+            recalled = []
+            for t, (key, value) in enumerate(zip(keys, values, strict=True)):
+                token = {name: column[t] for name, column in columns.items()}
+                state = self._write_one(state, key, value, token, takes_strength)
+                if queries is not None:
+                    recalled.append(self._read_one(state, asking[t]))
+            return state, recalled
+
+        asking = memories.keys if queries is None else queries
+        tokens = memories.keys, memories.values, inputs, asking
+        result: tuple[State, list[Tensor]] = self._batched(one_sequence, state, *tokens)
+        return result
+
+    def _write_one(
+        self, old: State, key: Key, value: Value, token: dict[str, Tensor], takes_strength: bool
+    ) -> State:
+        is_masked = token.pop("is_masked", None)
+        share = None if takes_strength else token.pop("strength", None)
+        copy = tuple(part.clone() for part in old)  # since a rule may say `W += ...`
+        new = as_parts(self.store.write(_whole(copy), key, value, **token))
+        before, after = ([checks.described(part) for part in state] for state in (old, new))
+        if after != before:
+            raise InputError(
+                f"{type(self.store).__name__}.write must return a state of the shape that it is "
+                f"given, {' and '.join(before)}, not {' and '.join(after)}"
+            )
+        if share is not None:
+            new = tuple(a + share * (b - a) for a, b in zip(old, new, strict=True))
+        if is_masked is not None:
+            new = tuple(a.where(is_masked, b) for a, b in zip(old, new, strict=True))
+        return new
+
+    def _read_one(self, state: State, query: Key) -> Value:
+        recalled: Value = self.store.read(_whole(state), query)
+        return recalled
+
+    def _batched(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return torch.vmap(function)(*arguments)
+        except RuntimeError as error:
+            raise InputError(
+                f"the rule of {type(self.store).__name__} cannot be run on a batch by torch.vmap, "
+                f"which allows no `if` or .item() on a tensor's numbers: {one_line(error)}"
+            ) from error
+
+
+def _neither_writes_nor_fades(memories: Memories) -> Tensor:
+    """True for a masked token, which has a strength of 0, and 1 as each of its other inputs."""
+    idle = [x == (0 if name == "strength" else 1) for name, x in memories.inputs.items()]
+    return torch.cat(idle, -1).all(-1)
+
+
+def as_parts(state: Any) -> State:
+    return tuple(state) if isinstance(state, tuple | list) else (state,)
+
+
+def _whole(parts: State) -> Any:
+    return parts[0] if len(parts) == 1 else parts

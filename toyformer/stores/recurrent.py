@@ -1,0 +1,48 @@
+"""Recurrent stores: they keep a state of fixed size, and their rule handles one memory."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import torch
+
+from toyformer.stores.base import Store
+from toyformer.stores.tensors import Key, Value
+
+
+@dataclass(frozen=True)
+class RecurrentStore(Store):
+    """A subclass writes `write`. Nothing here has a batch: one state, one memory, one query.
+
+        state = start(dim, value_dim)
+        for key, value in memories:
+            state = write(state, key, value)
+        recalled = read(state, query)
+
+    The state is a tensor or a tuple of tensors. `write` is also passed this memory's inputs, by
+    name, where they are in use. If it takes no `strength`, a strength η moves the state that share
+    of the way to what it returns.
+
+    >>> class Hebbian(RecurrentStore):
+    ...     def write(self, W, key, value):
+    ...         return W + torch.outer(key, value)
+    >>> Hebbian().recall(torch.eye(2)[1:], torch.eye(2), torch.tensor([[3.0], [4.0]]))
+    tensor([[4.]])
+    """
+
+    forgets: ClassVar[bool] = True
+    needs_unit_keys: ClassVar[bool] = True
+    learns_start: ClassVar[bool] = False
+    """Whether a layer learns what `start` returns."""
+
+    def start(self, dim: int, value_dim: int) -> Any:
+        """The state before any write."""
+        return torch.zeros(dim, value_dim)
+
+    if TYPE_CHECKING:  # each rule chooses its own inputs
+
+        def write(self, *arguments: Any, **inputs: Any) -> Any: ...
+
+    def read(self, state: Any, query: Key, /) -> Value:
+        """What the state recalls."""
+        recalled: Value = query @ state
+        return recalled

@@ -1,0 +1,166 @@
+"""From a caller's tensors to a form's: one batch dimension, and at least float32."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from toyformer.stores import checks, kernels
+from toyformer.stores.base import Store, author_of, has_own_recall
+from toyformer.stores.forms import ByOwnRecall, Form
+from toyformer.stores.memories import Memories
+from toyformer.stores.tensors import (
+    Inputs,
+    Keys,
+    Queries,
+    Recalled,
+    State,
+    Values,
+    Weights,
+    is_traced,
+    moved,
+    widened,
+)
+
+
+def rule_form(store: Store) -> Form:
+    """The form that runs the store's `gate`, `weigh` or `write`."""
+    return kernels.form_for(store, kernels.ENABLED)
+
+
+def form_of(store: Store) -> Form:
+    """The form that gives what `store.recall` gives."""
+    return ByOwnRecall(store) if has_own_recall(store) else rule_form(store)
+
+
+def by_rule(
+    store: Store,
+    queries: Queries,
+    keys: Keys,
+    values: Values | None,
+    causal: bool,
+    given: Mapping[str, Any],
+) -> Tensor:
+    """`Store.recall` or, with no values, `Store.weights`: `answer`, with every argument checked."""
+    checks.batch_shape(queries, keys, keys if values is None else values, causal)
+    inputs = checks.checked_inputs(store, keys, given)
+    has_no_rule = values is None and author_of(store) is Store
+    form = form_of(store) if has_no_rule else rule_form(store)
+    form.require_inputs(inputs)
+    return answer(form, queries, keys, values, causal, inputs, checked=not is_traced())
+
+
+def has_formula_for_weights(store: Store) -> bool:
+    """Whether `store.weights` is true to its recall, and cheaper than recalling an identity."""
+    own = type(store).weights is not Store.weights
+    return own or type(form_of(store)).weights is not Form.weights
+
+
+def weights(store: Store, queries: Queries, keys: Keys, causal: bool, inputs: Inputs) -> Weights:
+    """The weights in what `store.recall` gives. A user's `weights` is trusted to say."""
+    if type(store).weights is Store.weights:
+        return answer(form_of(store), queries, keys, None, causal, inputs)
+    keywords: dict[str, Any] = checks.as_passed(store, inputs)
+    if causal:
+        keywords["causal"] = True
+    return store.weights(queries, keys, **keywords)
+
+
+def answer(
+    form: Form,
+    queries: Queries,
+    keys: Keys,
+    values: Values | None,
+    causal: bool,
+    inputs: Inputs,
+    checked: bool = False,
+) -> Tensor:
+    """The recall or, with no values, the weights."""
+    compute = form.weights if values is None else form.recall
+    width = keys.shape[-2] if values is None else values.shape[-1]
+    values = keys if values is None else values
+    written = keys, values, *inputs.values()
+    batch = checks.shared_batch(queries, *written)
+    shape = (*batch, queries.shape[-2], width)
+    if keys.shape[-2] == 0 or 0 in shape:
+        # Zeros, but ones that a gradient can pass through.
+        return sum((x[..., :0].sum() for x in (queries, *written)), values.new_zeros(shape))
+    if not causal and all(x.ndim == 2 for x in written):
+        # The whole batch reads the same memories, as in an MLP: do not copy them.
+        queries, batch = queries.flatten(0, -2), torch.Size()
+    like = widened(values)
+    memories = _laid_out_memories(form, keys, like, inputs, batch, like)
+    memories = memories._replace(causal_queries=shape[-2] if causal else 0, checked=checked)
+    with _in_full_precision(like):
+        result = compute(_laid_out(form, queries, batch, like), memories)
+    return result.reshape(shape).to(values.dtype)
+
+
+class Remembering:
+    """A state in a form's own layout, for a caller whose tensors have the batch `batch`."""
+
+    def __init__(
+        self, store: Store, batch: torch.Size, keys: Keys, values: Values, state: Any = None
+    ) -> None:
+        """Go on from `state`, or else from nothing. Only the others' widths and type are used."""
+        self.form, self.batch = form_of(store), batch
+        start = self.form.start(keys.shape[-1], values.shape[-1])
+        if state is None:
+            state = [moved(part, widened(values)).expand(*batch, *part.shape) for part in start]
+        else:
+            checks.require_state(state, start, batch)
+        inner = self.form.inner_batch(batch)
+        self.parts = tuple(
+            widened(part).reshape(*inner, *part.shape[len(batch) :]) for part in state
+        )
+
+    def state(self) -> State:
+        """The state, with the caller's batch dimensions."""
+        inner = len(self.form.inner_batch(self.batch))
+        return tuple(part.reshape(*self.batch, *part.shape[inner:]) for part in self.parts)
+
+    def write(self, keys: Keys, values: Values, inputs: Inputs, checked: bool = False) -> None:
+        like = self.parts[0]
+        memories = _laid_out_memories(self.form, keys, values, inputs, self.batch, like)
+        with _in_full_precision(like):
+            self.parts = self.form.write(self.parts, memories._replace(checked=checked))
+
+    def read(self, queries: Queries) -> Recalled:
+        """The queries' batch must be the state's, or broadcast to it."""
+        like = self.parts[0]
+        with _in_full_precision(like):
+            recalled = self.form.read(self.parts, _laid_out(self.form, queries, self.batch, like))
+        return moved(recalled, queries).reshape(*self.batch, *recalled.shape[-2:])
+
+    def scan(self, queries: Queries, keys: Keys, values: Values, inputs: Inputs) -> Recalled:
+        """Write each memory, and answer its query just after."""
+        if keys.shape[-2] == 1:
+            self.write(keys, values, inputs)
+            return self.read(queries)
+        form, like = self.form, self.parts[0]
+        memories = _laid_out_memories(form, keys, values, inputs, self.batch, like)
+        memories = memories._replace(causal_queries=memories.length)
+        with _in_full_precision(like):
+            recalled = form.scan(self.parts, _laid_out(form, queries, self.batch, like), memories)
+        self.write(keys, values, inputs)
+        return moved(recalled, values).reshape(values.shape)
+
+
+def _laid_out(form: Form, tensor: Tensor, batch: torch.Size, like: Tensor) -> Tensor:
+    rows_and_columns = tensor.shape[-2:]
+    if tensor.shape[:-2] != batch:
+        tensor = tensor.expand(*batch, *rows_and_columns)
+    return moved(tensor.reshape(*form.inner_batch(batch), *rows_and_columns), like)
+
+
+def _laid_out_memories(
+    form: Form, keys: Keys, values: Values, inputs: Inputs, batch: torch.Size, like: Tensor
+) -> Memories:
+    keys, values = (_laid_out(form, x, batch, like) for x in (keys, values))
+    inputs = {name: _laid_out(form, x, batch, like) for name, x in inputs.items()}
+    return Memories(keys, values, form.with_usual_inputs(keys, inputs))
+
+
+def _in_full_precision(like: Tensor) -> torch.autocast:
+    return torch.autocast("cpu" if like.is_meta else like.device.type, enabled=False)

@@ -1,0 +1,71 @@
+"""Attention that does not treat all memories alike: it fades them, or looks at a few alone."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import torch
+
+from toyformer.stores.base import Fading
+from toyformer.stores.memories import LOG_ZERO, Memories, is_present
+from toyformer.stores.options import Bounds
+from toyformer.stores.softmax import Softmax, softmax
+from toyformer.stores.tensors import Queries, Weights
+
+
+@dataclass(frozen=True)
+class ForgettingAttention(Fading, Softmax):
+    """`softmax` with a keep (arXiv 2503.02130). With a fixed keep, it is ALiBi's penalty on age."""
+
+    family: ClassVar[str] = "selective"
+    about: ClassVar[str] = (
+        "Softmax attention in which older memories count for less, so that the latest of two "
+        "memories with the same key wins."
+    )
+
+
+@dataclass(frozen=True)
+class Window(Softmax):
+    """`softmax` over the last `size` memories that were written: d of them unless it is given.
+
+    This is sliding-window attention (arXiv 2004.05150), without tokens that every query sees.
+    """
+
+    size: Annotated[int | None, Bounds(low=1, high=2**60, whole=True)] = None
+    family: ClassVar[str] = "selective"
+    about: ClassVar[str] = (
+        "Softmax attention over the last few memories alone. It recalls those sharply, and "
+        "nothing of the rest."
+    )
+    forgets: ClassVar[bool] = True
+
+    def weigh(self, queries: Queries, memories: Memories) -> Weights:
+        scores = self.scores(queries @ memories.keys.mT, memories)
+        too_old = memories.age() >= min(self.span(memories.dim), memories.length)
+        return softmax(scores.masked_fill(too_old, LOG_ZERO))
+
+    def span(self, dim: int) -> int:
+        return self.size or dim
+
+
+@dataclass(frozen=True)
+class TopK(Softmax):
+    """`softmax` over the `k` keys nearest the query, however weak or faded their memories are.
+
+    This is top-k attention (arXiv 2106.06899), with an exact search.
+    """
+
+    k: Annotated[int, Bounds(low=1, high=2**60, whole=True)] = 4
+    family: ClassVar[str] = "selective"
+    about: ClassVar[str] = (
+        "Softmax attention over the few keys nearest the query. It keeps every memory, but the "
+        "rest cannot interfere."
+    )
+
+    def weigh(self, queries: Queries, memories: Memories) -> Weights:
+        similarity = queries @ memories.keys.mT
+        scores = self.scores(similarity, memories)
+        candidates = similarity.detach().where(is_present(scores), -math.inf)
+        nearest = candidates.topk(min(self.k, memories.length), sorted=False).indices
+        weights = softmax(scores.gather(-1, nearest))
+        return torch.zeros_like(scores).scatter(-1, nearest, weights)

@@ -1,0 +1,83 @@
+"""The ISR of the stores that divide by a sum of weights."""
+
+import dataclasses
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from toyformer.stores.memories import LOG_ZERO
+from toyformer.stores.selective import TopK, Window
+from toyformer.stores.softmax import Softmax
+from toyformer.stores.theory.gates import any_gate, law
+from toyformer.stores.theory.setting import Setting, pooled_isr
+
+
+def softmax(store: Softmax, setting: Setting) -> float:
+    """For one age, or with no fading, the normaliser cancels, and the law for any gate holds."""
+    if setting.age is not None or setting.keep == 1 or setting.memories == 1:
+        return any_gate(store, setting)
+    ages, counts = setting.all_ages()
+    log_fades = ages * (math.log(setting.keep) if setting.keep else LOG_ZERO)
+    return _over_all_ages(setting, float(store.beta or 1), log_fades, counts)
+
+
+def window(store: Window, setting: Setting) -> float:
+    """`softmax` in which a memory has either not faded at all, or wholly."""
+    span, count = store.span(setting.dim), setting.memories
+    if count > span and setting.age is None:
+        log_fades, counts = torch.tensor([[0, LOG_ZERO], [span, count - span]], dtype=torch.float64)
+        return _over_all_ages(setting, float(store.beta or 1), log_fades, counts)
+    if (setting.age or 0) >= span:
+        return math.inf
+    return any_gate(store, dataclasses.replace(setting, memories=min(count, span), age=None))
+
+
+def top_k(store: TopK, setting: Setting) -> float:
+    """The law for any gate, where a memory counts only if fewer than k others are nearer."""
+    others, weighed = setting.memories - 1, store.k - 1
+    if others <= weighed:
+        return any_gate(store, setting)
+    cosines, log_chance = setting.cosines()
+    chance, order = log_chance.exp(), cosines[0].argsort(descending=True)
+    nearer = (chance[:, order].cumsum(1) - chance[:, order] / 2)[:, order.argsort()]
+    beats_target = cosines > setting.similarity
+    share = _at_most(weighed - 1 + beats_target.int(), others - 1, nearer)
+    found = float(_at_most(torch.tensor(weighed), others, (chance * beats_target).sum()))
+    pairs = others**2 * (1 - 1 / max(weighed, 1))
+    isr = law(store, setting, others, pairs, share.log())
+    return isr / math.sqrt(found) if found else math.inf
+
+
+def _at_most(successes: Tensor, trials: float, chance: Tensor) -> Tensor:
+    """The binomial distribution function, for a number of trials that need not be whole."""
+    from scipy.special import betaincc  # slow to import, and needed only here
+
+    most = successes.double()
+    tail = betaincc((most + 1).numpy(), (trials - most).numpy(), chance.clamp(0, 1).numpy())
+    return torch.where(most < 0, 0, torch.where(most >= trials, 1, torch.tensor(tail)))
+
+
+def _over_all_ages(setting: Setting, beta: float, log_fades: Tensor, counts: Tensor) -> float:
+    """The ISR over all ages of a softmax whose memories have faded by different amounts.
+
+    The normaliser Z does not cancel here, since it is large when a new memory is asked for and
+    small for an old one. Written as 1/Z² = ∫ t e^(−tZ) dt, it splits into a factor for each memory,
+    and each factor is an average over that memory's cosine alone.
+    """
+    cosines, log_chance = (x[0] for x in setting.cosines())
+    some = cosines.argsort()[:: max(1, len(cosines) // 512)]
+    cosines, log_chance, beta = cosines[some], log_chance[some].log_softmax(0), min(beta, 500)
+    log_t = torch.arange(-math.log(setting.memories) - 10, 2 * beta + 4, 0.25, dtype=torch.float64)
+
+    # For a memory that has not faded: log E[e^(−tw)], and the mean of (tw)² under that factor.
+    tw = (log_t[:, None] + beta * (cosines - 1)).clamp(max=20).exp()
+    tables = (log_chance - tw).logsumexp(1), ((log_chance - tw).softmax(1) * tw**2).sum(1)
+    shifted = log_t[:, None] + log_fades  # fading a memory is the same as a smaller t
+    log_factor, square = (torch.tensor(np.interp(shifted, log_t, x, left=0)) for x in tables)
+
+    target = (shifted + beta * (setting.similarity - 1)).clamp(max=20).exp()
+    factors = ((log_factor @ counts)[:, None] - log_factor - target).clamp(max=0).exp()
+    others = (square @ counts)[:, None] - square
+    return pooled_isr(factors * others, factors * target**2, counts)

@@ -1,0 +1,85 @@
+"""The ISR of the recurrent stores that are not a gate."""
+
+import math
+
+from toyformer.stores.delta import Delta
+from toyformer.stores.least_squares import LeastSquares
+from toyformer.stores.linear import RandomFeatures
+from toyformer.stores.theory.setting import Setting, geometric_sum, pooled_isr
+
+
+def random_features(store: RandomFeatures, setting: Setting) -> float:
+    """Over A and B, a weight has mean s² and variance (1 + 4s² + 3s⁴) / h."""
+    cosines, log_chance = setting.cosines()
+    second, fourth = (float((cosines**n * log_chance.exp()).sum()) for n in (2, 4))
+    count, similarity = store.hidden_units(setting.dim), setting.similarity
+    mean_square = fourth + (1 + 4 * second + 3 * fourth) / count
+    # Two memories' weights share the query and the features, so they covary a little.
+    mean_product = second**2 + (second + 7 * second**2) / count
+    others = setting.memories - 1
+    shared = max(others - 1, 0) * setting.mean_share * mean_product
+    return math.sqrt(others * (mean_square + shared)) / similarity**2 if similarity else math.inf
+
+
+def delta(store: Delta, setting: Setting) -> float:
+    """Follow the query back through the newer writes.
+
+    Each multiplies its squared length by `length` on average, and the part of that which is
+    still aimed at its own key by `aim`. A weight is odd in its key, so no mean adds up.
+    """
+    dim, count = setting.dim, setting.memories
+    if setting.sample is not None or dim == 1:
+        return math.nan
+    rate, fade = float(store.step_size()), setting.keep**2
+    erased = rate * (2 - rate)
+    length = fade * (1 - erased / dim)
+    aim = fade * (1 - 2 * rate / dim + 2 * rate**2 / (dim * (dim + 2)))
+    ages, counts = setting.asked_ages()
+    signal = length**ages / dim + (setting.similarity**2 - 1 / dim) * aim**ages
+    newer = geometric_sum(length, ages)
+    older = fade * (length**ages - erased * signal) * geometric_sum(length, count - 1 - ages)
+    return pooled_isr((newer + older) / dim, signal, counts)
+
+
+def least_squares(store: LeastSquares, setting: Setting) -> float:
+    """Weights are as often negative as positive, so the values' mean adds nothing to the ISR."""
+    memories, dim, similarity = setting.memories, setting.dim, setting.similarity
+    ridge = float(store.penalty())
+    if setting.sample is not None or (not ridge and setting.keep != 1):
+        return math.nan
+    if memories == 1:
+        return 0.0
+    if similarity == 0:
+        return math.inf
+    noise = (1 - similarity**2) / similarity**2
+    if ridge:
+        return _with_ridge(setting, ridge, noise)
+    if memories == dim:
+        return math.inf if noise else 0.0
+    if memories < dim:
+        return math.sqrt(noise * memories / (dim - memories))
+    return math.sqrt(memories / dim - 1 + noise * memories**2 / (dim * (memories - dim)))
+
+
+def _with_ridge(setting: Setting, ridge: float, noise: float) -> float:
+    """For large d, (H + λI)⁻¹ acts on a new key as a number m, whatever the other keys are.
+
+    With fades w of the other memories, m is the root of 1/m = λ + Σ w / (1 + wm) / d.
+    """
+    from scipy.optimize import brentq  # slow to import, and needed only here
+
+    ages, counts = setting.all_ages()
+    fades, share = setting.keep**ages, counts * (1 - 1 / setting.memories) / setting.dim
+
+    def excess(log_m: float) -> float:
+        m = math.exp(log_m)
+        return m * (ridge + float(share @ (fades / (1 + fades * m)))) - 1
+
+    m = math.exp(
+        brentq(excess, -math.log(ridge + setting.memories) - 1, min(1 - math.log(ridge), 300))
+    )
+    crowding = share @ (fades * m / (1 + fades * m)) ** 2
+    ages, counts = setting.asked_ages()
+    own = setting.keep**ages * m
+    interference = crowding / (1 - crowding).clamp(min=1e-15) * (1 / (1 + own) ** 2 + noise)
+    return pooled_isr(interference, (own / (1 + own)) ** 2, counts)
