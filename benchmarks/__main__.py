@@ -15,6 +15,7 @@ SUITES = {
     "forgetting": stores.forgetting,
     "forgetting-chunked": stores.forgetting_chunked,
     "decoding": decoding.decoding,
+    "decoding-by-hand": decoding.against_hand_written,
     "memory": memory.memory,
     "training": training.training,
     "compare": commands.comparison,

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import normalize, rms_norm, scaled_dot_product_attention
 
-from benchmarks.timing import Row, alternate, seconds
+from benchmarks.timing import Row, alternate, race, require_agreement, seconds
 from toyformer import STORES, ContextMemory, make_store
 from toyformer.randomness import generator
 
@@ -43,6 +43,37 @@ def _attention_after(count: int, device: str) -> Decoder:
         return output(scaled_dot_product_attention(parts[0], *cache).view(1, 1, WIDTH))
 
     return step, cache[..., :-1, :].numel()
+
+
+def _by_hand(layer: ContextMemory, x: Tensor, state: Tensor) -> Callable[[], Tensor]:
+    """The layer's step for `outer`, `mamba2`, `delta` or `gated-deltanet`, with no checks."""
+    query, key, value, output = layer.query, layer.key, layer.value, layer.output
+    rate, keep = layer.store.values().get("rate"), None
+    if "keep" in layer.gates:
+        keep = nn.Linear(WIDTH, HEADS, device=x.device)
+        keep.load_state_dict(layer.gates["keep"].state_dict())
+
+    def step() -> Tensor:
+        q = normalize(query(x).view(1, HEADS, 1, -1), dim=-1)
+        k = normalize(key(x).view(1, HEADS, 1, -1), dim=-1)
+        v = value(x).view(1, HEADS, 1, -1)
+        W = state if keep is None else keep(x).sigmoid().view(1, HEADS, 1, 1) * state
+        if rate is not None:
+            v = rate * (v - k @ W)
+        W = W + k.mT @ v
+        return output(rms_norm(q @ W, v.shape[-1:], eps=1e-6).view(1, 1, WIDTH))
+
+    return step
+
+
+@torch.no_grad()
+def against_hand_written(device: str) -> Iterator[Row]:
+    for name in ("outer", "mamba2", "delta", "gated-deltanet"):
+        layer = ContextMemory(name, WIDTH, heads=HEADS, key_dim=KEY_DIM).to(device)
+        x, state = _tokens(1, device), layer.step(_tokens(SHORT, device))[1]
+        ours, peer = functools.partial(layer.step, x, state), _by_hand(layer, x, state[0])
+        require_agreement(ours()[0], peer(), name)
+        yield Row(f"a decoded token: `{name}`", "by hand", *race(ours, peer, rounds=1001), 1.5)
 
 
 def _times(*decoders: Decoder) -> list[float]:

@@ -7,7 +7,8 @@ import torch
 from torch.nn.functional import silu
 from torch.testing import assert_close
 
-from toyformer import STORES, ContextMemory, InputError, Store, WeightMemory
+from toyformer import STORES, ContextMemory, GatedStore, InputError, Store, WeightMemory
+from toyformer.demos import recall
 from toyformer.model.learned import fast_parameters
 
 
@@ -114,3 +115,45 @@ def test_a_bad_mask_state_or_count_says_why(tokens):
     }.items():
         with pytest.raises(InputError, match=complaint):
             call()
+
+
+def test_an_initialiser_of_every_linear_layer_leaves_the_starting_keep(tokens):
+    layer = ContextMemory("mamba2", 12, write_gate=True)
+    for module in layer.modules():
+        if isinstance(module, torch.nn.Linear) and module.bias is not None:
+            torch.nn.init.zeros_(module.bias)
+    assert not layer.strength.bias.any()
+    assert (layer.gates["keep"](tokens) == 4).all()
+
+
+def test_keeps_and_options_are_marked_against_weight_decay():
+    parameters = ContextMemory("gated-deltanet", 12).named_parameters()
+    marked = {name for name, p in parameters if getattr(p, "_no_weight_decay", False)}
+    assert marked == {"gates.keep.bias", "store.options.rate.raw"}
+
+
+def test_a_rate_near_one_still_learns_in_bfloat16(tokens):
+    layer = ContextMemory("delta", 12).bfloat16()
+    rate = layer.store.options["rate"]
+    torch.nn.init.constant_(rate.raw, 6.9)
+    layer(tokens.bfloat16()).float().square().sum().backward()
+    assert rate().item() == pytest.approx(0.999, abs=1e-4)
+    assert rate.raw.grad != 0
+
+
+class Nearest(GatedStore):
+    """Its gate is `outer`'s, and its recall, which is built on the gate's weights, is exact."""
+
+    def gate(self, similarity):
+        return similarity
+
+    def recall(self, queries, keys, values):
+        weights = self.weights(queries, keys)
+        return (weights == weights.amax(-1, keepdim=True)).to(values) @ values
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_gate_with_its_own_recall_is_measured_by_its_recall(tokens):
+    assert recall.run(stores=[Nearest()], charset="kana", memories=64).table["isr"].item() == 0
+    weights = ContextMemory(Nearest(), 12).weights(tokens, 70)
+    assert_close(weights, torch.eye(70).expand_as(weights))

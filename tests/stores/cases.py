@@ -31,7 +31,8 @@ def assert_same_with_gradients(found, expected, inputs):
     assert_close(found, expected)
     direction = torch.randn(found.shape, generator=torch.Generator().manual_seed(1)).double()
     gradients = [
-        torch.autograd.grad(y, inputs, direction, materialize_grads=True) for y in (found, expected)
+        torch.autograd.grad(y, inputs, direction, retain_graph=True, materialize_grads=True)
+        for y in (found, expected)
     ]
     assert_close(*gradients)
 

@@ -17,6 +17,7 @@ from tests.stores.cases import (
     store_for,
 )
 from toyformer import STORES, GatedStore, InputError, Memory, Store, make_store
+from toyformer.stores import kernels
 
 
 @every_store
@@ -54,8 +55,12 @@ def test_a_keep_of_zero_starts_afresh(name, causal, either_path):
 @pytest.mark.parametrize("name", [*definitions.FADING, "window"])
 @pytest.mark.parametrize("tokens", [1, 65, 131])
 @pytest.mark.parametrize("keeps", [(1e-7, 1e-5), (0.01, 1), (0.9999, 1)])
+@pytest.mark.parametrize("use_kernels", [True, False])
 @pytest.mark.slow
-def test_agreement_with_flash_linear_attention(name, tokens, keeps, either_path):
+def test_agreement_with_flash_linear_attention(
+    name, tokens, keeps, use_kernels, either_path, monkeypatch
+):
+    monkeypatch.setattr(kernels, "ENABLED", use_kernels)
     if not importlib.util.find_spec("fla"):
         pytest.skip("fla-core is not installed: make test installs it")
     q, k, v, s = (x.detach().float().requires_grad_() for x in draw(tokens, (1, 2), value_dim=5))

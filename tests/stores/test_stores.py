@@ -344,3 +344,11 @@ def test_bad_tensors_say_why():
     }.items():
         with pytest.raises(InputError, match=complaint):
             call()
+
+
+@every_store
+@pytest.mark.parametrize("strength", [torch.nan, torch.inf])
+def test_a_strength_that_is_no_number_is_refused(name, strength):
+    q, k, v, s = draw(3)
+    with pytest.raises(InputError, match="strength cannot be negative, infinite or NaN"):
+        make_store(name).recall(q, k, v, strength=torch.full_like(s, strength))

@@ -1,11 +1,13 @@
 """From a caller's tensors to a form's: one batch dimension, and at least float32."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from toyformer.errors import InputError
 from toyformer.stores import checks, kernels
 from toyformer.stores.base import Store, author_of, has_own_recall
 from toyformer.stores.forms import ByOwnRecall, Form
@@ -94,6 +96,9 @@ def answer(
     memories = memories._replace(causal_queries=shape[-2] if causal else 0, checked=checked)
     with _in_full_precision(like):
         result = compute(_laid_out(form, queries, batch, like), memories)
+    if result.numel() != math.prod(shape):  # a user's own `recall` has been checked already
+        name = type(form.store).__name__
+        raise InputError(f"{name}.read must return one value, of length {width}")
     return result.reshape(shape).to(values.dtype)
 
 

@@ -5,8 +5,8 @@ With the environment variable TOYFORMER_KERNELS=off, every store runs by its rul
 
 import os
 
-from toyformer.stores import delta, least_squares, linear, selective, series, softmax
 from toyformer.stores.base import Store, author_of
+from toyformer.stores.delta import Delta
 from toyformer.stores.forms import ByWeights, Form
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.kernels.attention import Attention
@@ -16,20 +16,25 @@ from toyformer.stores.kernels.least_squares import Solving
 from toyformer.stores.kernels.linear import Adding, Correcting, Features
 from toyformer.stores.kernels.series import Series
 from toyformer.stores.kernels.window import Sliding
+from toyformer.stores.least_squares import LeastSquares
+from toyformer.stores.linear import Outer, RandomFeatures
 from toyformer.stores.loop import ByLoop
 from toyformer.stores.recurrent import RecurrentStore
+from toyformer.stores.selective import TopK, Window
+from toyformer.stores.series import ExpSeries
+from toyformer.stores.softmax import Softmax
 
 ENABLED = os.environ.get("TOYFORMER_KERNELS") != "off"
 
 KERNELS: dict[type, type[Form]] = {
-    linear.Outer: Adding,
-    linear.RandomFeatures: Features,
-    delta.Delta: Correcting,
-    least_squares.LeastSquares: Solving,
-    series.ExpSeries: Series,
-    softmax.Softmax: Attention,
-    selective.Window: Sliding,
-    selective.TopK: ByRows,
+    Outer: Adding,
+    RandomFeatures: Features,
+    Delta: Correcting,
+    LeastSquares: Solving,
+    ExpSeries: Series,
+    Softmax: Attention,
+    Window: Sliding,
+    TopK: ByRows,
 }
 """By the class that states the rule. Any other gate has the kernel `Gates`."""
 
