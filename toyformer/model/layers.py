@@ -50,7 +50,7 @@ class ContextMemory(nn.Module):
             if getattr(store, name, None) is None:  # an option of that name fixes it
                 channels = key_dim if isinstance(start, PerChannel) else 1
                 self.gates[name] = TokenGate(width, heads * channels, start)
-        running.form_of(store).require_inputs(self.gates)
+        running.form_of(store).require_inputs(list(self.gates))
         # A query then matches its own key from the start. Else linear stores can stay at chance.
         self.key.load_state_dict(self.query.state_dict())
 

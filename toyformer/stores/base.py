@@ -120,7 +120,7 @@ def author_of(store: Store) -> type:
     A subclass with a rule of its own therefore gets none that were made for its parent's.
     """
     for cls in type(store).__mro__:
-        if any(name in cls.__dict__ for name in RULE_NAMES):
+        if not RULE_NAMES.isdisjoint(cls.__dict__):
             return cls
     return Store
 

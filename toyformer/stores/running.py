@@ -1,5 +1,6 @@
 """From a caller's tensors to a form's: one batch dimension, and at least float32."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -167,5 +168,7 @@ def _laid_out_memories(
     return Memories(keys, values, form.with_usual_inputs(keys, inputs))
 
 
-def _in_full_precision(like: Tensor) -> torch.autocast:
-    return torch.autocast("cpu" if like.is_meta else like.device.type, enabled=False)
+def _in_full_precision(like: Tensor) -> contextlib.AbstractContextManager[Any]:
+    if like.is_meta or not torch.is_autocast_enabled(like.device.type):
+        return contextlib.nullcontext()
+    return torch.autocast(like.device.type, enabled=False)

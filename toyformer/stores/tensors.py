@@ -33,11 +33,13 @@ def is_traced() -> bool:
 
 def widened(tensor: Tensor) -> Tensor:
     """In at least float32. A running sum in half precision soon stops taking new memories in."""
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+    return tensor if tensor.dtype in (torch.float32, torch.float64) else tensor.float()
 
 
 def moved(tensor: Tensor, like: Tensor) -> Tensor:
     """`tensor.to(like)` in two steps. To or from MPS, a single copy has a faulty backward pass."""
+    if tensor.dtype == like.dtype and tensor.device == like.device:
+        return tensor
     if like.is_mps:
         return tensor.to(like.dtype).to(like.device)
     return tensor.to(like.device).to(like.dtype)

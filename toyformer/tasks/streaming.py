@@ -8,6 +8,7 @@ from torch import Tensor
 from toyformer.glyphs.glyph_set import Pictures, Rows
 from toyformer.limits import require_memory
 from toyformer.model import ContextMemory, Transformer
+from toyformer.model.transformer import Block
 from toyformer.stores.stream import Piece, stream
 from toyformer.tasks.context_models import ContextModel
 
@@ -37,7 +38,7 @@ def _streamed(
     model: ContextModel, pixels: Pictures, queries: Tensor, keys: Tensor, rows: Rows, asked: Rows
 ) -> tuple[Pictures, Tensor, Tensor]:
     """A model of one block, step by step: write the memories a piece at a time, and then read."""
-    (block,), (layer,), count = model.blocks, model.layers(ContextMemory), keys.shape[1]
+    (block,), (layer,), count = model.layers(Block), model.layers(ContextMemory), keys.shape[1]
 
     def pieces() -> Iterator[Piece]:
         for places in torch.arange(count).split(PIECE):

@@ -82,9 +82,8 @@ class Features(Adding):
         return super().scan(state, self.store.expand(queries), expanded)
 
     def weights(self, queries: Queries, memories: Memories) -> Weights:
-        return (
-            self.store.expand(queries) @ self.store.expand(memories.keys).mT * memories.presence()
-        )
+        similarity: Weights = self.store.expand(queries) @ self.store.expand(memories.keys).mT
+        return similarity * memories.presence()
 
 
 def matrix_of_features(
