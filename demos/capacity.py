@@ -6,7 +6,7 @@ from pydantic import Field
 
 from toyformer import STORES, console
 from toyformer.experiments.capacity import Criterion, measure_capacity
-from toyformer.reporting.curves import capacity_chart
+from toyformer.reporting.figures.curves import capacity_chart
 from toyformer.reporting.tables import count_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results

@@ -11,8 +11,8 @@ from toyformer.experiments.forgetting import STORES, add_writing, measure_forget
 from toyformer.glyphs import load_glyph_set
 from toyformer.glyphs.characters import characters_in
 from toyformer.memories import grids
-from toyformer.reporting.cosines import with_cosines
-from toyformer.reporting.forgetting import forgetting_figures, writing_animation
+from toyformer.reporting.figures.animation import writing_animation
+from toyformer.reporting.figures.forgetting import forgetting_figures
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
@@ -30,7 +30,7 @@ def cell(row: dict[str, float]) -> str:
 
 VIEW = View(
     "Demo: forgetting",
-    with_cosines(forgetting_figures),
+    forgetting_figures,
     lambda results: pivot(results, "ISR (predicted)", cell, "age"),
     animation=writing_animation,
     axis="age",

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from toyformer.experiments.gradient import measure_gradient
 from toyformer.glyphs import load_glyph_set
-from toyformer.reporting.curves import error_chart
-from toyformer.reporting.glyph_figures import gradient_grid
+from toyformer.reporting.figures.curves import error_chart
+from toyformer.reporting.figures.glyph_figures import gradient_grid
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results

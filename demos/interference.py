@@ -2,12 +2,12 @@
 
 from toyformer import console
 from toyformer.experiments.interference import add_ages, measure_interference
-from toyformer.reporting.cosines import with_cosines
-from toyformer.reporting.curves import isr_chart
-from toyformer.reporting.explanations import conditions
-from toyformer.reporting.forgetting import age_chart
+from toyformer.reporting.figures.curves import isr_chart
+from toyformer.reporting.figures.forgetting import age_chart
+from toyformer.reporting.figures.style import Figures
+from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import isr_cell, pivot
-from toyformer.reporting.view import Figures, View
+from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
 from toyformer.settings.groups import KeySource
@@ -48,9 +48,7 @@ def figures(results: Results) -> Figures:
         yield "age", by_age
 
 
-VIEW = View(
-    "Demo: interference", with_cosines(figures), lambda r: pivot(r, "ISR (predicted)", isr_cell)
-)
+VIEW = View("Demo: interference", figures, lambda r: pivot(r, "ISR (predicted)", isr_cell))
 
 
 @command

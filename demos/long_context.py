@@ -2,7 +2,7 @@
 
 from toyformer import console
 from toyformer.experiments.interference import measure_interference
-from toyformer.reporting.curves import isr_chart
+from toyformer.reporting.figures.curves import isr_chart
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results

@@ -8,7 +8,6 @@ from toyformer import console
 from toyformer.experiments.recall import measure_recall
 from toyformer.experiments.setup import Cue
 from toyformer.experiments.trained_recall import measure_trained_recall
-from toyformer.reporting.cosines import with_cosines
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View, recall_figures
 from toyformer.results import Results
@@ -20,7 +19,7 @@ STORES = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax
 
 VIEW = View(
     "Demo: recall",
-    with_cosines(recall_figures),
+    recall_figures,
     lambda results: pivot(
         results, "identified / exact", "{identified:.0%} / {exact:4.0%}".format_map
     ),

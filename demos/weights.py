@@ -6,11 +6,11 @@ from pydantic import Field
 
 from toyformer.experiments.trained_weights import measure_trained_weights
 from toyformer.experiments.weights import measure_weights
-from toyformer.reporting.bars import verdict, weight_bars
-from toyformer.reporting.cosines import with_cosines
-from toyformer.reporting.inspection import heaviest_grid, heaviest_table
+from toyformer.reporting.figures.bars import verdict, weight_bars
+from toyformer.reporting.figures.inspection import heaviest_grid, heaviest_table
+from toyformer.reporting.figures.style import Figures
 from toyformer.reporting.tables import Table, pivot
-from toyformer.reporting.view import Figures, View
+from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
 from toyformer.settings.groups import KeySource
@@ -29,7 +29,7 @@ def table(results: Results) -> Table:
     return pivot(results, "store", lambda row: verdict(row["isr"]))
 
 
-VIEW = View("Demo: weights", with_cosines(figures), table)
+VIEW = View("Demo: weights", figures, table)
 
 
 @command

@@ -24,9 +24,9 @@ from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
 from toyformer.memories.keys import RealKeys, load_keys, sampled_cosines
 from toyformer.reporting.tables import Table
-from toyformer.reporting.view import view_of
 from toyformer.runs.folder import load_results
 from toyformer.tasks.context import ContextTask
+from toyformer.workflow.views import view_of
 
 DOCS = Path(__file__).parent
 RUNS = DOCS.parent / "runs" / "docs"

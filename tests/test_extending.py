@@ -8,7 +8,7 @@ import toyformer.demos
 from tests.helpers import TINY, leet
 from toyformer import InputError, cli, load_model
 from toyformer.commands import report
-from toyformer.evaluation.metrics import METRICS, Metric
+from toyformer.evaluation.metrics import METRICS, Column
 from toyformer.tasks import TASKS, Task
 from toyformer.tasks.context import ContextTask
 from toyformer.train import compare
@@ -45,7 +45,7 @@ def test_a_task_must_say_what_its_isr_is():
 
 DEMO = '''"""The square of each number of memories."""
 import pandas as pd
-from toyformer.reporting.curves import error_chart
+from toyformer.reporting.figures.curves import error_chart
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
@@ -77,7 +77,14 @@ def test_a_demo(monkeypatch, capsys):
 
 @pytest.mark.slow
 def test_a_metric(monkeypatch, tiny, capsys):
-    ink = Metric("Ink", "share of ink drawn", ".1%", lambda drawn, rows, glyphs: drawn)
+    ink = Column(
+        "ink",
+        "How much ink is drawn.",
+        title="Ink",
+        axis="share of ink drawn",
+        format=".1%",
+        measure=lambda drawn, rows, glyphs: drawn,
+    )
     monkeypatch.setitem(METRICS, "ink", ink)
     results = tiny(validate_every=3, wandb={"mode": "offline"})
     assert results.table["ink"].between(0.05, 0.5).all()

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from toyformer.glyphs import load_glyphs
     from toyformer.memories.scenarios import Scenario
     from toyformer.model import ContextMemory, WeightMemory
-    from toyformer.reporting.own_axes import draw_panel
+    from toyformer.reporting.figures.own_axes import draw_panel
     from toyformer.runs import load_model
     from toyformer.stores import STORES, GatedStore, Memory, Store, make_store
 
@@ -38,7 +38,7 @@ _HOMES = {
     "ContextMemory": "model",
     "WeightMemory": "model",
     "load_model": "runs",
-    "draw_panel": "reporting.own_axes",
+    "draw_panel": "reporting.figures.own_axes",
     "Scenario": "memories.scenarios",
 }
 

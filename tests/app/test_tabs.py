@@ -16,7 +16,7 @@ from toyformer.app import markup
 from toyformer.app.choices import STORE_LISTS
 from toyformer.app.download import download
 from toyformer.app.tabs import TABS, command_for, picture_for
-from toyformer.commands.app import AppFlags, exhibit_of
+from toyformer.commands.app import AppFlags, context_of
 from toyformer.errors import InputError
 from toyformer.settings import validated
 
@@ -35,7 +35,7 @@ WITH_STORES = [name for name in TABS if name != "trained"]
 
 
 def started(**flags):
-    return exhibit_of(validated(AppFlags, {"charset": "kana", "device": "cpu"} | flags))
+    return context_of(validated(AppFlags, {"charset": "kana", "device": "cpu"} | flags))
 
 
 @pytest.fixture(scope="module")
@@ -43,19 +43,19 @@ def kana():
     return started()
 
 
-def chosen(exhibit, stores=None, **changes):
+def chosen(context, stores=None, **changes):
     lists = dict.fromkeys(STORE_LISTS, tuple(stores)) if stores is not None else {}
-    return dataclasses.replace(exhibit.defaults, **lists, **changes)
+    return dataclasses.replace(context.defaults, **lists, **changes)
 
 
-def shown(exhibit, **changes):
-    return picture_for(exhibit, chosen(exhibit, **changes))
+def shown(context, **changes):
+    return picture_for(context, chosen(context, **changes))
 
 
-def run_its_command(exhibit, picture, monkeypatch):
+def run_its_command(context, picture, monkeypatch):
     """The results, without the files of its figures, which would take most of the time."""
     monkeypatch.setattr("toyformer.workflow.job.Job.publish", lambda job, results, *_: results)
-    _, *words = shlex.split(command_for(exhibit, picture))
+    _, *words = shlex.split(command_for(context, picture))
     command = cli.load(" ".join(words[:2])).run
     return command(**command.parse(words[2:]))
 
@@ -111,9 +111,9 @@ def drawn_in(figure):
 
 @pytest.mark.parametrize("name", ["context", "causal", "weights", "comparison"])
 def test_the_trained_command_draws_the_same_glyphs(name, monkeypatch):
-    exhibit = started(run=shutil.copytree(RELEASED / name, "my run"))
-    picture = shown(exhibit, tab="trained", text="記憶", memories=4)
-    results = run_its_command(exhibit, picture, monkeypatch)
+    context = started(run=shutil.copytree(RELEASED / name, "my run"))
+    picture = shown(context, tab="trained", text="記憶", memories=4)
+    results = run_its_command(context, picture, monkeypatch)
     assert len(picture.cards) == 1 + len(results.summary["animations"])
     for card in picture.cards[1:]:
         (drawn,) = results.animation(card.title.partition(" ")[2]).values()
@@ -149,8 +149,8 @@ def test_every_store_has_a_place(kana, tab):
 @pytest.mark.parametrize("tab", WITH_STORES)
 def test_a_users_bad_gate_gets_a_message_of_its_own(tab):
     Path("my_gates.py").write_text(BAD_GATES, "utf-8")
-    exhibit = started(stores=["my_gates.Raises", "outer", "my_gates.NotANumber"])
-    picture = shown(exhibit, tab=tab, stores=exhibit.ticked, dim=4)
+    context = started(stores=["my_gates.Raises", "outer", "my_gates.NotANumber"])
+    picture = shown(context, tab=tab, stores=context.ticked, dim=4)
     assert picture.flags["stores"] == ["outer"]
     raises, not_a_number = picture.problems
     assert "my_gates.Raises" in raises
@@ -185,8 +185,8 @@ def test_no_store_is_left_out_of_the_caption():
         "    def recall(self, q, k, v): return q @ k.mT @ v\n",
         "utf-8",
     )
-    exhibit = started(stores=["outer", "softmax-yarn", "my_rule.Mine"])
-    caption = shown(exhibit, tab="capacity").caption
+    context = started(stores=["outer", "softmax-yarn", "my_rule.Mine"])
+    caption = shown(context, tab="capacity").caption
     assert caption.endswith("outer 65; softmax-yarn never fills; my_rule.Mine no formula.")
 
 
@@ -230,9 +230,9 @@ def test_users_text_stays_text_on_the_page(kana):
 
 
 def test_the_style_and_width_reach_the_download_and_the_command():
-    exhibit = started(style="paper", figure_width=3.3)
-    assert command_for(exhibit, shown(exhibit)).endswith("--style paper --figure-width 3.3")
+    context = started(style="paper", figure_width=3.3)
+    assert command_for(context, shown(context)).endswith("--style paper --figure-width 3.3")
     for tab in ("recall", "weights"):
-        assert b"/MediaBox [ 0 0 237.6 " in download(exhibit, chosen(exhibit, tab=tab), "pdf")
+        assert b"/MediaBox [ 0 0 237.6 " in download(context, chosen(context, tab=tab), "pdf")
     with pytest.raises(InputError, match="choose from screen"):
         started(style="papyrus")

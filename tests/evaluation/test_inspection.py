@@ -12,7 +12,7 @@ from toyformer.commands import report
 from toyformer.demos import recall, weights
 from toyformer.evaluation.inspection import COLUMNS, inspect
 from toyformer.evaluation.trained import TrainedModel
-from toyformer.reporting.inspection import heaviest_strips
+from toyformer.reporting.figures.inspection import heaviest_strips
 from toyformer.settings import Recipe, validated
 from toyformer.tasks import glyphs_for, make_task
 

@@ -24,7 +24,7 @@ from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
 from toyformer.glyphs.characters import word_lengths
 from toyformer.randomness import unit_vectors
-from toyformer.reporting.glyph_figures import side_by_side
+from toyformer.reporting.figures.pictures import side_by_side
 
 PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")
 FORGETTING = ("delta", "mamba2", "gated-deltanet", "mesanet", "forgetting-attention", "window")

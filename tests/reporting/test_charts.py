@@ -11,12 +11,13 @@ from matplotlib.colors import to_hex
 from tests.helpers import RELEASED
 from toyformer import InputError, draw_panel, make_store
 from toyformer.reporting import exports
-from toyformer.reporting.curves import isr_chart, recall_curves
-from toyformer.reporting.model_charts import state_chart
-from toyformer.reporting.selection import Lines
-from toyformer.reporting.style import house_style
+from toyformer.reporting.figures.curves import isr_chart, recall_curves
+from toyformer.reporting.figures.model_charts import state_chart
+from toyformer.reporting.figures.palette import looks, looks_in
+from toyformer.reporting.figures.selection import Lines
+from toyformer.reporting.figures.style import house_style
 from toyformer.reporting.tables import ranking
-from toyformer.reporting.view import draw
+from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.settings import Appearance
 from toyformer.settings.appearance import Selection
 
@@ -29,8 +30,12 @@ def line(axes, label):
     return next(line for line in axes.lines if line.get_label() == label)
 
 
+def shown(results, **selection):
+    return Lines(Selection(**selection), [results]).shown(results)
+
+
 def figures_of(results, **selection):
-    return draw(results, Appearance(), Lines(Selection(**selection), [results]))
+    return TRAINED_MODELS.draw(shown(results, **selection), Appearance())
 
 
 def ratios(**columns):
@@ -39,7 +44,7 @@ def ratios(**columns):
 
 
 def test_seeds_are_a_band_of_one_standard_deviation(three_seeds):
-    with house_style():
+    with house_style(Appearance()):
         axes = recall_curves(three_seeds).axes[1]
     heights = axes.collections[0].get_paths()[0].vertices[:, 1]
     assert (heights.min(), heights.max()) == pytest.approx((0.3, 0.5))
@@ -56,12 +61,12 @@ def test_seeds_are_a_band_of_one_standard_deviation(three_seeds):
     ],
 )
 def test_the_legend_lists_only_the_predictions_that_can_be_seen(columns, guides):
-    with house_style():
+    with house_style(Appearance()):
         assert legend(isr_chart(ratios(**columns), "")) == ["outer", *guides]
 
 
 def test_a_prediction_that_leaves_zero_is_a_thin_line_from_there_on():
-    with house_style():
+    with house_style(Appearance()):
         (axes,) = isr_chart(ratios(isr_predicted=[0, 0.5, 2]), "").axes
     predicted = line(axes, "_predicted")
     assert np.isnan(predicted.get_ydata()).tolist() == [True, False, False]
@@ -69,7 +74,7 @@ def test_a_prediction_that_leaves_zero_is_a_thin_line_from_there_on():
 
 
 def test_age_zero_is_on_the_axis():
-    with house_style():
+    with house_style(Appearance()):
         (axes,) = isr_chart(ratios(age=[0, 1, 64]), "", x="age").axes
     assert axes.get_xlim()[0] < 0 == axes.get_xticks()[0]
 
@@ -82,8 +87,8 @@ def test_state_is_a_curve_for_each_store_and_a_reference_says_so():
         common | {"label": "softmax", "state_size": 9999, "score": 0.9, "curve": "softmax"},
     ]
     entries[2]["reference"] = True
-    with house_style():
-        figure = state_chart(entries)
+    with house_style(Appearance()):
+        figure = state_chart(entries, looks(entry["label"] for entry in entries))
     assert figure.axes[0].lines[0].get_xydata().tolist() == [[1024, 0.4], [4096, 0.6]]
     assert legend(figure)[:2] == ["delta", "softmax (reference)"]
 
@@ -115,9 +120,9 @@ def test_a_store_stands_for_all_its_lines_which_keep_their_looks(comparison):
     labels = ["softmax:beta=2 (d = 8)", "softmax:beta=2 (d = 16)", "mine.A", "mine.B"]
     comparison.table = pd.concat(comparison.table.assign(label=label) for label in labels)
     comparison.summary = {}
-    usual = Lines(Selection(), [comparison]).looks(comparison)
-    chosen = Selection(stores=["softmax:beta=2,mine.B"], labels=["softmax:beta=2=β = 2"])
-    assert Lines(chosen, [comparison]).looks(comparison) == {
+    usual = looks_in(shown(comparison).table)
+    chosen = shown(comparison, stores=["softmax:beta=2,mine.B"], labels=["softmax:beta=2=β = 2"])
+    assert looks_in(chosen.table) == {
         "β = 2 (d = 8)": usual[labels[0]],
         "β = 2 (d = 16)": usual[labels[1]],
         "mine.B": usual["mine.B"],

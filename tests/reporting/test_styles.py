@@ -11,11 +11,11 @@ from matplotlib.text import Text
 
 from toyformer import STORES, InputError
 from toyformer.demos import weights
-from toyformer.reporting.curves import recall_curves
-from toyformer.reporting.glyph_figures import recall_grid
-from toyformer.reporting.palette import background, looks
-from toyformer.reporting.style import Figure, house_style
-from toyformer.reporting.styles import PHONE, settings_for
+from toyformer.reporting.figures.curves import recall_curves
+from toyformer.reporting.figures.glyph_figures import recall_grid
+from toyformer.reporting.figures.palette import background, looks
+from toyformer.reporting.figures.style import Figure, house_style
+from toyformer.reporting.figures.styles import PHONE, settings_for
 from toyformer.settings import Appearance
 
 ODD_SETTINGS = {

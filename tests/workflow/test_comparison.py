@@ -15,7 +15,7 @@ from toyformer.commands import report
 from toyformer.demos import weights
 from toyformer.errors import DivergedError
 from toyformer.evaluation.ranking import merge
-from toyformer.reporting.style import looks
+from toyformer.reporting.figures.palette import looks
 from toyformer.train import compare
 
 GATE = "import toyformer\nclass Mine(toyformer.GatedStore):\n    def gate(self, s): return {}\n"

@@ -1,43 +1,49 @@
-"""The tabs that show charts. They store random vectors, as their demos do."""
+"""The tabs that show a demo's figure, measured a store at a time."""
 
 import functools
 import math
 from collections.abc import Iterable
+from typing import Any
 
 from toyformer.app.choices import Choices
-from toyformer.app.exhibit import Exhibit
-from toyformer.app.picture import Picture, among, joined
+from toyformer.app.context import AppContext
+from toyformer.app.picture import MOST_MEMORIES, Picture, joined
+from toyformer.app.text import tidied
 from toyformer.experiments.capacity import measure_capacity
+from toyformer.experiments.forgetting import measure_forgetting
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.weights import measure_weights
+from toyformer.glyphs.characters import characters_in
 from toyformer.memories.grids import doubling
-from toyformer.reporting.bars import weight_bars
-from toyformer.reporting.curves import capacity_chart, isr_chart
+from toyformer.reporting.figures.bars import weight_bars
+from toyformer.reporting.figures.curves import capacity_chart, isr_chart
+from toyformer.reporting.figures.glyph_figures import age_grid
 from toyformer.results import Results
 from toyformer.stores import make_store
 
-MOST_MEMORIES, LIMIT, TRIALS, QUERIES = 4096, 8192, 2, 64
+LIMIT = 8192
+SAMPLING: dict[str, Any] = {"trials": 2, "queries": 64}
 """Far fewer than the demos' defaults, so that a chart can follow a slider."""
 
 
-def weights(exhibit: Exhibit, choices: Choices) -> Picture:
+def weights(context: AppContext, choices: Choices) -> Picture:
     """Every memory's weight in one recall."""
-    count, setup = min(choices.memories, MOST_MEMORIES), _setup(exhibit, choices)
-    picture = Picture(among(count, choices.memories))
+    picture = Picture()
+    count = picture.among(choices.memories, MOST_MEMORIES)
+    setup = _setup(context, choices)
     each = picture.of_each_store(
-        choices.weighed, lambda name: measure_weights([choices.with_beta(name)], [count], setup)
+        choices.with_beta(choices.weighed), lambda name: measure_weights([name], [count], setup)
     )
     picture.chart = lambda: weight_bars(joined(each))
-    keys = {"dim": setup.dim, "similarity": setup.similarity}
-    stores = list(map(choices.with_beta, each))
-    return picture.drawn_by("weights", stores=stores, memories=count, **keys)
+    return picture.drawn_by("weights", **choices.key_flags)
 
 
-def interference(exhibit: Exhibit, choices: Choices) -> Picture:
+def interference(context: AppContext, choices: Choices) -> Picture:
     """ISR against the number of memories, measured and predicted."""
-    picture, setup = Picture(), _setup(exhibit, choices)
-    stores = list(map(choices.with_beta, choices.stores))
+    picture = Picture()
+    setup = _setup(context, choices)
+    stores = choices.with_beta(choices.stores)
     predicted = picture.of_each_store(stores, lambda name: _predicted_capacity(name, setup))
     # The curves are medians, which a forgetting store's formula does not predict.
     known = {name: count for name, count in predicted.items() if not make_store(name).forgets}
@@ -47,24 +53,42 @@ def interference(exhibit: Exhibit, choices: Choices) -> Picture:
     grid = sorted({*doubling(4, MOST_MEMORIES), setup.dim, *crossings})
     each = picture.of_each_store(predicted, lambda name: measure_interference([name], grid, setup))
     picture.chart = lambda: isr_chart(joined(each).table, "Interference")
-    flags = {"dim": setup.dim, "similarity": setup.similarity, "trials": TRIALS, "queries": QUERIES}
-    return picture.drawn_by("interference", stores=list(each), memories=grid, **flags)
+    return picture.drawn_by("interference", memories=grid, **choices.key_flags, **SAMPLING)
 
 
-def capacity(exhibit: Exhibit, choices: Choices) -> Picture:
+def capacity(context: AppContext, choices: Choices) -> Picture:
     """Capacity against the key dimension, measured and predicted."""
-    picture, setup = Picture(), _setup(exhibit, choices)
+    picture = Picture()
+    setup = _setup(context, choices)
     dims = tuple(sorted({max(2, setup.dim >> halvings) for halvings in range(4)}))
     each = picture.of_each_store(choices.stores, lambda name: _capacities(name, dims, setup))
     predicted = {name: one.table["capacity_predicted"].iloc[-1] for name, one in each.items()}
     picture.caption = _caption(each, predicted, setup)
     picture.chart = lambda: capacity_chart(joined(each))
-    flags = {"similarity": setup.similarity, "limit": LIMIT, "trials": TRIALS, "queries": QUERIES}
-    return picture.drawn_by("capacity", stores=list(each), dims=dims, **flags)
+    return picture.drawn_by(
+        "capacity", dims=dims, similarity=setup.similarity, limit=LIMIT, **SAMPLING
+    )
 
 
-def _setup(exhibit: Exhibit, choices: Choices) -> Setup:
-    return Setup(choices.dim, choices.similarity, TRIALS, QUERIES, device=exhibit.device)
+def forgetting(context: AppContext, choices: Choices) -> Picture:
+    """Each store's recall of a text at each age, from the newest to the oldest."""
+    text = tidied(choices.text).replace(" ", "")[:4]  # as many as the demo's grid shows
+    glyphs = context.glyphs_with(text)
+    picture = Picture()
+    most = min(len(glyphs), MOST_MEMORIES)
+    count = picture.among(choices.memories, most, fewest=len(characters_in(text)))
+    setup = Setup(**choices.key_flags, device=context.device, glyphs=glyphs)
+    ages = sorted({0, *doubling(4, count - 1)[::2], count - 1})  # few enough for a phone's width
+    each = picture.of_each_store(
+        choices.aged, lambda name: measure_forgetting([name], text, count, ages, setup)
+    )
+    picture.chart = lambda: age_grid(joined(each))
+    flags = context.glyph_flags(text) | choices.key_flags
+    return picture.drawn_by("forgetting", ages=ages, **flags)
+
+
+def _setup(context: AppContext, choices: Choices) -> Setup:
+    return Setup(**choices.key_flags, **SAMPLING, device=context.device)
 
 
 # These two are kept, so that ticking one more store does not repeat the others' searches.

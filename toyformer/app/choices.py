@@ -51,15 +51,24 @@ class Choices:
     """A pad's marks as a hexadecimal number, whose bit n is pixel n."""
     rubbed: str = "0"
 
-    def checked(self, names: Iterable[str]) -> Self:
+    def validated(self, names: Iterable[str]) -> Self:
         """Refuse a bad number in one of these controls, and round those that count things."""
         numbers: dict[str, Any] = {n: _number(n, getattr(self, n)) for n in names if n in RANGES}
         return dataclasses.replace(self, **numbers)
 
-    def with_beta(self, name: str) -> str:
-        """The name of this store with the slider's β, if it has a β that is not set already."""
-        store = make_store(name).with_defaults(beta=self.beta)
-        return name if store == make_store(name) else name_of(store)
+    @property
+    def key_flags(self) -> dict[str, Any]:
+        """How keys and queries are drawn, under the names that `Setup` and the demos share."""
+        return {"dim": self.dim, "similarity": self.similarity}
+
+    def with_beta(self, names: Iterable[str]) -> dict[str, str]:
+        """Each store with the slider's β, if it has one that is not set, and its plain name."""
+        plain_names = {}
+        for name in names:
+            plain = make_store(name)
+            store = plain.with_defaults(beta=self.beta)
+            plain_names[name if store == plain else name_of(store)] = name
+        return plain_names
 
     def address(self, defaults: "Choices", in_use: Collection[str]) -> str:
         """The query of an address. It leaves out what is neither in use nor changed."""
@@ -70,7 +79,9 @@ class Choices:
         }
         return "?" + urlencode(kept)
 
-    def at(self, address: str, tabs: Collection[str], stores: Collection[str]) -> tuple[Self, str]:
+    def from_address(
+        self, address: str, tabs: Collection[str], stores: Collection[str]
+    ) -> tuple[Self, str]:
         """These choices as an address's query changes them, and a warning if part of it is bad."""
         changes, ignored = {}, []
         for name, (*_, text) in parse_qs(address.removeprefix("?"), True).items():

@@ -9,11 +9,11 @@ import gradio as gr
 
 from toyformer.app import markup
 from toyformer.app.choices import MODES, RANGES, STORE_LISTS, Choices
-from toyformer.app.exhibit import Exhibit
+from toyformer.app.context import AppContext
 from toyformer.app.tabs import TABS
 
 HERE = Path(__file__).parent
-QUIETLY: dict[str, Any] = {"show_progress": "hidden", "queue": False, "preprocess": False}
+NO_PROGRESS: dict[str, Any] = {"show_progress": "hidden", "queue": False, "preprocess": False}
 WATCH_WIDTH = """new ResizeObserver(() => {
     if (!props.value || props.value === element.clientWidth) return;
     props.value = element.clientWidth;
@@ -26,7 +26,7 @@ WRITE_ADDRESS = """notes => {
 }"""
 
 
-def build_page(exhibit: Exhibit) -> gr.Blocks:
+def build_page(context: AppContext) -> gr.Blocks:
     """Any change redraws the picture, and any picture rewrites the address."""
     page: gr.Blocks = gr.Blocks(title="toyformer", analytics_enabled=False, fill_width=True)
     with page:
@@ -38,14 +38,14 @@ def build_page(exhibit: Exhibit) -> gr.Blocks:
         with gr.Column(elem_id="layout"):
             picture = gr.HTML(elem_id="picture", js_on_load=None)
             with gr.Column(elem_id="controls"):
-                doublings, controls = _controls(exhibit)
+                doublings, controls = _controls(context)
             notes = gr.HTML(elem_id="notes", js_on_load=None)
             # Its value is the picture's width, so that a chart's text is never scaled down.
             ruler = gr.HTML(0, html_template="", js_on_load=WATCH_WIDTH, elem_id="ruler")
         controls["tab"], address = tab, gr.Textbox(visible=False)
 
         def restore(address: str, width: int) -> list[Any]:
-            choices, warning = exhibit.defaults.at(address, TABS, exhibit.stores)
+            choices, warning = context.defaults.from_address(address, TABS, context.stores)
             if warning:
                 gr.Warning(html.escape(warning), duration=None)
             values = vars(choices) | {name: list(getattr(choices, name)) for name in STORE_LISTS}
@@ -54,15 +54,15 @@ def build_page(exhibit: Exhibit) -> gr.Blocks:
         def show(width: int, *values: Any) -> tuple[str, str]:
             given = dict(zip(controls, values, strict=True))
             for name in STORE_LISTS:  # in the order of the boxes, not of the clicks
-                given[name] = tuple(store for store in exhibit.stores if store in given[name])
-            return markup.show(exhibit, Choices(**given), width)
+                given[name] = tuple(store for store in context.stores if store in given[name])
+            return markup.show(context, Choices(**given), width)
 
         inputs = [ruler, *controls.values()]
         restored = [ruler, doublings, *controls.values()]
         page.load(restore, [address, ruler], restored, js=READ_ADDRESS, show_progress="hidden")
         # In a drag, only the latest position waits its turn.
         changes = [control.change for control in inputs]
-        gr.on(changes, show, inputs, [picture, notes], trigger_mode="always_last", **QUIETLY)
+        gr.on(changes, show, inputs, [picture, notes], trigger_mode="always_last", **NO_PROGRESS)
         notes.change(None, notes, js=WRITE_ADDRESS)
     return page
 
@@ -76,11 +76,11 @@ def stylesheet() -> str:
     return (HERE / "page.css").read_text("utf-8") + unused + " { display: none; }"
 
 
-def _controls(exhibit: Exhibit) -> tuple[gr.Slider, dict[str, Any]]:
+def _controls(context: AppContext) -> tuple[gr.Slider, dict[str, Any]]:
     """The slider of memories, and a control for each field of `Choices` but the tab."""
-    start, size = exhibit.defaults, exhibit.glyphs.size
+    start, size = context.defaults, context.glyphs.size
     with gr.Row(elem_id="memories"):
-        doublings, memories = _memories(start.memories, max(len(exhibit.glyphs), 4096))
+        doublings, memories = _memories(start.memories, max(len(context.glyphs), 4096))
     modes = [(label, name) for name, label in MODES.items()]
     controls = {
         "memories": memories,
@@ -97,7 +97,7 @@ def _controls(exhibit: Exhibit) -> tuple[gr.Slider, dict[str, Any]]:
     for name in STORE_LISTS:
         ticked = list(getattr(start, name))
         controls[name] = gr.CheckboxGroup(
-            exhibit.stores, value=ticked, label="Stores", elem_id=name
+            context.stores, value=ticked, label="Stores", elem_id=name
         )
     return doublings, controls
 

@@ -8,12 +8,14 @@ import pandas as pd
 
 from toyformer.errors import InputError, one_line
 from toyformer.randomness import generator, unit_vectors
-from toyformer.reporting.glyph_figures import Ink
-from toyformer.reporting.style import Figure
+from toyformer.reporting.figures.pictures import Ink
+from toyformer.reporting.figures.style import Figure
 from toyformer.results import Results
 from toyformer.stores import make_store
 
 T = TypeVar("T")
+MOST_MEMORIES = 4096
+"""For the tabs whose work would not otherwise follow a slider."""
 
 
 class Card(NamedTuple):
@@ -46,11 +48,24 @@ class Picture:
 
     def drawn_by(self, demo: str, **flags: Any) -> Self:
         """Name the command that draws the same."""
-        self.demo, self.flags = demo, {k: v for k, v in flags.items() if v is not None}
+        self.demo = demo
+        self.flags |= flags
         return self
 
+    def among(self, asked: int, most: int, fewest: int = 1) -> int:
+        """The nearest possible number of memories. The heading and the command then give it."""
+        count = max(min(asked, most), fewest)
+        self.heading = f"Among {count:,} {'memory' if count == 1 else 'memories'}"
+        if count != asked:
+            self.heading += f", the {'most' if count < asked else 'fewest'} possible here"
+        self.flags["memories"] = count
+        return count
+
     def of_each_store(self, names: Collection[str], measure: Callable[[str], T]) -> dict[str, T]:
-        """Measure the stores one by one, so that one that fails costs only its own part."""
+        """Measure the stores one by one, so that one that fails costs only its own part.
+
+        The command is given those that did not fail.
+        """
         if not names:
             raise InputError("choose at least one store")
         measured = {}
@@ -65,13 +80,8 @@ class Picture:
                 self.problems.append(f"Cannot show {name}: {one_line(error).rstrip('.')}.")
         if not measured:
             raise InputError(" ".join(self.problems).removesuffix("."))
+        self.flags["stores"] = list(measured)
         return measured
-
-
-def among(count: int, asked: int) -> str:
-    """A heading that says so if the number of memories is not the one that was asked for."""
-    limit = "" if count == asked else f", the {'most' if count < asked else 'fewest'} possible here"
-    return f"Among {count:,} {'memory' if count == 1 else 'memories'}{limit}"
 
 
 def joined(each: dict[str, Results]) -> Results:

@@ -2,20 +2,20 @@
 
 import os
 from typing import Any
-from unittest import mock
 
+from toyformer.app.context import AppContext
 from toyformer.app.download import MEDIA_TYPES, download
-from toyformer.app.exhibit import Exhibit
 from toyformer.app.tabs import TABS
+from toyformer.environment import environment
 from toyformer.errors import InputError
 
 
-def serve(exhibit: Exhibit, port: int | None) -> str:
+def serve(context: AppContext, port: int | None) -> str:
     """Start serving, with nothing fetched from elsewhere. Returns the URL."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
     # As it starts, Gradio calls its own server, which it cannot reach through a proxy. The setting
     # is put back afterwards, since the user's browser inherits it.
-    with mock.patch.dict(os.environ, no_proxy="*"):
+    with environment(no_proxy="*"):
         import gradio as gr
 
         from toyformer.app.page import build_page, stylesheet
@@ -25,7 +25,7 @@ def serve(exhibit: Exhibit, port: int | None) -> str:
             "font_mono": ["ui-monospace", "monospace"],
         }
         try:
-            _, address, _ = build_page(exhibit).launch(
+            _, address, _ = build_page(context).launch(
                 server_name="127.0.0.1",
                 server_port=port,
                 share=False,
@@ -37,24 +37,24 @@ def serve(exhibit: Exhibit, port: int | None) -> str:
                 footer_links=[],
                 theme=gr.themes.Base(primary_hue="sky", spacing_size="sm", **fonts),
                 head=f"<style>{stylesheet()}</style>",  # `css` would rewrite its selectors
-                app_kwargs={"routes": [_download_route(exhibit, kind) for kind in MEDIA_TYPES]},
+                app_kwargs={"routes": [_download_route(context, kind) for kind in MEDIA_TYPES]},
             )
         except OSError:
             raise InputError(f"port {port or 7860} is in use: choose another with --port") from None
     return address
 
 
-def _download_route(exhibit: Exhibit, kind: str) -> Any:
+def _download_route(context: AppContext, kind: str) -> Any:
     """`/picture.png` takes the same query as the page."""
     from starlette.responses import PlainTextResponse, Response
     from starlette.routing import Route
 
     def respond(request: Any) -> Response:
-        choices, warning = exhibit.defaults.at(request.url.query, TABS, exhibit.stores)
+        choices, warning = context.defaults.from_address(request.url.query, TABS, context.stores)
         try:
             if warning:
                 raise InputError(warning)
-            return Response(download(exhibit, choices, kind), media_type=MEDIA_TYPES[kind])
+            return Response(download(context, choices, kind), media_type=MEDIA_TYPES[kind])
         except InputError as error:
             return PlainTextResponse(str(error), 400)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import torch
 
-from toyformer.app import chart_tabs, glyph_tabs
+from toyformer.app import chart_tabs, recall_tab, trained_tab
 from toyformer.app.choices import Choices
-from toyformer.app.exhibit import Exhibit
+from toyformer.app.context import AppContext
 from toyformer.app.picture import Picture
 from toyformer.console import command_line
 from toyformer.errors import InputError
@@ -17,10 +17,10 @@ one_at_a_time = threading.Lock()
 """Hold it to measure or draw: matplotlib's settings and torch's thread count are global."""
 
 
-class View(NamedTuple):
+class Tab(NamedTuple):
     """A tab, or one mode of the Recall tab."""
 
-    draw: Callable[[Exhibit, Choices], Picture]
+    draw: Callable[[AppContext, Choices], Picture]
     controls: str
     """The fields of `Choices` that it reads, with spaces between. The page hides the others."""
     about: str
@@ -35,11 +35,11 @@ _RECALL = (
     f"written first, so a store that forgets loses it first. {_ISR} “Taken for” names the glyph "
     "that is nearest to the recall, which is often still the right one when the ISR is above 1."
 )
-MODE_VIEWS = {
-    "typed": View(glyph_tabs.typed, "mode text stores memories dim beta similarity", _RECALL),
-    "drawn": View(glyph_tabs.drawn, "mode drawing stores memories dim beta similarity", _RECALL),
-    "rubbed": View(
-        glyph_tabs.rubbed,
+RECALL_MODES = {
+    "typed": Tab(recall_tab.typed, "mode text stores memories dim beta similarity", _RECALL),
+    "drawn": Tab(recall_tab.drawn, "mode drawing stores memories dim beta similarity", _RECALL),
+    "rubbed": Tab(
+        recall_tab.rubbed,
         "mode text rubbed stores memories beta",
         "Each glyph is its own key. Rub out part of your first character: what is left, the cue, "
         "is the query. The recall is judged by its pixels and not by its ISR, since similar "
@@ -47,32 +47,32 @@ MODE_VIEWS = {
     ),
 }
 TABS = {
-    "recall": MODE_VIEWS["typed"],
-    "weights": View(
+    "recall": RECALL_MODES["typed"],
+    "weights": Tab(
         chart_tabs.weights,
         "weighed memories dim beta similarity",
         f"A recall is a weighted sum of all the stored values. Each bar is one weight. {_ISR}",
     ),
-    "interference": View(
+    "interference": Tab(
         chart_tabs.interference,
         "stores dim beta similarity",
         "Each memory adds to the interference in every other's recall.",
     ),
-    "capacity": View(
+    "capacity": Tab(
         chart_tabs.capacity,
         "stores dim similarity",
         f"A store's capacity is the number of memories at which its ISR reaches 1. {_ISR} For a "
         "store that forgets, this ISR takes all ages together, and the newest count most: the "
         "Forgetting tab shows how many it really keeps.",
     ),
-    "forgetting": View(
-        glyph_tabs.forgetting,
+    "forgetting": Tab(
+        chart_tabs.forgetting,
         "text aged memories dim similarity",
         "A memory's age is the number of memories that were written after it. A store that "
         "forgets gives up its old memories to keep the new ones clear.",
     ),
-    "trained": View(
-        glyph_tabs.trained,
+    "trained": Tab(
+        trained_tab.trained,
         "text memories",
         "The models are ranked by their saved score: the mean of the share of glyphs that they "
         "identified and the share that they drew exactly, over all numbers of memories.",
@@ -80,23 +80,23 @@ TABS = {
 }
 
 
-def view_for(choices: Choices) -> View:
-    """The view that is open."""
-    return MODE_VIEWS[choices.mode] if choices.tab == "recall" else TABS[choices.tab]
+def open_tab(choices: Choices) -> Tab:
+    """The tab or, for Recall, the mode."""
+    return RECALL_MODES[choices.mode] if choices.tab == "recall" else TABS[choices.tab]
 
 
 @torch.no_grad()
-def picture_for(exhibit: Exhibit, choices: Choices) -> Picture:
+def picture_for(context: AppContext, choices: Choices) -> Picture:
     """Bad input becomes a message in the picture's place, and the app goes on."""
-    view = view_for(choices)
+    tab = open_tab(choices)
     try:
-        return view.draw(exhibit, choices.checked(view.controls.split()))
+        return tab.draw(context, choices.validated(tab.controls.split()))
     except InputError as error:
         first, rest = str(error)[0], str(error)[1:]
         return Picture(problems=[f"{first.upper() if first.isascii() else first}{rest}."])
 
 
-def command_for(exhibit: Exhibit, picture: Picture) -> str:
+def command_for(context: AppContext, picture: Picture) -> str:
     """The command that draws the same, in the style of the download, or nothing."""
-    style = exhibit.appearance.model_dump(exclude_defaults=True)
+    style = context.appearance.model_dump(exclude_defaults=True)
     return command_line(f"demo {picture.demo}", picture.flags | style) if picture.demo else ""

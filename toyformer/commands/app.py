@@ -10,12 +10,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from toyformer import console
-from toyformer.app.exhibit import Exhibit, open_comparison
+from toyformer.app.context import AppContext, open_comparison
 from toyformer.app.server import serve
 from toyformer.devices import choose_device
 from toyformer.errors import InputError
 from toyformer.glyphs import load_glyph_set
-from toyformer.reporting.styles import settings_for
+from toyformer.reporting.figures.styles import settings_for
 from toyformer.settings import Appearance, GlyphSource, flags, validated
 from toyformer.workflow.parser import parse_flags
 
@@ -44,7 +44,7 @@ def run(**given: Any) -> None:
     chosen = validated(AppFlags, given)
     if importlib.util.find_spec("gradio") is None:
         raise InputError('the app needs Gradio: run `make app`, or pip install ".[app]" in a clone')
-    address = serve(exhibit_of(chosen), chosen.port)
+    address = serve(context_of(chosen), chosen.port)
     console.say(f"The app is at {address} (Ctrl-C stops it)")
     if chosen.browser:
         webbrowser.open(address)
@@ -52,7 +52,7 @@ def run(**given: Any) -> None:
         pass
 
 
-def exhibit_of(chosen: AppFlags) -> Exhibit:
+def context_of(chosen: AppFlags) -> AppContext:
     """Load what the flags name."""
     source = GlyphSource(**chosen.model_dump(include=set(GlyphSource.model_fields)))
     appearance = Appearance(**chosen.model_dump(include=set(Appearance.model_fields)))
@@ -62,7 +62,7 @@ def exhibit_of(chosen: AppFlags) -> Exhibit:
         comparison = open_comparison(Path(chosen.run).expanduser(), device)
         for sentence in comparison.missing:
             console.warn(sentence)
-    return Exhibit(load_glyph_set(source), source, chosen.stores, comparison, appearance, device)
+    return AppContext(load_glyph_set(source), source, chosen.stores, comparison, appearance, device)
 
 
 def parse(arguments: list[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from toyformer.files import write_atomically
 from toyformer.glyphs.loading import load_table
 from toyformer.glyphs.pictures import picture_files
 from toyformer.glyphs.table import FILE_NAME, save_table
-from toyformer.reporting.glyph_figures import contact_sheet
+from toyformer.reporting.figures.glyph_figures import contact_sheet
 from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, flags

@@ -5,7 +5,7 @@ from pathlib import Path
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import merge
 from toyformer.memories.keys import what_changed
-from toyformer.reporting.selection import Lines
+from toyformer.reporting.figures.selection import Lines
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings import flags

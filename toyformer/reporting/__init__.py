@@ -1,1 +1,4 @@
-"""From results to figures, tables, HTML and W&B. Nothing else imports matplotlib or wandb."""
+"""From results to what a reader sees: `figures`, the `page`, and `tracking` in W&B.
+
+All three share `tables`. A command's `view` says which figures and which table its results get.
+"""

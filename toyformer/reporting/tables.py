@@ -4,19 +4,25 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from toyformer.evaluation.metrics import METRICS
-from toyformer.reporting.axes import labels_of
+import pandas as pd
+
+from toyformer.evaluation.metrics import COLUMNS, METRICS, MODEL_FACTS
 from toyformer.results import Results
 
 Table = tuple[list[str], list[list[str]]]
 MOST_COLUMNS = 6
 
 
+def labels_of(table: pd.DataFrame) -> pd.Series:
+    """What each row's line is called."""
+    return table["label" if "label" in table else "store"]
+
+
 def pivot(
     results: Results, corner: str, cell: Callable[[Any], str], column: str = "memories"
 ) -> Table:
     """A row for each store, and a few columns, such as numbers of memories. `cell` writes a row."""
-    table, heading = results.table, {"memories": "M", "dim": "d"}.get(column, column) + " = {:,}"
+    table = results.table
     counts = table[column].value_counts()
     shared = sorted(counts.index[counts == counts.max()])
     shown = shared[:: -math.ceil(len(shared) / MOST_COLUMNS)][::-1]
@@ -24,7 +30,7 @@ def pivot(
     for label, own in table.groupby(labels_of(table), sort=False):
         cells = {row[column]: cell(row) for row in own.to_dict("records")}
         rows.append([str(label), *(cells.get(value, "") for value in shown)])
-    return [corner, *map(heading.format, shown)], rows
+    return [corner, *(f"{COLUMNS[column].heading} = {value:,}" for value in shown)], rows
 
 
 def isr_cell(row: dict[str, Any]) -> str:
@@ -49,32 +55,34 @@ def ranking(results: Results) -> Table:
     """A row for each model, best first, without the columns that would be empty."""
     rows = []
     for rank, entry in enumerate(results.summary["ranking"], 1):
-        if not entry["seeds"]:
+        if entry["seeds"]:
+            name = marked(entry["label"], entry.get("reference", False))
+            rows.append({"store": f"{rank}. {name}", **_ranking_cells(entry, results.table)})
+        else:
             rows.append({"store": f"-. {entry['label']}", "score": entry["status"]})
-            continue
-        tested = results.table["memories"][labels_of(results.table) == entry["label"]]
-        beyond, spread = f"> {entry['most_memories']:,}", entry["spread"]
-        rows.append(
-            {
-                "store": f"{rank}. {marked(entry['label'], entry.get('reference', False))}",
-                "score": f"{entry['score']:.3f}"
-                + ("" if math.isnan(spread) else f" ± {spread:.3f}"),
-                **{
-                    metric.label.lower(): format(entry.get(name), metric.format)
-                    for name, metric in METRICS.items()
-                    if metric.shown and name in entry
-                },
-                "M at half\nidentified": count_cell(entry["half_identified"], beyond)
-                or f"< {tested.min():,}",
-                "M at\nISR 1": count_cell(entry["capacity"], beyond),
-                "predicted": count_cell(entry["capacity_predicted"], "never"),
-                "lr": f"{entry['lr']:g}",
-                "params": count_cell(entry["parameters"]),
-                "state": count_cell(entry["state_size"]),
-                "steps/s": f"{entry['steps_per_second']:.3g}",
-            }
-        )
     header = [
         title for title in max(rows, key=len, default={}) if any(row.get(title) for row in rows)
     ]
     return header, [[row.get(title, "") for title in header] for row in rows]
+
+
+def _ranking_cells(entry: Any, table: pd.DataFrame) -> dict[str, str]:
+    """A finished model's numbers as text, by their headings."""
+    cells = {"score": f"{entry['score']:.3f}"}
+    if not math.isnan(entry["spread"]):
+        cells["score"] += f" ± {entry['spread']:.3f}"
+
+    tested = table["memories"][labels_of(table) == entry["label"]]
+    for name, column in (METRICS | MODEL_FACTS).items():
+        if name not in entry or not column.shown:
+            continue
+        if column.format:
+            text = format(entry[name], column.format)
+        elif name == "half_identified" and math.isnan(entry[name]):
+            text = f"< {tested.min():,}"
+        elif name == "capacity_predicted":
+            text = count_cell(entry[name], "never")
+        else:
+            text = count_cell(entry[name], f"> {tested.max():,}")
+        cells[column.heading] = text
+    return cells

@@ -1,22 +1,24 @@
 """How results are shown. A command's script declares its own, as `VIEW`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from toyformer import cli
 from toyformer.files import write_atomically
-from toyformer.reporting import curves, exports, glyph_figures, model_charts, tables
-from toyformer.reporting.animation import recall_animation
-from toyformer.reporting.palette import settled
-from toyformer.reporting.selection import Lines
-from toyformer.reporting.style import Figure, house_style
+from toyformer.reporting import exports, tables
+from toyformer.reporting.figures.animation import recall_animation
+from toyformer.reporting.figures.cosines import cosine_chart
+from toyformer.reporting.figures.curves import recall_curves
+from toyformer.reporting.figures.glyph_figures import recall_grid
+from toyformer.reporting.figures.model_charts import LONG_CONTEXT, long_context_chart, state_chart
+from toyformer.reporting.figures.palette import looks_in
+from toyformer.reporting.figures.selection import Lines
+from toyformer.reporting.figures.style import Figure, Figures, house_style
 from toyformer.results import Results
 from toyformer.settings import Appearance
 
 ANIMATION = "animation.gif"
 RANKINGS = {"ranking.tex": exports.latex, "ranking.md": exports.markdown}
-Figures = Iterable[tuple[str, Figure]]
 
 
 class View(NamedTuple):
@@ -29,40 +31,46 @@ class View(NamedTuple):
     """The GIF, for results that hold recall pictures."""
     axis: str = "memories"
     """The column that those pictures follow, and with them the report's slider."""
+    about: str = ""
+    """What was done. The report opens with its first paragraph."""
+
+    def draw(self, results: Results, appearance: Appearance) -> dict[str, Figure]:
+        """The figures by name. Results of real keys also get the histogram of their cosines."""
+        if results.table.empty:
+            return {}
+        with house_style(appearance):
+            figures = dict(self.figures(results))
+            if "keys" in results.summary:
+                figures["cosines"] = cosine_chart(results)
+        return figures
 
 
 def recall_figures(results: Results) -> Figures:
     """The glyphs as they were drawn, their curves and, for a ranking, what the state buys."""
     if results.summary.get("animations"):
-        yield "grid", glyph_figures.recall_grid(results)
-    yield "curves", curves.recall_curves(results)
+        yield "grid", recall_grid(results)
+    yield "curves", recall_curves(results)
     sized = [e for e in results.summary.get("ranking", []) if e["seeds"] and e["state_size"] > 0]
     if len(sized) > 1:
-        yield "state", model_charts.state_chart(sized)
-    if results.kind == "models" and results.table["memories"].max() >= model_charts.LONG_CONTEXT:
-        yield "long-context", model_charts.long_context_chart(results.table)
+        yield "state", state_chart(sized, looks_in(results.table))
+    if results.kind == "models" and results.table["memories"].max() >= LONG_CONTEXT:
+        yield "long-context", long_context_chart(results.table)
 
 
-def view_of(results: Results) -> View:
-    """The view of the command that made these results."""
-    if results.kind == "models":
-        return View("Trained models", recall_figures, tables.ranking)
-    view: View = cli.load(cli.full_name(results.kind)).VIEW
-    return view
-
-
-def draw(results: Results, appearance: Appearance, lines: Lines) -> dict[str, Figure]:
-    """The figures by name."""
-    shown = lines.shown(results)
-    with house_style(appearance), settled(lines.looks(results)):
-        return {} if shown.table.empty else dict(view_of(results).figures(shown))
+TRAINED_MODELS = View(
+    "Trained models",
+    recall_figures,
+    tables.ranking,
+    about="Small transformers were trained to store glyphs and draw them again.",
+)
 
 
 def write_figures(
-    results: Results, folder: Path, appearance: Appearance, lines: Lines
+    results: Results, view: View, folder: Path, appearance: Appearance, lines: Lines
 ) -> list[str]:
     """Draw the figures into `results.figures`, save them and any ranking, and name the files."""
-    results.figures, shown = draw(results, appearance, lines), lines.shown(results)
+    shown = lines.shown(results)
+    results.figures = view.draw(shown, appearance)
     # A comparison's models need only what W&B shows, since `report` can draw the rest.
     brief = results.summary.get("member") and "store" in results.summary
     files: dict[str, bytes | str] = {
@@ -72,7 +80,7 @@ def write_figures(
     }
     if shown.summary.get("animations"):
         with house_style(appearance):
-            files[ANIMATION] = view_of(results).animation(shown)
+            files[ANIMATION] = view.animation(shown)
     if "ranking" in results.summary and not brief:
         files |= {name: write(tables.ranking(shown)) for name, write in RANKINGS.items()}
     for name, data in files.items():

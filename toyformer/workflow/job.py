@@ -7,12 +7,12 @@ from typing import Any
 from toyformer import console
 from toyformer.errors import InputError
 from toyformer.files import write_atomically
-from toyformer.reporting import logs
-from toyformer.reporting.html import report_page
-from toyformer.reporting.selection import Lines
-from toyformer.reporting.styles import settings_for
-from toyformer.reporting.tracking import Tracker
-from toyformer.reporting.view import RANKINGS, pictures_among, view_of, write_figures
+from toyformer.reporting.figures.selection import Lines
+from toyformer.reporting.figures.styles import settings_for
+from toyformer.reporting.page.html import report_page
+from toyformer.reporting.tracking import logs
+from toyformer.reporting.tracking.tracker import Tracker
+from toyformer.reporting.view import RANKINGS, pictures_among, write_figures
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings import Appearance
@@ -20,6 +20,7 @@ from toyformer.settings.appearance import Selection
 from toyformer.summary import Summary
 from toyformer.workflow.inputs import protect
 from toyformer.workflow.origin import origin_of
+from toyformer.workflow.views import view_of
 
 NOT_SAVED = {"out", "overwrite", "config", "resume"}
 USUAL = {"dim": 64, "similarity": 1.0}
@@ -132,8 +133,9 @@ def save_and_draw(
     results.summary["status"] = "finished"
     files.save_results(folder, results)
     lines = lines or Lines(Selection(), [results])
-    drawn = write_figures(results, folder, appearance, lines)
+    drawn = write_figures(results, view_of(results), folder, appearance, lines)
     results.summary["files"] = [*results.summary.get("files", []), *drawn]
     if not results.summary.get("member"):
-        write_atomically(folder / files.REPORT, report_page([results, *sections], lines))
+        viewed = [(each, view_of(each)) for each in (results, *sections)]
+        write_atomically(folder / files.REPORT, report_page(viewed, lines))
     files.save_summary(folder, results.summary)

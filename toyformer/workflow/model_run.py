@@ -29,8 +29,8 @@ from toyformer.files import write_atomically
 from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.randomness import generator
-from toyformer.reporting import logs
-from toyformer.reporting.tracking import Tracker
+from toyformer.reporting.tracking import logs
+from toyformer.reporting.tracking.tracker import Tracker
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.lock import writing

@@ -24,7 +24,7 @@ from toyformer.devices import choose_device
 from toyformer.errors import RunError
 from toyformer.limits import allowance
 from toyformer.processes import start_module
-from toyformer.reporting.tracking import Tracker
+from toyformer.reporting.tracking.tracker import Tracker
 from toyformer.workflow.model_run import ModelRun
 
 PATIENCE = 150

@@ -3,17 +3,17 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import rcParams
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
-from numpy.typing import NDArray
+from matplotlib.colors import LinearSegmentedColormap
 
-from toyformer.reporting.palette import background, foreground
-from toyformer.reporting.style import Figure, em, text_width, wrapped
+from toyformer.reporting.figures.palette import background, foreground
+from toyformer.reporting.figures.pictures import Ink
+from toyformer.reporting.figures.style import Figure, em, text_width, wrapped
 
-Ink = NDArray[np.uint8]
 GAP = 0.12
 """Between two cells, as a share of the mean of a cell's sides."""
 LINE = 1.25
@@ -36,9 +36,13 @@ def glyph_grid(
     and the columns that do not fit go on below.
     """
     tall, wide = next(cell for row in cells for cell in row if cell is not None).shape
-    gap, count = 2 * max(1, round(GAP * (tall + wide) / 4)), max(map(len, cells))
-    shape, size = (tall + gap) / (wide + gap), rcParams["xtick.labelsize"]
-    width, margin = rcParams["figure.figsize"][0], 0.4 * em()
+    gap = 2 * max(1, round(GAP * (tall + wide) / 4))
+    shape = (tall + gap) / (wide + gap)
+    count = max(map(len, cells))
+    size = rcParams["xtick.labelsize"]
+    figure = Figure(layout=None)
+    width = figure.get_figwidth()
+    margin = 0.4 * em()
     room = width - 2 * margin
 
     # A label may reach under its neighbour, if the neighbour's own is short.
@@ -52,11 +56,12 @@ def glyph_grid(
     blocks = math.ceil(count / max(1, int((room - beside) / narrowest)))
     across = math.ceil(count / blocks)
     pitch = min((room - beside) / across, max(narrowest, 6 * em() / shape))
+    height = pitch * shape
     left = (width + beside - across * pitch) / 2
 
     # Coordinates are inches from the top left corner of what lies under the title.
-    figure = Figure(width, layout=None)
-    axes, y = figure.add_axes((0, 0, 1, 1)), margin
+    axes = figure.add_axes((0, 0, 1, 1))
+    y = margin
 
     def write(labels: Sequence[str]) -> float:
         lines = [wrapped(label, max(pitch, _widest_word(label, size)), size) for label in labels]
@@ -72,14 +77,14 @@ def glyph_grid(
                 y += LINE * (label.count("\n") + 1.1) * em()
                 axes.text(left + pitch * gap / (wide + gap) / 2, y, label, va="bottom")
             elif rows:
-                axes.text(
-                    left - margin, y + pitch * shape / 2, rows[index], ha="right", va="center"
-                )
-            _strip(axes, row[block], (tall, wide), gap, left, y, pitch)
+                axes.text(left - margin, y + height / 2, rows[index], ha="right", va="center")
+            if shown := row[block]:
+                extent = (left, left + len(shown) * pitch, y + height, y)
+                _draw_row(axes, shown, (tall, wide), gap, extent)
             if start < divide < start + across:
                 x = left + (divide - start) * pitch
-                axes.plot([x, x], [y, y + pitch * shape], color=foreground(), lw=0.8, marker="")
-            y += pitch * shape
+                axes.plot([x, x], [y, y + height], color=foreground(), lw=0.8, marker="")
+            y += height
             y += write(under[index][block]) if under else 0
         y += write(columns[block])
     if footer:
@@ -87,7 +92,7 @@ def glyph_grid(
         middle = left + across * pitch / 2 if text_width(footer) < across * pitch else width / 2
         axes.text(middle, y, footer, ha="center", va="top")
         y += LINE * (footer.count("\n") + 1) * em()
-    figure.set_size_inches(width, y + margin)
+    figure.set_figheight(y + margin)
     axes.set(xlim=(0, width), ylim=(y + margin, -figure.describe(title, caption)))
     axes.set_axis_off()
     return figure
@@ -99,26 +104,13 @@ def _widest_word(text: str, size: float | str) -> float:
     return max((text_width(part, size) for part in parts), default=0)
 
 
-def _strip(
-    axes: Axes,
-    cells: Sequence[Ink | None],
-    shape: tuple[int, int],
-    gap: int,
-    left: float,
-    top: float,
-    pitch: float,
+def _draw_row(
+    axes: Axes, cells: Sequence[Ink | None], shape: tuple[int, int], gap: int, extent: Any
 ) -> None:
-    """One row of cells, as one image."""
-    if not cells:
-        return
-    tall, wide = shape
-    ink = np.zeros((tall + gap, len(cells), wide + gap))
-    for column, cell in enumerate(cells):
-        if cell is not None:  # paper is faintly tinted, so that each cell's edge shows
-            ink[gap // 2 : -gap // 2, column, gap // 2 : -gap // 2] = 0.06 + 0.94 * cell / 255
-    paper, pen = np.array(to_rgb(background())), np.array(to_rgb(foreground()))
-    picture = (255 * (paper + ink.reshape(tall + gap, -1, 1) * (pen - paper))).round()
-    scale = max(1, 96 // tall)  # enlarged here, since some viewers of SVG and PDF would blur it
-    sharp = picture.astype(np.uint8).repeat(scale, 0).repeat(scale, 1)
-    extent = (left, left + len(cells) * pitch, top + pitch * (tall + gap) / (wide + gap), top)
+    """One row of cells, as one image. Their paper is faintly tinted, so that their edges show."""
+    tinted = [np.zeros(shape) if cell is None else 0.06 + 0.94 * cell / 255 for cell in cells]
+    row = np.hstack([np.pad(cell, gap // 2) for cell in tinted])
+    shades = LinearSegmentedColormap.from_list("ink", [background(), foreground()])
+    scale = max(1, 96 // shape[0])  # enlarged here, since some viewers of SVG and PDF would blur it
+    sharp = shades(row, bytes=True).repeat(scale, 0).repeat(scale, 1)
     axes.imshow(sharp, extent=extent, aspect="auto", interpolation="none")

@@ -1,17 +1,17 @@
 """Colours that show on the current background, and the look of each store's line."""
 
-import contextlib
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextvars import ContextVar
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib import rcParams
 from matplotlib.colors import to_hex, to_rgb, to_rgba
 
+from toyformer.reporting.tables import labels_of
 from toyformer.stores import STORES, make_store
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness,
@@ -71,8 +71,9 @@ class Look(NamedTuple):
     """How one line is drawn. Its dashes and marker alone tell it from the others, as in print."""
 
     hue: str
-    dashes: tuple[float, ...]
-    marker: tuple[str, bool]
+    dashes: tuple[float, ...] = ()
+    marker: tuple[str, bool] = ("", False)
+    """Its shape, and whether it is hollow."""
 
     @property
     def colour(self) -> str:
@@ -109,18 +110,6 @@ for _name in STORES:
     _hue = FAMILIES.get(make_store(_name).family, INDIGO)
     _BUILT_IN[_name] = _least_like(_BUILT_IN.values(), _hue)
 
-_settled: ContextVar[dict[str, Look]] = ContextVar("looks")
-
-
-@contextlib.contextmanager
-def settled(chosen: dict[str, Look]) -> Iterator[None]:
-    """Inside this, these labels keep their looks, whichever of them a figure shows."""
-    token = _settled.set(chosen)
-    try:
-        yield
-    finally:
-        _settled.reset(token)
-
 
 def store_in(label: str) -> str:
     """`delta` for `delta:rate=0.5 (state 4k)`, and `mamba2+softmax` for a hybrid of those."""
@@ -130,7 +119,7 @@ def store_in(label: str) -> str:
 def looks(labels: Iterable[str]) -> dict[str, Look]:
     """A look for each label. A built-in store's never changes, and no look depends on the order."""
     labels = list(dict.fromkeys(labels))
-    chosen = {label: _BUILT_IN[label] for label in labels if label in _BUILT_IN} | _settled.get({})
+    chosen = {label: _BUILT_IN[label] for label in labels if label in _BUILT_IN}
     alone = len({store_in(label) for label in labels}) == 1
     hues: dict[str, str] = {}
     for label in sorted(set(labels) - set(chosen), key=_in_counting_order):
@@ -142,6 +131,13 @@ def looks(labels: Iterable[str]) -> dict[str, Look]:
             hues[store] = hue if hue and not taken else min(_SPARE, key=used.__getitem__)
         chosen[label] = _least_like(chosen.values(), hues[store])
     return {label: chosen[label] for label in labels}
+
+
+def looks_in(table: pd.DataFrame) -> dict[str, Look]:
+    """The look of each line of a table: that of its column `look`, or else the usual one."""
+    if "look" in table:
+        return dict(zip(labels_of(table), table["look"], strict=True))
+    return looks(labels_of(table))
 
 
 def _in_counting_order(label: str) -> str:

@@ -6,10 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from toyformer.reporting.axes import labels_of
-from toyformer.reporting.explanations import conditions
-from toyformer.reporting.layout import chart
-from toyformer.reporting.style import Figure, em, foreground, grey, red, wrapped
+from toyformer.reporting.figures.layout import chart
+from toyformer.reporting.figures.palette import foreground, grey, red
+from toyformer.reporting.figures.style import Figure, em, wrapped
+from toyformer.reporting.figures.titles import conditions
+from toyformer.reporting.tables import labels_of
 from toyformer.results import Results
 
 

@@ -7,12 +7,12 @@ import uuid
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
-from unittest.mock import patch
 from urllib.parse import urlparse
 
 import wandb
 
 from toyformer import console
+from toyformer.environment import environment
 from toyformer.errors import one_line
 from toyformer.runs.folder import WANDB, WANDB_MARK
 from toyformer.settings import Wandb
@@ -52,7 +52,7 @@ class Tracker:
         The environment names one run, so a `member` of a comparison takes an id of its own.
         """
         # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
-        with patch.dict(os.environ, WANDB_DATA_DIR=str(self.folder.resolve() / WANDB)):
+        with environment(WANDB_DATA_DIR=str(self.folder.resolve() / WANDB)):
             tags = [tag.strip() for tag in os.environ.pop("WANDB_TAGS", "").split(",")]
             for empty in [k for k, v in os.environ.items() if k.startswith("WANDB_") and not v]:
                 del os.environ[empty]  # as a script's unset variable leaves it; W&B would refuse
@@ -60,18 +60,18 @@ class Tracker:
             if self.mode == "disabled":
                 yield None
                 return
-            chosen = os.environ.get("WANDB_NAME")
-            self._member, self._about = (
-                member,
-                {
-                    "name": f"{chosen}-{name}" if chosen and member else chosen or name,
-                    "job_type": os.environ.get("WANDB_JOB_TYPE", job_type),
-                    "config": {key: value for key, value in settings.items() if key != "wandb"},
-                    "tags": list(dict.fromkeys(filter(None, [*tags, job_type]))),
-                },
-            )
+            if chosen := os.environ.get("WANDB_NAME"):
+                name = f"{chosen}-{name}" if member else chosen
+            self._member = member
+            self._about = {
+                "name": name,
+                "job_type": os.environ.get("WANDB_JOB_TYPE", job_type),
+                "config": {key: value for key, value in settings.items() if key != "wandb"},
+                "tags": list(dict.fromkeys(filter(None, [*tags, job_type]))),
+            }
             self.folder.mkdir(parents=True, exist_ok=True)
-            run, exit_code = self._start(resume_id), 1
+            run = self._start(resume_id)
+            exit_code = 1
             try:
                 yield run
                 exit_code = 0
@@ -108,7 +108,7 @@ class Tracker:
 
     def _choose_mode(self) -> Mode:
         if self.options.mode in ("offline", "disabled"):
-            return "offline" if self.options.mode == "offline" else "disabled"
+            return self.options.mode
         settings = wandb.Settings()
         settings.update_from_system_settings()
         settings.update_from_env_vars(dict(os.environ))
@@ -130,7 +130,7 @@ class Tracker:
                 self.entity, self.link = run.entity, run.url
                 return run
         self._logged_offline = True
-        with patch.dict(os.environ):
+        with environment():
             os.environ.pop("WANDB_API_KEY", None)  # a malformed key would stop an offline run too
             return _made_portable(self._init("offline", None))
 
@@ -169,7 +169,7 @@ class Tracker:
         """Online, save the workspace that compares the group's runs in these metrics."""
         if self.mode != "online" or self.entity is None or self.group is None:
             return
-        from toyformer.reporting.workspace import save_workspace  # slow to import
+        from toyformer.reporting.tracking.workspace import save_workspace  # slow to import
 
         try:
             self.workspace = save_workspace(self.entity, self.project, self.group, columns, runs)

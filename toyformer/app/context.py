@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from toyformer.app.choices import Choices
 from toyformer.evaluation.ranking import merge
@@ -32,7 +33,7 @@ def open_comparison(folder: Path, device: str) -> Comparison:
 
 
 @dataclass(eq=False)
-class Exhibit:
+class AppContext:
     """All that stays the same while the controls move."""
 
     glyphs: GlyphSet
@@ -50,3 +51,7 @@ class Exhibit:
     def glyphs_with(self, text: str) -> GlyphSet:
         """The glyphs, and any characters of `text` that they lack."""
         return including(self.glyphs, text, self.source)
+
+    def glyph_flags(self, text: str) -> dict[str, Any]:
+        """The flags with which a demo stores the same glyphs, and pictures this text."""
+        return {"char": text, **self.source.model_dump(exclude_defaults=True)}

@@ -7,7 +7,7 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
 from toyformer.evaluation.metrics import METRICS
-from toyformer.reporting.logs import STEP
+from toyformer.reporting.tracking.logs import STEP
 
 
 def save_workspace(
@@ -26,10 +26,10 @@ def save_workspace(
             x="memories",
             y=[f"recall/{name}"],
             log_x=True,
-            log_y=name == "isr",
+            log_y=column.log is not None,
             **by_store,
         )
-        for name in METRICS
+        for name, column in METRICS.items()
         if name in columns
     ]
     cost: list[Any] = [

@@ -9,10 +9,11 @@ import matplotlib
 from matplotlib.axes import Axes
 
 from toyformer.errors import InputError
-from toyformer.evaluation.metrics import METRICS
-from toyformer.reporting import panels
-from toyformer.reporting.layout import legend_entries
-from toyformer.reporting.selection import Lines
+from toyformer.evaluation.metrics import METRICS, measured_in
+from toyformer.reporting.figures import panels
+from toyformer.reporting.figures.layout import legend_entries
+from toyformer.reporting.figures.palette import looks_in
+from toyformer.reporting.figures.selection import Lines, check_known
 from toyformer.results import Results
 from toyformer.runs.folder import load_results
 from toyformer.settings import validated
@@ -37,12 +38,9 @@ def draw_panel(
         results = load_results(Path(results).expanduser())
     if not isinstance(axes, Axes):
         raise InputError(f"axes must be one matplotlib Axes, not {type(axes).__name__}")
-    if panel not in (known := panels.measured_in(results.table)):
-        choices = f"choose from {', '.join(known)}" if known else "these results have none"
-        raise InputError(f"unknown panel: {panel!r}; {choices}")
+    check_known("panel", panel, measured_in(results.table))
     chosen = validated(Selection, {"stores": stores, "labels": labels, "colors": colors})
-    lines = Lines(chosen, [results])
-    table, styles = lines.shown(results).table, lines.looks(results)
+    table = Lines(chosen, [results]).shown(results).table
     if table.empty:
         raise InputError("none of these stores finished its training")
     behind: Any = {
@@ -50,9 +48,10 @@ def draw_panel(
         "figure.facecolor": axes.figure.get_facecolor(),
     }
     with matplotlib.rc_context(behind):
-        panels.draw_panel(axes, table, panel, styles, "age" if "age" in table else "memories")
+        panels.draw_panel(axes, table, panel, "age" if "age" in table else "memories")
         axes.set_ylabel(METRICS[panel].axis)
         if legend:
-            for text in axes.legend(*zip(*legend_entries([axes], styles), strict=True)).get_texts():
+            handles, names = zip(*legend_entries([axes], looks_in(table)), strict=True)
+            for text in axes.legend(handles, names).get_texts():
                 text.set(parse_math=False, usetex=False)  # a name is text, not a formula
     return axes

@@ -37,16 +37,17 @@ _FIXED = {
 }
 
 
-def settings_for(appearance: Appearance) -> dict[str, Any]:
+def settings_for(appearance: Appearance) -> dict[Any, Any]:
     """Every setting that affects a figure, so that none is left to the user's matplotlibrc."""
-    settings = _defaults() | _built_in("screen")
+    settings = plain_dict(matplotlib.rcParamsDefault) | _built_in("screen")
     if appearance.style in STYLES:
         for name in STYLES[appearance.style]:
             settings |= _built_in(name)
     else:
         settings |= _users_sheet(appearance.style)
     width, height = settings["figure.figsize"]
-    width, least = appearance.figure_width or width, NARROWEST_PANEL * settings["font.size"] / 72
+    width = appearance.figure_width or width
+    least = NARROWEST_PANEL * settings["font.size"] / 72
     if width < round(least, 1):
         raise InputError(
             f"{width:g} inches is too narrow for the {settings['font.size']:g}-point text of "
@@ -57,13 +58,9 @@ def settings_for(appearance: Appearance) -> dict[str, Any]:
     return settings | _FIXED | {"figure.figsize": (width, height), "font.family": fonts}
 
 
-@functools.cache
-def _defaults() -> dict[str, Any]:
-    with matplotlib.rc_context():
-        matplotlib.rcdefaults()
-        current = matplotlib.rcParams
-        # Reading `backend` would choose one.
-        return {str(name): current[name] for name in current if name != "backend"}
+def plain_dict(settings: matplotlib.RcParams) -> dict[Any, Any]:
+    """The settings without `backend`, since reading that would choose one."""
+    return {name: settings[name] for name in settings if name != "backend"}
 
 
 @functools.cache
@@ -97,7 +94,7 @@ def _users_sheet(name: str) -> dict[str, Any]:
 
 def _read(path: Path) -> dict[str, Any]:
     sheet = matplotlib.rc_params_from_file(path, fail_on_error=True, use_default_template=False)
-    return {str(name): sheet[name] for name in sheet if name != "backend"}
+    return plain_dict(sheet)
 
 
 @functools.cache

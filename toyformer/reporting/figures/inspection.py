@@ -5,9 +5,9 @@ import pandas as pd
 from PIL import Image
 
 from toyformer.evaluation.inspection import Inspection
-from toyformer.reporting.animation import enlarged
-from toyformer.reporting.glyph_grid import glyph_grid
-from toyformer.reporting.style import Figure
+from toyformer.reporting.figures.glyph_grid import glyph_grid
+from toyformer.reporting.figures.pictures import enlarged
+from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.tables import Table
 from toyformer.results import Results, to_ink
 from toyformer.tasks import task_class
@@ -86,5 +86,5 @@ def heaviest_strips(seen: Inspection) -> list[tuple[Image.Image, str]]:
         glyphs = [seen.wanted, seen.drawn, *seen.pictures[rows["picture"].tolist()]]
         strip = np.hstack([np.pad(to_ink(glyph), 1) for glyph in glyphs])
         caption = f"layer {layer}, head {head}: wanted, drawn, then {', '.join(_shares(rows))}"
-        strips.append((enlarged(strip[None]), caption))
+        strips.append((enlarged(strip), caption))
     return strips

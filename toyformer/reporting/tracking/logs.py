@@ -10,25 +10,16 @@ import pandas as pd
 import wandb
 
 from toyformer.evaluation.inspection import Inspection
-from toyformer.evaluation.metrics import METRICS
+from toyformer.evaluation.metrics import CURVES, MODEL_FACTS
 from toyformer.files import file_name
-from toyformer.reporting.animation import enlarged
-from toyformer.reporting.axes import labels_of
-from toyformer.reporting.glyph_figures import Ink
-from toyformer.reporting.inspection import heaviest_strips
-from toyformer.reporting.tables import ranking
+from toyformer.reporting.figures.inspection import heaviest_strips
+from toyformer.reporting.figures.pictures import Ink, enlarged, side_by_side
+from toyformer.reporting.tables import labels_of, ranking
 from toyformer.reporting.view import ANIMATION, pictures_among
 from toyformer.results import Results
 
 STEP = "trainer/global_step"
-FACTS = (
-    *("val/score", "test/score", "capacity", "capacity_predicted", "half_identified"),
-    *("parameters", "state_size", "steps_per_second", "bits_per_parameter"),
-)
-
-
-def _curves() -> list[str]:
-    return [*METRICS, "isr_predicted"]
+FACTS = ("val/score", "test/score", "bits_per_parameter", *MODEL_FACTS)
 
 
 def define_axes(run: wandb.Run) -> None:
@@ -37,13 +28,16 @@ def define_axes(run: wandb.Run) -> None:
     run.define_metric("memories", hidden=True)
     for pattern in ("train/*", "val/*"):
         run.define_metric(pattern, step_metric=STEP)
-    for curve in _curves():  # by exact name, which wins over any pattern that a logger adds
+    for curve in CURVES:  # by exact name, which wins over any pattern that a logger adds
         run.define_metric(f"recall/{curve}", step_metric="memories")
 
 
 def log_progress(run: wandb.Run, step: int, drawn: dict[int, Ink]) -> None:
     """What the model draws so far, at each number of memories."""
-    pictures = [wandb.Image(enlarged(drawn[count]), caption=f"M = {count}") for count in drawn]
+    pictures = [
+        wandb.Image(enlarged(side_by_side(glyphs)), caption=f"M = {count}")
+        for count, glyphs in drawn.items()
+    ]
     run.log({"val/pictures": pictures, STEP: step})
 
 
@@ -57,9 +51,7 @@ def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
     """A finished model's curves and facts, and as an artifact the files that `load_model` needs."""
     assert results.folder is not None
     define_axes(run)
-    for row in results.table.to_dict("records"):
-        curves = {f"recall/{name}": row[name] for name in _curves() if pd.notna(row.get(name))}
-        run.log({"memories": row["memories"], **curves})
+    _log_curves(run, results.table.set_index("memories").filter(list(CURVES)).add_prefix("recall/"))
     log_results(run, results)
     facts = {name: cast(float, results.summary.get(name, math.nan)) for name in FACTS}
     finite = {name: value for name, value in facts.items() if math.isfinite(value)}
@@ -88,41 +80,33 @@ def log_results(run: wandb.Run, results: Results) -> None:
         media[f"figures/{Path(name).stem}"] = shown
     if "members" in results.summary:
         header, rows = ranking(results)
-        media["ranking"] = _table(
-            pd.DataFrame(rows, columns=[h.replace("\n", " ") for h in header])
-        )
+        headings = [heading.replace("\n", " ") for heading in header]
+        media["ranking"] = _table(pd.DataFrame(rows, columns=headings))
     run.log(media)
 
 
 def log_demo(run: wandb.Run, results: Results) -> None:
-    """The results of any command but a single training."""
-    if "ranking" not in results.summary:
-        _log_curves(run, results.table)
+    """The results of any command but a single training.
+
+    A demo is one run, so each store's curve has a name of its own: `isr/relu2`.
+    """
+    table = results.table
+    axis = next((name for name in ("age", "memories", "dim") if name in table), None)
+    columns = [name for name in CURVES if name in table]
+    if axis and columns and "ranking" not in results.summary:
+        run.define_metric(axis, hidden=True)
+        for column in columns:
+            run.define_metric(f"{column}/*", step_metric=axis)
+        curves = table.pivot_table(columns, index=axis, columns=labels_of(table))
+        curves.columns = curves.columns.map("/".join)
+        _log_curves(run, curves.replace(math.inf, math.nan))
     log_results(run, results)
 
 
-def _log_curves(run: wandb.Run, table: pd.DataFrame) -> None:
-    """A demo is one run, so each store's curve has a name of its own: `isr/relu2`."""
-    axis = next((name for name in ("age", "memories") if name in table), "dim")
-    columns = [
-        name
-        for name in (*_curves(), "capacity", "capacity_predicted", "error", "isr_random")
-        if name in table
-    ]
-    if axis not in table or not columns:
-        return
-    run.define_metric(axis, hidden=True)
-    for column in columns:
-        run.define_metric(f"{column}/*", step_metric=axis)
-    means = table.groupby([axis, labels_of(table)])[columns].mean()
-    for position, rows in means.groupby(level=0):
-        points = {
-            f"{column}/{label}": value
-            for column in columns
-            for label, value in rows[column].droplevel(0).items()
-            if math.isfinite(value)
-        }
-        run.log({axis: position, **points})
+def _log_curves(run: wandb.Run, curves: pd.DataFrame) -> None:
+    """Each column as a curve of that name, against the index."""
+    for position, row in curves.iterrows():
+        run.log({str(curves.index.name): position, **row.dropna()})
 
 
 def _table(table: pd.DataFrame) -> wandb.Table:

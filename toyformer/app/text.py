@@ -1,0 +1,27 @@
+"""The text that a user typed, and the text that a recall of it reads as."""
+
+from torch import Tensor
+
+from toyformer.errors import InputError
+from toyformer.glyphs import GlyphSet
+from toyformer.glyphs.characters import characters_in
+
+LONGEST_TEXT = 16
+
+
+def tidied(text: str) -> str:
+    """The characters that can be seen, with one space between words."""
+    if not 0 < len(characters_in(text)) <= LONGEST_TEXT:
+        raise InputError(f"type from 1 to {LONGEST_TEXT} characters")
+    return " ".join(filter(None, ("".join(characters_in(word)) for word in text.split())))
+
+
+def taken_for(pixels: Tensor, glyphs: GlyphSet, text: str) -> str:
+    """A caption: `text` with each character replaced by the glyph that its recall is nearest to."""
+    nearest = iter(glyphs.nearest(pixels).tolist())
+
+    def read(char: str) -> str:
+        row = next(nearest)
+        return char if row == glyphs.rows(char) else glyphs.chars[row]  # Α and A share a row
+
+    return "taken for " + "".join(char if char == " " else read(char) for char in text)

@@ -1,0 +1,56 @@
+"""The tab of trained models."""
+
+from toyformer.app.choices import Choices
+from toyformer.app.context import AppContext
+from toyformer.app.picture import MOST_MEMORIES, Card, Picture
+from toyformer.app.text import taken_for, tidied
+from toyformer.errors import InputError
+from toyformer.glyphs.characters import characters_in, word_lengths
+from toyformer.results import to_ink
+
+
+def trained(context: AppContext, choices: Choices) -> Picture:
+    """A text as each trained model draws it, the best model first."""
+    if (comparison := context.comparison) is None:
+        return Picture(
+            "No trained models",
+            caption="Start the app with a folder that toyformer train or toyformer compare left: "
+            "toyformer app --run FOLDER",
+        )
+    text = tidied(choices.text)
+    tasks = [same[0].task for same in comparison.models.values()]
+    picture = Picture(words=word_lengths(text), problems=[*comparison.missing])
+    most = min(MOST_MEMORIES, *(len(task.glyphs) for task in tasks))
+    count = picture.among(choices.memories, most, fewest=len(set(characters_in(text))))
+    in_context = [task for task in tasks if not task.fixed_memories]
+    if not in_context:
+        picture.heading = "Glyphs held in the weights"
+        del picture.flags["memories"]
+
+    glyphs = tasks[0].including(text).glyphs
+    picture.cards.append(Card("stored", to_ink(glyphs.pixels[glyphs.rows(text)])))
+    for rank, (label, same) in enumerate(comparison.models.items(), 1):
+        # Models that hold glyphs in their weights come in a few sizes: take the nearest.
+        model = min(same, key=lambda model: abs(model.task.memories[0] - count))
+        task = model.task
+        try:
+            pixels = model.draw(text, memories=None if task.fixed_memories else count)
+            captions = [taken_for(pixels, task.including(text).glyphs, text)]
+        except InputError as error:
+            picture.problems.append(f"Cannot show {label}: {error}.")
+            continue
+        captions.append(f"score {comparison.scores[label]:.3f}")
+        if task.fixed_memories:
+            captions.append(f"holds {task.memories[0]:,} glyphs")
+            if lost := task.unseen(text):
+                captions.append(f"never stored {''.join(lost)}")
+        picture.cards.append(Card(f"{rank}. {label}", to_ink(pixels), captions))
+
+    held_out = min((len(task.glyphs.splits[task.split]) for task in in_context), default=count)
+    if 0 < len(in_context) < len(tasks):
+        picture.about_command = "No one command draws models of these different tasks."
+    elif count > held_out:
+        picture.about_command = f"A command can draw these among at most {held_out:,} memories."
+    else:
+        picture.drawn_by("recall", run=comparison.folder, char=text)
+    return picture

@@ -1,0 +1,1 @@
+"""Charts, grids of glyphs and animations. Only this package draws with matplotlib."""

@@ -1,0 +1,35 @@
+"""Recall against a memory's age."""
+
+import numpy as np
+import pandas as pd
+
+from toyformer.reporting.figures.curves import READING_ISR, isr_chart, recall_curves
+from toyformer.reporting.figures.glyph_figures import age_grid
+from toyformer.reporting.figures.style import Figure, Figures
+from toyformer.results import Results
+
+MOST_POINTS = 24
+
+
+def forgetting_figures(results: Results) -> Figures:
+    """The glyphs from newest to oldest, and their curves."""
+    yield "grid", age_grid(results)
+    title = f"Recall by age among {results.table['memories'].max():,} memories"
+    yield "curves", recall_curves(results, "age", title)
+
+
+def age_chart(results: Results) -> Figure | None:
+    """`demo interference`'s ISR by age, if any of its stores forgets."""
+    points = []
+    lines = results.table.drop_duplicates("store")
+    for line in lines.filter(["store", "label", "look", "dim", "similarity"]).to_dict("records"):
+        if (saved := results.pictures.get(f"age/{line['store']}")) is not None:
+            ages, ratios = saved[:, saved[0].argsort()]
+            # A run may hold hundreds of ages, which would crowd a log axis.
+            some = np.unique(np.geomspace(1, len(ages), MOST_POINTS).round().astype(int) - 1)
+            points += [line | {"age": ages[index], "isr": ratios[index]} for index in some]
+    if not points:
+        return None
+    title = f"Forgetting among {results.summary['aged_among']:,} memories"
+    caption = f"How well a memory is recalled after others have been written. {READING_ISR}"
+    return isr_chart(pd.DataFrame(points), title, "age", caption)

@@ -1,0 +1,83 @@
+"""The charts that only trained models have: score against state, and the long context."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from toyformer.memories.grids import doubling
+from toyformer.reporting.figures.axes import doubling_axis
+from toyformer.reporting.figures.curves import READING_ISR
+from toyformer.reporting.figures.layout import add_legend, chart, line_chart
+from toyformer.reporting.figures.palette import BLUE, GREEN, ORANGE, PINK, Look, looks, looks_in
+from toyformer.reporting.figures.panels import GUIDES, plot_band
+from toyformer.reporting.figures.style import Figure
+from toyformer.reporting.tables import labels_of, marked
+from toyformer.stores import make_store
+from toyformer.summary import Entry
+
+LONG_CONTEXT = 2**16
+"""Models that were tested among this many memories get the long-context figure."""
+POSTS_DIM = 64
+POSTS_STORES = {"softmax": BLUE, "softmax-su": GREEN, "softmax-qwen": ORANGE, "softmax-yarn": PINK}
+"""Each has a hue of its own here, since the trained softmax has their family's."""
+
+
+def state_chart(entries: list[Entry], model_looks: dict[str, Look]) -> Figure:
+    """What each model's recall costs in numbers kept for a sequence: a curve for each store."""
+    table = pd.DataFrame(
+        [{"curve": entry["label"], "reference": False, **entry} for entry in entries]
+    ).sort_values("state_size", kind="stable")
+    caption = (
+        "Each model's score against the numbers that it keeps for one sequence. "
+        "Higher and further left is better."
+    )
+    if references := ", ".join(table["label"][table["reference"]]):
+        caption += f" For reference only, not sized to a state budget: {references}."
+    figure, (axes,) = chart("Recall against the state kept for one sequence", caption=caption)
+
+    curve_looks = {}
+    for curve, rows in table.groupby("curve", sort=False):
+        look = model_looks[rows["label"].iloc[0]]  # that of its smallest model
+        curve_looks[marked(str(curve), bool(rows["reference"].all()))] = look
+        sizes, scores = rows["state_size"], rows["score"]
+        axes.plot(sizes, scores, **look.line)
+        plot_band(axes, sizes, scores - rows["spread"], scores + rows["spread"], look)
+        for score in scores[rows["reference"]]:
+            axes.axhline(score, **GUIDES["reference"].line(look.colour))
+
+    powers = np.log2(table["state_size"])
+    ticks = 2.0 ** np.arange(math.floor(powers.min()) - 1, math.ceil(powers.max()) + 2)
+    label = f"numbers kept at {table['most_memories'].max():,.0f} memories"
+    doubling_axis(axes, ticks, label, most_ticks=7)
+    axes.set(ylabel="score", ylim=(0, 1.05), xlim=(ticks[0], ticks[-1]))
+    add_legend(figure, curve_looks)
+    return figure
+
+
+def long_context_chart(table: pd.DataFrame) -> Figure:
+    """The trained models beside the predictions for untrained attention in the post's setting."""
+    labels = labels_of(table)
+    trained = table.filter(["memories", "seed", "isr", "exact"])
+    lines = [trained.assign(label=labels + ", trained", look=labels.map(looks_in(table)))]
+
+    counts = doubling(int(table["memories"].min()), max(2**20, int(table["memories"].max())))
+    for name, usual in looks(POSTS_STORES).items():
+        store = make_store(name)
+        line = {
+            "label": f"{name}, predicted at d = {POSTS_DIM}",
+            "look": [Look(POSTS_STORES[name], usual.dashes)] * len(counts),
+            "memories": counts,
+            "isr": [store.predicted_isr(count, POSTS_DIM) for count in counts],
+        }
+        lines.append(pd.DataFrame(line))
+
+    figure = line_chart(
+        pd.concat(lines),
+        ["isr", "exact"],
+        "A trained model in a long context",
+        f"{READING_ISR} The lines without markers are predictions for attention over random keys, "
+        "with no training: plain softmax, and three rules that sharpen it as the context grows.",
+    )
+    figure.axes[1].sharex(figure.axes[0])
+    return figure

@@ -1,0 +1,66 @@
+"""Plain words about a run, its stores and its columns."""
+
+import inspect
+
+from toyformer.evaluation.metrics import COLUMNS, MODEL_FACTS, SCORE, measured_in
+from toyformer.reporting.figures.palette import store_in
+from toyformer.reporting.tables import labels_of
+from toyformer.reporting.view import View
+from toyformer.results import Results
+from toyformer.stores import STORES, make_store
+from toyformer.tasks import task_class
+
+_NOT_STORES = {
+    "none": "No layer at all in this place.",
+    "swiglu-untied": "The usual SwiGLU MLP. Unlike swiglu, its gate has keys of its own.",
+}
+
+
+def about_run(results: Results, view: View) -> str:
+    """What the command does, and what the models' task is, from their own docstrings."""
+    about = _first_paragraph(view.about)
+    if task := results.summary.get("task"):
+        docstring = inspect.getdoc(inspect.getmodule(task_class(task)))
+        about += f" The task is “{task}”. {_first_paragraph(docstring)}"
+    return about
+
+
+def about_columns(results: Results, header: list[str]) -> dict[str, str]:
+    """The meaning of each column that the page's figures or its table, with this header, show."""
+    columns = [
+        COLUMNS[name]
+        for name in measured_in(results.table, COLUMNS)
+        if COLUMNS[name].shown or name in results.settings["panels"]
+    ]
+    if "ranking" in results.summary:  # whose `predicted` is a capacity
+        columns = [column for column in columns if column != COLUMNS["isr_predicted"]]
+    columns += [column for column in (SCORE, *MODEL_FACTS.values()) if column.heading in header]
+    return {column.heading.replace("\n", " "): column.about for column in columns}
+
+
+def about_stores(results: Results) -> dict[str, str]:
+    """An explanation of each store, under the name that its lines have."""
+    if "store" not in results.table:
+        return {}
+    meanings = {}
+    for label, store in zip(labels_of(results.table), results.table["store"], strict=True):
+        name = label.partition(" (")[0]
+        renamed = f"The store {store}. " * (store_in(name) != store_in(store))
+        meanings[name] = renamed + about_store(store)
+    return meanings
+
+
+def about_store(name: str) -> str:
+    """A store's own account of itself. A user's is not imported for this: a report runs no code."""
+    parts = store_in(name).split("+")
+    if len(parts) > 1:
+        each = " ".join(f"{part}: {about_store(part)}" for part in dict.fromkeys(parts))
+        return f"A hybrid, with a block for each of its parts, in order. {each}"
+    if parts[0] not in STORES:
+        return _NOT_STORES.get(parts[0], "A layer of the user's own.")
+    store = make_store(parts[0])
+    return getattr(store, "about", "") or _first_paragraph(inspect.getdoc(store))
+
+
+def _first_paragraph(docstring: str | None) -> str:
+    return " ".join((docstring or "").split("\n\n")[0].split())

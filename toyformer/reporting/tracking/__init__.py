@@ -1,0 +1,1 @@
+"""Logging to Weights & Biases. Only this package imports wandb."""
