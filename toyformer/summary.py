@@ -26,18 +26,12 @@ class Line(TypedDict):
 def label_of(line: Line, *details: str) -> str:
     """`softmax (heads 2, flip 0.3)`, with any further details."""
     named = [f"{name.rpartition('.')[2]} {value}" for name, value in line["varied"].items()]
-    if "state" in line:
-        size = line["state"]
-        named.append(
-            "reference"
-            if not size
-            else f"state {size}"
-            if size % 1024
-            else f"state {size // 1024}k"
-        )
-    return (
-        f"{line['store']} ({', '.join([*named, *details])})" if named or details else line["store"]
-    )
+    if size := line.get("state"):
+        named.append(f"state {size}" if size % 1024 else f"state {size // 1024}k")
+    elif "state" in line:
+        named.append("reference")
+    named += details
+    return f"{line['store']} ({', '.join(named)})" if named else line["store"]
 
 
 class Origin(TypedDict):

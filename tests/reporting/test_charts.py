@@ -73,6 +73,12 @@ def test_a_prediction_that_leaves_zero_is_a_thin_line_from_there_on():
     assert predicted.get_linewidth() < line(axes, "outer").get_linewidth()
 
 
+def test_an_infinite_prediction_leaves_the_axis_at_its_top():
+    with house_style(Appearance()):
+        (axes,) = isr_chart(ratios(isr_predicted=[0.2, math.inf, 2]), "").axes
+    assert axes.get_ylim()[1] < line(axes, "_predicted").get_ydata()[1] < math.inf
+
+
 def test_age_zero_is_on_the_axis():
     with house_style(Appearance()):
         (axes,) = isr_chart(ratios(age=[0, 1, 64]), "", x="age").axes

@@ -36,8 +36,10 @@ class LogScale(NamedTuple):
     always_shown: tuple[float, float]
     zero: float = 0
     """Values up to this are drawn as zero."""
-    cap: float = 1e12
+    cap: float = math.inf
     """The axis goes no higher."""
+    headroom: float = 1.5
+    """Its top, as a multiple of the largest value."""
 
 
 class Column(NamedTuple):
@@ -118,7 +120,7 @@ CURVES = ChainMap(METRICS).new_child(
             "measured",
             "The capacity: the number of memories at which recall starts to fail.",
             axis="memories",
-            log=LogScale((10, 100)),
+            log=LogScale((10, 50), headroom=3),
             guides=("capacity_predicted", "more_than"),
         ),
         "capacity_predicted": Column("(predicted)", "The capacity that the store's formula gives."),

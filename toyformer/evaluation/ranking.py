@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from toyformer.evaluation.metrics import METRICS, identified_falls_to_half, score
+from toyformer.evaluation.metrics import METRICS, MODEL_FACTS, identified_falls_to_half, score
 from toyformer.results import Results
 from toyformer.settings import GlyphSource
 from toyformer.settings.recipe import INCIDENTAL
@@ -28,7 +28,6 @@ _BUDGET = (
 )
 # Runs are compared by what these settings led to: the glyphs and memories in their summaries.
 _INDIRECT = (*GlyphSource.model_fields, "memories", "default_memories")
-_FACTS = ("capacity", "capacity_predicted", "parameters", "state_size", "steps_per_second")
 
 
 def by_label(runs: Sequence[Results]) -> dict[str, list[Results]]:
@@ -44,35 +43,39 @@ def merge(runs: Sequence[Results]) -> Results:
     """One entry for each store and setting, whose seeds are averaged, ranked by score."""
     labelled = by_label(runs)
     merged = Results("models", pd.DataFrame())
-    tables, ranking = [], []
-    for label, same in labelled.items():
-        finished = [run for run in same if run.summary["status"] == "finished"]
-        for run in same:
-            if run.summary["status"] != "finished":
-                merged.notes.append(
-                    f"{label}, seed {run.settings['seed']}: {run.summary['status']}"
-                    + (f" ({run.summary['message']})." if "message" in run.summary else ".")
-                )
-        table = pd.DataFrame()
-        if finished:
-            table = pd.concat([run.table for run in finished]).assign(label=label)
-            varied = line_of(same[0])["varied"]
-            table = table.assign(**{name: varied[name] for name in varied if name not in table})
-            if "state" in line_of(same[0]):
-                table["state_size"] = finished[0].summary["state_size"]
-            repeated = table.duplicated(["seed", "memories"])
-            for seed in table["seed"][repeated].unique():
-                merged.notes.append(f"{label} has several runs of seed {seed}: the first counts.")
-            table = table[~repeated].sort_values(["seed", "memories"])
-            tables.append(table)
-        ranking.append(_entry(label, same, finished, table))
-    if tables:
-        merged.table = pd.concat(tables, ignore_index=True)
+    tables = {label: _table(label, same, merged.notes) for label, same in labelled.items()}
+    merged.table = pd.concat(tables.values(), ignore_index=True)
+    ranking = [_entry(label, labelled[label], table) for label, table in tables.items()]
     merge_animations(merged, labelled)
     ranking.sort(key=lambda entry: math.inf if math.isnan(entry["score"]) else -entry["score"])
     merged.summary |= {"ranking": ranking, "task": runs[0].settings["task"]}
     merged.notes.extend([*_differences(runs), *_cautions(ranking)])
     return merged
+
+
+def _finished(runs: list[Results]) -> list[Results]:
+    return [run for run in runs if run.summary["status"] == "finished"]
+
+
+def _table(label: str, same: list[Results], notes: list[str]) -> pd.DataFrame:
+    """The rows of one line's finished runs. What is left out is added to the notes."""
+    for run in same:
+        if (status := run.summary["status"]) != "finished":
+            why = f" ({run.summary['message']})" if "message" in run.summary else ""
+            notes.append(f"{label}, seed {run.settings['seed']}: {status}{why}.")
+    finished = _finished(same)
+    if not finished:
+        return pd.DataFrame()
+
+    table = pd.concat(run.table for run in finished).assign(label=label)
+    line = line_of(same[0])
+    table = table.assign(**{k: value for k, value in line["varied"].items() if k not in table})
+    if "state" in line:
+        table["state_size"] = finished[0].summary["state_size"]
+    repeated = table.duplicated(["seed", "memories"])
+    for seed in table["seed"][repeated].unique():
+        notes.append(f"{label} has several runs of seed {seed}: the first counts.")
+    return table[~repeated].sort_values(["seed", "memories"])
 
 
 def merge_animations(merged: Results, labelled: dict[str, list[Results]]) -> None:
@@ -97,7 +100,8 @@ def merge_animations(merged: Results, labelled: dict[str, list[Results]]) -> Non
 
 def _conditions(run: Results) -> dict[str, Any]:
     """All that must be equal for two runs to count as seeds of one experiment."""
-    task, ignored = task_class(run.settings["task"]), ("seed", *INCIDENTAL, *_INDIRECT)
+    task = task_class(run.settings["task"])
+    ignored = ("seed", *INCIDENTAL, *_INDIRECT)
     conditions = flatten({k: v for k, v in run.settings.items() if k not in ignored})
     conditions |= {"glyphs": run.summary["glyphs"], "store": conditions.pop(f"model.{task.slot}")}
     if not task.fixed_memories:  # or else each number of memories is a point on one curve
@@ -131,7 +135,8 @@ def _labels(runs: Sequence[Results]) -> list[str]:
     return labels
 
 
-def _entry(label: str, same: list[Results], finished: list[Results], table: pd.DataFrame) -> Entry:
+def _entry(label: str, same: list[Results], table: pd.DataFrame) -> Entry:
+    finished = _finished(same)
     # A seed that lacks a point of its curve would be scored on the easier ones.
     failed = {run.settings["seed"] for run in same if run.summary["status"] != "finished"}
     seeds = [rows for seed, rows in table.groupby("seed") if seed not in failed] if finished else []
@@ -139,7 +144,9 @@ def _entry(label: str, same: list[Results], finished: list[Results], table: pd.D
     halves = [
         identified_falls_to_half(r["memories"].tolist(), r["identified"].tolist()) for r in seeds
     ]
-    entry: Any = {
+    facts: list[Any] = [run.summary for run in finished]
+    entry: Any = {fact: _mean([own.get(fact, math.nan) for own in facts]) for fact in MODEL_FACTS}
+    entry |= {
         "label": label,
         "store": same[0].summary["store"],
         "dim": same[0].summary["dim"],
@@ -154,8 +161,6 @@ def _entry(label: str, same: list[Results], finished: list[Results], table: pd.D
     if "state" in (line := line_of(same[0])):
         entry["curve"] = label_of({"store": line["store"], "varied": line["varied"]})
         entry["reference"] = line["state"] is None
-    facts: list[Any] = [run.summary for run in finished]
-    entry |= {fact: _mean([each.get(fact, math.nan) for each in facts]) for fact in _FACTS}
     for name, metric in METRICS.items():
         if metric.measure is not None and name in table:
             entry[name] = _mean([rows[name].mean() for rows in seeds])

@@ -33,10 +33,16 @@ def pivot(
     return [corner, *(f"{COLUMNS[column].heading} = {value:,}" for value in shown)], rows
 
 
+def isr_text(isr: float) -> str:
+    """A ratio, without what is only rounding."""
+    return "0" if isr < 1e-9 else f"{isr:.3g}"
+
+
 def isr_cell(row: dict[str, Any]) -> str:
     """The measured ratio and, in brackets, the predicted one."""
-    measured, predicted = (0 if row[key] < 1e-9 else row[key] for key in ("isr", "isr_predicted"))
-    return f"{measured:.3g}" + ("" if math.isnan(predicted) else f" ({predicted:.3g})")
+    if math.isnan(row["isr_predicted"]):
+        return isr_text(row["isr"])
+    return f"{isr_text(row['isr'])} ({isr_text(row['isr_predicted'])})"
 
 
 def count_cell(value: float, if_infinite: str = "") -> str:

@@ -69,7 +69,8 @@ def _gif(frames: Frames, labels: list[str], sample: Ink, height: int) -> bytes:
     row = tall + CAPTION + MARGIN
     rows = math.ceil(len(labels) / max(1, WIDTH // column))
     across = math.ceil(len(labels) / rows)
-    width = math.ceil(max(across * column, *map(heading_font.getlength, frames))) + 2 * MARGIN
+    longest_heading = math.ceil(max(map(heading_font.getlength, frames)))
+    width = max(across * column, longest_heading + MARGIN) + MARGIN
 
     images = []
     for heading, pictures in frames.items():

@@ -26,7 +26,7 @@ def doubling_axis(axes: Axes, counts: Iterable[float], label: str, most_ticks: i
     """
     places = {count: math.log2(count or 0.5) for count in counts}
     low, high = min(places.values()), max(places.values())
-    if len(places) > 5 and high - low >= 2:
+    if len(places.keys() - {0}) > 5 and high - low >= 2:
         places = {int(2**power): power for power in range(math.ceil(low), math.floor(high) + 1)}
 
     # Crowded ticks are thinned from the end that must keep its own: 0, or else the largest.
@@ -50,9 +50,10 @@ def decade_axis(axes: Axes, values: ArrayLike, scale: LogScale) -> float:
     """A log y axis for these values. Returns the floor on which zeros lie, or 0 if it has none."""
     values = np.asarray(values, float)
     shown = np.append(values[values > scale.zero].clip(max=scale.cap), scale.always_shown)
-    low, high = shown.min(), shown.max()
+    low = shown.min()
+    high = scale.headroom * shown.max()
     decades = LogLocator(numticks=12).tick_values(low, high)
-    ticks = {tick: _decade_name(tick) for tick in decades if low / 1.5 <= tick <= 1.5 * high}
+    ticks = {tick: _decade_name(tick) for tick in decades if low / 1.5 <= tick <= high}
 
     floor = 0.0
     if (values <= scale.zero).any():
@@ -60,7 +61,7 @@ def decade_axis(axes: Axes, values: ArrayLike, scale: LogScale) -> float:
         ticks[floor] = "≈ 0"
     axes.set_yscale("log")
     axes.set_yticks(list(ticks), ticks.values(), usetex=False)
-    axes.set_ylim(low / 1.5, high * 1.5)
+    axes.set_ylim(low / 1.5, high)
     axes.minorticks_off()
     return floor
 

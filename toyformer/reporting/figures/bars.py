@@ -10,13 +10,13 @@ from toyformer.reporting.figures.layout import chart
 from toyformer.reporting.figures.palette import foreground, grey, red
 from toyformer.reporting.figures.style import Figure, em, wrapped
 from toyformer.reporting.figures.titles import conditions
-from toyformer.reporting.tables import labels_of
+from toyformer.reporting.tables import isr_text, labels_of
 from toyformer.results import Results
 
 
 def verdict(isr: float) -> str:
     """The ratio, and in plain words whether that is too much."""
-    return f"ISR {0 if isr < 1e-9 else isr:.3g}: recall {'fails' if isr >= 1 else 'works'}"
+    return f"ISR {isr_text(isr)}: recall {'fails' if isr >= 1 else 'works'}"
 
 
 def weight_bars(results: Results) -> Figure:
@@ -45,7 +45,8 @@ def weight_bars(results: Results) -> Figure:
 def _bars(axes: Axes, weights: NDArray[np.float32]) -> None:
     count = len(weights)
     # In the order of writing, which has the target in the middle.
-    heights, middle = np.roll(weights, count // 2), count // 2 + 1
+    heights = np.roll(weights, count // 2)
+    middle = count // 2 + 1
     scale = rcParams["lines.linewidth"]
     width = scale * float(np.clip(120 / count, 0.25, 8))
     axes.vlines(

@@ -59,6 +59,8 @@ def draw_panel(axes: Axes, table: pd.DataFrame, y: str, x: str, most_ticks: int 
     doubling_axis(axes, table[x], COLUMNS[x].axis, most_ticks)
     floor = _value_axis(axes, table, y)
     column = COLUMNS[y]
+    # An infinite prediction leaves a capped axis at its top. On any other, it is not drawn.
+    ceiling = 10 * column.log.cap if column.log else None
     labels = labels_of(table)
     for label, look in looks_in(table).items():
         rows = table[labels == label]
@@ -72,7 +74,7 @@ def draw_panel(axes: Axes, table: pd.DataFrame, y: str, x: str, most_ticks: int 
         plot_band(axes, mean.index, low.mask(low <= floor, least), mean + seeds.std(), look)
 
         for guide in measured_in(rows, column.guides):
-            heights = rows.groupby(x)[guide].mean().clip(lower=floor)
+            heights = rows.groupby(x)[guide].mean().clip(floor, ceiling)
             heights = heights.where(heights > 0)  # without a floor, zero has no place
             # Several stores may end their search at one point, which then belongs to none.
             colour = grey() if guide == "more_than" else look.colour

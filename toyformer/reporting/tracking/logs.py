@@ -4,7 +4,7 @@ import math
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 import wandb
@@ -53,13 +53,13 @@ def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
     define_axes(run)
     _log_curves(run, results.table.set_index("memories").filter(list(CURVES)).add_prefix("recall/"))
     log_results(run, results)
-    facts = {name: cast(float, results.summary.get(name, math.nan)) for name in FACTS}
-    finite = {name: value for name, value in facts.items() if math.isfinite(value)}
-    run.log({STEP: results.summary["steps"], "val/score": finite["val/score"]})  # for sweeps
-    run.summary.update(finite | {"status": "finished"})
-    if facts["capacity"] == math.inf:
+    summary: Any = results.summary
+    facts = {name: summary[name] for name in FACTS if math.isfinite(summary.get(name, math.nan))}
+    run.log({STEP: summary["steps"], "val/score": facts["val/score"]})  # for sweeps
+    run.summary.update(facts | {"status": "finished"})
+    if summary.get("capacity") == math.inf:
         run.summary["capacity_more_than"] = int(results.table["memories"].max())
-    artifact = wandb.Artifact(f"model-{file_name(results.summary['store'])}-{run.id}", "model")
+    artifact = wandb.Artifact(f"model-{file_name(summary['store'])}-{run.id}", "model")
     for name in files:
         copy = Path(run.dir, "model", name)
         copy.parent.mkdir(parents=True, exist_ok=True)
