@@ -36,7 +36,7 @@ def weights(context: AppContext, choices: Choices) -> Picture:
         choices.with_beta(choices.weighed), lambda name: measure_weights([name], [count], setup)
     )
     picture.chart = lambda: weight_bars(joined(each))
-    return picture.drawn_by("weights", **choices.key_flags)
+    return picture.drawn_by("weights", memories=count, **choices.key_flags)
 
 
 def interference(context: AppContext, choices: Choices) -> Picture:
@@ -83,7 +83,7 @@ def forgetting(context: AppContext, choices: Choices) -> Picture:
         choices.aged, lambda name: measure_forgetting([name], text, count, ages, setup)
     )
     picture.chart = lambda: age_grid(joined(each))
-    flags = context.glyph_flags(text) | choices.key_flags
+    flags = context.glyph_flags(text, count) | choices.key_flags
     return picture.drawn_by("forgetting", ages=ages, **flags)
 
 

@@ -52,6 +52,6 @@ class AppContext:
         """The glyphs, and any characters of `text` that they lack."""
         return including(self.glyphs, text, self.source)
 
-    def glyph_flags(self, text: str) -> dict[str, Any]:
-        """The flags with which a demo stores the same glyphs, and pictures this text."""
-        return {"char": text, **self.source.model_dump(exclude_defaults=True)}
+    def glyph_flags(self, text: str, count: int) -> dict[str, Any]:
+        """The flags with which a demo stores so many of the same glyphs, and pictures this text."""
+        return {"char": text, "memories": count, **self.source.model_dump(exclude_defaults=True)}

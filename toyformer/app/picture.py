@@ -53,12 +53,11 @@ class Picture:
         return self
 
     def among(self, asked: int, most: int, fewest: int = 1) -> int:
-        """The nearest possible number of memories. The heading and the command then give it."""
+        """The nearest possible number of memories, which the heading then gives."""
         count = max(min(asked, most), fewest)
         self.heading = f"Among {count:,} {'memory' if count == 1 else 'memories'}"
         if count != asked:
             self.heading += f", the {'most' if count < asked else 'fewest'} possible here"
-        self.flags["memories"] = count
         return count
 
     def of_each_store(self, names: Collection[str], measure: Callable[[str], T]) -> dict[str, T]:

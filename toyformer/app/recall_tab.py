@@ -37,7 +37,7 @@ def typed(context: AppContext, choices: Choices) -> Picture:
 
     picture.cards = [Card("stored", to_ink(scene.pixels[slots]))]
     _add_recalls(picture, choices, scene, judge, slots.tolist())
-    return picture.drawn_by("recall", **context.glyph_flags(text), **choices.key_flags)
+    return picture.drawn_by("recall", **context.glyph_flags(text, count), **choices.key_flags)
 
 
 def drawn(context: AppContext, choices: Choices) -> Picture:
@@ -82,7 +82,7 @@ def rubbed(context: AppContext, choices: Choices) -> Picture:
 
     picture.cards = [Card("stored", to_ink(stored)), Card("cue", to_ink(scene.own_cues))]
     _add_recalls(picture, choices, scene, judge)
-    return picture.drawn_by("recall", **context.glyph_flags(char), cue="masked")
+    return picture.drawn_by("recall", **context.glyph_flags(char, count), cue="masked")
 
 
 def _add_recalls(

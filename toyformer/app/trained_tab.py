@@ -25,7 +25,6 @@ def trained(context: AppContext, choices: Choices) -> Picture:
     in_context = [task for task in tasks if not task.fixed_memories]
     if not in_context:
         picture.heading = "Glyphs held in the weights"
-        del picture.flags["memories"]
 
     glyphs = tasks[0].including(text).glyphs
     picture.cards.append(Card("stored", to_ink(glyphs.pixels[glyphs.rows(text)])))
@@ -51,6 +50,8 @@ def trained(context: AppContext, choices: Choices) -> Picture:
         picture.about_command = "No one command draws models of these different tasks."
     elif count > held_out:
         picture.about_command = f"A command can draw these among at most {held_out:,} memories."
+    elif in_context:
+        picture.drawn_by("recall", run=comparison.folder, char=text, memories=count)
     else:
         picture.drawn_by("recall", run=comparison.folder, char=text)
     return picture
