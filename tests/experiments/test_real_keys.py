@@ -43,6 +43,14 @@ def test_each_demo_takes_keys(demo, flags):
     assert "cosines" in results.figures
 
 
+@pytest.mark.usefixtures("undrawn")
+def test_a_run_says_that_rows_of_zeros_were_left_out():
+    np.save("padded.npy", np.pad(np.load("keys.npy"), [(0, 72), (0, 0)]))
+    padded = weights.run(keys="padded.npy", stores="outer")
+    assert padded.table.equals(weights.run(keys="keys.npy", stores="outer").table)
+    assert "all zero: 72 of the rows" in padded.notes[0]
+
+
 def test_a_run_says_if_its_keys_have_changed_or_gone():
     first = weights.run(keys="keys.npy", stores="outer", memories=[8])
     config = Path("sent.yaml")

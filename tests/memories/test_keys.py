@@ -1,5 +1,6 @@
 """Reading real keys from the files that people have, and refusing what cannot be keys."""
 
+import json
 import math
 import os
 from pathlib import Path
@@ -85,7 +86,7 @@ def with_rows(value):
 @pytest.mark.parametrize(
     ("matrix", "options", "message"),
     [
-        (with_rows(0), {}, r"rows that are all zero \(2 of 300, first row 7\)"),
+        (0 * MATRIX, {}, "too few rows, besides any of zeros.*it has 0"),
         (with_rows(math.nan), {}, r"NaN or infinite \(2 of 300, first row 7\)"),
         (with_rows(math.inf).T, {"transpose": True}, "columns that are NaN or infinite"),
         (MATRIX[:1], {}, "too few rows.*it has 1, and needs 2"),
@@ -103,6 +104,88 @@ def with_rows(value):
 def test_what_cannot_be_keys(matrix, options, message):
     with pytest.raises(InputError, match=message):
         load_keys(saved(matrix), **options)
+
+
+@pytest.mark.parametrize("prepare", ["raw", "centred", "whitened"])
+def test_rows_of_zeros_are_left_out_with_a_note(prepare):
+    others = MATRIX[with_rows(0).any(1)]
+    expected = load_keys(saved(others), prepare=prepare)
+    assert (len(expected), expected.notes) == (298, [])
+    rows = load_keys(saved(with_rows(0)), prepare=prepare)
+    columns = load_keys(saved(with_rows(0).T), transpose=True, prepare=prepare)
+    for keys, kind in [(rows, "rows"), (columns, "columns")]:
+        assert_close(keys.vectors, expected.vectors)
+        assert keys.notes == [f"Left out, since they are all zero: 2 of the {kind} of keys.npy."]
+    assert what_changed(columns.record) == []
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-21, 1e-23, 1e-35])
+def test_tiny_rows_are_keys(scale):
+    matrix = MATRIX.clone()
+    matrix[7:9] *= scale
+    keys = load_keys(saved(matrix))
+    assert_close(keys.vectors, normalize(MATRIX))
+    assert keys.notes == []
+
+
+@pytest.mark.parametrize(
+    "kind", ["float8_e4m3fn", "float8_e5m2", "float4_e2m1fn_x2", "int8", "uint8", "int32"]
+)
+def test_a_quantised_matrix_is_refused_by_its_type(kind):
+    packed = torch.arange(1, 97, dtype=torch.uint8).view(6, 16).view(getattr(torch, kind))
+    save_file({"weight": packed, "weight_scale": torch.ones(6)}, "model.safetensors")
+    with pytest.raises(InputError, match=f"type torch.{kind}, as in a quantised model"):
+        load_keys("model.safetensors")
+
+
+@pytest.fixture
+def index():
+    """The index of a model with a layer in each of two shards."""
+    Path("model").mkdir()
+    shards = {f"layers.{n}.weight": f"model-0000{n}-of-00002.safetensors" for n in (1, 2)}
+    for (tensor, shard), matrix in zip(shards.items(), MATRIX.split(200), strict=True):
+        save_file({tensor: matrix}, f"model/{shard}")
+    Path("model/model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    return "model/model.safetensors.index.json"
+
+
+def test_an_index_leads_to_the_one_shard_that_is_needed(index):
+    Path("model/model-00001-of-00002.safetensors").unlink()
+    keys = load_keys(index, "layers.2.weight")
+    assert_close(keys.vectors, normalize(MATRIX[200:]))
+    assert what_changed(keys.record) == []
+    with pytest.raises(InputError, match=r"00001-of-00002.safetensors does not exist"):
+        load_keys(index, "layers.1.weight")
+    with pytest.raises(InputError, match=r"--tensor\n  layers.1.weight .*\n  layers.2.weight "):
+        load_keys(index)
+    with pytest.raises(InputError, match=r"did you mean layers\.2\.weight"):
+        load_keys(index, "layer.2.weight")
+
+
+def test_an_index_on_the_hub_fetches_only_that_shard(index, monkeypatch):
+    fetched = []
+
+    def download(model, file, revision, **_):
+        fetched.append((model, revision, file))
+        return f"model/{Path(file).name}"
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert len(load_keys(f"hf://owner/name@v2/{index}", "layers.2.weight")) == 100
+    files = [index, "model/model-00002-of-00002.safetensors"]
+    assert fetched == [("owner/name", "v2", file) for file in files]
+
+
+def test_a_tensor_in_another_shard_is_not_taken_for_a_slip(index):
+    with pytest.raises(InputError, match=r"shards.*model\.safetensors\.index\.json") as refusal:
+        load_keys("model/model-00001-of-00002.safetensors", "layers.2.weight")
+    assert "did you mean" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}", '{"weight_map": 3}', '{"weight_map": {"w": 3}}'])
+def test_a_damaged_index(index, text):
+    Path(index).write_text(text)
+    with pytest.raises(InputError, match=f"cannot read {index}"):
+        load_keys(index, "w")
 
 
 class Trap:

@@ -51,7 +51,7 @@ class KeySource(Settings):
     dim: flags.Dimension | None = None
     """how many numbers make up a key (default: 64, or as many as those of --keys have)"""
     keys: flags.InputFile = None
-    """a .npy or .safetensors file, or hf://owner/model/file (default: random keys)"""
+    """a .npy or .safetensors file or index, or hf://owner/model/file (default: random keys)"""
     tensor: Text | None = None
     """the name of the matrix in the --keys file; leave it out to have the names listed"""
     transpose: bool = False
