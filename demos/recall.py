@@ -7,7 +7,7 @@ from pydantic import Field
 from toyformer import console
 from toyformer.experiments.recall import measure_recall
 from toyformer.experiments.setup import Cue
-from toyformer.experiments.trained_recall import measure_trained_recall
+from toyformer.experiments.trained import measure_trained_recall
 from toyformer.reporting.cosines import with_cosines
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View, recall_figures
@@ -73,10 +73,7 @@ def run(
     if run is not None:
         job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")
         return demo.publish_trained(
-            job,
-            lambda models: measure_trained_recall(
-                models, char, memories, similarity, sampling.seed, scenario
-            ),
+            job, lambda models: measure_trained_recall(models, memories, sampling.seed)
         )
 
     if cue != "key":

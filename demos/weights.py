@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from toyformer.experiments.trained_weights import measure_trained_weights
+from toyformer.experiments.trained import measure_trained_weights
 from toyformer.experiments.weights import measure_weights
 from toyformer.reporting.bars import verdict, weight_bars
 from toyformer.reporting.cosines import with_cosines
@@ -53,10 +53,7 @@ def run(
     """
     if run is not None:
         return demo.publish_trained(
-            job,
-            lambda models: measure_trained_weights(
-                models, char, memories, similarity, sampling.seed
-            ),
+            job, lambda models: measure_trained_weights(models, char, memories, sampling.seed)
         )
     job.refuse("without --run", "char")
     names, setup = demo.settle_stores(job, STORES), demo.settle_setup(job)

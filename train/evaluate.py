@@ -1,16 +1,16 @@
 """Test saved models again: among more memories, or on other glyphs."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from toyformer import console
 from toyformer.devices import choose_device
-from toyformer.evaluation.again import examine_again
-from toyformer.evaluation.ranking import merge
+from toyformer.evaluation.examination import examine
+from toyformer.evaluation.ranking import line_of, merge
 from toyformer.results import Results
-from toyformer.runs.models import glyphs_seen, load_model, trained_runs
+from toyformer.runs.models import load_for_test, trained_runs
 from toyformer.settings import GlyphSource, flags
 from toyformer.workflow import Job, command
 
@@ -43,22 +43,23 @@ def run(
         runs += trained
         missing += lacking
 
-    asked = {"memories": memories, "similarity": similarity, "scenario": scenario, "char": char}
-    changes: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
-    other_glyphs = source.model_dump(exclude_defaults=True)
+    test = job.given("memories", "similarity", "scenario", "char")
+    test |= source.model_dump(exclude_defaults=True)
     if source.charset or source.text:  # either takes the place of both
-        other_glyphs |= {"charset": source.charset, "text": source.text}
-    # All the tasks first, so that one which refuses the settings does so before any work.
-    models = []
-    for run in runs:
-        model = load_model(str(run.folder)).to(choose_device(device))
-        seen = glyphs_seen(Path(str(run.folder))) if other_glyphs else set()
-        model.task = model.task.changed(seen, **changes, **other_glyphs)
-        models.append(model)
+        test |= {"charset": source.charset, "text": source.text}
+    # All the models first, so that one which refuses the settings does so before any work.
+    models = [load_for_test(run, choose_device(device), **test) for run in runs]
     examined = []
     with console.progress("evaluate", len(runs)) as advance:
         for run, model in zip(runs, models, strict=True):
-            examined.append(examine_again(run, model, also=changes.keys() & {"scenario"}))
+            # The training's settings name the model's line, and the test's fill its columns.
+            results = examine(model)
+            results.folder, results.settings = run.folder, run.settings
+            results.summary = run.summary | results.summary | {"memories": model.task.memories}
+            tested = model.task.recipe.flat()
+            for name in [*line_of(run)["varied"], *job.given("scenario")]:
+                results.table[name] = tested[name]
+            examined.append(results)
             advance()
     results = merge(examined)
     results.summary["sources"] = [str(run.folder) for run in runs]

@@ -10,7 +10,7 @@ from tests.helpers import RELEASED
 from toyformer import ContextMemory, InputError, WeightMemory, load_model
 from toyformer.commands import report
 from toyformer.demos import recall, weights
-from toyformer.evaluation.inspection import COLUMNS, inspect
+from toyformer.evaluation.inspection import COLUMNS
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.reporting.inspection import heaviest_strips
 from toyformer.settings import Recipe, validated
@@ -72,7 +72,7 @@ def test_hidden_units_times_values_are_the_mlps_output(store):
 
 def test_a_hidden_unit_is_drawn_as_what_it_adds():
     model = disturbed("weights", context_store="none", weight_store="relu2", depth=1)
-    seen = inspect(model, "の", None, 0)
+    seen = model.look_inside("の", None, 0)
     row = seen.table.loc[seen.table.query("head == 1")["weight"].idxmax()]
     transformer = model.transformer
     transformer.blocks[0].weight.values[12 + row["position"]] *= 1e6  # it drowns all else
@@ -114,7 +114,7 @@ def test_the_demo_shows_the_heaviest_of_what_inspect_gives(smoke_comparison, cap
 @pytest.mark.parametrize("name", ["causal", "weights"])
 def test_released_models_can_be_looked_into(name):
     assert "weights" in weights.run(run=RELEASED / name).figures
-    seen = inspect(load_model(RELEASED / name), "記", None, 0)
+    seen = load_model(RELEASED / name).look_inside("記", None, 0)
     assert len(heaviest_strips(seen)) == seen.table.groupby(["layer", "head"]).ngroups
 
 

@@ -25,7 +25,7 @@ from toyformer.train import compare, train
 
 def test_an_untrained_model_scores_chance():
     task = make_task(Recipe(memories=[4, 64]), load_glyph_set(Recipe()))
-    table = examine(TrainedModel(task.new_model(), task), None).table
+    table = examine(TrainedModel(task.new_model(), task)).table
     assert table["identified"].max() < 0.005
     assert table["exact"].max() == 0
 

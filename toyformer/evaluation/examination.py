@@ -28,13 +28,13 @@ BRIEF = 128
 
 
 @torch.no_grad()
-def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
-    """The model's results on its task's held-out glyphs, with pictures of `text`."""
+def examine(model: TrainedModel, seed: int = 0) -> Results:
+    """The model's results on its task's held-out glyphs, with pictures of its showcase."""
     task, recipe = model.task, model.task.recipe
     validation = curves(model, "validation", *(() if recipe.tuning else (BRIEF, 1)))
     table = validation if recipe.tuning else curves(model, "test")
     # Only some heads need do the recalling. Choose among them on the validation glyphs.
-    head = int(isr_by_head(validation).log().nanmean(0).argmin())
+    head = isr_by_head(validation).log().nanmean(0).argmin()
     predicted, capacity = task.predictions(model.transformer)
     columns: dict[str, Any] = {
         "store": task.store,
@@ -59,7 +59,7 @@ def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
         results.summary["test/score"] = metrics.score(table)
     if "bits_per_parameter" in table:
         results.summary["bits_per_parameter"] = float(table["bits_per_parameter"].iloc[0])
-    add_pictures(results, model, text, seed, animate=True)
+    _add_pictures(results, model, seed)
     return results
 
 
@@ -107,20 +107,14 @@ def size_of(model: TrainedModel) -> Summary:
     return {"parameters": parameters, "state_size": state, "learned": learned}
 
 
-def add_pictures(
-    results: Results, model: TrainedModel, text: str | None, seed: int, animate: bool
-) -> None:
-    """What the model draws for `text` at each number of memories."""
-    task = model.task
-    text = task.showcase() if text is None else text
-    glyphs, columns = task.including(text).glyphs, task.memories
-    if not task.fixed_memories:
-        columns = grids.with_room_for(len(glyphs.rows(text).unique()), columns, asked=False)
-    between = grids.with_steps_between(columns) if animate else []
-    frames = sorted({*columns, *(count for count in between if count <= PIECE)})
+def _add_pictures(results: Results, model: TrainedModel, seed: int) -> None:
+    """What the model draws at each number of memories and, for an animation, between them."""
+    task, text = model.task, model.task.showcase()
+    columns = model.memory_counts(text, task.memories)
+    frames = [m for m in grids.with_steps_between(columns) if m in columns or m <= PIECE]
     drawn = [model.draw(text, memories=count, seed=seed) for count in frames]
     results.add_animation(task.store, frames, torch.stack(drawn))
-    add_text(results, glyphs, text, columns)
+    add_text(results, task.including(text).glyphs, text, columns)
     results.notes.extend(task.notes(text))
 
 

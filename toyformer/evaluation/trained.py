@@ -8,7 +8,8 @@ from toyformer.errors import InputError
 from toyformer.evaluation import inspection
 from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.glyph_set import Pictures
-from toyformer.model import Transformer
+from toyformer.memories import grids
+from toyformer.model import ContextMemory, Transformer, WeightMemory
 from toyformer.tasks import Inputs, Task
 
 
@@ -51,9 +52,45 @@ class TrainedModel(nn.Module):
 
     def inspect(self, char: str, *, memories: int | None = None, seed: int = 0) -> pd.DataFrame:
         """The weights in `draw`'s recall: a row for each layer, head, and token or hidden unit."""
-        return inspection.inspect(self, char, memories, seed).table[inspection.COLUMNS]
+        return self.look_inside(char, memories, seed).table[inspection.COLUMNS]
+
+    @torch.no_grad()
+    def look_inside(self, char: str, memories: int | None, seed: int) -> inspection.Inspection:
+        """`draw`'s recall of one character, in the layers that hold the glyphs."""
+        task = self.task
+        if (length := len(characters_in(char))) != 1:
+            raise InputError(f"one recall is of one character, and {char!r} has {length}")
+        if not self.can_inspect():
+            raise InputError(f"{task.store} is no store, so it has no weights to look at")
+        glyphs = task.including(char).glyphs
+        inputs = self.prompt(char, memories, seed)
+        if task.fixed_memories:
+            target = int(glyphs.rows(char))
+            return inspection.inspect_hidden_units(self.transformer, inputs, glyphs, target)
+        stored, asked = task.stored(char, memories, seed)
+        # All the glyphs at once, however many there are: `draw` may take them in pieces.
+        inputs = self.on_own_device((*inputs[:2], glyphs.pixels[stored][None]))
+        return inspection.inspect_context(
+            self.transformer, inputs, glyphs, stored, int(asked), task.tokens_for(1)
+        )
+
+    def can_inspect(self) -> bool:
+        """A user's own module has no weights to show."""
+        kind = WeightMemory if self.task.fixed_memories else ContextMemory
+        return bool(inspection.layers_by_block(self.transformer, kind))
+
+    def memory_counts(self, text: str, usual: list[int]) -> list[int]:
+        """Those of the `usual` counts that have room for `text`, or the one that training fixed."""
+        if self.task.fixed_memories:
+            return self.task.memories
+        shown = self.task.including(text).glyphs.rows(text).unique()
+        return grids.with_room_for(len(shown), usual, asked=False)
 
     def on_own_device(self, inputs: Inputs) -> Inputs:
         """Inputs on the model's device and, if they are not whole numbers, in its precision."""
         like = self.transformer.mean_glyph
         return tuple(x.to(like) if x.is_floating_point() else x.to(like.device) for x in inputs)
+
+
+Models = dict[str, list[TrainedModel]]
+"""For each label, one model or, in the weights task, one for each number of memories."""

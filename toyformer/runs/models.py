@@ -9,7 +9,7 @@ import safetensors.torch
 from toyformer import console, plugins
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import by_label
-from toyformer.evaluation.trained import TrainedModel
+from toyformer.evaluation.trained import Models, TrainedModel
 from toyformer.files import write_atomically
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.table import read_table
@@ -18,7 +18,7 @@ from toyformer.model.slots import users_class
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.users_code import users_layers
-from toyformer.settings import Appearance, Recipe, validated
+from toyformer.settings import Appearance, GlyphSource, Recipe, validated
 from toyformer.tasks import Task, make_task
 
 
@@ -129,10 +129,20 @@ def trained_runs(folder: Path) -> tuple[list[Results], list[str]]:
     return trained, missing
 
 
-def load_models(runs: Sequence[Results], device: str) -> dict[str, list[TrainedModel]]:
-    """Each label's first seed: one model or, in the weights task, one for each size."""
+def load_for_test(run: Results, device: str, **settings: Any) -> TrainedModel:
+    """A run's model under a test's settings. The others stay as they were in training."""
+    assert run.folder is not None
+    model = load_model(run.folder).to(device)
+    has_other_glyphs = settings.keys() & GlyphSource.model_fields
+    seen = glyphs_seen(run.folder) if has_other_glyphs else set()
+    model.task = model.task.changed(seen, **settings)
+    return model
+
+
+def load_models(runs: Sequence[Results], device: str, **settings: Any) -> Models:
+    """`load_for_test` for each label's first seed."""
     models = {}
     for label, same in by_label(runs).items():
-        first = {tuple(run.summary["memories"]): str(run.folder) for run in reversed(same)}
-        models[label] = [load_model(first[size]).to(device) for size in sorted(first)]
+        first = {tuple(run.summary["memories"]): run for run in reversed(same)}
+        models[label] = [load_for_test(first[size], device, **settings) for size in sorted(first)]
     return models

@@ -21,6 +21,10 @@ class Settings(BaseModel):
         defer_build=True,
     )
 
+    def flat(self) -> dict[str, Any]:
+        """The settings as a config file has them, under dotted names."""
+        return flatten(self.model_dump(mode="json"))
+
 
 S = TypeVar("S", bound=Settings)
 

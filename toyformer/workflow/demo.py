@@ -12,7 +12,7 @@ from pydantic import Field
 
 from toyformer.devices import choose_device
 from toyformer.errors import InputError
-from toyformer.evaluation.trained import TrainedModel
+from toyformer.evaluation.trained import Models
 from toyformer.experiments import forgetting
 from toyformer.experiments.setup import Setup
 from toyformer.glyphs import load_glyph_set
@@ -75,10 +75,11 @@ def _settle_keys(job: Job, source: KeySource) -> RealKeys | None:
     return keys
 
 
-def publish_trained(
-    job: Job, measure: Callable[[dict[str, list[TrainedModel]]], Results]
-) -> Results:
-    """Measure the models of `--run`, or those of them that hold one of `--stores`."""
+def publish_trained(job: Job, measure: Callable[[Models], Results]) -> Results:
+    """Measure the models of `--run`, or those of them that hold one of `--stores`.
+
+    A similarity, a scenario or characters that are given take the place of each model's own.
+    """
     own = *GlyphSource.model_fields, *KeySource.model_fields
     job.refuse("with --run, whose models have their own", *own)
     job.settle(dim=None)
@@ -88,6 +89,7 @@ def publish_trained(
         if absent := set(stores) - {run.summary["store"] for run in runs}:
             raise InputError(f"{folder} holds no trained model of {', '.join(sorted(absent))}")
         runs = [run for run in runs if run.summary["store"] in stores]
-    results = measure(load_models(runs, choose_device(job.flags.device)))
+    test = job.given("similarity", "scenario", "char")
+    results = measure(load_models(runs, choose_device(job.flags.device), **test))
     results.notes.extend(missing)
     return job.publish(results, runs)

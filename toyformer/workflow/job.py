@@ -47,6 +47,10 @@ class Job:
         """Record what the command chose for flags that were not given."""
         self.settings |= resolved
 
+    def given(self, *names: str) -> dict[str, Any]:
+        """Those of these flags that the command has, and that are not None."""
+        return {name: value for name, value in self.flags if name in names and value is not None}
+
     def refuse(self, reason: str, *names: str) -> None:
         """A setting that would have no effect is an error, not something to ignore."""
         for name in names:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
@@ -21,17 +20,17 @@ from toyformer.errors import (
     Stopped,
     one_line,
 )
-from toyformer.evaluation.examination import add_pictures, examine
-from toyformer.evaluation.inspection import can_inspect, inspect
+from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.files import write_atomically
+from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.randomness import generator
 from toyformer.reporting import logs
 from toyformer.reporting.tracking import Tracker
-from toyformer.results import Results
+from toyformer.results import Results, to_ink
 from toyformer.runs import folder as files
 from toyformer.runs.lock import writing
 from toyformer.runs.models import glyphs_seen, load_model, save_model, start_from
@@ -46,6 +45,9 @@ from toyformer.training.ranks import check_ranks
 from toyformer.workflow.contenders import Contender
 from toyformer.workflow.job import Job, save_and_draw
 from toyformer.workflow.origin import origin_of
+
+MOST_INSPECTED = 256
+"""The most memories in the recall whose weights go to W&B."""
 
 
 @contextlib.contextmanager
@@ -179,7 +181,7 @@ class ModelRun:
                 if not (self.folder / files.CONFIG).exists():  # the folder was deleted meanwhile
                     self._begin()
                 save_model(self.folder, model)
-                results = examine(model, None)
+                results = examine(model)
                 results.settings = self.settings
                 results.summary = summary | results.summary | progress | {"status": "finished"}
                 if progress["steps"] < task.recipe.steps:
@@ -255,13 +257,12 @@ class LogPictures(Callback):
         self.run = run
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        pictures, model = (
-            Results("models", pd.DataFrame()),
-            TrainedModel(module.transformer, module.task),
-        )
-        add_pictures(pictures, model, None, seed=0, animate=False)
-        logs.log_progress(self.run, trainer.global_step, pictures.animation(model.task.store))
-        if can_inspect(model):
-            count = max(m for m in model.task.memories if m <= max(256, model.task.memories[0]))
-            seen = inspect(model, pictures.summary["text"][0], count, seed=0)
+        model = TrainedModel(module.transformer, module.task)
+        text = model.task.showcase()
+        counts = model.memory_counts(text, model.task.memories)
+        drawn = {count: to_ink(model.draw(text, memories=count)) for count in counts}
+        logs.log_progress(self.run, trainer.global_step, drawn)
+        if model.can_inspect():
+            count = max((m for m in counts if m <= MOST_INSPECTED), default=counts[0])
+            seen = model.look_inside(characters_in(text)[0], count, seed=0)
             logs.log_heaviest(self.run, trainer.global_step, seen)
