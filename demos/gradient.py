@@ -5,14 +5,13 @@ from typing import Annotated
 from pydantic import Field
 
 from toyformer.experiments.gradient import measure_gradient
-from toyformer.glyphs import load_glyph_set
 from toyformer.reporting.curves import error_chart
 from toyformer.reporting.glyph_figures import gradient_grid
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
-from toyformer.workflow import Job, command
+from toyformer.workflow import Job, command, demo
 
 VIEW = View(
     "Demo: gradient",
@@ -39,9 +38,8 @@ def run(
     Example:
       toyformer demo gradient --char 記憶
     """
-    glyphs = load_glyph_set(sampling, also=char)
-    text = glyphs.showcase() if char is None else char
-    return job.publish(measure_gradient(stores, glyphs, text, steps, lr, sampling))
+    setup = demo.settle_setup(job, needs_glyphs=True)
+    return job.publish(measure_gradient(stores, char, steps, lr, setup))
 
 
 if __name__ == "__main__":

@@ -37,13 +37,7 @@ def run(
     stores: demo.Stores = None,
     memories: flags.Memories = None,
     similarity: flags.SimilarityOrOwn = None,
-    scenario: Annotated[
-        flags.ScenarioName | None,
-        Field(
-            description="what is asked for: all, recent, overwrite or my_module.MyScenario "
-            "(default: all, or a model's own)"
-        ),
-    ] = None,
+    scenario: flags.ScenarioOrOwn = None,
     cue: Annotated[
         Cue,
         Field(

@@ -136,6 +136,13 @@ def instantiate(cls: type[T], options: dict[str, Any], *arguments: Any) -> T:
         raise InputError(f"cannot make a {cls.__name__}: {one_line(error)}{hint}") from error
 
 
+def passed_as(spec: str) -> Any:
+    """The object that a caller passed under this name, or else the class that it names."""
+    found = find_class(parse_spec(spec)[0])
+    passed = _objects.get(spec)
+    return passed if type(passed) is found else found  # the class may have been defined again
+
+
 def make_own(base: type[T], spec: str, built_in: Sequence[str]) -> T:
     """An instance of a user's subclass of `base`, for a name that is not among the `built_in`."""
     name, options = parse_spec(spec)
@@ -147,8 +154,7 @@ def make_own(base: type[T], spec: str, built_in: Sequence[str]) -> T:
         )
     if not issubclass(found, base):
         raise InputError(f"{name} is not a subclass of toyformer.{kind}")
-    passed: T = _objects.get(spec)  # type: ignore[assignment]
-    if type(passed) is found:
+    if isinstance(passed := passed_as(spec), base):
         return passed
     if OBJECT in spec:
         raise InputError(

@@ -1,29 +1,20 @@
 """Train a transformer for each store, and rank them."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from toyformer.devices import torchrun_size
 from toyformer.errors import DivergedError, InputError
 from toyformer.results import Results
 from toyformer.settings import Recipe, flags
 from toyformer.settings.flags import Several
-from toyformer.settings.validation import flatten
 from toyformer.tasks import task_class
 from toyformer.workflow import Job, command
 from toyformer.workflow.comparison import Comparison
 from toyformer.workflow.contenders import contenders, varied_settings
 from toyformer.workflow.model_run import resumable
 from toyformer.workflow.resolving import setting_named, superseded
-
-
-def _as_typed(given: Any) -> Any:
-    """From Python or YAML, `{"flip": [0, 0.3]}` is `flip=0,0.3`."""
-    if not isinstance(given, dict):
-        return [given] if isinstance(given, str) else given
-    listed = {k: v if isinstance(v, list | tuple) else [v] for k, v in flatten(given).items()}
-    return [f"{name}={','.join(map(str, values))}" for name, values in listed.items()]
 
 
 @command
@@ -44,8 +35,7 @@ def run(
     ] = None,
     dims: Annotated[flags.Dims | None, Field(description="a model for each key dimension")] = None,
     vary: Annotated[
-        tuple[str, ...],
-        BeforeValidator(_as_typed),
+        flags.Pairs,
         Field(description="a model for every combination, as in model.heads=1,2 flip=0,0.3"),
     ] = (),
     states: Annotated[

@@ -1,9 +1,6 @@
 """Test saved models again: among more memories, or on other glyphs."""
 
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field
 
 from toyformer import console
 from toyformer.devices import choose_device
@@ -23,9 +20,7 @@ def run(
     folders: flags.Folders,
     memories: flags.Memories = None,
     similarity: flags.SimilarityOrOwn = None,
-    scenario: Annotated[
-        flags.ScenarioName | None, Field(description="all, recent, overwrite or your own")
-    ] = None,
+    scenario: flags.ScenarioOrOwn = None,
     char: flags.Char = None,
     device: flags.Device = "auto",
 ) -> Results:

@@ -22,9 +22,12 @@ from toyformer.demos import (
 from toyformer.evaluation.isr import split_recall
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
+from toyformer.glyphs import load_glyph_set
 from toyformer.glyphs.characters import word_lengths
+from toyformer.memories.keys import load_keys
 from toyformer.randomness import unit_vectors
 from toyformer.reporting.glyph_figures import side_by_side
+from toyformer.settings import GlyphSource
 
 PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")
 FORGETTING = ("delta", "mamba2", "gated-deltanet", "mesanet", "forgetting-attention", "window")
@@ -56,13 +59,12 @@ def test_streaming_measures_what_recall_does(name, threads, monkeypatch):
     """Of 2,000 memories 16 are asked for, and the rest arrive in blocks."""
     monkeypatch.setattr("toyformer.experiments.curves.NUMBERS_IN_A_BLOCK", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    keys, values = unit_vectors(torch.Generator().manual_seed(0), 2, 2000, 8)
-
-    class Known(Setup):
-        def draw(self, trial, start, end):
-            return keys[start:end], values[start:end]
-
-    setup = Known(dim=8, similarity=0.9, queries=16)
+    # Real keys and glyphs are the same memories whether they are drawn whole or in blocks.
+    rows = unit_vectors(torch.Generator().manual_seed(0), 2000, 8)
+    np.save("keys.npy", rows.numpy())
+    memories = {"keys": load_keys("keys.npy"), "glyphs": load_glyph_set(GlyphSource())}
+    setup = Setup(dim=8, similarity=0.9, queries=16, **memories)
+    keys, values = setup.draw(0, 0, 2000)
     streamed, _ = isr_curves([make_store(name)], [2000], setup)
     torch.set_num_threads(1)
     whole = (x.double() for x in (setup.ask(0, keys[:16]), keys, values))

@@ -66,7 +66,7 @@ def _sections(saved: list[Results], models: list[Results], wholes: list[Path]) -
         results.summary.pop("members", None)
         results.summary.update({"sources": [str(results.folder)], "files": [], "member": False})
     if models:
-        with files.blaming(wholes[0] / files.SUMMARY):
+        with files.report_as_damaged(wholes[0] / files.SUMMARY):
             sections.insert(0, merge(models))
         sections[0].summary["sources"] = [str(results.folder) for results in models]
         for folder in wholes:

@@ -70,7 +70,7 @@ def inspect_context(
     chars = [*(glyphs.chars[row] for row in stored.tolist()), ""]
     pictures = torch.cat([glyphs.pixels[stored], torch.zeros_like(drawn)[None]])
     writers = None if transformer.causal else len(stored)
-    rows = []
+    rows: list[Row] = []
     for number, layer in layers_by_block(transformer, ContextMemory).items():
         x = seen[layer]
         by_head = layer.weights(x, writers, first=x.shape[1] - 1)[0, :, 0]

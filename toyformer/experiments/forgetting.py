@@ -73,7 +73,7 @@ def measure_forgetting(
     ratios = pooled_isr(squares)
     rows = [
         {"store": name, "memories": count, "age": age}
-        | setup.isr_columns(name, count, float(ratios[index, column]), age)
+        | setup.row(name, count, float(ratios[index, column]), age)
         | glyph_scores(drawn[index, column], wanted[column], glyphs)
         for index, name in enumerate(names)
         for column, age in enumerate(ages)

@@ -11,15 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from toyformer.devices import choose_device
 from toyformer.errors import DivergedError
-from toyformer.glyphs import GlyphSet
+from toyformer.experiments.setup import Setup
 from toyformer.glyphs.characters import characters_in
 from toyformer.limits import require_memory
 from toyformer.memories import grids
 from toyformer.randomness import generator, noisy_queries
 from toyformer.results import Results, to_ink
-from toyformer.settings import Sampling
 from toyformer.stores import make_store
 
 BATCH = 32
@@ -28,20 +26,22 @@ HEAVIEST = 8
 
 
 def measure_gradient(
-    names: Sequence[str], glyphs: GlyphSet, text: str, steps: int, lr: float, sampling: Sampling
+    names: Sequence[str], text: str | None, steps: int, lr: float, setup: Setup
 ) -> Results:
     """Train a layer to clean noisy glyphs, then rebuild its output for `text` as a recall.
 
     Each store reads the same keys and values; `error` is its relative distance from the layer.
     """
-    similarity, seed, device = sampling.similarity, sampling.seed, choose_device(sampling.device)
+    glyphs = setup.glyphs
+    assert glyphs is not None
+    text = glyphs.showcase() if text is None else text
     shown, pixels = glyphs.rows(text), glyphs.size**2
     require_memory(
         pixels * (4 * steps * BATCH + 4 * pixels),
         f"training for {steps:,} steps",
         "use fewer --steps, or a smaller --size",
     )
-    random = generator("gradient", seed)
+    random = generator("gradient", setup.seed)
     pool = glyphs.splits["train"] if len(glyphs.splits["train"]) else torch.arange(len(glyphs))
     seen = pool[torch.randint(len(pool), (steps, BATCH), generator=random)]
     centred = (glyphs.pixels - glyphs.mean).flatten(1)
@@ -50,12 +50,12 @@ def measure_gradient(
     def noisy(rows: Tensor) -> Tensor:
         clean = glyphs.pixels[rows]
         flipped = torch.where(torch.rand(clean.shape, generator=random) < NOISE, 1 - clean, clean)
-        return normalize((flipped - glyphs.mean).flatten(-2), dim=-1).to(device)
+        return normalize((flipped - glyphs.mean).flatten(-2), dim=-1).to(setup.device)
 
-    queries = noisy_queries(random, noisy(shown), similarity)
-    start = torch.randn(pixels, pixels, generator=random).to(device) * 0.1 / pixels**0.5
+    queries = noisy_queries(random, noisy(shown), setup.similarity)
+    start = torch.randn(pixels, pixels, generator=random).to(setup.device) * 0.1 / pixels**0.5
     keys = noisy(seen)
-    values, outputs = _train(start, keys, (centred[seen] / length).to(device), lr, queries)
+    values, outputs = _train(start, keys, (centred[seen] / length).to(start), lr, queries)
     keys, values = keys.flatten(0, 1), values.flatten(0, 1)
 
     def as_picture(vectors: Tensor) -> Tensor:
@@ -71,8 +71,8 @@ def measure_gradient(
                 queries, keys[:count], values[:count]
             )
             error = float((rebuilt - output).norm() / output.norm())
-            setting = {"store": name, "memories": count, "dim": pixels, "similarity": similarity}
-            rows.append(setting | {"seed": seed, "lr": lr, "error": error})
+            setting = {"store": name, "memories": count, **setup.columns(), "dim": pixels}
+            rows.append(setting | {"lr": lr, "error": error})
         results.pictures[f"rebuilt/{name}"] = to_ink(as_picture(rebuilt))
     results.table = pd.DataFrame(rows)
 

@@ -33,7 +33,7 @@ def measure_interference(
             (closer,), _ = isr_curves([store], close, setup)
             curve.update(zip(close, closer.tolist(), strict=True))
         for count, isr in sorted(curve.items()):
-            rows.append({"store": name, "memories": count} | setup.isr_columns(name, count, isr))
+            rows.append(setup.row(name, count, isr))
     return setup.results("interference", rows)
 
 

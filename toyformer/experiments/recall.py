@@ -65,9 +65,7 @@ def measure_recall(
             advance(1 / trials / len(grid) / len(stores))
     means = pd.DataFrame(scores).groupby(["store", "memories"]).mean().to_dict("index")
     rows = [
-        {"store": name, "memories": count}
-        | setup.isr_columns(name, count, means[name, count]["isr"])
-        | means[name, count]
+        setup.row(name, count, means[name, count]["isr"]) | means[name, count]
         for name, count in itertools.product(stores, grid)
     ]
 

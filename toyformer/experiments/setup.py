@@ -92,10 +92,8 @@ class Setup:
         """What every row of results says of its conditions."""
         return {"dim": self.dim, "similarity": self.similarity, "seed": self.seed}
 
-    def isr_columns(
-        self, name: str, memories: int, isr: float, age: int | None = None
-    ) -> dict[str, Any]:
-        """A row's conditions and ISR, with the prediction for them.
+    def row(self, name: str, memories: int, isr: float, age: int | None = None) -> dict[str, Any]:
+        """A row of results: the store, the conditions and the ISR, with the prediction for them.
 
         For real keys that comes from their cosines, and `isr_random` is added.
         """
@@ -110,14 +108,16 @@ class Setup:
         has_formula = self.cue == "key" and not (store.forgets and age is None)
         predict = make_scenario(self.scenario).predicted_isr
         predicted = predict(store, memories, self.dim, **options) if has_formula else math.nan
-        columns = self.columns() | {"isr": isr, "isr_predicted": predicted}
+        row = {"store": name, "memories": memories, **self.columns(), "isr": isr}
+        row["isr_predicted"] = predicted
         if self.keys is not None:
-            columns["isr_random"] = predicted
+            row["isr_random"] = predicted
             if not math.isnan(predicted):
                 cosines = sampled_cosines(self.keys, self.similarity)
-                own = store.predicted_isr_from(cosines, memories, self.dim, **options)
-                columns["isr_predicted"] = own
-        return columns
+                row["isr_predicted"] = store.predicted_isr_from(
+                    cosines, memories, self.dim, **options
+                )
+        return row
 
     def results(self, kind: str, rows: Iterable[dict[Any, Any]]) -> Results:
         """These rows, with the scenario and the keys, unless those are the usual ones."""

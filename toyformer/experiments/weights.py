@@ -42,8 +42,7 @@ def measure_weights(names: Sequence[str], asked: Sequence[int] | None, setup: Se
             unit = weights[0, 0] if weights[0, 0] else weights.abs().max()
             relative = (weights[0] / unit).nan_to_num(0).clamp(-MAX_ISR, MAX_ISR)
             pictures[f"weights/{count}/{name}"] = relative.to("cpu", torch.float32).numpy()
-            measured = setup.isr_columns(name, count, recall.median_isr(), age=(count - 1) // 2)
-            rows.append({"store": name, "memories": count} | measured)
+            rows.append(setup.row(name, count, recall.median_isr(), age=(count - 1) // 2))
     results = setup.results("weights", rows)
     results.pictures |= pictures
     return results

@@ -9,7 +9,6 @@ from pathlib import Path
 import PIL
 import platformdirs
 from datasets import Dataset
-from filelock import FileLock
 
 from toyformer.errors import InputError, RunError
 from toyformer.files import digest
@@ -30,14 +29,8 @@ def cached(key: str, render: Callable[[], tuple[Dataset, LeftOut]]) -> tuple[Dat
     path = cache_folder() / f"{digest(f'{versions} {key}')}.parquet"
     with contextlib.suppress(InputError):
         return read_table(path)
-    with contextlib.ExitStack() as locked:
-        # The lock only spares a second process the work; the atomic write keeps it safe.
-        with contextlib.suppress(OSError, NotImplementedError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            locked.enter_context(FileLock(path.with_suffix(".lock"), timeout=60))
-        with contextlib.suppress(InputError):
-            return read_table(path)
-        table, left_out = render()
-        with contextlib.suppress(RunError):
-            save_table(table, path, left_out)
-        return table, left_out
+    table, left_out = render()
+    # The write is atomic, so two processes that render at once do each other no harm.
+    with contextlib.suppress(RunError):
+        save_table(table, path, left_out)
+    return table, left_out

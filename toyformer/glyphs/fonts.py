@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw, ImageFont
 from toyformer import limits
 from toyformer.errors import InputError, one_line
 from toyformer.glyphs.cell import Bitmap, NoGlyph, place
-from toyformer.glyphs.characters import is_private
+from toyformer.glyphs.characters import has_shape, is_private
 from toyformer.glyphs.ink import ink_of
 
 UNIFONT = Path(__file__).parent / "font" / "unifont.otf"
@@ -62,10 +62,10 @@ class Font:
         self._is_bdf = data.startswith(b"STARTFONT")
         self._covered: Collection[int]
         if self._is_bdf:
-            _require_unicode(path, data, unless_stated=True)
+            _require_unicode(path, data, may_be_unstated=True)
             self._covered = {int(code) for code in re.findall(rb"^ENCODING +(\d+)", data, re.M)}
         elif data.startswith(b"\x01fcp"):
-            _require_unicode(path, data, unless_stated=False)
+            _require_unicode(path, data, may_be_unstated=False)
             self._covered = range(0x10000)  # PCF: the missing-glyph box tells what it lacks
         else:
             tables = TTFont(io.BytesIO(data), fontNumber=face, lazy=True, recalcBBoxes=False)
@@ -113,6 +113,8 @@ class Font:
 
     def draw(self, char: str) -> Bitmap:
         """The character's bitmap. Raises `NoGlyph` rather than return a box or a blank."""
+        if not (has_shape(char) or is_private(char)):
+            raise NoGlyph("not a letter, number, punctuation mark or symbol")
         if ord(char) not in self._covered:
             raise NoGlyph("not in the font")
         bitmap = self._draw(char)
@@ -157,14 +159,14 @@ class Font:
         return place(ink, (left - 1) * scale, self._baseline + (top - 1) * scale, scale, self.size)
 
 
-def _require_unicode(path: Path, data: bytes, unless_stated: bool) -> None:
+def _require_unicode(path: Path, data: bytes, may_be_unstated: bool) -> None:
     """A BDF or PCF font numbers its glyphs in the encoding that two of its properties name."""
     stated = [
         re.search(rb'CHARSET_%b[\0 \t]+"?([^\0"\r\n]*)' % name, data)
         for name in (b"REGISTRY", b"ENCODING")
     ]
     encoding = b"-".join(found[1].strip() for found in stated if found).decode("latin-1")
-    if unless_stated and not encoding:
+    if may_be_unstated and not encoding:
         return
     # Latin-1 and ASCII number their characters as Unicode does.
     if not re.fullmatch(r"ISO10646.*|ISO8859-1|ISO646\.1991-IRV", encoding, re.IGNORECASE):

@@ -13,7 +13,14 @@ from torch.nn.functional import normalize
 from toyformer.errors import InputError
 from toyformer.files import digest
 from toyformer.glyphs.characters import characters_in, describe
-from toyformer.glyphs.table import SHOWCASE, SPLITS, build_table, pixels_of, replace_rows
+from toyformer.glyphs.table import (
+    SHOWCASE,
+    SPLITS,
+    build_table,
+    pixels_of,
+    replace_rows,
+    rows_by_character,
+)
 from toyformer.limits import require_memory
 
 Rows = Int[Tensor, "..."]
@@ -36,11 +43,7 @@ class GlyphSet:
         self.pixels = torch.from_numpy(pixels_of(table).astype(np.float32)).div_(255)
         self.size = self.pixels.shape[-1]
         self.mean = self.pixels.mean(0)
-        self._row = {char: row for row, char in enumerate(self.chars)}
-        # Through Arrow, because a Python list for every row is slow, and few rows have aliases.
-        aliases = table.data.column("aliases").combine_chunks()
-        owners = aliases.value_parent_indices().to_pylist()
-        self._row.update(zip(aliases.flatten().to_pylist(), owners, strict=True))
+        self._row = rows_by_character(table)
         split = table.data.column("split").to_numpy()
         self.splits = {name: torch.from_numpy(np.flatnonzero(split == name)) for name in SPLITS}
 
@@ -78,7 +81,7 @@ class GlyphSet:
         twins = {row for row, bitmap in enumerate(own) if bitmap.tobytes() in new}
         # Only the new glyphs and their twins are built again.
         bitmaps = {char: own[row] for char, row in self._row.items() if row in twins}
-        bitmaps |= {char: extra[row] for char, row in GlyphSet(more)._row.items()}
+        bitmaps |= {char: extra[row] for char, row in rows_by_character(more).items()}
         changed = build_table(bitmaps, self._split_of())
         return GlyphSet(replace_rows(self.table, sorted(twins), changed))
 

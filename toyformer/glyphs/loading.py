@@ -148,9 +148,6 @@ def _render(
     left_out: LeftOut = {}
     for char in wanted:
         try:
-            drawable = characters.has_shape(char) or characters.is_private(char)
-            if isinstance(drawer, Font) and not drawable:
-                raise NoGlyph("not a letter, number, punctuation mark or symbol")
             bitmaps[char] = drawer.draw(char)
         except NoGlyph as reason:
             left_out.setdefault(str(reason), []).append(ord(char))

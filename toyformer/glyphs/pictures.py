@@ -16,7 +16,7 @@ from toyformer.glyphs.cell import Bitmap, NoGlyph, fit
 from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.code_points import code_points
 from toyformer.glyphs.ink import ink_of, upright
-from toyformer.glyphs.table import pixels_of
+from toyformer.glyphs.table import pixels_of, rows_by_character
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".pbm", ".pgm"}
 PRIVATE_USE = 0xF0000
@@ -96,8 +96,7 @@ class SavedGlyphs:
     def __init__(self, table: Dataset, size: int | None) -> None:
         self._pixels = pixels_of(table)
         self.size: int = size or self._pixels.shape[-1]
-        names = zip(table["char"][:], table["aliases"][:], strict=True)
-        self._rows = {c: row for row, (char, others) in enumerate(names) for c in (char, *others)}
+        self._rows = rows_by_character(table)
         self.characters = list(self._rows)
 
     def draw(self, char: str) -> Bitmap:

@@ -93,6 +93,16 @@ def pixels_of(table: Dataset) -> Bitmap:
     return pixels
 
 
+def rows_by_character(table: Dataset) -> dict[str, int]:
+    """The row of each character, and of each alias."""
+    rows = {char: row for row, char in enumerate(table.data.column("char").to_pylist())}
+    # Through Arrow, because a Python list for every row is slow, and few rows have aliases.
+    aliases = table.data.column("aliases").combine_chunks()
+    owners = aliases.value_parent_indices().to_pylist()
+    rows.update(zip(aliases.flatten().to_pylist(), owners, strict=True))
+    return rows
+
+
 def save_table(table: Dataset, path: Path, left_out: LeftOut | None = None) -> None:
     """Write a Parquet file that `datasets` opens too. Checksums show any later damage."""
     ours = json.dumps({"format_version": FORMAT_VERSION, "left_out": left_out or {}})

@@ -156,7 +156,7 @@ def read_part(folder: Path, name: str) -> bytes:
 
 
 @contextlib.contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def report_as_damaged(path: Path) -> Iterator[None]:
     """A damaged or foreign file fails in too many ways to list, so name the file instead."""
     try:
         yield
@@ -168,7 +168,7 @@ def blaming(path: Path) -> Iterator[None]:
 
 def load_summary(folder: Path) -> Summary:
     """A run's status and facts."""
-    with blaming(folder / SUMMARY):
+    with report_as_damaged(folder / SUMMARY):
         saved = json.loads(read_part(folder, SUMMARY))
         if saved["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was written by a later toyformer: upgrade to open it")
@@ -180,12 +180,12 @@ def load_settings(folder: Path) -> dict[str, Any]:
     data = read_part(folder, CONFIG)
     if "format_version" not in read_config(folder / CONFIG):
         raise InputError(f"{folder / CONFIG} is not a run's config: it has no format_version")
-    with blaming(folder / CONFIG):
+    with report_as_damaged(folder / CONFIG):
         settings: dict[str, Any] = yaml.safe_load(data)
         if "wandb" not in settings:  # the last to be written; defaults must not fill in the rest
             raise ValueError("it is cut short")
     if "task" in settings:
-        settings = nest(flatten(Recipe().model_dump(mode="json")) | flatten(settings))
+        settings = nest(Recipe().flat() | flatten(settings))
     return {k: v for k, v in settings.items() if k not in ("format_version", "command")}
 
 
@@ -201,9 +201,9 @@ def load_results(folder: Path) -> Results:
     results.settings = load_settings(folder)
     if summary["status"] != "finished":
         return results
-    with blaming(folder / TABLE):
+    with report_as_damaged(folder / TABLE):
         results.table = _table_from(read_part(folder, TABLE), summary)
-    with blaming(folder / PICTURES):
+    with report_as_damaged(folder / PICTURES):
         results.pictures = safetensors.numpy.load(read_part(folder, PICTURES))
     return results
 
@@ -214,7 +214,7 @@ def _table_from(data: bytes, summary: Summary) -> pd.DataFrame:
     text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
     table = pd.read_csv(io.BytesIO(data), converters=text)
     # A version 1 summary need not list the columns. Those of a model are known.
-    usual = ["store", "memories", "identified", "exact"] * (summary["kind"] == "models")
+    usual = ["store", "memories", "identified", "exact"] if summary["kind"] == "models" else []
     if table.shape[1] < 2:
         raise ValueError("its columns should be separated by commas, with points for decimals")
     if absent := [name for name in summary.get("headings", usual) if name not in table]:

@@ -26,9 +26,9 @@ def load_model(folder: str | Path) -> TrainedModel:
     """Open a trained model on the CPU. The folder is all that it needs, besides users' layers."""
     path = Path(folder).expanduser()
     require_model(path)
-    task = load_task(path, device="cpu")
+    task = load_task(path)
     transformer = task.new_model()
-    with files.blaming(path / files.MODEL):
+    with files.report_as_damaged(path / files.MODEL):
         transformer.load_state_dict(safetensors.torch.load(files.read_part(path, files.MODEL)))
     return TrainedModel(transformer, task).eval()
 
@@ -52,12 +52,12 @@ def require_model(folder: Path) -> None:
     )
 
 
-def load_task(folder: Path, **changes: Any) -> Task:
+def load_task(folder: Path, device: str = "cpu") -> Task:
     """A run's recipe, with the glyphs that it saved."""
     settings = files.load_settings(folder)
     settings = {k: v for k, v in settings.items() if k not in ("wandb", *Appearance.model_fields)}
-    with files.blaming(folder / files.CONFIG):
-        recipe = validated(Recipe, settings | changes)
+    with files.report_as_damaged(folder / files.CONFIG):
+        recipe = validated(Recipe, settings | {"device": device})
     for spec, saved in files.load_summary(folder).get("layers", {}).items():
         try:
             if users_class(spec) is None:
@@ -99,7 +99,7 @@ def start_from(model: Transformer, folder: str) -> None:
 
 def glyphs_seen(folder: Path) -> set[str]:
     """Fingerprints of the glyphs that a model, or any that it started from, was trained on."""
-    task = load_task(folder, device="cpu")
+    task = load_task(folder)
     seen = set(task.glyphs.fingerprints(task.trained_on))
     if (folder / files.SEEN).exists():
         return seen.union(files.read_part(folder, files.SEEN).decode().split())

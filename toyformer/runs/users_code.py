@@ -1,13 +1,12 @@
-"""The user's own stores, layers and scenarios in a run: their source, and their objects."""
+"""The source of the user's own stores, layers and scenarios, of which a run keeps a copy."""
 
 from pathlib import Path
 
 from toyformer import plugins
 from toyformer.files import digest, file_name, write_atomically
-from toyformer.memories.scenarios import SCENARIOS, Scenario, make_scenario
+from toyformer.memories.scenarios import SCENARIOS
 from toyformer.model.slots import users_class
 from toyformer.runs import folder as files
-from toyformer.stores import Store, make_store
 
 
 def users_layers(*specs: str) -> dict[str, dict[str, str]]:
@@ -30,14 +29,3 @@ def save_layers(folder: Path, layers: dict[str, dict[str, str]]) -> dict[str, di
     for layer in layers.values():
         write_atomically(folder / files.LAYERS / layer["file"], layer["source"])
     return {spec: {"digest": it["digest"], "file": it["file"]} for spec, it in layers.items()}
-
-
-def users_objects(*specs: str) -> list[object]:
-    """What the names stand for. A process that cannot import them is sent these."""
-    objects: list[object] = []
-    for spec in specs:
-        if spec not in SCENARIOS and (cls := users_class(spec)) is not None:
-            objects.append(cls)
-            if issubclass(cls, Store | Scenario):
-                objects.append(make_store(spec) if issubclass(cls, Store) else make_scenario(spec))
-    return objects

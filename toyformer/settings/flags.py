@@ -2,19 +2,35 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from toyformer import devices, limits, plugins
 from toyformer.memories.scenarios import Scenario
+from toyformer.settings.validation import flatten
 from toyformer.stores import Store, make_store, name_of
+
+
+def _one_or_several(given: Any) -> list[Any]:
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(given) if is_several else [given]
+
+
+def _as_pairs(given: Any) -> list[Any]:
+    """From Python or YAML, `{"flip": [0, 0.3]}` is `flip=0,0.3`."""
+    if not isinstance(given, Mapping):
+        return _one_or_several(given)
+    return [
+        f"{name}={','.join(map(str, _one_or_several(values)))}"
+        for name, values in flatten(given).items()
+    ]
 
 
 def _as_list(given: Any) -> list[Any]:
     """`--stores outer relu2`, `--stores outer,relu2` and `stores="outer"` all work."""
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    items = _one_or_several(given)
     plugins.require_distinct_names(item for item in items if isinstance(item, Store | type))
     parts: list[Any] = []
     for item in items:
@@ -109,6 +125,10 @@ READS_FILE, READS_RUNS = "a file or a folder", "trained models"
 
 T = TypeVar("T")
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Unsplit = Annotated[tuple[T, ...], BeforeValidator(_one_or_several)]
+"""Several paths or names of lines, which may hold commas and spaces."""
+Pairs = Annotated[tuple[str, ...], BeforeValidator(_as_pairs)]
+"""Items such as `outer=teal`."""
 Text = Annotated[str, BeforeValidator(_text)]
 InputFile = Annotated[Text | None, READS_FILE]
 InputRuns = Annotated[Text | None, READS_RUNS]
@@ -137,8 +157,7 @@ Callbacks = Annotated[
     tuple[Any, ...], Field(exclude=True, repr=False, description="Lightning callbacks, from Python")
 ]
 Folders = Annotated[
-    tuple[Text, ...],
-    BeforeValidator(lambda given: [given] if isinstance(given, str | os.PathLike) else given),
+    Unsplit[Text],
     Field(min_length=1, description="run folders, comparisons, or folders that hold them"),
     READS_RUNS,
 ]
@@ -146,6 +165,13 @@ ScenarioName = Annotated[
     Text,
     BeforeValidator(_scenario_name),
     Field(description="what is asked for: all, recent, overwrite or my_module.MyScenario"),
+]
+ScenarioOrOwn = Annotated[
+    ScenarioName | None,
+    Field(
+        description="what is asked for: all, recent, overwrite or my_module.MyScenario "
+        "(default: all, or a model's own)"
+    ),
 ]
 Resume = Annotated[bool, Field(description="go on with the run in --out")]
 Similarity = Annotated[

@@ -1,7 +1,7 @@
 """Checking settings against their types, with errors of one line."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -21,6 +21,11 @@ class Settings(BaseModel):
         defer_build=True,
     )
 
+    @classmethod
+    def part_of(cls, whole: "Settings") -> Self:
+        """This group, out of checked settings that include it."""
+        return cls.model_construct(**{name: getattr(whole, name) for name in cls.model_fields})
+
     def flat(self) -> dict[str, Any]:
         """The settings as a config file has them, under dotted names."""
         return flatten(self.model_dump(mode="json"))
@@ -30,9 +35,9 @@ S = TypeVar("S", bound=Settings)
 
 
 def validated(group: type[S], given: Mapping[str, Any]) -> S:
-    """`given` as a group of settings, or an `InputError` that names the first bad one."""
+    """`given`, dotted or nested, as settings, or an `InputError` that names the first bad one."""
     try:
-        return group.model_validate(given)
+        return group.model_validate(nest(given))
     except ValidationError as error:
         first = error.errors()[0]
     name = ".".join(part for part in first["loc"] if isinstance(part, str))

@@ -107,7 +107,7 @@ class Task(ABC):
         return memories
 
     @classmethod
-    def loads(cls, recipe: Recipe, glyphs: GlyphSet) -> Sequence[int | None]:
+    def memory_counts(cls, recipe: Recipe, glyphs: GlyphSet) -> Sequence[int | None]:
         """The numbers of memories for which `compare` trains a model each; None is one for all."""
         return [None]
 

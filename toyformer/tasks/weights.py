@@ -104,5 +104,5 @@ class WeightsTask(Task):
         return [f"Never stored in the model of {count:,} glyphs: {unseen}."] if unseen else []
 
     @classmethod
-    def loads(cls, recipe: Recipe, glyphs: GlyphSet) -> Sequence[int | None]:
+    def memory_counts(cls, recipe: Recipe, glyphs: GlyphSet) -> Sequence[int | None]:
         return grids.fitted(recipe.memories_among(len(glyphs)), 256, 2048, len(glyphs), "glyphs")

@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch.plugins.io import CheckpointIO
 
 from toyformer.files import write_atomically
-from toyformer.runs.folder import blaming, read_part
+from toyformer.runs.folder import read_part, report_as_damaged
 
 
 class AtomicCheckpoints(CheckpointIO):
@@ -27,7 +27,7 @@ class AtomicCheckpoints(CheckpointIO):
         self, path: str | Path, map_location: Any = None, weights_only: bool | None = None
     ) -> dict[str, Any]:
         path = Path(path)
-        with blaming(path):
+        with report_as_damaged(path):
             data = io.BytesIO(read_part(path.parent, path.name))
             if zipfile.ZipFile(data).testzip():  # torch.load does not look at the checksums
                 raise ValueError("a checksum is wrong")

@@ -16,7 +16,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from toyformer.devices import choose_device
 from toyformer.errors import DivergedError, one_line
 from toyformer.evaluation.trained import TrainedModel
-from toyformer.runs.folder import CHECKPOINT, blaming
+from toyformer.runs.folder import CHECKPOINT, report_as_damaged
 from toyformer.runs.models import start_from
 from toyformer.summary import Summary
 from toyformer.tasks import Task
@@ -89,7 +89,7 @@ def restore(module: GlyphModule, checkpoint: Path) -> int:
     if not checkpoint.exists():
         return 0
     saved = AtomicCheckpoints().load_checkpoint(checkpoint)
-    with blaming(checkpoint):
+    with report_as_damaged(checkpoint):
         module.load_state_dict(saved["state_dict"])
         return int(saved["global_step"])
 

@@ -74,10 +74,7 @@ class Command:
         typed = flatten(keywords)
         flags: Any = resolve(self.name, self.flags, typed)
         job = Job(self.name, flags, set(typed), self._folder(flags))
-        groups = [
-            group.model_construct(**{name: getattr(flags, name) for name in group.model_fields})
-            for group in self._groups
-        ]
+        groups = [group.part_of(flags) for group in self._groups]
         keywords = {name: getattr(flags, name) for name in self._keywords}
         if torchrun_rank() > 0:  # only the first rank writes
             return self.function(job, *groups, **keywords)

@@ -3,6 +3,8 @@
 import math
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from toyformer import console
@@ -13,7 +15,7 @@ from toyformer.runs import folder as files
 from toyformer.settings import GlyphSource, Recipe
 from toyformer.summary import Summary
 from toyformer.tasks import Task, glyphs_for, make_task, task_class
-from toyformer.workflow.contenders import Contender, within_budgets
+from toyformer.workflow.contenders import Contender, Member, within_budgets
 from toyformer.workflow.inputs import inputs_named_in
 from toyformer.workflow.job import Job
 from toyformer.workflow.model_run import ModelRun
@@ -39,44 +41,41 @@ class Comparison:
                 for each in contenders
                 for sized in within_budgets(each, self._task(each.recipe), budgets, self.notes)
             ]
-        self.models = [
-            (each, load)
-            for each in contenders
-            for load in task_class(each.recipe.task).loads(each.recipe, self._glyphs(each.recipe))
-        ]
+        self.contenders = contenders
 
     def run(self, seeds: Sequence[int], lrs: Sequence[float], jobs: int | None) -> Results:
         """Tune if there is a choice of rates, train every seed, and publish the ranking."""
         lrs = sorted(lrs)
-        finals = [(each, load, seed) for each, load in self.models for seed in seeds]
-        trials = [(each, load, lr) for each, load in self.models for lr in lrs if len(lrs) > 1]
-        members = [each.folder(load, seed) for each, load, seed in finals]
-        tuning = [each.folder(load, seeds[0], lr) for each, load, lr in trials]
-        inputs = {path for each, _ in self.models for path in inputs_named_in(each.recipe)}
-        self.job.claim([*members, *tuning], inputs)
-        if trials:
-            runs = [self._model_run(each, load, seeds[0], lr, True) for each, load, lr in trials]
-        else:
-            runs = [self._model_run(*final, max(lrs, default=None)) for final in finals]
-        about = self._begin(members)
+        finals, trials, inputs = [], [], set[Path]()
+        for each in self.contenders:
+            recipe = each.recipe
+            inputs.update(inputs_named_in(recipe))
+            for count in task_class(recipe.task).memory_counts(recipe, self._glyphs(recipe)):
+                finals += [Member(each, count, seed, max(lrs, default=recipe.lr)) for seed in seeds]
+                if len(lrs) > 1:
+                    trials += [Member(each, count, seeds[0], lr, tries_a_rate=True) for lr in lrs]
+        members = finals + trials
+        self.job.claim([member.folder for member in members], inputs)
+        runs = [self._model_run(member) for member in trials or finals]
+        about = self._begin([member.folder for member in finals])
 
-        count = len(finals) + len(trials)
+        count = len(members)
         jobs = min(jobs or usual_jobs(runs), count)
-        console.say(f"{count:,} model{'s' * (count > 1)}, {jobs} at a time.")
-        steps = sum(each.recipe.steps for each, *_ in [*finals, *trials])
+        console.say(f"{count:,} {'model' if count == 1 else 'models'}, {jobs} at a time.")
+        steps = sum(member.recipe.steps for member in members)
         with console.progress("training", steps) as advance, Workers(jobs, advance) as workers:
             trained = self._train(runs, workers)
             if trials:
-                scores = {each: dict.fromkeys(lrs, 0.0) for each, _ in self.models}
-                for (each, _, lr), tried in zip(trials, trained, strict=True):
-                    scores[each][lr] += tried.summary.get("val/score", -math.inf)
+                scores = {each: dict.fromkeys(lrs, 0.0) for each in self.contenders}
+                for trial, tried in zip(trials, trained, strict=True):
+                    scores[trial.contender][trial.lr] += tried.summary.get("val/score", -math.inf)
                 rates = {each: self._best_rate(each, own) for each, own in scores.items()}
-                runs = [self._model_run(*final, rates[final[0]]) for final in finals]
+                runs = [self._model_run(replace(m, lr=rates[m.contender])) for m in finals]
                 trained = self._train(runs, workers)
         results = merge(trained)
         results.notes.extend(self.notes)
-        results.summary = results.summary | about | {"tuning_notes": self.notes}
-        self.job.tracker.save_workspace(results.table, len(members))
+        results.summary |= about | {"tuning_notes": self.notes}
+        self.job.tracker.save_workspace(results.table, len(finals))
         return self.job.publish(results, trained)
 
     def _begin(self, members: list[str]) -> Summary:
@@ -97,8 +96,9 @@ class Comparison:
 
     def _best_rate(self, contender: Contender, scores: dict[float, float]) -> float:
         """The rate with the best score on the validation glyphs."""
-        for lr in (lr for lr in scores if scores[lr] == -math.inf):
-            self.notes.append(f"{contender.label} diverged at lr {lr:g}.")
+        for lr, score in scores.items():
+            if score == -math.inf:
+                self.notes.append(f"{contender.label} diverged at lr {lr:g}.")
         best = max(scores, key=scores.__getitem__)
         if best in (min(scores), max(scores)):
             side = "lower" if best == min(scores) else "higher"
@@ -114,22 +114,8 @@ class Comparison:
             self.job.tracker.take_note_of(tracker)
         return [files.load_results(run.folder) for run in runs]
 
-    def _model_run(
-        self,
-        contender: Contender,
-        load: int | None,
-        seed: int,
-        lr: float | None = None,
-        tuning: bool = False,
-    ) -> ModelRun:
-        recipe = contender.recipe
-        changes: dict[str, Any] = {"seed": seed, "lr": lr or recipe.lr}
-        changes["tuning"] = tuning or recipe.tuning
-        if load:
-            changes["memories"] = (load,)
-        name = contender.folder(load, seed, lr if tuning else None)
-        task = self._task(recipe.model_copy(update=changes))
-        return ModelRun(task, self.job, self.callbacks, name, contender)
+    def _model_run(self, member: Member) -> ModelRun:
+        return ModelRun(self._task(member.recipe), self.job, self.callbacks, member)
 
     def _task(self, recipe: Recipe) -> Task:
         return make_task(recipe, self._glyphs(recipe))

@@ -13,7 +13,6 @@ from toyformer.files import file_name
 from toyformer.model.slots import is_a_store
 from toyformer.settings import Recipe, validated
 from toyformer.settings.recipe import INCIDENTAL, parts_of
-from toyformer.settings.validation import flatten, nest
 from toyformer.stores import make_store, name_of
 from toyformer.summary import Line, label_of
 from toyformer.tasks import Task, task_class
@@ -31,15 +30,40 @@ class Contender:
 
     @property
     def label(self) -> str:
-        return label_of(self.line, *[f"d = {self.dim}"] * bool(self.dim))
+        if self.dim is None:
+            return label_of(self.line)
+        return label_of(self.line, f"d = {self.dim}")
 
-    def folder(self, load: int | None, seed: int, tuning_rate: float | None = None) -> str:
-        """A model's folder. It does not depend on the other models, so that more can be added."""
-        varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in self.line["varied"].items()]
-        numbers = {"state": self.line.get("state"), "d": self.dim, "m": load, "seed": seed}
-        names = [self.line["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]
+
+@dataclass(frozen=True)
+class Member:
+    """One of a contender's models."""
+
+    contender: Contender
+    memory_count: int | None
+    """What it is trained to hold, where each number of memories takes a model."""
+    seed: int
+    lr: float
+    tries_a_rate: bool = False
+
+    @property
+    def recipe(self) -> Recipe:
+        changes: dict[str, Any] = {"seed": self.seed, "lr": self.lr}
+        if self.tries_a_rate:
+            changes["tuning"] = True
+        if self.memory_count:
+            changes["memories"] = (self.memory_count,)
+        return self.contender.recipe.model_copy(update=changes)
+
+    @property
+    def folder(self) -> str:
+        """It does not depend on the other models, so that more can be added."""
+        line, dim = self.contender.line, self.contender.dim
+        varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in line["varied"].items()]
+        numbers = {"state": line.get("state"), "d": dim, "m": self.memory_count, "seed": self.seed}
+        names = [line["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]
         name = "-".join(map(file_name, names))
-        return f"tuning/{name}-lr{tuning_rate:g}" if tuning_rate else name
+        return f"tuning/{name}-lr{self.lr:g}" if self.tries_a_rate else name
 
 
 def varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list[str]]:
@@ -72,9 +96,11 @@ def contenders(
         typed = {name: None if x == "null" else x for name, x in zip(vary, values, strict=True)}
         if "charset" in typed:
             typed.setdefault("text", None)  # which would otherwise take its place
-        own = _changed(recipe, typed | ({"model.key_dim": dim} if dim else {}))
+        if dim:
+            typed["model.key_dim"] = str(dim)
+        own = _changed(recipe, typed)
         own = _changed(own, {f"model.{task_class(own.task).slot}": store})
-        settings = flatten(own.model_dump(mode="json"))
+        settings = own.flat()
         line: Line = {"store": store, "varied": {name: settings[name] for name in vary}}
         found[repr(settings)] = Contender(own, line, dim)
     return list(found.values())
@@ -122,4 +148,4 @@ def within_budgets(
 
 
 def _changed(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
-    return validated(Recipe, nest(flatten(recipe.model_dump()) | changes))
+    return validated(Recipe, recipe.flat() | changes)

@@ -35,9 +35,7 @@ class Job:
         self.resuming: bool = getattr(flags, "resume", False)
         self.settings = flags.model_dump(mode="json", exclude=NOT_SAVED)
         self.tracker = Tracker(flags.wandb, folder)
-        self.appearance = Appearance.model_construct(
-            **{name: getattr(flags, name) for name in Appearance.model_fields}
-        )
+        self.appearance = Appearance.part_of(flags)
         settings_for(self.appearance)  # a bad style is refused before any work
         self.lines: Lines | None = None
         """Those to show, if not all."""

@@ -34,7 +34,7 @@ from toyformer.results import Results, to_ink
 from toyformer.runs import folder as files
 from toyformer.runs.lock import writing
 from toyformer.runs.models import glyphs_seen, load_model, save_model, start_from
-from toyformer.runs.users_code import save_layers, users_layers, users_objects
+from toyformer.runs.users_code import save_layers, users_layers
 from toyformer.settings.recipe import INCIDENTAL, parts_of
 from toyformer.settings.validation import flatten
 from toyformer.summary import Summary
@@ -42,7 +42,7 @@ from toyformer.tasks import Task
 from toyformer.training.fit import fit, restore
 from toyformer.training.module import GlyphModule
 from toyformer.training.ranks import check_ranks
-from toyformer.workflow.contenders import Contender
+from toyformer.workflow.contenders import Member
 from toyformer.workflow.job import Job, save_and_draw
 from toyformer.workflow.origin import origin_of
 
@@ -70,29 +70,28 @@ class ModelRun:
     """Making one checks all that can be checked, and touches no file."""
 
     def __init__(
-        self,
-        task: Task,
-        job: Job,
-        callbacks: Sequence[Callback],
-        name: str | None = None,
-        contender: Contender | None = None,
+        self, task: Task, job: Job, callbacks: Sequence[Callback], member: Member | None = None
     ) -> None:
-        """A member of a comparison has a `name`, which is its folder, and a `contender`."""
-        self.task, self.folder, self.name = task, job.folder / (name or ""), name or task.store
-        self.tracker, self.appearance, self.contender = job.tracker, job.appearance, contender
+        self.task, self.member = task, member
+        """Its place in a comparison, if it has one."""
+        self.name = member.folder if member else task.store
+        self.folder = job.folder / self.name if member else job.folder
+        self.tracker, self.appearance = job.tracker, job.appearance
         recipe, model = task.recipe, task.new_model()
         self.settings = recipe.model_dump(mode="json") | job.appearance.model_dump()
         self.settings["wandb"] = job.tracker.options.model_dump()
-        task.including(task.showcase()).glyphs.rows(task.showcase())
-        task.prompt(task.showcase(), None, 0)  # a text that cannot be pictured says so now
+        text = task.showcase()  # one that cannot be pictured says so now
+        task.including(text).glyphs.rows(text)
+        task.prompt(text, None, 0)
         slots = [*parts_of(recipe.model.context_store), *parts_of(recipe.model.weight_store)]
         self.layers = users_layers(*slots, recipe.scenario)
-        self.users_objects = users_objects(*slots, recipe.scenario)
+        self.users_objects = [plugins.passed_as(spec) for spec in self.layers]
+        """A process that cannot import them is sent these."""
         if self.layers:
             _try_learning(model, task, " or ".join(self.layers))
         check_ranks(recipe, list(self.layers), callbacks)
         # A callback such as EarlyStopping keeps a state, which models must not share.
-        self.callbacks = copy.deepcopy(list(callbacks)) if contender else list(callbacks)
+        self.callbacks = copy.deepcopy(list(callbacks)) if member else list(callbacks)
 
         self.earlier: Summary = {}
         """The summary of the run to go on with, if there is one."""
@@ -103,9 +102,9 @@ class ModelRun:
             try:
                 self._take_up(files.load_summary(self.folder))
             except (DamagedError, StaleError) as reason:
-                if contender is None:
+                if member is None:
                     raise
-                console.warn(f"training {name} again: {reason}")
+                console.warn(f"training {self.name} again: {reason}")
         if recipe.start_from is not None and not (self.done or (self.earlier and has_checkpoint)):
             start_from(model, recipe.start_from)
 
@@ -114,7 +113,7 @@ class ModelRun:
         saved = flatten(files.load_settings(self.folder))
         if differences := self._differences(saved, summary):
             raise StaleError(f"cannot resume {self.folder}: {'; '.join(differences)}")
-        if self.contender and summary["status"] == "diverged":
+        if self.member and summary["status"] == "diverged":
             self.done = True  # it would only diverge again
         elif summary.get("complete") and saved["char"] == self.task.recipe.char:
             self.done = self._is_whole()
@@ -162,11 +161,11 @@ class ModelRun:
         if not self.earlier:
             files.clear(self.folder)
         task, summary, name = self.task, self._begin(), self.name
-        label = self.contender.label if self.contender else task.store
+        label = self.member.contender.label if self.member else task.store
         config = self.settings | {"store": task.store, "label": label, "dim": task.recipe.key_dim}
         job_type = "tuning" if task.recipe.tuning else "final"
-        earlier_run, member = summary.get("wandb_id"), self.contender is not None
-        with self.tracker.run(name, job_type, config, earlier_run, member) as run:
+        is_member = self.member is not None
+        with self.tracker.run(name, job_type, config, summary.get("wandb_id"), is_member) as run:
             logger, callbacks = None, self.callbacks
             if run is not None:
                 logs.define_axes(run)
@@ -209,7 +208,7 @@ class ModelRun:
         summary: Summary = {
             "status": "running",
             "kind": "models",
-            "member": earlier.get("member", self.contender is not None),
+            "member": earlier.get("member", self.member is not None),
             "task": self.task.recipe.task,
             "store": self.task.store,
             "dim": self.task.recipe.key_dim,
@@ -219,7 +218,7 @@ class ModelRun:
         }
         if "wandb_id" in earlier:
             summary["wandb_id"] = earlier["wandb_id"]
-        if line := self.contender.line if self.contender else earlier.get("line"):
+        if line := self.member.contender.line if self.member else earlier.get("line"):
             summary["line"] = line
         files.save_summary(self.folder, summary)
         return summary

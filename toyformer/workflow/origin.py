@@ -82,5 +82,7 @@ def _glyphs(run: dict[str, Any]) -> str:
     font, charset = (Path(run.get(name) or "").name for name in ("font", "charset"))
     named = f"{charset or ('the' if font else 'han')} glyphs"
     if text := "".join(char for char in run.get("text") or "" if char.isprintable()):
-        named = f"the glyphs {text[:6]}{'…' * (len(text) > 6)}"
+        named = f"the glyphs {text[:6]}"
+        if len(text) > 6:
+            named += "…"
     return named + (f" of {font}" if font else "")

@@ -17,7 +17,7 @@ from toyformer.runs import folder as files
 from toyformer.runs.models import require_model
 from toyformer.settings import Recipe, Settings, validated
 from toyformer.settings.recipe import INCIDENTAL
-from toyformer.settings.validation import flatten, nest
+from toyformer.settings.validation import flatten
 from toyformer.settings.yaml_files import find_config, read_config, recipes
 from toyformer.tasks import task_class
 
@@ -59,7 +59,7 @@ def resolve(command: str, flags: type[Settings], typed: Flat) -> Settings:
     for name in typed:
         dropped.update([name.partition(".")[0], *_DISPLACES.get(name, [])])
     kept = {k: v for k, v in saved.items() if k not in dropped and k.partition(".")[0] not in typed}
-    return validated(flags, nest(kept | typed))
+    return validated(flags, kept | typed)
 
 
 def inherited(chosen: Flat) -> Flat:
@@ -124,10 +124,10 @@ def superseded(settings: Mapping[str, Any]) -> dict[str, list[str]]:
 
 def flags_to_repeat(flags: type[Settings], settings: Mapping[str, Any]) -> Flat:
     """Undo `resolve`: the settings that the command would not come to by itself."""
-    own, usual = flatten(settings), flatten(flags.model_construct().model_dump(mode="json"))
+    own, usual = flatten(settings), flags.model_construct().flat()
     if "task" in own:
         with contextlib.suppress(InputError):  # a resumed run no longer needs its start
-            usual |= flatten(validated(Recipe, nest(inherited(own))).model_dump(mode="json"))
+            usual |= validated(Recipe, inherited(own)).flat()
         del usual["task"]  # it chooses the recipe
     # W&B's flags are the sender's own account, and the fingerprint is no flag.
     unsaid = {"keys_fingerprint", *flatten({"wandb": settings["wandb"]}), *superseded(own)}
