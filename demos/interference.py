@@ -38,7 +38,8 @@ GROUPS = {
 
 
 def figures(results: Results) -> Figures:
-    table, how = results.table, conditions(results)
+    table = results.table
+    how = conditions(results)
     yield "interference", isr_chart(table, f"Interference as memories are added{how}")
     for name, (title, members) in GROUPS.items():
         rows = table[table["store"].str.partition(":")[0].isin(members)]
@@ -74,7 +75,8 @@ def run(
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
-    names, setup = demo.settle_stores(job, STORES), demo.settle_setup(job)
+    names = demo.settle_stores(job, STORES)
+    setup = demo.settle_setup(job)
     with console.progress("interference") as advance:
         results = measure_interference(names, memories, setup, advance)
         if scenario == "all":

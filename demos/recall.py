@@ -75,7 +75,8 @@ def run(
         job.refuse(f"with --cue {cue}, where a glyph is its own key", *unused)
     else:
         job.refuse("without --cue masked or --cue noisy", "damage")
-    names, setup = demo.settle_stores(job, STORES), demo.settle_setup(job, needs_glyphs=True)
+    names = demo.settle_stores(job, STORES)
+    setup = demo.settle_setup(job, needs_glyphs=True)
     with console.progress("recall") as advance:
         results = measure_recall(names, char, memories, setup, advance)
     return job.publish(results)

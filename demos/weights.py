@@ -56,7 +56,8 @@ def run(
             job, lambda models: measure_trained_weights(models, char, memories, sampling.seed)
         )
     job.refuse("without --run", "char")
-    names, setup = demo.settle_stores(job, STORES), demo.settle_setup(job)
+    names = demo.settle_stores(job, STORES)
+    setup = demo.settle_setup(job)
     return job.publish(measure_weights(names, memories, setup))
 
 

@@ -146,7 +146,8 @@ def passed_as(spec: str) -> Any:
 def make_own(base: type[T], spec: str, built_in: Sequence[str]) -> T:
     """An instance of a user's subclass of `base`, for a name that is not among the `built_in`."""
     name, options = parse_spec(spec)
-    kind, found = base.__name__, find_class(name)
+    kind = base.__name__
+    found = find_class(name)
     if found is None:
         raise InputError(
             f"unknown {kind.lower()} {name!r}{suggestion(name, built_in)}: "

@@ -32,7 +32,8 @@ def run(
     Example:
       toyformer evaluate runs/mine --memories 4k 64k --charset hangul
     """
-    runs, missing = [], []
+    runs = []
+    missing = []
     for folder in folders:
         trained, lacking = trained_runs(Path(folder).expanduser())
         runs += trained
@@ -49,7 +50,8 @@ def run(
         for run, model in zip(runs, models, strict=True):
             # The training's settings name the model's line, and the test's fill its columns.
             results = examine(model)
-            results.folder, results.settings = run.folder, run.settings
+            results.folder = run.folder
+            results.settings = run.settings
             results.summary = run.summary | results.summary | {"memories": model.task.memories}
             tested = model.task.recipe.flat()
             for name in [*line_of(run)["varied"], *job.given("scenario")]:

@@ -30,7 +30,8 @@ BRIEF = 128
 @torch.no_grad()
 def examine(model: TrainedModel, seed: int = 0) -> Results:
     """The model's results on its task's held-out glyphs, with pictures of its showcase."""
-    task, recipe = model.task, model.task.recipe
+    task = model.task
+    recipe = task.recipe
     validation = curves(model, "validation", *(() if recipe.tuning else (BRIEF, 1)))
     table = validation if recipe.tuning else curves(model, "test")
     # Only some heads need do the recalling. Choose among them on the validation glyphs.
@@ -67,7 +68,8 @@ def curves(
     model: TrainedModel, split: str, recalls: int = RECALLS, sequences: int = SEQUENCES
 ) -> pd.DataFrame:
     """A row for each number of memories. Here `isr` holds a number for every head."""
-    task, rows = model.task, []
+    task = model.task
+    rows = []
     for count in task.memories:
         exam = task.exam(split, count, recalls, sequences)
         exam = exam._replace(inputs=model.on_own_device(exam.inputs))
@@ -90,8 +92,10 @@ def isr_by_head(table: pd.DataFrame) -> Float[Tensor, "points heads"]:
 
 def size_of(model: TrainedModel) -> Summary:
     """Parameters, learned options, and the numbers kept for one sequence at the largest M."""
-    shape, tokens = model.task.recipe.model, model.task.tokens_for(max(model.task.memories))
-    state, dims = 0.0, (model.task.recipe.key_dim, shape.width // shape.heads)
+    shape = model.task.recipe.model
+    tokens = model.task.tokens_for(max(model.task.memories))
+    state = 0.0
+    dims = (model.task.recipe.key_dim, shape.width // shape.heads)
     for block in model.transformer.blocks:
         if isinstance(block.context, ContextMemory):
             state += shape.heads * block.context.store.base.state_size(tokens, *dims)
@@ -109,7 +113,8 @@ def size_of(model: TrainedModel) -> Summary:
 
 def _add_pictures(results: Results, model: TrainedModel, seed: int) -> None:
     """What the model draws at each number of memories and, for an animation, between them."""
-    task, text = model.task, model.task.showcase()
+    task = model.task
+    text = model.task.showcase()
     columns = model.memory_counts(text, task.memories)
     frames = [m for m in grids.with_steps_between(columns) if m in columns or m <= PIECE]
     drawn = [model.draw(text, memories=count, seed=seed) for count in frames]

@@ -34,7 +34,8 @@ class Inspection:
 
         `share` is a weight over the summed sizes of all the head's weights.
         """
-        table, head = self.table.copy(), ["layer", "head"]
+        table = self.table.copy()
+        head = ["layer", "head"]
         table["size"] = table["weight"].abs()
         table["share"] = (table["weight"] / table.groupby(head)["size"].transform("sum")).fillna(0)
         table["target_share"] = table["share"] * table["is_target"]
@@ -96,7 +97,8 @@ def inspect_hidden_units(
     rows: list[Row] = []
     added = []
     for number, layer in layers_by_block(transformer, WeightMemory).items():
-        values, outputs = layer.values.chunk(layer.heads), to_pixels.chunk(layer.heads, 1)
+        values = layer.values.chunk(layer.heads)
+        outputs = to_pixels.chunk(layer.heads, 1)
         for head, weights in enumerate(layer.weights(seen[layer])[0, 0]):
             adds = (weights.sign()[:, None] * values[head]) @ outputs[head].T
             adds = adds.float().cpu().view(-1, *drawn.shape)

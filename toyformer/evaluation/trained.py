@@ -18,7 +18,8 @@ class TrainedModel(nn.Module):
 
     def __init__(self, transformer: Transformer, task: Task) -> None:
         super().__init__()
-        self.transformer, self.task = transformer, task
+        self.transformer = transformer
+        self.task = task
 
     def forward(self, *inputs: Tensor) -> Pictures:
         return self.task.logits(self.transformer, self.on_own_device(inputs)).sigmoid()

@@ -57,7 +57,8 @@ def measure_forgetting(
         f"recalling {len(ages):,} ages among {count:,} glyphs",
         "use fewer --memories, --ages or --trials",
     )
-    stores, questions = [make_store(name) for name in names], count - 1 - torch.tensor(ages)
+    stores = [make_store(name) for name in names]
+    questions = count - 1 - torch.tensor(ages)
     squares = torch.zeros(2, len(stores), len(ages), dtype=torch.float64)
     drawn = torch.empty(len(stores), len(ages), setup.trials, glyphs.size, glyphs.size)
     wanted = torch.empty(len(ages), setup.trials, dtype=torch.long)
@@ -101,7 +102,8 @@ def add_writing(results: Results, glyphs: GlyphSet, text: str, setup: Setup) -> 
 
     After each write, every character so far is recalled. One that comes twice is two memories.
     """
-    written, count = glyphs.rows(text), int(results.table["memories"].max())
+    written = glyphs.rows(text)
+    count = int(results.table["memories"].max())
     length = len(written)
     grids.with_room_for(length, [count], asked=True)
     scene = Scene(replace(setup, glyphs=glyphs), 0, count, written)

@@ -35,7 +35,8 @@ def measure_gradient(
     glyphs = setup.glyphs
     assert glyphs is not None
     text = glyphs.showcase() if text is None else text
-    shown, pixels = glyphs.rows(text), glyphs.size**2
+    shown = glyphs.rows(text)
+    pixels = glyphs.size**2
     require_memory(
         pixels * (4 * steps * BATCH + 4 * pixels),
         f"training for {steps:,} steps",
@@ -56,7 +57,8 @@ def measure_gradient(
     start = torch.randn(pixels, pixels, generator=random).to(setup.device) * 0.1 / pixels**0.5
     keys = noisy(seen)
     values, outputs = _train(start, keys, (centred[seen] / length).to(start), lr, queries)
-    keys, values = keys.flatten(0, 1), values.flatten(0, 1)
+    keys = keys.flatten(0, 1)
+    values = values.flatten(0, 1)
 
     def as_picture(vectors: Tensor) -> Tensor:
         picture: Tensor = (length * vectors.cpu()).view(-1, *glyphs.mean.shape) + glyphs.mean
@@ -66,7 +68,8 @@ def measure_gradient(
     rows = []
     for name in names:
         for step in sorted({*grids.doubling(1, steps), steps}):
-            count, output = step * BATCH, outputs[step - 1]
+            count = step * BATCH
+            output = outputs[step - 1]
             rebuilt = queries @ start.T + make_store(name).recall(
                 queries, keys[:count], values[:count]
             )
@@ -99,7 +102,8 @@ def _train(
     """Ordinary SGD. Returns −ηg for every input, and the layer's answers after each step."""
     weight = nn.Parameter(start.clone())
     optimiser = torch.optim.SGD([weight], lr=lr)
-    written, answers = [], []
+    written = []
+    answers = []
     for batch, wanted in zip(inputs, targets, strict=True):
         output = batch @ weight.T
         output.retain_grad()

@@ -43,7 +43,8 @@ def measure_recall(
         "use fewer --memories, or a smaller --size",
     )
     stores = {name: make_store(name) for name in names}
-    first, pictured = Scene(setup, 0, grid[-1], shown), torch.arange(len(shown))
+    first = Scene(setup, 0, grid[-1], shown)
+    pictured = torch.arange(len(shown))
     frames = grids.with_steps_between(grid)
     drawn = {
         name: [first.as_pictures(first.recall(store, count, pictured))[slots] for count in frames]
@@ -52,7 +53,8 @@ def measure_recall(
 
     # A scenario that asks few questions is repeated, so that its scores rest on as many recalls.
     repeats = math.ceil(min(setup.queries, grid[-1]) / len(first.questions(grid[-1])))
-    trials, scores = setup.trials * min(repeats, MOST_REPEATS), []
+    trials = setup.trials * min(repeats, MOST_REPEATS)
+    scores = []
     for number in range(trials):
         scene = Scene(setup, number, grid[-1], shown)
         for count, (name, store) in itertools.product(grid, stores.items()):

@@ -24,7 +24,8 @@ class Scene(Trial):
 
     def __init__(self, setup: Setup, number: int, count: int, first: Rows = NO_ROWS) -> None:
         assert setup.glyphs is not None
-        glyphs, order = setup.glyphs, setup.glyph_order(number)
+        glyphs = setup.glyphs
+        order = setup.glyph_order(number)
         self.rows = torch.cat([first, order[~torch.isin(order, first)]])[:count]
         self.pixels = glyphs.pixels[self.rows]
         # Ink is never negative, so uncentred glyphs share a mean that adds up and drowns the rest.
@@ -48,7 +49,8 @@ class Scene(Trial):
 
     def damaged(self, questions: Rows) -> Pictures:
         """The cues for these glyphs. What is masked is unknown, not blank."""
-        cues, damage = self.pixels[questions], self.setup.damage or DAMAGE[self.setup.cue]
+        cues = self.pixels[questions]
+        damage = self.setup.damage or DAMAGE[self.setup.cue]
         if self.setup.cue == "masked":
             kept = round(cues.shape[-2] * (1 - damage))
             cues[:, kept:] = self.offset[kept:]

@@ -25,7 +25,8 @@ def measure_trained_recall(models: Models, memories: Sequence[int] | None, seed:
     for same in models.values():  # first, so that a model which refuses does so before any work
         for model in same:
             _set_memories(model, memories)
-    examined, tables = {}, []
+    examined = {}
+    tables = []
     with console.progress("recall", len(models)) as advance:
         for label, same in models.items():
             examined[label] = [examine(model, seed) for model in same]
@@ -58,9 +59,11 @@ def measure_trained_weights(
     """
     results = Results("weights", pd.DataFrame())
     tables: list[pd.DataFrame] = []
-    heaviest, drawn = [], []
+    heaviest = []
+    drawn = []
     for label, same in models.items():
-        first, task = same[0], same[0].task
+        first = same[0]
+        task = first.task
         if not first.can_inspect():
             results.notes.append(f"Left out, since it is no store and has no weights: {label}.")
             continue

@@ -18,7 +18,10 @@ class Trial:
     """One draw of memories, of which the first `count` are written for each recall."""
 
     def __init__(self, setup: Setup, number: int, keys: Tensor, values: Tensor) -> None:
-        self.setup, self.number, self.keys, self.values = setup, number, keys, values
+        self.setup = setup
+        self.number = number
+        self.keys = keys
+        self.values = values
         self.written = functools.lru_cache(1)(self._written)  # every store is given the same
 
     def _written(self, count: int) -> tuple[Tensor, Tensor, Rows]:

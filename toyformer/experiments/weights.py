@@ -30,7 +30,8 @@ def measure_weights(names: Sequence[str], asked: Sequence[int] | None, setup: Se
     if setup.glyphs is None:
         values = growing_unit_vectors("values", setup.seed, *values.shape).to(values)
     query = setup.ask(0, keys[:1])
-    rows, pictures = [], {}
+    rows = []
+    pictures = {}
     for name in names:
         store = make_store(name)
         for count in memories:

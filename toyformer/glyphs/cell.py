@@ -18,7 +18,8 @@ def place(ink: Image.Image, left: float, top: float, scale: float, size: int) ->
     if box is None:
         raise NoGlyph("blank")
     ink = ink.crop(box)
-    left, top = left + box[0] * scale, top + box[1] * scale
+    left = left + box[0] * scale
+    top = top + box[1] * scale
     scale = min(scale, size / max(ink.size))
     if scale != 1:
         whole = scale == int(scale)  # enlarging by a whole factor keeps a bitmap's hard edges
@@ -26,7 +27,8 @@ def place(ink: Image.Image, left: float, top: float, scale: float, size: int) ->
             (max(1, round(ink.width * scale)), max(1, round(ink.height * scale))),
             Image.Resampling.NEAREST if whole else Image.Resampling.HAMMING,
         )
-    x, y = min(max(round(left), 0), size - ink.width), min(max(round(top), 0), size - ink.height)
+    x = min(max(round(left), 0), size - ink.width)
+    y = min(max(round(top), 0), size - ink.height)
     cell = np.zeros((size, size), np.uint8)
     cell[y : y + ink.height, x : x + ink.width] = np.asarray(ink)
     if not cell.any():

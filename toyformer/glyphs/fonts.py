@@ -76,7 +76,8 @@ class Font:
             self._tables = tables
             self._colour = any(table in tables for table in ("CBDT", "COLR", "sbix"))
             if tables.flavor:  # WOFF or WOFF2, which not every build of Pillow opens
-                tables.flavor, unpacked = None, io.BytesIO()
+                tables.flavor = None
+                unpacked = io.BytesIO()
                 tables.save(unpacked)
                 data = unpacked.getvalue()
         self._choose_size(data, face)
@@ -101,7 +102,8 @@ class Font:
         if font is None:
             raise ValueError("it opens at no size")
         if ascent + descent <= 0:
-            ascent, descent = round(0.8 * font.size), round(0.2 * font.size)
+            ascent = round(0.8 * font.size)
+            descent = round(0.2 * font.size)
         self._font = font
         self._scale = 1.0 if outline else self.size / (ascent + descent)
         self._baseline = round(self.size * ascent / (ascent + descent))

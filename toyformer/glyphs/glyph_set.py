@@ -76,7 +76,8 @@ class GlyphSet:
 
     def extended(self, more: Dataset) -> "GlyphSet":
         """With characters that it lacks, as test glyphs, or as aliases if their bitmap is here."""
-        own, extra = pixels_of(self.table), pixels_of(more)
+        own = pixels_of(self.table)
+        extra = pixels_of(more)
         new = {bitmap.tobytes() for bitmap in extra}
         twins = {row for row, bitmap in enumerate(own) if bitmap.tobytes() in new}
         # Only the new glyphs and their twins are built again.
@@ -110,10 +111,13 @@ class GlyphSet:
 
     def is_nearest(self, pictures: Pictures, rows: Rows) -> Tensor:
         """`nearest(pictures) == rows`, but quicker: a picture drops out once it is beaten."""
-        centred, wanted = self._centred(pictures), rows.flatten()
-        own, standing = (centred * self.directions[wanted]).sum(-1), torch.arange(len(wanted))
+        centred = self._centred(pictures)
+        wanted = rows.flatten()
+        own = (centred * self.directions[wanted]).sum(-1)
+        standing = torch.arange(len(wanted))
         for number, rivals in enumerate(self.directions.split(RIVALS)):
-            scores, place = centred[standing] @ rivals.T, wanted[standing]
+            scores = centred[standing] @ rivals.T
+            place = wanted[standing]
             here = place // RIVALS == number
             scores[here, place[here] % RIVALS] = -math.inf  # a glyph is not its own rival
             standing = standing[scores.amax(-1) < own[standing]]

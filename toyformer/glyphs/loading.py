@@ -94,7 +94,8 @@ def _load(source: GlyphSource, listed: list[str]) -> tuple[Dataset, LeftOut]:
 
     # Read by us, because Pillow would fall back on a system font of the same file name.
     data = read_bytes(path, "font", limits.MAX_FONT_BYTES)
-    charset, size = source.charset or "han", source.size or DEFAULT_SIZE
+    charset = source.charset or "han"
+    size = source.size or DEFAULT_SIZE
 
     def render() -> tuple[Dataset, LeftOut]:
         font = Font(path, data, size, source.face)

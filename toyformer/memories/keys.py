@@ -72,16 +72,19 @@ def load_keys(
         origin = source.split("/")[3]  # the model's name
     else:
         path = Path(source).expanduser().absolute()
-        origin, source = path.name, str(path)
+        origin = path.name
+        source = str(path)
     record = {
         "name": f"{origin} {tensor}".strip() + f", {prepare}",
         "source": source,
         "tensor": tensor,
         "fingerprint": _fingerprint(matrix),
     }
-    row, notes = "row", []
+    row = "row"
+    notes = []
     if transpose:
-        row, matrix = "column", matrix.T
+        row = "column"
+        matrix = matrix.T
     _require_finite(matrix, name, row)
     is_key = matrix.any(1)
     if zeros := int((~is_key).sum()):

@@ -33,7 +33,8 @@ class Scenario:
 
     def arranged(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
         """`arrange`, checked, for keys (M, d) or for each sequence of (batch, M, d)."""
-        name, count = type(self).__name__, keys.shape[-2]
+        name = type(self).__name__
+        count = keys.shape[-2]
         if keys.ndim > 2:
             written, asked = zip(*(self.arranged(each, random) for each in keys), strict=True)
             if len({len(positions) for positions in asked}) > 1:
@@ -97,7 +98,8 @@ class Overwrite(_Batched):
 
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
         positions = _positions(keys)
-        few, shape = min(FEW, keys.shape[-2]), positions.shape
+        few = min(FEW, keys.shape[-2])
+        shape = positions.shape
         # Which key each write goes to: every key once and then any, in a shuffled order.
         writes = positions.where(positions < few, torch.randint(few, shape, generator=random))
         writes = writes.gather(-1, torch.rand(shape, generator=random).argsort(-1))
@@ -127,5 +129,6 @@ def placed(shown: Tensor, others: Tensor, asked: Tensor, count: int) -> Tensor:
         )
     taken = torch.zeros(count, dtype=torch.bool).index_fill_(0, positions, True)
     rows = torch.empty(count, dtype=torch.long)
-    rows[positions], rows[~taken] = shown, others[: count - len(shown)]
+    rows[positions] = shown
+    rows[~taken] = others[: count - len(shown)]
     return rows

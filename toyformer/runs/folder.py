@@ -68,7 +68,8 @@ def holds_results(folder: Path) -> bool:
 
 def own_paths(folder: Path) -> list[Path]:
     """All that belongs to the run in a folder, and to its members. The rest is the user's."""
-    summary, paths = _summary_if_any(folder), []
+    summary = _summary_if_any(folder)
+    paths = []
     if summary:
         for member in [*folder.glob("*/"), *folder.glob("tuning/*/")]:
             if _summary_if_any(member).get("member"):
@@ -251,7 +252,8 @@ def missing_from(folder: Path) -> list[str]:
     """A sentence for each thing that a run or a comparison lacks. None, if it is whole."""
     if absent := [name for name in (CONFIG, SUMMARY) if not (folder / name).exists()]:
         return [f"{folder} has no {absent[0]}."] if holds_results(folder) else []
-    summary, sentences = load_summary(folder), []
+    summary = load_summary(folder)
+    sentences = []
     if summary["status"] in ("running", "stopped"):
         sentences.append(f"{folder} has not finished: --resume goes on with it.")
     absent = [name for name in summary.get("members", []) if not (folder / name / SUMMARY).exists()]

@@ -86,7 +86,8 @@ def save_model(folder: Path, model: TrainedModel) -> None:
 
 def start_from(model: Transformer, folder: str) -> None:
     """Give a new model the weights of the trained one in this folder."""
-    saved, own = load_model(folder).transformer.state_dict(), model.state_dict()
+    saved = load_model(folder).transformer.state_dict()
+    own = model.state_dict()
     for name in sorted(saved.keys() | own.keys()):
         there, here = (tuple(x[name].shape) if name in x else "absent" for x in (saved, own))
         if there != here:

@@ -14,7 +14,8 @@ def users_layers(*specs: str) -> dict[str, dict[str, str]]:
     layers = {}
     for spec in specs:
         if spec not in SCENARIOS and (cls := users_class(spec)) is not None:
-            source, name = plugins.source_of(cls), plugins.parse_spec(spec)[0]
+            source = plugins.source_of(cls)
+            name = plugins.parse_spec(spec)[0]
             stem = name.rpartition(".")[0] or name
             layers[spec] = {
                 "source": source,

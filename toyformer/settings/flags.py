@@ -120,8 +120,9 @@ def _known_store(name: str) -> str:
     return name
 
 
-READS_FILE, READS_RUNS = "a file or a folder", "trained models"
-"""Marks on the flags that name an input, which no command may then replace."""
+# Marks on the flags that name an input, which no command may then replace.
+READS_FILE = "a file or a folder"
+READS_RUNS = "trained models"
 
 T = TypeVar("T")
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]

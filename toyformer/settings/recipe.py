@@ -52,7 +52,8 @@ class ModelConfig(Settings):
 
     def blocks(self) -> list[Self]:
         """Each block's own config. The parts of a hybrid take turns, and each gets a block."""
-        context, weight = parts_of(self.context_store), parts_of(self.weight_store)
+        context = parts_of(self.context_store)
+        weight = parts_of(self.weight_store)
         return [
             self.model_copy(
                 update={

@@ -41,7 +41,8 @@ def recipes() -> dict[str, Path]:
 
 def find_config(name: str | Path) -> Path:
     """A recipe's name, a file, or a run folder."""
-    known, path = recipes(), Path(name).expanduser()
+    known = recipes()
+    path = Path(name).expanduser()
     if name in known:
         return known[str(name)]
     if not path.exists():

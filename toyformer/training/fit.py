@@ -36,9 +36,12 @@ def fit(
     joining: LocalRanks | None = None,
 ) -> tuple[TrainedModel, Summary]:
     """Train, keeping a checkpoint in `folder`. Returns the model, and its steps and speed."""
-    recipe, module, checkpoint = task.recipe, GlyphModule(task), folder / CHECKPOINT
+    recipe = task.recipe
+    module = GlyphModule(task)
+    checkpoint = folder / CHECKPOINT
     done = restore(module, checkpoint) if resume else 0
-    device, ranks = torch.device(choose_device(recipe.device)), recipe.trainer
+    device = torch.device(choose_device(recipe.device))
+    ranks = recipe.trainer
     several = ranks.devices * ranks.num_nodes > 1
     if done:
         advance(done)
@@ -79,7 +82,8 @@ def fit(
             raise leaving.__context__ or leaving from None
         finally:
             supervisor.release_signals()
-    model, steps = TrainedModel(module.transformer, task), trainer.global_step
+    model = TrainedModel(module.transformer, task)
+    steps = trainer.global_step
     speed = steps / supervisor.seconds
     return model.float().to(device).eval(), {"steps": steps, "steps_per_second": speed}
 

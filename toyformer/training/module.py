@@ -34,7 +34,9 @@ class Batches(IterableDataset[Any]):
     """Batch n depends on the seed, the rank and n alone, so a resumed run sees the same ones."""
 
     def __init__(self, task: Task, rank: int, first: int) -> None:
-        self.task, self.rank, self.first = task, rank, first
+        self.task = task
+        self.rank = rank
+        self.first = first
 
     def __iter__(self) -> Iterator[Any]:
         recipe = self.task.recipe
@@ -48,7 +50,8 @@ class GlyphModule(LightningModule):
 
     def __init__(self, task: Task) -> None:
         super().__init__()
-        self.task, self.transformer = task, task.new_model()
+        self.task = task
+        self.transformer = task.new_model()
         self._recent_losses: list[Tensor] = []
         self._scores: list[dict[str, float]] = []
 
@@ -74,7 +77,8 @@ class GlyphModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Put the schedule at the saved step: version 1 checkpoints need not hold its state."""
-        recipe, step = self.task.recipe, checkpoint["global_step"]
+        recipe = self.task.recipe
+        step = checkpoint["global_step"]
         checkpoint["lr_schedulers"] = [{"last_epoch": step, "lr_lambdas": []}]
         groups = checkpoint["optimizer_states"][0]["param_groups"]
         for group, speed in zip(groups, (1, FAST), strict=True):

@@ -22,7 +22,9 @@ class Supervisor(Callback):
     """Acts only when a step is complete, so that a checkpoint never holds half of one."""
 
     def __init__(self, recipe: Recipe, checkpoint: Path, advance: Callable[..., None]) -> None:
-        self.recipe, self.checkpoint, self.advance = recipe, checkpoint, advance
+        self.recipe = recipe
+        self.checkpoint = checkpoint
+        self.advance = advance
         self._pending_signal = 0
         self.seconds = 0.0
         """Spent on steps, without validation and checkpoints."""
@@ -33,7 +35,8 @@ class Supervisor(Callback):
         self._broken = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._step, self._since = trainer.global_step, time.perf_counter()
+        self._step = trainer.global_step
+        self._since = time.perf_counter()
         trainer.should_stop = self.stopped_early  # a resumed run that had ended takes no step
         if self._handles_signals:
             for number in (signal.SIGINT, signal.SIGTERM):
@@ -48,7 +51,9 @@ class Supervisor(Callback):
             signal.signal(signal.SIGINT, self._on_interrupt)
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:
-        step, recipe, loss = trainer.global_step, self.recipe, float(outputs["loss"])
+        step = trainer.global_step
+        recipe = self.recipe
+        loss = float(outputs["loss"])
         self._broken |= not math.isfinite(loss) or (step == recipe.steps and loss > HOPELESS_LOSS)
         if step == self._step:
             return  # still accumulating gradients
@@ -62,7 +67,8 @@ class Supervisor(Callback):
             self.on_validation_end(trainer, module)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        step, stop = trainer.global_step, self._on_any_rank(trainer, self._pending_signal)
+        step = trainer.global_step
+        stop = self._on_any_rank(trainer, self._pending_signal)
         self.stopped_early = trainer.should_stop
         ending = stop or self.stopped_early or step == self.recipe.steps
         if ending or step % self.recipe.checkpoint_every == 0:

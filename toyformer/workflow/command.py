@@ -55,7 +55,8 @@ class Command:
 
     def __init__(self, function: Callable[..., Results]) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.name = function, Path(inspect.getfile(function)).stem.replace("_", "-")
+        self.function = function
+        self.name = Path(inspect.getfile(function)).stem.replace("_", "-")
         _, *parameters = inspect.signature(function).parameters.values()
         self._groups = [p.annotation for p in parameters if p.kind is not p.KEYWORD_ONLY]
         self._keywords: dict[str, Any] = {

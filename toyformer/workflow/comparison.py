@@ -32,7 +32,8 @@ class Comparison:
         budgets: Sequence[int] | None,
         callbacks: Sequence[Any],
     ) -> None:
-        self.job, self.callbacks = job, callbacks
+        self.job = job
+        self.callbacks = callbacks
         self._glyph_sets: dict[str, GlyphSet] = {}
         self.notes: list[str] = []
         if budgets:
@@ -46,7 +47,9 @@ class Comparison:
     def run(self, seeds: Sequence[int], lrs: Sequence[float], jobs: int | None) -> Results:
         """Tune if there is a choice of rates, train every seed, and publish the ranking."""
         lrs = sorted(lrs)
-        finals, trials, inputs = [], [], set[Path]()
+        finals = []
+        trials = []
+        inputs: set[Path] = set()
         for each in self.contenders:
             recipe = each.recipe
             inputs.update(inputs_named_in(recipe))

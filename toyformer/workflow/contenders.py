@@ -58,7 +58,8 @@ class Member:
     @property
     def folder(self) -> str:
         """It does not depend on the other models, so that more can be added."""
-        line, dim = self.contender.line, self.contender.dim
+        line = self.contender.line
+        dim = self.contender.dim
         varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in line["varied"].items()]
         numbers = {"state": line.get("state"), "d": dim, "m": self.memory_count, "seed": self.seed}
         names = [line["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]
@@ -68,7 +69,8 @@ class Member:
 
 def varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list[str]]:
     """`model.heads=1,2` as `{"model.heads": ["1", "2"]}`."""
-    slot, settings = f"model.{task_class(recipe.task).slot}", {}
+    slot = f"model.{task_class(recipe.task).slot}"
+    settings = {}
     for text in vary:
         name = setting_named(text)
         chosen = [value.strip() for value in text.partition("=")[2].split(",")]
@@ -110,7 +112,8 @@ def within_budgets(
     contender: Contender, task: Task, budgets: Sequence[int], notes: list[str]
 ) -> list[Contender]:
     """For each budget, the largest form that fits it. If none does, the store is a reference."""
-    recipe, tokens = contender.recipe, task.tokens_for(max(task.memories))
+    recipe = contender.recipe
+    tokens = task.tokens_for(max(task.memories))
     if task.fixed_memories:
         raise InputError(f"--states does not apply to the {recipe.task} task, which has no state")
     parts = parts_of(task.store)
@@ -133,7 +136,9 @@ def within_budgets(
     if len(stores) < len(parts) or math.isnan(state(2)):
         notes.append(f"Shown for reference, as its state cannot be resized: {contender.label}.")
         return reference
-    fitting, too_small, sizes = [], [], range(2, limits.MAX_DIM + 1)
+    fitting = []
+    too_small = []
+    sizes = range(2, limits.MAX_DIM + 1)
     for budget in budgets:
         if count := bisect.bisect_right(sizes, float(budget), key=state):
             fitting.append(Contender(sized(sizes[count - 1]), contender.line | {"state": budget}))

@@ -43,7 +43,8 @@ def settle_stores(job: Job, usual: Sequence[str]) -> Sequence[str]:
 
 def settle_setup(job: Job, needs_glyphs: bool = False) -> Setup:
     """The experiment that the flags describe. It has glyphs if it needs them, or a flag asks."""
-    flags, glyphs = job.flags, None
+    flags = job.flags
+    glyphs = None
     keys = _settle_keys(job, flags) if isinstance(flags, KeySource) else None
     if needs_glyphs or chooses_glyphs(job):
         glyphs = load_glyph_set(flags, also=job.settings.get("char"))

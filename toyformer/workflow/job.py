@@ -30,7 +30,10 @@ class Job:
     """What `@command` hands to a command's function."""
 
     def __init__(self, command: str, flags: Any, typed: set[str], folder: Path) -> None:
-        self.command, self.folder, self.flags, self.typed = command, folder, flags, typed
+        self.command = command
+        self.folder = folder
+        self.flags = flags
+        self.typed = typed
         """The typed flags are known only so that one which would have no effect can be refused."""
         self.resuming: bool = getattr(flags, "resume", False)
         self.settings = flags.model_dump(mode="json", exclude=NOT_SAVED)

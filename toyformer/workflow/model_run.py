@@ -72,12 +72,15 @@ class ModelRun:
     def __init__(
         self, task: Task, job: Job, callbacks: Sequence[Callback], member: Member | None = None
     ) -> None:
-        self.task, self.member = task, member
+        self.task = task
+        self.member = member
         """Its place in a comparison, if it has one."""
         self.name = member.folder if member else task.store
         self.folder = job.folder / self.name if member else job.folder
-        self.tracker, self.appearance = job.tracker, job.appearance
-        recipe, model = task.recipe, task.new_model()
+        self.tracker = job.tracker
+        self.appearance = job.appearance
+        recipe = task.recipe
+        model = task.new_model()
         self.settings = recipe.model_dump(mode="json") | job.appearance.model_dump()
         self.settings["wandb"] = job.tracker.options.model_dump()
         text = task.showcase()  # one that cannot be pictured says so now
@@ -160,16 +163,21 @@ class ModelRun:
         """Train, examine, save and log. `advance` is told of the steps as they are done."""
         if not self.earlier:
             files.clear(self.folder)
-        task, summary, name = self.task, self._begin(), self.name
+        task = self.task
+        summary = self._begin()
         label = self.member.contender.label if self.member else task.store
         config = self.settings | {"store": task.store, "label": label, "dim": task.recipe.key_dim}
         job_type = "tuning" if task.recipe.tuning else "final"
         is_member = self.member is not None
-        with self.tracker.run(name, job_type, config, summary.get("wandb_id"), is_member) as run:
-            logger, callbacks = None, self.callbacks
+        with self.tracker.run(
+            self.name, job_type, config, summary.get("wandb_id"), is_member
+        ) as run:
+            logger = None
+            callbacks = self.callbacks
             if run is not None:
                 logs.define_axes(run)
-                logger, callbacks = WandbLogger(experiment=run), [*callbacks, LogPictures(run)]
+                logger = WandbLogger(experiment=run)
+                callbacks = [*callbacks, LogPictures(run)]
                 if not run.offline:
                     summary["wandb_id"] = run.id
                     files.save_summary(self.folder, summary)
@@ -184,7 +192,9 @@ class ModelRun:
                 results.settings = self.settings
                 results.summary = summary | results.summary | progress | {"status": "finished"}
                 if progress["steps"] < task.recipe.steps:
-                    results.notes.append(f"A callback stopped {name} at step {progress['steps']}.")
+                    results.notes.append(
+                        f"A callback stopped {self.name} at step {progress['steps']}."
+                    )
                 results.summary["ranking"] = merge([results]).summary["ranking"]
                 results.summary["origin"] = origin_of(results, "train")
                 save_and_draw(results, self.folder, self.appearance)
@@ -199,7 +209,8 @@ class ModelRun:
         return results
 
     def _begin(self) -> Summary:
-        earlier, start = self.earlier, self.task.recipe.start_from
+        earlier = self.earlier
+        start = self.task.recipe.start_from
         files.save_config(self.folder, "train", self.settings)
         save_table(self.task.glyphs.table, self.folder / files.GLYPHS)
         if start is not None and not earlier:

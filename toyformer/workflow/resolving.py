@@ -124,7 +124,8 @@ def superseded(settings: Mapping[str, Any]) -> dict[str, list[str]]:
 
 def flags_to_repeat(flags: type[Settings], settings: Mapping[str, Any]) -> Flat:
     """Undo `resolve`: the settings that the command would not come to by itself."""
-    own, usual = flatten(settings), flags.model_construct().flat()
+    own = flatten(settings)
+    usual = flags.model_construct().flat()
     if "task" in own:
         with contextlib.suppress(InputError):  # a resumed run no longer needs its start
             usual |= validated(Recipe, inherited(own)).flat()
