@@ -273,6 +273,7 @@ class LogPictures(Callback):
         drawn = {count: to_ink(model.draw(text, memories=count)) for count in counts}
         logs.log_progress(self.run, trainer.global_step, drawn)
         if model.can_inspect():
-            count = max((m for m in counts if m <= MOST_INSPECTED), default=counts[0])
+            tested = model.task.memories
+            count = max((m for m in tested if m <= MOST_INSPECTED), default=tested[0])
             seen = model.look_inside(characters_in(text)[0], count, seed=0)
             logs.log_heaviest(self.run, trainer.global_step, seen)
