@@ -75,7 +75,6 @@ def test_opening_a_model_imports_neither_lightning_nor_wandb(smoke_comparison):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("undrawn")
 def test_the_recall_demo_of_trained_models(smoke_comparison):
     results = recall.run(run=smoke_comparison.folder, char="記憶", memories=[4, 16])
     saved = smoke_comparison.table.query("memories <= 16")
