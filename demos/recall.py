@@ -7,7 +7,7 @@ from pydantic import Field
 from toyformer import console
 from toyformer.experiments.recall import measure_recall
 from toyformer.experiments.setup import Cue
-from toyformer.experiments.trained_recall import measure_trained_recall
+from toyformer.experiments.trained import measure_trained_recall
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View, recall_figures
 from toyformer.results import Results
@@ -36,13 +36,7 @@ def run(
     stores: demo.Stores = None,
     memories: flags.Memories = None,
     similarity: flags.SimilarityOrOwn = None,
-    scenario: Annotated[
-        flags.ScenarioName | None,
-        Field(
-            description="what is asked for: all, recent, overwrite or my_module.MyScenario "
-            "(default: all, or a model's own)"
-        ),
-    ] = None,
+    scenario: flags.ScenarioOrOwn = None,
     cue: Annotated[
         Cue,
         Field(
@@ -72,10 +66,7 @@ def run(
     if run is not None:
         job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")
         return demo.publish_trained(
-            job,
-            lambda models: measure_trained_recall(
-                models, char, memories, similarity, sampling.seed, scenario
-            ),
+            job, lambda models: measure_trained_recall(models, memories, sampling.seed)
         )
 
     if cue != "key":
@@ -83,7 +74,8 @@ def run(
         job.refuse(f"with --cue {cue}, where a glyph is its own key", *unused)
     else:
         job.refuse("without --cue masked or --cue noisy", "damage")
-    names, setup = demo.settle_stores(job, STORES), demo.settle_setup(job, needs_glyphs=True)
+    names = demo.settle_stores(job, STORES)
+    setup = demo.settle_setup(job, needs_glyphs=True)
     with console.progress("recall") as advance:
         results = measure_recall(names, char, memories, setup, advance)
     return job.publish(results)

@@ -25,7 +25,7 @@ from toyformer.train import compare, train
 
 def test_an_untrained_model_scores_chance():
     task = make_task(Recipe(memories=[4, 64]), load_glyph_set(Recipe()))
-    table = examine(TrainedModel(task.new_model(), task), None).table
+    table = examine(TrainedModel(task.new_model(), task)).table
     assert table["identified"].max() < 0.005
     assert table["exact"].max() == 0
 
@@ -75,7 +75,6 @@ def test_opening_a_model_imports_neither_lightning_nor_wandb(smoke_comparison):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("undrawn")
 def test_the_recall_demo_of_trained_models(smoke_comparison):
     results = recall.run(run=smoke_comparison.folder, char="記憶", memories=[4, 16])
     saved = smoke_comparison.table.query("memories <= 16")

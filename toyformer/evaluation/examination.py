@@ -28,13 +28,14 @@ BRIEF = 128
 
 
 @torch.no_grad()
-def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
-    """The model's results on its task's held-out glyphs, with pictures of `text`."""
-    task, recipe = model.task, model.task.recipe
+def examine(model: TrainedModel, seed: int = 0) -> Results:
+    """The model's results on its task's held-out glyphs, with pictures of its showcase."""
+    task = model.task
+    recipe = task.recipe
     validation = curves(model, "validation", *(() if recipe.tuning else (BRIEF, 1)))
     table = validation if recipe.tuning else curves(model, "test")
     # Only some heads need do the recalling. Choose among them on the validation glyphs.
-    head = int(isr_by_head(validation).log().nanmean(0).argmin())
+    head = isr_by_head(validation).log().nanmean(0).argmin()
     predicted, capacity = task.predictions(model.transformer)
     columns: dict[str, Any] = {
         "store": task.store,
@@ -59,7 +60,7 @@ def examine(model: TrainedModel, text: str | None, seed: int = 0) -> Results:
         results.summary["test/score"] = metrics.score(table)
     if "bits_per_parameter" in table:
         results.summary["bits_per_parameter"] = float(table["bits_per_parameter"].iloc[0])
-    add_pictures(results, model, text, seed, animate=True)
+    _add_pictures(results, model, seed)
     return results
 
 
@@ -67,7 +68,8 @@ def curves(
     model: TrainedModel, split: str, recalls: int = RECALLS, sequences: int = SEQUENCES
 ) -> pd.DataFrame:
     """A row for each number of memories. Here `isr` holds a number for every head."""
-    task, rows = model.task, []
+    task = model.task
+    rows = []
     for count in task.memories:
         exam = task.exam(split, count, recalls, sequences)
         exam = exam._replace(inputs=model.on_own_device(exam.inputs))
@@ -90,8 +92,10 @@ def isr_by_head(table: pd.DataFrame) -> Float[Tensor, "points heads"]:
 
 def size_of(model: TrainedModel) -> Summary:
     """Parameters, learned options, and the numbers kept for one sequence at the largest M."""
-    shape, tokens = model.task.recipe.model, model.task.tokens_for(max(model.task.memories))
-    state, dims = 0.0, (model.task.recipe.key_dim, shape.width // shape.heads)
+    shape = model.task.recipe.model
+    tokens = model.task.tokens_for(max(model.task.memories))
+    state = 0.0
+    dims = (model.task.recipe.key_dim, shape.width // shape.heads)
     for block in model.transformer.blocks:
         if isinstance(block.context, ContextMemory):
             state += shape.heads * block.context.store.base.state_size(tokens, *dims)
@@ -107,20 +111,15 @@ def size_of(model: TrainedModel) -> Summary:
     return {"parameters": parameters, "state_size": state, "learned": learned}
 
 
-def add_pictures(
-    results: Results, model: TrainedModel, text: str | None, seed: int, animate: bool
-) -> None:
-    """What the model draws for `text` at each number of memories."""
+def _add_pictures(results: Results, model: TrainedModel, seed: int) -> None:
+    """What the model draws at each number of memories and, for an animation, between them."""
     task = model.task
-    text = task.showcase() if text is None else text
-    glyphs, columns = task.including(text).glyphs, task.memories
-    if not task.fixed_memories:
-        columns = grids.with_room_for(len(glyphs.rows(text).unique()), columns, asked=False)
-    between = grids.with_steps_between(columns) if animate else []
-    frames = sorted({*columns, *(count for count in between if count <= PIECE)})
+    text = model.task.showcase()
+    columns = model.memory_counts(text, task.memories)
+    frames = [m for m in grids.with_steps_between(columns) if m in columns or m <= PIECE]
     drawn = [model.draw(text, memories=count, seed=seed) for count in frames]
     results.add_animation(task.store, frames, torch.stack(drawn))
-    add_text(results, glyphs, text, columns)
+    add_text(results, task.including(text).glyphs, text, columns)
     results.notes.extend(task.notes(text))
 
 

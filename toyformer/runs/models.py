@@ -9,7 +9,7 @@ import safetensors.torch
 from toyformer import console, plugins
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import by_label
-from toyformer.evaluation.trained import TrainedModel
+from toyformer.evaluation.trained import Models, TrainedModel
 from toyformer.files import write_atomically
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.table import read_table
@@ -18,7 +18,7 @@ from toyformer.model.slots import users_class
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.users_code import users_layers
-from toyformer.settings import Appearance, Recipe, validated
+from toyformer.settings import Appearance, GlyphSource, Recipe, validated
 from toyformer.tasks import Task, make_task
 
 
@@ -26,9 +26,9 @@ def load_model(folder: str | Path) -> TrainedModel:
     """Open a trained model on the CPU. The folder is all that it needs, besides users' layers."""
     path = Path(folder).expanduser()
     require_model(path)
-    task = load_task(path, device="cpu")
+    task = load_task(path)
     transformer = task.new_model()
-    with files.blaming(path / files.MODEL):
+    with files.report_as_damaged(path / files.MODEL):
         transformer.load_state_dict(safetensors.torch.load(files.read_part(path, files.MODEL)))
     return TrainedModel(transformer, task).eval()
 
@@ -52,12 +52,12 @@ def require_model(folder: Path) -> None:
     )
 
 
-def load_task(folder: Path, **changes: Any) -> Task:
+def load_task(folder: Path, device: str = "cpu") -> Task:
     """A run's recipe, with the glyphs that it saved."""
     settings = files.load_settings(folder)
     settings = {k: v for k, v in settings.items() if k not in ("wandb", *Appearance.model_fields)}
-    with files.blaming(folder / files.CONFIG):
-        recipe = validated(Recipe, settings | changes)
+    with files.report_as_damaged(folder / files.CONFIG):
+        recipe = validated(Recipe, settings | {"device": device})
     for spec, saved in files.load_summary(folder).get("layers", {}).items():
         try:
             if users_class(spec) is None:
@@ -86,7 +86,8 @@ def save_model(folder: Path, model: TrainedModel) -> None:
 
 def start_from(model: Transformer, folder: str) -> None:
     """Give a new model the weights of the trained one in this folder."""
-    saved, own = load_model(folder).transformer.state_dict(), model.state_dict()
+    saved = load_model(folder).transformer.state_dict()
+    own = model.state_dict()
     for name in sorted(saved.keys() | own.keys()):
         there, here = (tuple(x[name].shape) if name in x else "absent" for x in (saved, own))
         if there != here:
@@ -99,7 +100,7 @@ def start_from(model: Transformer, folder: str) -> None:
 
 def glyphs_seen(folder: Path) -> set[str]:
     """Fingerprints of the glyphs that a model, or any that it started from, was trained on."""
-    task = load_task(folder, device="cpu")
+    task = load_task(folder)
     seen = set(task.glyphs.fingerprints(task.trained_on))
     if (folder / files.SEEN).exists():
         return seen.union(files.read_part(folder, files.SEEN).decode().split())
@@ -129,10 +130,20 @@ def trained_runs(folder: Path) -> tuple[list[Results], list[str]]:
     return trained, missing
 
 
-def load_models(runs: Sequence[Results], device: str) -> dict[str, list[TrainedModel]]:
-    """Each label's first seed: one model or, in the weights task, one for each size."""
+def load_for_test(run: Results, device: str, **settings: Any) -> TrainedModel:
+    """A run's model under a test's settings. The others stay as they were in training."""
+    assert run.folder is not None
+    model = load_model(run.folder).to(device)
+    has_other_glyphs = settings.keys() & GlyphSource.model_fields
+    seen = glyphs_seen(run.folder) if has_other_glyphs else set()
+    model.task = model.task.changed(seen, **settings)
+    return model
+
+
+def load_models(runs: Sequence[Results], device: str, **settings: Any) -> Models:
+    """`load_for_test` for each label's first seed."""
     models = {}
     for label, same in by_label(runs).items():
-        first = {tuple(run.summary["memories"]): str(run.folder) for run in reversed(same)}
-        models[label] = [load_model(first[size]).to(device) for size in sorted(first)]
+        first = {tuple(run.summary["memories"]): run for run in reversed(same)}
+        models[label] = [load_for_test(first[size], device, **settings) for size in sorted(first)]
     return models

@@ -16,7 +16,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from toyformer.devices import choose_device
 from toyformer.errors import DivergedError, one_line
 from toyformer.evaluation.trained import TrainedModel
-from toyformer.runs.folder import CHECKPOINT, blaming
+from toyformer.runs.folder import CHECKPOINT, report_as_damaged
 from toyformer.runs.models import start_from
 from toyformer.summary import Summary
 from toyformer.tasks import Task
@@ -36,9 +36,12 @@ def fit(
     joining: LocalRanks | None = None,
 ) -> tuple[TrainedModel, Summary]:
     """Train, keeping a checkpoint in `folder`. Returns the model, and its steps and speed."""
-    recipe, module, checkpoint = task.recipe, GlyphModule(task), folder / CHECKPOINT
+    recipe = task.recipe
+    module = GlyphModule(task)
+    checkpoint = folder / CHECKPOINT
     done = restore(module, checkpoint) if resume else 0
-    device, ranks = torch.device(choose_device(recipe.device)), recipe.trainer
+    device = torch.device(choose_device(recipe.device))
+    ranks = recipe.trainer
     several = ranks.devices * ranks.num_nodes > 1
     if done:
         advance(done)
@@ -79,7 +82,8 @@ def fit(
             raise leaving.__context__ or leaving from None
         finally:
             supervisor.release_signals()
-    model, steps = TrainedModel(module.transformer, task), trainer.global_step
+    model = TrainedModel(module.transformer, task)
+    steps = trainer.global_step
     speed = steps / supervisor.seconds
     return model.float().to(device).eval(), {"steps": steps, "steps_per_second": speed}
 
@@ -89,7 +93,7 @@ def restore(module: GlyphModule, checkpoint: Path) -> int:
     if not checkpoint.exists():
         return 0
     saved = AtomicCheckpoints().load_checkpoint(checkpoint)
-    with blaming(checkpoint):
+    with report_as_damaged(checkpoint):
         module.load_state_dict(saved["state_dict"])
         return int(saved["global_step"])
 

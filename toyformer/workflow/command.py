@@ -55,7 +55,8 @@ class Command:
 
     def __init__(self, function: Callable[..., Results]) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.name = function, Path(inspect.getfile(function)).stem.replace("_", "-")
+        self.function = function
+        self.name = Path(inspect.getfile(function)).stem.replace("_", "-")
         _, *parameters = inspect.signature(function).parameters.values()
         self._groups = [p.annotation for p in parameters if p.kind is not p.KEYWORD_ONLY]
         self._keywords: dict[str, Any] = {
@@ -74,10 +75,7 @@ class Command:
         typed = flatten(keywords)
         flags: Any = resolve(self.name, self.flags, typed)
         job = Job(self.name, flags, set(typed), self._folder(flags))
-        groups = [
-            group.model_construct(**{name: getattr(flags, name) for name in group.model_fields})
-            for group in self._groups
-        ]
+        groups = [group.part_of(flags) for group in self._groups]
         keywords = {name: getattr(flags, name) for name in self._keywords}
         if torchrun_rank() > 0:  # only the first rank writes
             return self.function(job, *groups, **keywords)

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from toyformer.devices import choose_device
 from toyformer.errors import InputError
-from toyformer.evaluation.trained import TrainedModel
+from toyformer.evaluation.trained import Models
 from toyformer.experiments import forgetting
 from toyformer.experiments.setup import Setup
 from toyformer.glyphs import load_glyph_set
@@ -43,7 +43,8 @@ def settle_stores(job: Job, usual: Sequence[str]) -> Sequence[str]:
 
 def settle_setup(job: Job, needs_glyphs: bool = False) -> Setup:
     """The experiment that the flags describe. It has glyphs if it needs them, or a flag asks."""
-    flags, glyphs = job.flags, None
+    flags = job.flags
+    glyphs = None
     keys = _settle_keys(job, flags) if isinstance(flags, KeySource) else None
     if needs_glyphs or chooses_glyphs(job):
         glyphs = load_glyph_set(flags, also=job.settings.get("char"))
@@ -75,10 +76,11 @@ def _settle_keys(job: Job, source: KeySource) -> RealKeys | None:
     return keys
 
 
-def publish_trained(
-    job: Job, measure: Callable[[dict[str, list[TrainedModel]]], Results]
-) -> Results:
-    """Measure the models of `--run`, or those of them that hold one of `--stores`."""
+def publish_trained(job: Job, measure: Callable[[Models], Results]) -> Results:
+    """Measure the models of `--run`, or those of them that hold one of `--stores`.
+
+    A similarity, a scenario or characters that are given take the place of each model's own.
+    """
     own = *GlyphSource.model_fields, *KeySource.model_fields
     job.refuse("with --run, whose models have their own", *own)
     job.settle(dim=None)
@@ -88,6 +90,7 @@ def publish_trained(
         if absent := set(stores) - {run.summary["store"] for run in runs}:
             raise InputError(f"{folder} holds no trained model of {', '.join(sorted(absent))}")
         runs = [run for run in runs if run.summary["store"] in stores]
-    results = measure(load_models(runs, choose_device(job.flags.device)))
+    test = job.given("similarity", "scenario", "char")
+    results = measure(load_models(runs, choose_device(job.flags.device), **test))
     results.notes.extend(missing)
     return job.publish(results, runs)

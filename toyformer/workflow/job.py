@@ -31,14 +31,15 @@ class Job:
     """What `@command` hands to a command's function."""
 
     def __init__(self, command: str, flags: Any, typed: set[str], folder: Path) -> None:
-        self.command, self.folder, self.flags, self.typed = command, folder, flags, typed
+        self.command = command
+        self.folder = folder
+        self.flags = flags
+        self.typed = typed
         """The typed flags are known only so that one which would have no effect can be refused."""
         self.resuming: bool = getattr(flags, "resume", False)
         self.settings = flags.model_dump(mode="json", exclude=NOT_SAVED)
         self.tracker = Tracker(flags.wandb, folder)
-        self.appearance = Appearance.model_construct(
-            **{name: getattr(flags, name) for name in Appearance.model_fields}
-        )
+        self.appearance = Appearance.part_of(flags)
         settings_for(self.appearance)  # a bad style is refused before any work
         self.lines: Lines | None = None
         """Those to show, if not all."""
@@ -47,6 +48,10 @@ class Job:
     def settle(self, **resolved: Any) -> None:
         """Record what the command chose for flags that were not given."""
         self.settings |= resolved
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Those of these flags that the command has, and that are not None."""
+        return {name: value for name, value in self.flags if name in names and value is not None}
 
     def refuse(self, reason: str, *names: str) -> None:
         """A setting that would have no effect is an error, not something to ignore."""

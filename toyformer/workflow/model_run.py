@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
@@ -21,21 +20,21 @@ from toyformer.errors import (
     Stopped,
     one_line,
 )
-from toyformer.evaluation.examination import add_pictures, examine
-from toyformer.evaluation.inspection import can_inspect, inspect
+from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.files import write_atomically
+from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.randomness import generator
 from toyformer.reporting.tracking import logs
 from toyformer.reporting.tracking.tracker import Tracker
-from toyformer.results import Results
+from toyformer.results import Results, to_ink
 from toyformer.runs import folder as files
 from toyformer.runs.lock import writing
 from toyformer.runs.models import glyphs_seen, load_model, save_model, start_from
-from toyformer.runs.users_code import save_layers, users_layers, users_objects
+from toyformer.runs.users_code import save_layers, users_layers
 from toyformer.settings.recipe import INCIDENTAL, parts_of
 from toyformer.settings.validation import flatten
 from toyformer.summary import Summary
@@ -43,9 +42,12 @@ from toyformer.tasks import Task
 from toyformer.training.fit import fit, restore
 from toyformer.training.module import GlyphModule
 from toyformer.training.ranks import check_ranks
-from toyformer.workflow.contenders import Contender
+from toyformer.workflow.contenders import Member
 from toyformer.workflow.job import Job, save_and_draw
 from toyformer.workflow.origin import origin_of
+
+MOST_INSPECTED = 256
+"""The most memories in the recall whose weights go to W&B."""
 
 
 @contextlib.contextmanager
@@ -68,29 +70,31 @@ class ModelRun:
     """Making one checks all that can be checked, and touches no file."""
 
     def __init__(
-        self,
-        task: Task,
-        job: Job,
-        callbacks: Sequence[Callback],
-        name: str | None = None,
-        contender: Contender | None = None,
+        self, task: Task, job: Job, callbacks: Sequence[Callback], member: Member | None = None
     ) -> None:
-        """A member of a comparison has a `name`, which is its folder, and a `contender`."""
-        self.task, self.folder, self.name = task, job.folder / (name or ""), name or task.store
-        self.tracker, self.appearance, self.contender = job.tracker, job.appearance, contender
-        recipe, model = task.recipe, task.new_model()
+        self.task = task
+        self.member = member
+        """Its place in a comparison, if it has one."""
+        self.name = member.folder if member else task.store
+        self.folder = job.folder / self.name if member else job.folder
+        self.tracker = job.tracker
+        self.appearance = job.appearance
+        recipe = task.recipe
+        model = task.new_model()
         self.settings = recipe.model_dump(mode="json") | job.appearance.model_dump()
         self.settings["wandb"] = job.tracker.options.model_dump()
-        task.including(task.showcase()).glyphs.rows(task.showcase())
-        task.prompt(task.showcase(), None, 0)  # a text that cannot be pictured says so now
+        text = task.showcase()  # one that cannot be pictured says so now
+        task.including(text).glyphs.rows(text)
+        task.prompt(text, None, 0)
         slots = [*parts_of(recipe.model.context_store), *parts_of(recipe.model.weight_store)]
         self.layers = users_layers(*slots, recipe.scenario)
-        self.users_objects = users_objects(*slots, recipe.scenario)
+        self.users_objects = [plugins.passed_as(spec) for spec in self.layers]
+        """A process that cannot import them is sent these."""
         if self.layers:
             _try_learning(model, task, " or ".join(self.layers))
         check_ranks(recipe, list(self.layers), callbacks)
         # A callback such as EarlyStopping keeps a state, which models must not share.
-        self.callbacks = copy.deepcopy(list(callbacks)) if contender else list(callbacks)
+        self.callbacks = copy.deepcopy(list(callbacks)) if member else list(callbacks)
 
         self.earlier: Summary = {}
         """The summary of the run to go on with, if there is one."""
@@ -101,9 +105,9 @@ class ModelRun:
             try:
                 self._take_up(files.load_summary(self.folder))
             except (DamagedError, StaleError) as reason:
-                if contender is None:
+                if member is None:
                     raise
-                console.warn(f"training {name} again: {reason}")
+                console.warn(f"training {self.name} again: {reason}")
         if recipe.start_from is not None and not (self.done or (self.earlier and has_checkpoint)):
             start_from(model, recipe.start_from)
 
@@ -112,7 +116,7 @@ class ModelRun:
         saved = flatten(files.load_settings(self.folder))
         if differences := self._differences(saved, summary):
             raise StaleError(f"cannot resume {self.folder}: {'; '.join(differences)}")
-        if self.contender and summary["status"] == "diverged":
+        if self.member and summary["status"] == "diverged":
             self.done = True  # it would only diverge again
         elif summary.get("complete") and saved["char"] == self.task.recipe.char:
             self.done = self._is_whole()
@@ -159,16 +163,21 @@ class ModelRun:
         """Train, examine, save and log. `advance` is told of the steps as they are done."""
         if not self.earlier:
             files.clear(self.folder)
-        task, summary, name = self.task, self._begin(), self.name
-        label = self.contender.label if self.contender else task.store
+        task = self.task
+        summary = self._begin()
+        label = self.member.contender.label if self.member else task.store
         config = self.settings | {"store": task.store, "label": label, "dim": task.recipe.key_dim}
         job_type = "tuning" if task.recipe.tuning else "final"
-        earlier_run, member = summary.get("wandb_id"), self.contender is not None
-        with self.tracker.run(name, job_type, config, earlier_run, member) as run:
-            logger, callbacks = None, self.callbacks
+        is_member = self.member is not None
+        with self.tracker.run(
+            self.name, job_type, config, summary.get("wandb_id"), is_member
+        ) as run:
+            logger = None
+            callbacks = self.callbacks
             if run is not None:
                 logs.define_axes(run)
-                logger, callbacks = WandbLogger(experiment=run), [*callbacks, LogPictures(run)]
+                logger = WandbLogger(experiment=run)
+                callbacks = [*callbacks, LogPictures(run)]
                 if not run.offline:
                     summary["wandb_id"] = run.id
                     files.save_summary(self.folder, summary)
@@ -179,11 +188,13 @@ class ModelRun:
                 if not (self.folder / files.CONFIG).exists():  # the folder was deleted meanwhile
                     self._begin()
                 save_model(self.folder, model)
-                results = examine(model, None)
+                results = examine(model)
                 results.settings = self.settings
                 results.summary = summary | results.summary | progress | {"status": "finished"}
                 if progress["steps"] < task.recipe.steps:
-                    results.notes.append(f"A callback stopped {name} at step {progress['steps']}.")
+                    results.notes.append(
+                        f"A callback stopped {self.name} at step {progress['steps']}."
+                    )
                 results.summary["ranking"] = merge([results]).summary["ranking"]
                 results.summary["origin"] = origin_of(results, "train")
                 save_and_draw(results, self.folder, self.appearance)
@@ -198,7 +209,8 @@ class ModelRun:
         return results
 
     def _begin(self) -> Summary:
-        earlier, start = self.earlier, self.task.recipe.start_from
+        earlier = self.earlier
+        start = self.task.recipe.start_from
         files.save_config(self.folder, "train", self.settings)
         save_table(self.task.glyphs.table, self.folder / files.GLYPHS)
         if start is not None and not earlier:
@@ -207,7 +219,7 @@ class ModelRun:
         summary: Summary = {
             "status": "running",
             "kind": "models",
-            "member": earlier.get("member", self.contender is not None),
+            "member": earlier.get("member", self.member is not None),
             "task": self.task.recipe.task,
             "store": self.task.store,
             "dim": self.task.recipe.key_dim,
@@ -217,7 +229,7 @@ class ModelRun:
         }
         if "wandb_id" in earlier:
             summary["wandb_id"] = earlier["wandb_id"]
-        if line := self.contender.line if self.contender else earlier.get("line"):
+        if line := self.member.contender.line if self.member else earlier.get("line"):
             summary["line"] = line
         files.save_summary(self.folder, summary)
         return summary
@@ -255,13 +267,13 @@ class LogPictures(Callback):
         self.run = run
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        pictures, model = (
-            Results("models", pd.DataFrame()),
-            TrainedModel(module.transformer, module.task),
-        )
-        add_pictures(pictures, model, None, seed=0, animate=False)
-        logs.log_progress(self.run, trainer.global_step, pictures.animation(model.task.store))
-        if can_inspect(model):
-            count = max(m for m in model.task.memories if m <= max(256, model.task.memories[0]))
-            seen = inspect(model, pictures.summary["text"][0], count, seed=0)
+        model = TrainedModel(module.transformer, module.task)
+        text = model.task.showcase()
+        counts = model.memory_counts(text, model.task.memories)
+        drawn = {count: to_ink(model.draw(text, memories=count)) for count in counts}
+        logs.log_progress(self.run, trainer.global_step, drawn)
+        if model.can_inspect():
+            tested = model.task.memories
+            count = max((m for m in tested if m <= MOST_INSPECTED), default=tested[0])
+            seen = model.look_inside(characters_in(text)[0], count, seed=0)
             logs.log_heaviest(self.run, trainer.global_step, seen)
