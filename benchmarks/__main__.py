@@ -14,6 +14,7 @@ SUITES = {
     "chunked": stores.chunked,
     "forgetting": stores.forgetting,
     "forgetting-chunked": stores.forgetting_chunked,
+    "channels": stores.channels,
     "decoding": decoding.decoding,
     "decoding-by-hand": decoding.against_hand_written,
     "memory": memory.memory,

@@ -39,6 +39,10 @@ def in_own_layout(name: str, *inputs: Tensor, chunked: bool = False) -> Tensor:
     if name == "gated-deltanet":
         rule = getattr(fla("gated_delta_rule"), f"naive_{form}_gated_delta_rule")
         return rule(q, k, v, beta=strength, g=g, scale=1)[0]
+    if name == "gla":  # whose reference always scales the queries
+        return fla("gla").naive_recurrent_gla(q * dim**0.5, k, v * strength[..., None], g)[0]
+    if name == "kda":
+        return getattr(fla("kda"), f"naive_{form}_kda")(q, k, v, g, strength, scale=1)[0]
     if name == "mesanet":
         ridge = q.new_full((heads, dim), RIDGE)
         return fla("mesa_net").naive_mesa_net_exact(q, k, v, g, ridge, strength)[0]

@@ -16,6 +16,7 @@ from toyformer.stores.base import sums_over_memories
 
 DIM = 64
 GATED = [name for name in STORES if sums_over_memories(make_store(name))]
+BY_CHANNEL = ("gla", "kda")
 Recall = Callable[..., Tensor]
 
 
@@ -141,15 +142,34 @@ def forgetting_chunked(device: str) -> Iterator[Row]:
     yield Row("causal, forward only, 1,024 tokens: `mesanet`", "flash-linear-attention", *times, 1)
 
 
-def with_log_keep(inputs: list[Tensor]) -> list[Tensor]:
+def channels(device: str) -> Iterator[Row]:
+    """A keep for each token and channel."""
+    inputs, peer = causal_inputs(4096, device), functools.partial(_attention, is_causal=True)
+    given = with_log_keep(inputs, per_channel=True)
+    for name in BY_CHANNEL:
+        short = [x[:1, :1, :512].detach().requires_grad_() for x in given]
+        require_agreement(
+            *(forward_and_backward(f(name), short) for f in (fading, _fla_fading)), name
+        )
+        times = race(_step(fading(name), given), _step(peer, inputs), rounds=11)
+        yield Row(f"causal, forward and backward, 4,096 tokens: `{name}`", "SDPA", *times, 0.8)
+    shorter = with_log_keep(causal_inputs(1024, device), per_channel=True)
+    yield _against_fla("kda", shorter, "the same, 1,024 tokens", 0.15, rounds=5)
+
+
+def with_log_keep(inputs: list[Tensor], per_channel: bool = False) -> list[Tensor]:
     """These inputs, and the log of keeps scattered around where a layer's start."""
-    logits = 4 + torch.randn(inputs[0].shape[:-1], generator=generator("keep"))
+    shape = inputs[0].shape if per_channel else inputs[0].shape[:-1]
+    logits = 4 + torch.randn(shape, generator=generator("keep"))
     return [*inputs, logits.sigmoid().log().to(inputs[0].device).requires_grad_()]
 
 
 def fading(name: str) -> Recall:
     """A store's causal recall, perhaps with the log of a keep."""
-    return lambda q, k, v, g=None: causally(name)(q, k, v, keep=None if g is None else g.exp())
+    keyword = "channel_keep" if name in BY_CHANNEL else "keep"
+    return lambda q, k, v, g=None: causally(name)(
+        q, k, v, **{keyword: None if g is None else g.exp()}
+    )
 
 
 def _fla_fading(name: str) -> Recall:
@@ -163,7 +183,7 @@ def _fla_fading(name: str) -> Recall:
 def _against_fla(name: str, inputs: list[Tensor], work: str, target: float, rounds: int) -> Row:
     require_agreement(*(forward_and_backward(f(name), inputs) for f in (fading, _fla_fading)), name)
     own_layout = [x.detach().transpose(1, 2).contiguous().requires_grad_() for x in inputs]
-    strength = None if name == "mamba2" else torch.ones_like(own_layout[3])
+    strength = None if name == "mamba2" else torch.ones_like(own_layout[0][..., 0])
 
     def peer(q: Tensor, k: Tensor, v: Tensor, g: Tensor) -> Tensor:
         return in_own_layout(name, q, k, v, strength, g, chunked=True)

@@ -40,12 +40,38 @@ def spec(name):
     """The options under which a store is compared: a ridge, and a length that tests exceed."""
     if name == "least-squares":
         return f"{name}:ridge={RIDGE}"
-    return f"{name}:length={LENGTH}" if name.startswith("softmax-") else name
+    return f"{name}:length={LENGTH}" if name in list(SHARPENING)[1:] else name
+
+
+def turned(vectors, positions):
+    """RoPE, as a product of complex numbers."""
+    dim, half = vectors.shape[-1], vectors.shape[-1] // 2
+    pairs = torch.complex(vectors[..., :half], vectors[..., half : 2 * half])
+    pairs = pairs * torch.exp(1j * (positions * 10_000 ** (-2 * torch.arange(half).double() / dim)))
+    return torch.cat([pairs.real, pairs.imag, vectors[..., 2 * half :]], -1)
+
+
+def by_channel(name, queries, keys, values, strength, causal, keep):
+    dim = keys.shape[-1]
+    spans = torch.tensor([dim / 8 * 64 ** (c / (dim - 1)) for c in range(dim)], dtype=torch.float64)
+    matrix, outputs = torch.zeros(dim, values.shape[-1]).double(), []
+    for t in range(keys.shape[-2]):
+        key, value, step = keys[..., [t], :], values[..., [t], :], strength[..., t, None, None]
+        matrix = (
+            keep[..., t, None, None]
+            * torch.where(step > 0, (-1 / spans).exp()[:, None], 1)
+            * matrix
+        )
+        matrix = matrix + step * key.mT @ (value - key @ matrix if name == "kda" else value)
+        outputs.append(queries[..., [t], :] @ matrix if causal else None)
+    return torch.cat(outputs, -2) if causal else queries @ matrix
 
 
 def recall_one(name, query, keys, values, strength, fade):
     """Query (..., 1, d) against keys (..., M, d), with strength and fade (..., 1, M)."""
     dim, written = keys.shape[-1], strength > 0
+    if name == "softmax-rope":
+        keys = turned(keys, 1 - written.flip(-1).cumsum(-1).flip(-1).mT)
     similarity, strength = query @ keys.mT, strength * fade
     if name in GATES:
         return (strength * GATES[name](similarity, dim)) @ values
@@ -77,6 +103,8 @@ def recall(name, queries, keys, values, strength, causal, keep=None):
     if keep is None:
         own = 1 - 1 / keys.shape[-1] if name in FADING else 1
         keep = torch.where(strength > 0, torch.full_like(strength, own), 1)
+    if name in ("gla", "kda"):
+        return by_channel(name, queries, keys, values, strength, causal, keep)
     name, strength, keep = FADING.get(name, name), strength[..., None, :], keep[..., None, :]
     matrix, outputs = torch.zeros(keys.shape[-1], values.shape[-1]).double(), []
     fade = keep[..., :0]

@@ -39,7 +39,7 @@ def test_a_keep_of_zero_starts_afresh(name, causal, either_path):
     keep = draw_keep(s)
     cleared = keep * ~torch.isin(torch.arange(100), torch.tensor([0, 7, 8, 41]))
     # Three stores count the memories for their β, cleared or not. Without a rule they are softmax.
-    store = store_for("softmax" if name.startswith("softmax-") else name)
+    store = store_for("softmax" if name in definitions.SHARPENING else name)
     found = store.recall(q, k, v, causal=causal, strength=s, keep=cleared)
     later = {"causal": causal, "strength": s[:, 41:], "keep": keep[:, 41:]}
     afresh = store.recall(q[:, 41:], k[:, 41:], v[:, 41:], **later)

@@ -168,7 +168,7 @@ def test_half_precision_weights_survive_a_beta_beyond_its_range():
 
 def test_which_stores_forget_and_which_can_be_streamed():
     stores = {name: make_store(name) for name in STORES}
-    forgetting = {"delta", *definitions.FADING, "window"}
+    forgetting = {"delta", *definitions.FADING, "window", "gla", "kda", "softmax-rope"}
     assert {name for name in STORES if stores[name].forgets} == forgetting
     held = forgetting | {"least-squares", "random-features", "top-k"}
     assert {name for name in STORES if not sums_over_memories(stores[name])} == held

@@ -6,10 +6,12 @@ from typing import Any, get_args
 from toyformer import plugins
 from toyformer.errors import InputError
 from toyformer.stores.base import Store
+from toyformer.stores.channels import Gla, Kda
 from toyformer.stores.delta import Delta, GatedDeltaNet
 from toyformer.stores.least_squares import LeastSquares, MesaNet
 from toyformer.stores.linear import Mamba2, Outer, RandomFeatures
 from toyformer.stores.mlp import ReluPower, SwiGLU
+from toyformer.stores.positions import RotarySoftmax
 from toyformer.stores.selective import ForgettingAttention, TopK, Window
 from toyformer.stores.series import ExpSeries
 from toyformer.stores.softmax import (
@@ -41,6 +43,9 @@ BUILT_IN: dict[str, Store] = {
     "forgetting-attention": ForgettingAttention(),
     "window": Window(),
     "top-k": TopK(),
+    "gla": Gla(),
+    "kda": Kda(),
+    "softmax-rope": RotarySoftmax(),
 }
 STORES = tuple(BUILT_IN)
 

@@ -6,19 +6,21 @@ With the environment variable TOYFORMER_KERNELS=off, every store runs by its rul
 import os
 
 from toyformer.stores.base import Store, author_of
+from toyformer.stores.channels import Gla, Kda
 from toyformer.stores.delta import Delta
 from toyformer.stores.forms import ByWeights, Form
 from toyformer.stores.gated import GatedStore
-from toyformer.stores.kernels.attention import Attention
+from toyformer.stores.kernels.attention import Attention, Turning
 from toyformer.stores.kernels.blocks import ByRows
 from toyformer.stores.kernels.gates import Gates
 from toyformer.stores.kernels.least_squares import Solving
-from toyformer.stores.kernels.linear import Adding, Correcting, Features
+from toyformer.stores.kernels.linear import Adding, Correcting, CorrectingByChannel, Features
 from toyformer.stores.kernels.series import Series
 from toyformer.stores.kernels.window import Sliding
 from toyformer.stores.least_squares import LeastSquares
 from toyformer.stores.linear import Outer, RandomFeatures
 from toyformer.stores.loop import ByLoop
+from toyformer.stores.positions import RotarySoftmax
 from toyformer.stores.recurrent import RecurrentStore
 from toyformer.stores.selective import TopK, Window
 from toyformer.stores.series import ExpSeries
@@ -35,6 +37,9 @@ KERNELS: dict[type, type[Form]] = {
     Softmax: Attention,
     Window: Sliding,
     TopK: ByRows,
+    Gla: Adding,
+    Kda: CorrectingByChannel,
+    RotarySoftmax: Turning,
 }
 """By the class that states the rule. Any other gate has the kernel `Gates`."""
 

@@ -7,6 +7,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 
 from toyformer.stores.kernels import blocks, fading_attention
 from toyformer.stores.memories import Memories, is_present
+from toyformer.stores.softmax import Softmax
 from toyformer.stores.tensors import Keys, Queries, Recalled, Values, Weights, is_traced
 
 
@@ -45,6 +46,14 @@ class Attention(blocks.ByRows):
             return queries, memories.keys
         logs = memories._replace(causal_queries=0).log_presence().mT
         return pad(queries, (0, 1), value=1), torch.cat([memories.keys, logs], -1)
+
+
+class Turning(Attention):
+    """`softmax-rope`: once the queries and keys are turned, the rest is `softmax`."""
+
+    def recall(self, queries: Queries, memories: Memories) -> Recalled:
+        plain = Attention(Softmax(self.store.beta))
+        return plain.recall(*self.store.with_positions(queries, memories))
 
 
 def attend(

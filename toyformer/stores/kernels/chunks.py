@@ -4,7 +4,7 @@ A recurrent store's causal recall takes a chunk of tokens at once. Each query re
 chunks through their matrix, and its own chunk through a small table of weights.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -12,9 +12,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from toyformer.stores.memories import Memories, safe_log, sum_of_later, sums_between
-from toyformer.stores.tensors import Column, Matrix, Values, Weights, is_traced
+from toyformer.stores.tensors import Column, Matrix, Values, Weights, in_float64, is_traced, moved
 
 CHUNK = 64
+LEAST_KEEP = 1e-9
+"""For a channel. It is 0 to float32's eye, and half a chunk of it is still within float64."""
 Chunks = Float[Tensor, "batch chunks chunk dim"]
 
 
@@ -59,7 +61,7 @@ def as_written(memories: Memories) -> Values:
 class Fades(NamedTuple):
     """Products of keeps inside each chunk. With no keep, all are None."""
 
-    between: Tensor | None = None
+    between: Any = None
     """From the column's token to the row's, and 0 where that runs backwards."""
     from_start: Tensor | None = None
     to_end: Tensor | None = None
@@ -71,9 +73,33 @@ class Fades(NamedTuple):
         return lower_triangle(products) if self.between is None else products * self.between
 
 
+class ChannelFades(Fades):
+    """With a keep for each channel, the fade from token i to token t is a vector, sₜ / sᵢ.
+
+    `between` holds s, the running product of the keeps, and 1 / s. The table is then a product of two
+    matrices, (x ⊙ s)(y / s)ᵀ. Float32 would overflow there, and float64 does not.
+    """
+
+    def table(self, later: Chunks, earlier: Chunks) -> Weights:
+        s, inverse = self.between
+        products = (in_float64(later) * s) @ (in_float64(earlier) * inverse).mT
+        return moved(lower_triangle(products), later)
+
+
+def _channel_fades(keep: Tensor) -> Fades:
+    log_s = in_float64(in_chunks(keep.clamp(min=LEAST_KEEP).log())).cumsum(-2)
+    from_start = moved(log_s, keep).exp()
+    to_end = moved(log_s[..., -1:, :] - log_s, keep).exp()
+    from_middle = log_s - log_s.detach().narrow(-2, log_s.shape[-2] // 2, 1)
+    between = from_middle.exp(), (-from_middle).exp()
+    return ChannelFades(between, from_start, to_end, from_start[..., -1:, :].mT)
+
+
 def chunk_fades(keep: Column | None) -> Fades:
     if keep is None:
         return Fades()
+    if keep.shape[-1] > 1:
+        return _channel_fades(keep)
     log_keep = in_chunks(safe_log(keep))
     between, from_start = sums_between(log_keep).exp().tril(), log_keep.cumsum(-2).exp()
     return Fades(between, from_start, sum_of_later(log_keep).exp(), from_start[..., -1:, :].mT)

@@ -172,7 +172,6 @@ def _recall_token_by_token(
     """
     memories, dim = Memories(keys, values, {"keep": keep}), keys.shape[-1]
     keys, fades = in_chunks(keys), chunk_fades(keep)
-    assert fades.between is not None
     assert fades.from_start is not None
     grams = carried(H, scaled(keys, fades.to_end).mT @ keys, fades.whole)
 

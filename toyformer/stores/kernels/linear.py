@@ -25,14 +25,21 @@ from toyformer.stores.kernels.chunks import (
 )
 from toyformer.stores.loop import ByLoop
 from toyformer.stores.memories import Memories
-from toyformer.stores.tensors import Column, Keys, Matrix, Queries, Recalled, State, Weights
+from toyformer.stores.tensors import Column, Inputs, Keys, Matrix, Queries, Recalled, State, Weights
 
 SEGMENT = 2**14
 """Memories written in one go, which bounds the working memory of a long write."""
 
 
 class Adding(ByLoop):
-    """`outer` and `mamba2`."""
+    """`outer`, `mamba2` and `gla`."""
+
+    def with_usual_inputs(self, keys: Keys, inputs: Inputs) -> Inputs:
+        """Here there is one keep, which has a column for each channel if the store's has."""
+        inputs = super().with_usual_inputs(keys, inputs)
+        if "channel_keep" in inputs:
+            inputs["keep"] = scaled(inputs.pop("channel_keep"), inputs.get("keep"))
+        return inputs
 
     def write(self, state: State, memories: Memories) -> State:
         matrix = faded_by_all(state[0], memories.keep)
@@ -149,6 +156,23 @@ class Correcting(Adding):
             raise InputError(
                 "delta overflowed: its keys must be unit length, and rate × strength at most 2"
             )
+
+
+class CorrectingByChannel(Correcting):
+    """`kda`. Fading and erasing do not commute here, so the fading cannot be done beforehand."""
+
+    weights = ByLoop.weights
+
+    def write(self, state: State, memories: Memories) -> State:
+        if memories.length == 1:
+            return super().write(state, memories)
+        matrix, whole = state[0], (memories.keys, memories.values, self._rates(memories))
+        for start in range(0, memories.length, SEGMENT):
+            keys, values, rates = (in_chunks(x[:, start : start + SEGMENT]) for x in whole)
+            fades = chunk_fades(memories.inputs["keep"][:, start : start + SEGMENT])
+            matrix = _correct_in_chunks(matrix, keys, values, rates, fades)[2]
+        self._require_stable(matrix, memories)
+        return (matrix,)
 
 
 def _correct_in_chunks(

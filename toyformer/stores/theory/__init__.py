@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from toyformer.stores.base import Store, author_of
+from toyformer.stores.channels import Gla
 from toyformer.stores.delta import Delta
 from toyformer.stores.least_squares import LeastSquares
 from toyformer.stores.linear import RandomFeatures
@@ -19,6 +20,7 @@ from toyformer.stores.theory.setting import Setting
 
 FORMULAS: dict[type, Callable[[Any, Setting], float]] = {
     RandomFeatures: linear.random_features,
+    Gla: linear.gla,
     Delta: linear.delta,
     LeastSquares: linear.least_squares,
     Softmax: attention.softmax,

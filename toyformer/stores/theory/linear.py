@@ -2,6 +2,9 @@
 
 import math
 
+import torch
+
+from toyformer.stores.channels import Gla
 from toyformer.stores.delta import Delta
 from toyformer.stores.least_squares import LeastSquares
 from toyformer.stores.linear import RandomFeatures
@@ -39,6 +42,22 @@ def delta(store: Delta, setting: Setting) -> float:
     newer = geometric_sum(length, ages)
     older = fade * (length**ages - erased * signal) * geometric_sum(length, count - 1 - ages)
     return pooled_isr((newer + older) / dim, signal, counts)
+
+
+def gla(store: Gla, setting: Setting) -> float:
+    """A weight is Σ qᵢ kᵢ gᵢᵃ over the channels, for a memory of age a."""
+    dim, aimed = setting.dim, setting.similarity**2
+    if setting.sample is not None or dim == 1:
+        return math.nan
+    keeps = torch.as_tensor(store.usual_inputs(dim)["channel_keep"])
+    ages, counts = setting.asked_ages()
+    fades = keeps ** ages[:, None]
+    squares = fades.square().sum(1)
+    along_key = (fades.sum(1) ** 2 + 2 * squares) / (dim * (dim + 2))
+    across_key = (squares / dim - along_key) / (dim - 1)
+    of_all_ages = ((1 - keeps ** (2 * setting.memories)) / (1 - keeps**2)).sum()
+    signal = aimed * along_key + (1 - aimed) * across_key
+    return pooled_isr((of_all_ages - squares) / dim**2, signal, counts)
 
 
 def least_squares(store: LeastSquares, setting: Setting) -> float:

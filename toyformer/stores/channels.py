@@ -1,0 +1,69 @@
+"""Stores in which each channel of the key, and so each row of W, has a keep of its own."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from toyformer.stores.delta import Delta
+from toyformer.stores.options import Option, PerChannel
+from toyformer.stores.recurrent import RecurrentStore
+from toyformer.stores.tensors import Key, Matrix, Value
+
+
+@dataclass(frozen=True)
+class _FadingByChannel(RecurrentStore):
+    """Unless it is given a `channel_keep`, a channel keeps e^(−1/span), for spans of d/8 to 8d."""
+
+    family: ClassVar[str] = "fading"
+    token_inputs: ClassVar[dict[str, float]] = {"channel_keep": PerChannel(4.0)}
+
+    def usual_inputs(self, dim: int) -> dict[str, float | Tensor]:
+        spans = dim * torch.logspace(-1, 1, dim, base=8, dtype=torch.float64)
+        return {"channel_keep": torch.exp(-1 / spans)}
+
+
+@dataclass(frozen=True)
+class Gla(_FadingByChannel):
+    """Gated linear attention (arXiv 2312.06635), without its output gate."""
+
+    about: ClassVar[str] = (
+        "A linear layer in which each row of the matrix fades at its own speed, as in GLA. Some "
+        "rows hold the last few memories, and others many."
+    )
+    needs_unit_keys: ClassVar[bool] = False
+
+    def write(
+        self,
+        W: Matrix,
+        key: Key,
+        value: Value,
+        strength: Option = 1.0,
+        keep: Option = 1.0,
+        channel_keep: Option = 1.0,
+    ) -> Matrix:
+        W = keep * (channel_keep * W.T).T
+        return W + strength * torch.outer(key, value)
+
+
+@dataclass(frozen=True)
+class Kda(_FadingByChannel, Delta):
+    """Kimi Delta Attention (arXiv 2510.26692), without its convolution and output gate."""
+
+    about: ClassVar[str] = (
+        "One matrix in which each row fades at its own speed, and a write replaces what its key "
+        "recalled before, as in Kimi Linear."
+    )
+
+    def write(
+        self,
+        W: Matrix,
+        key: Key,
+        value: Value,
+        strength: Option = 1.0,
+        keep: Option = 1.0,
+        channel_keep: Option = 1.0,
+    ) -> Matrix:
+        W = (channel_keep * W.T).T
+        return super().write(W, key, value, strength, keep)

@@ -1,0 +1,44 @@
+"""Attention that knows how old each memory is."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import torch
+from torch import Tensor
+
+from toyformer.stores.memories import Memories
+from toyformer.stores.options import Bounds
+from toyformer.stores.softmax import Softmax
+from toyformer.stores.tensors import Column, Queries, Weights
+
+
+@dataclass(frozen=True)
+class RotarySoftmax(Softmax):
+    """`softmax` with rotary positions (RoPE, arXiv 2104.09864): each key is turned back by its age.
+
+    Entry j and entry j + d/2 are a pair, which turns by base^(−2j/d) radians for each later memory.
+    """
+
+    base: Annotated[float, Bounds(low=1)] = 10_000
+    family: ClassVar[str] = "selective"
+    about: ClassVar[str] = (
+        "Softmax attention with rotary positions, as in most language models. A key is turned a "
+        "little for each later memory, so a query matches recent keys best."
+    )
+    forgets: ClassVar[bool] = True
+
+    def weigh(self, queries: Queries, memories: Memories) -> Weights:
+        return super().weigh(*self.with_positions(queries, memories))
+
+    def with_positions(self, queries: Queries, memories: Memories) -> tuple[Queries, Memories]:
+        """Only the angle between a query and a key counts, so measure both from the newest."""
+        newest = memories.position()[:, -1:]
+        keys = self.turned(memories.keys, memories.position() - newest)
+        return self.turned(queries, memories.seen() - newest), memories._replace(keys=keys)
+
+    def turned(self, vectors: Tensor, steps: Column) -> Tensor:
+        dim, pairs = vectors.shape[-1], vectors.shape[-1] // 2
+        angles = steps * self.base ** (-2 * torch.arange(pairs).to(vectors) / dim)
+        x, y, unpaired = vectors.split([pairs, pairs, dim % 2], -1)
+        cos, sin = angles.cos(), angles.sin()
+        return torch.cat([x * cos - y * sin, x * sin + y * cos, unpaired], -1)
