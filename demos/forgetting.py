@@ -8,12 +8,13 @@ from toyformer import console
 from toyformer.errors import InputError
 from toyformer.evaluation.isr import MAX_ISR
 from toyformer.experiments.forgetting import STORES, add_writing, measure_forgetting
+from toyformer.experiments.trained import measure_trained_forgetting
 from toyformer.glyphs import load_glyph_set
 from toyformer.glyphs.characters import characters_in
 from toyformer.memories import grids
-from toyformer.reporting.figures.animation import writing_animation
+from toyformer.reporting.figures.animation import recall_animation, writing_animation
 from toyformer.reporting.figures.forgetting import forgetting_figures
-from toyformer.reporting.tables import isr_cell, pivot
+from toyformer.reporting.tables import Table, isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, Sampling, flags
@@ -28,13 +29,19 @@ def cell(row: dict[str, float]) -> str:
     return "no signal" if row["isr"] >= MAX_ISR else isr_cell(row)
 
 
-VIEW = View(
-    "Demo: forgetting",
-    forgetting_figures,
-    lambda results: pivot(results, "ISR (predicted)", cell, "age"),
-    animation=writing_animation,
-    axis="age",
-)
+def table(results: Results) -> Table:
+    if "task" in results.summary:  # a trained model need not have an ISR
+        return pivot(results, "identified", lambda row: f"{row['identified']:.0%}", "age")
+    return pivot(results, "ISR (predicted)", cell, "age")
+
+
+def animation(results: Results) -> bytes:
+    if "task" in results.summary:
+        return recall_animation(results, "Age {:,}")
+    return writing_animation(results)
+
+
+VIEW = View("Demo: forgetting", forgetting_figures, table, animation, axis="age")
 
 
 @command
@@ -47,7 +54,9 @@ def run(
         flags.Char,
         Field(description="the text to animate; the grid shows its first four characters"),
     ] = None,
-    stores: flags.Stores = STORES,
+    stores: demo.Stores = None,
+    run: demo.Run = None,
+    similarity: flags.SimilarityOrOwn = None,
     memories: Annotated[
         flags.Memories, Field(description="how many memories are written (default: 256)")
     ] = None,
@@ -59,16 +68,27 @@ def run(
 ) -> Results:
     """Draw and measure each store's recall against the number of memories written since.
 
+    With --run, find where in its context a trained model forgets.
+
     Example:
       toyformer demo forgetting --stores mamba2 gated-deltanet window --ages 0 16 64 128
     """
     if memories and len(memories) > 1:
         raise InputError("give one number of --memories: this demo varies --ages")
+    count = memories[0] if memories else None
+    pictured = char and "".join(characters_in(char)[:MOST_IN_A_CELL])
+    if run is not None:
+        return demo.publish_trained(
+            job,
+            lambda models: measure_trained_forgetting(
+                models, pictured, count, ages, trials, sampling.seed
+            ),
+        )
+    stores = demo.settle_stores(job, STORES)
     setup = demo.settle_setup(job, needs_glyphs=True)
     glyphs = setup.glyphs
     assert glyphs is not None
-    pictured = glyphs.showcase() if char is None else "".join(characters_in(char)[:MOST_IN_A_CELL])
-    count = memories[0] if memories else None
+    pictured = glyphs.showcase() if pictured is None else pictured
     if char is not None and count is not None:
         grids.with_room_for(len(characters_in(char)), [count], asked=True)
     with console.progress("forgetting") as advance:

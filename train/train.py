@@ -19,8 +19,8 @@ def run(
 ) -> Results:
     """Train one transformer to store and recall glyphs, and test it on glyphs it never saw.
 
-    The recipes are context (the default), causal, recent, overwrite, long, weights,
-    weights-large, weights-random and smoke. The defaults below are those of context.
+    The recipes are context (the default), causal, recent, overwrite, needles, long,
+    weights, weights-large, weights-random and smoke. The defaults below are those of context.
 
     Example:
       toyformer train --config smoke --model.context_store relu2

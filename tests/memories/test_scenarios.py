@@ -100,3 +100,13 @@ def test_a_wrong_scenario_is_refused_before_any_training(tiny, arrange, cause):
     with pytest.raises(InputError, match=cause):
         tiny(scenario=wrong())
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("count", [1, 8, 50])
+def test_needles_are_the_unmarked_keys(count):
+    keys = unit_vectors(generator("keys"), 3, count, 16)
+    written, asked = make_scenario("needles").arranged(keys, generator("needles"))
+    is_needle = torch.zeros(3, count).scatter(1, asked, 1)
+    assert is_needle.sum(1).tolist() == [min(8, count)] * 3
+    assert torch.equal(written[..., 0], 0.5 * (1 - is_needle))
+    assert torch.allclose(written.norm(dim=-1), torch.ones(3, count))

@@ -16,7 +16,7 @@ from tests.stores.cases import (
     every_store,
     store_for,
 )
-from toyformer import STORES, GatedStore, InputError, Memory, Store, make_store
+from toyformer import GatedStore, InputError, Memory, Store, make_store
 from toyformer.stores import kernels
 
 
@@ -47,7 +47,8 @@ def test_a_keep_of_zero_starts_afresh(name, causal, either_path):
     unwritten = store_for(name).recall(
         q, k, v, causal=causal, strength=s * (cleared > 0), keep=cleared
     )
-    assert not causal or not unwritten[:, 41].any()
+    left_over = 1e-8 if name in ("gla", "kda") else 0  # whose least keep is 1e-9
+    assert not causal or unwritten[:, 41].abs().max() <= left_over
     gradients = torch.autograd.grad((found + unwritten).sum(), [q, k, v, s, keep])
     assert all(gradient.isfinite().all() for gradient in gradients)
 
@@ -121,7 +122,7 @@ def test_a_keep_outside_zero_to_one_is_refused(name, keep):
         make_store(name).recall(q, k, v, keep=s[..., :2])
 
 
-@pytest.mark.parametrize("name", STORES[15:])
+@pytest.mark.parametrize("name", [*definitions.FADING, "window", "top-k", "gla", "kda"])
 def test_the_newest_of_very_many_memories_is_recalled(name):
     _, k, v, _ = (x.detach().float() for x in draw(2**16 + 1, (), dim=32, value_dim=64))
     recalled = make_store(name).recall(k[-1:], k, v)

@@ -13,6 +13,7 @@ from toyformer import STORES, GatedStore, InputError, make_store
 from toyformer.randomness import generator, noisy_queries, unit_vectors
 from toyformer.stores import theory
 
+NO_FORMULA = ("kda", "softmax-rope")
 CAPACITIES = {
     "outer": (17, 65, 129),
     "least-squares": (32, 128, 256),
@@ -81,7 +82,7 @@ def test_least_squares_peaks_at_the_dimension():
     assert make_store("least-squares").capacity(48, similarity=0.99) < 48
 
 
-@pytest.mark.parametrize("name", ["mesanet:ridge=0"])
+@pytest.mark.parametrize("name", ["mesanet:ridge=0", *NO_FORMULA])
 def test_no_formula_is_never_guessed(name):
     assert math.isnan(make_store(name).predicted_isr(100, 64))
     assert math.isnan(make_store(name).capacity(64))
@@ -101,7 +102,8 @@ def simulated(spec, memories, dim, similarity=1.0, trials=100, keys=None, per_ta
 @pytest.mark.parametrize(
     ("spec", "dim", "similarity"),
     [
-        *itertools.product(["mamba2", "delta", "gated-deltanet"], [16, 64], [1]),
+        *itertools.product(["mamba2", "delta", "gated-deltanet", "gla"], [16, 64], [1]),
+        ("gla", 32, 0.8),
         ("gated-deltanet:rate=0.5:keep=0.95", 32, 0.8),
         ("mesanet", 64, 1),
         ("mesanet:ridge=1", 32, 0.8),
@@ -160,7 +162,13 @@ def test_known_values_by_age():
         window(100, 16, age=100)
 
 
-@pytest.mark.parametrize("spec", [*STORES, *(f"{n}:keep={k}" for n in FADING for k in (0, 1))])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        *(n for n in STORES if n not in NO_FORMULA),
+        *(f"{n}:keep={k}" for n in FADING for k in (0, 1)),
+    ],
+)
 def test_every_store_has_a_prediction_at_the_extremes(spec):
     isr = make_store(spec).predicted_isr
     assert isr(1, 2) == pytest.approx(0, abs=1e-7)

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from toyformer.evaluation import metrics
-from toyformer.evaluation.isr import MAX_ISR
+from toyformer.evaluation.isr import MAX_ISR, no_isr_note
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import characters_in, word_lengths
@@ -34,8 +34,6 @@ def examine(model: TrainedModel, seed: int = 0) -> Results:
     recipe = task.recipe
     validation = curves(model, "validation", *(() if recipe.tuning else (BRIEF, 1)))
     table = validation if recipe.tuning else curves(model, "test")
-    # Only some heads need do the recalling. Choose among them on the validation glyphs.
-    head = isr_by_head(validation).log().nanmean(0).argmin()
     predicted, capacity = task.predictions(model.transformer)
     columns: dict[str, Any] = {
         "store": task.store,
@@ -44,7 +42,7 @@ def examine(model: TrainedModel, seed: int = 0) -> Results:
         "similarity": recipe.similarity,
         "seed": recipe.seed,
         "lr": recipe.lr,
-        "isr": isr_by_head(table)[:, head].tolist(),
+        "isr": isr_of_best_head(table, validation),
         "isr_predicted": predicted,
     }
     results = Results("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
@@ -60,10 +58,13 @@ def examine(model: TrainedModel, seed: int = 0) -> Results:
         results.summary["test/score"] = metrics.score(table)
     if "bits_per_parameter" in table:
         results.summary["bits_per_parameter"] = float(table["bits_per_parameter"].iloc[0])
+    if not all(layer.store.has_weights() for layer in model.transformer.layers(ContextMemory)):
+        results.notes.append(no_isr_note(task.store))
     _add_pictures(results, model, seed)
     return results
 
 
+@torch.no_grad()
 def curves(
     model: TrainedModel, split: str, recalls: int = RECALLS, sequences: int = SEQUENCES
 ) -> pd.DataFrame:
@@ -84,7 +85,13 @@ def curves(
     return pd.DataFrame(rows)
 
 
-def isr_by_head(table: pd.DataFrame) -> Float[Tensor, "points heads"]:
+def isr_of_best_head(table: pd.DataFrame, choosing: pd.DataFrame) -> list[float]:
+    """Only some heads need do the recalling. The head is chosen on other `curves`."""
+    head = _isr_by_head(choosing).log().nanmean(0).argmin()
+    return _isr_by_head(table)[:, head].tolist()
+
+
+def _isr_by_head(table: pd.DataFrame) -> Float[Tensor, "points heads"]:
     """A point that has no ISR has a lone NaN, which stands for every head."""
     rows = [torch.tensor(isr, dtype=torch.float64) for isr in table["isr"]]
     return torch.stack(torch.broadcast_tensors(*rows))

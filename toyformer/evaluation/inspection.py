@@ -15,6 +15,7 @@ COLUMNS = ["layer", "head", "position", "char", "weight", "is_target"]
 Row = tuple[object, ...]
 """Its values of `COLUMNS`, and then the number of its picture."""
 HEAVIEST = 8
+WHY_NONE = "it is no store, or its recall is not a weighted sum of the values"
 L = TypeVar("L", bound=nn.Module)
 
 
@@ -47,12 +48,12 @@ class Inspection:
 
 
 def layers_by_block(transformer: Transformer, kind: type[L]) -> dict[int, L]:
-    """The layers of one class, by their block's number. A user's own module is passed over."""
+    """The layers of one class, by their block's number. Any with no weights is passed over."""
     return {
         number: layer
         for number, block in enumerate(transformer.blocks)
         for layer in block.children()
-        if isinstance(layer, kind)
+        if isinstance(layer, kind) and (layer.store is None or layer.store.has_weights())
     }
 
 

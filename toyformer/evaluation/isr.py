@@ -19,7 +19,8 @@ class Recall(NamedTuple):
     """For each query, what was recalled is `weight * wanted + interference`."""
 
     weight: Tensor
-    """That of the query's target: (Q, 1)."""
+    """That of the query's target: (Q, 1). If the store has no weights it is NaN, and the
+    interference is the whole recall."""
     interference: Values
     """What all the other memories add."""
     wanted: Values
@@ -27,7 +28,7 @@ class Recall(NamedTuple):
     def isr(self) -> Tensor:
         """For each query, the length of the interference over the length of the signal."""
         signal = self.weight[:, 0].abs() * vector_norm(self.wanted, dim=-1).clamp(min=1e-12)
-        return _capped(vector_norm(self.interference, dim=-1) / signal)
+        return ratio(vector_norm(self.interference, dim=-1), signal)
 
     def median_isr(self) -> float:
         """The usual median; `Tensor.median` would take the lower of two middle values."""
@@ -43,7 +44,7 @@ class Recall(NamedTuple):
         weight, interference, wanted = self
         floor = (interference.abs().amax(-1, keepdim=True) / MAX_ISR).clamp(min=1e-37)
         divisor = torch.where(weight.abs() < floor, floor, weight)
-        return (weight * wanted + interference) / divisor
+        return torch.where(weight.isnan(), interference, (weight * wanted + interference) / divisor)
 
 
 def split_recall(
@@ -51,6 +52,9 @@ def split_recall(
 ) -> Recall:
     """What `store` recalls, where each query is for the memory at its place in `targets`."""
     wanted = values[targets]
+    if not running.is_weighted_sum(store, keys.shape[-1], values.shape[-1], keys):
+        no_weight = torch.full_like(wanted[:, :1], torch.nan)
+        return Recall(no_weight, store.recall(queries, keys, values), wanted)
     if running.has_formula_for_weights(store):
         weights = store.weights(queries, keys).to(values.dtype)
         weight = weights.gather(1, targets[:, None])
@@ -66,9 +70,14 @@ def split_recall(
 
 def pooled_isr(squares: Tensor) -> Tensor:
     """From summed `squares`: the ratio of root mean squares, which the formulas predict."""
-    interference, signal = squares
-    return _capped((interference / signal).sqrt())
+    return ratio(*squares.sqrt())
 
 
-def _capped(ratios: Tensor) -> Tensor:
-    return ratios.nan_to_num(MAX_ISR).clamp(max=MAX_ISR)
+def ratio(interference: Tensor, signal: Tensor) -> Tensor:
+    """It is `MAX_ISR` where there is no signal, and NaN where a store has no weights."""
+    capped = (interference / signal).nan_to_num(MAX_ISR).clamp(max=MAX_ISR)
+    return capped.masked_fill(signal.isnan(), torch.nan)
+
+
+def no_isr_note(name: str) -> str:
+    return f"{name} has no weights and no ISR: its recall is not a weighted sum of the values."

@@ -22,7 +22,8 @@ class TrainedModel(nn.Module):
         self.task = task
 
     def forward(self, *inputs: Tensor) -> Pictures:
-        return self.task.logits(self.transformer, self.on_own_device(inputs)).sigmoid()
+        logits: Pictures = self.transformer(*self.on_own_device(inputs))
+        return logits.sigmoid()
 
     @torch.no_grad()
     def draw(self, text: str, *, memories: int | None = None, seed: int = 0) -> Pictures:
@@ -62,7 +63,7 @@ class TrainedModel(nn.Module):
         if (length := len(characters_in(char))) != 1:
             raise InputError(f"one recall is of one character, and {char!r} has {length}")
         if not self.can_inspect():
-            raise InputError(f"{task.store} is no store, so it has no weights to look at")
+            raise InputError(f"{task.store} has no weights to look at: {inspection.WHY_NONE}")
         glyphs = task.including(char).glyphs
         inputs = self.prompt(char, memories, seed)
         if task.fixed_memories:
@@ -76,7 +77,7 @@ class TrainedModel(nn.Module):
         )
 
     def can_inspect(self) -> bool:
-        """A user's own module has no weights to show."""
+        """Whether any of the layers that hold the glyphs has weights to show."""
         kind = WeightMemory if self.task.fixed_memories else ContextMemory
         return bool(inspection.layers_by_block(self.transformer, kind))
 

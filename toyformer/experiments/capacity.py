@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from toyformer.evaluation import metrics
+from toyformer.evaluation.isr import no_isr_note
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Advance, Setup
 from toyformer.experiments.trial import random_trial
@@ -63,7 +64,10 @@ def measure_capacity(
                     "capacity_predicted": predicted if criterion == "isr" else math.nan,
                 }
             )
-    return Results("capacity", pd.DataFrame(rows), summary={"criterion": criterion})
+    results = Results("capacity", pd.DataFrame(rows), summary={"criterion": criterion})
+    if criterion == "isr":
+        results.notes.extend(no_isr_note(name) for name in stores if math.isnan(found[name]))
+    return results
 
 
 def _search(

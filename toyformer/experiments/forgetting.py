@@ -8,7 +8,7 @@ import torch
 
 from toyformer.errors import InputError
 from toyformer.evaluation.examination import add_text
-from toyformer.evaluation.isr import pooled_isr
+from toyformer.evaluation.isr import pooled_isr, split_recall
 from toyformer.evaluation.metrics import glyph_scores
 from toyformer.experiments.scene import Scene
 from toyformer.experiments.setup import Advance, Setup
@@ -26,9 +26,11 @@ STORES += ("softmax", "forgetting-attention", "window")
 """Those that forget, beside the two that never do. A demo that is given a scenario shows these."""
 
 
-def default_ages(count: int) -> list[int]:
-    """The newest of so many memories, doublings, and the oldest."""
-    return sorted({0, *grids.doubling(1, count - 1), count - 1})
+def ages_among(count: int, asked: Sequence[int] | None = None) -> list[int]:
+    """Those that were asked for, or else the newest of so many memories, doublings, the oldest."""
+    if asked and max(asked) >= count:
+        raise InputError(f"among {count:,} memories the oldest has age {count - 1:,}: lower --ages")
+    return sorted(asked or {0, *grids.doubling(1, count - 1), count - 1})
 
 
 def measure_forgetting(
@@ -47,9 +49,7 @@ def measure_forgetting(
     assert glyphs is not None
     count = memories or min(max(MEMORIES, 1 + max(ages or [0])), setup.supply()[0])
     setup.grid([count], count, count)  # which refuses more than there are
-    ages = sorted(ages or default_ages(count))
-    if max(ages) >= count:
-        raise InputError(f"among {count:,} memories the oldest has age {count - 1:,}: lower --ages")
+    ages = ages_among(count, ages)
     pixels = glyphs.size**2
     require_memory(
         count * (4 * pixels + 8 * setup.dim + 4 * len(ages))
@@ -91,10 +91,16 @@ def measure_forgetting(
 
 
 def _at_each_age(store: Store, scene: Scene, glyph: Pictures, questions: torch.Tensor) -> Pictures:
-    """No weight depends on a value, so one recall of each age shows what any glyph would give."""
-    recall = scene.recall(store, len(scene.rows), questions)
-    wanted = scene.as_values(glyph[None]).to(recall.wanted)
-    return scene.as_pictures(recall._replace(wanted=wanted))
+    """The glyph, written in the place of each of these memories in turn, as it is recalled."""
+    keys, values, _ = scene.written(len(scene.rows))
+    wanted = scene.as_values(glyph[None]).to(values)
+    drawn = []
+    for place in questions.split(1):
+        place = place.to(keys.device)
+        query = scene.queries(place, keys[place])
+        recall = split_recall(store, query, keys, values.index_put((place,), wanted), place)
+        drawn.append(scene.as_pictures(recall))
+    return torch.cat(drawn)
 
 
 def add_writing(results: Results, glyphs: GlyphSet, text: str, setup: Setup) -> None:

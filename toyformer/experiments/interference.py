@@ -7,7 +7,7 @@ import torch
 
 from toyformer.evaluation.isr import pooled_isr
 from toyformer.experiments.curves import isr_curves
-from toyformer.experiments.forgetting import default_ages
+from toyformer.experiments.forgetting import ages_among
 from toyformer.experiments.setup import Advance, Setup
 from toyformer.experiments.trial import random_trial
 from toyformer.results import Results
@@ -45,7 +45,7 @@ def _around(dim: int) -> list[int]:
 def add_ages(results: Results, setup: Setup) -> None:
     """Where a store forgets, add ISR against a memory's age, among at most 8d memories."""
     count = min(int(results.table["memories"].max()), 8 * setup.dim)
-    ages = default_ages(count)
+    ages = ages_among(count)
     questions = count - 1 - torch.tensor(ages)
     for name in results.table["store"].unique():
         if (store := make_store(name)).forgets:

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from toyformer.evaluation.isr import no_isr_note
 from toyformer.glyphs import GlyphSet
 from toyformer.limits import MAX_MEMORIES, require_memory
 from toyformer.memories.grids import fitted
@@ -121,7 +122,9 @@ class Setup:
 
     def results(self, kind: str, rows: Iterable[dict[Any, Any]]) -> Results:
         """These rows, with the scenario and the keys, unless those are the usual ones."""
-        results = Results(kind, pd.DataFrame(rows))
+        table = pd.DataFrame(rows)
+        results = Results(kind, table)
+        results.notes.extend(map(no_isr_note, table["store"][table["isr"].isna()].unique()))
         if self.scenario != "all":
             results.summary["scenario"] = self.scenario
         if self.keys is not None:

@@ -3,6 +3,7 @@
 `demo.publish_trained` hands them over with the test's settings in the place of their training's.
 """
 
+import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -10,14 +11,19 @@ import torch
 
 from toyformer import console
 from toyformer.errors import InputError
-from toyformer.evaluation.examination import examine
+from toyformer.evaluation.examination import add_text, curves, examine, isr_of_best_head
+from toyformer.evaluation.inspection import WHY_NONE
 from toyformer.evaluation.ranking import merge_animations
 from toyformer.evaluation.trained import Models, TrainedModel
+from toyformer.experiments.forgetting import ages_among
+from toyformer.glyphs.characters import characters_in
 from toyformer.memories import grids
+from toyformer.memories.scenarios import OfAge
 from toyformer.results import Results, to_ink
+from toyformer.tasks.context import ContextTask
 
 MEMORIES = 256
-"""Among so many, `demo weights` recalls unless it is told otherwise."""
+"""Among so many, `demo weights` and `demo forgetting` recall unless they are told otherwise."""
 
 
 def measure_trained_recall(models: Models, memories: Sequence[int] | None, seed: int) -> Results:
@@ -65,7 +71,7 @@ def measure_trained_weights(
         first = same[0]
         task = first.task
         if not first.can_inspect():
-            results.notes.append(f"Left out, since it is no store and has no weights: {label}.")
+            results.notes.append(f"Left out, since {WHY_NONE}: {label}.")
             continue
         if char is None:
             char = task.showcase()[0]
@@ -90,10 +96,47 @@ def measure_trained_weights(
             tables.append(pd.DataFrame(setting, rows.index).join(rows))
             results.notes.extend(n for n in model.task.notes(char) if n not in results.notes)
     if not tables:
-        raise InputError(f"no weights to look at: {', '.join(models)} is no store")
+        raise InputError(f"{', '.join(models)} has no weights to look at: {WHY_NONE}")
     if len({pair.shape for pair in drawn}) > 1:
         raise InputError("these models draw glyphs of different sizes: look at one at a time")
     results.table = pd.concat(tables, ignore_index=True)
     results.pictures["heaviest"] = to_ink(torch.cat(heaviest))
     results.pictures["drawn"] = to_ink(torch.stack(drawn))
+    return results
+
+
+def measure_trained_forgetting(
+    models: Models,
+    text: str | None,
+    memories: int | None,
+    asked: Sequence[int] | None,
+    trials: int,
+    seed: int,
+) -> Results:
+    """Each model's scores for one held-out glyph of each age, in so many sequences."""
+    count = memories or max(MEMORIES, 1 + max(asked or [0]))
+    ages = ages_among(count, asked)
+    results = Results("forgetting", pd.DataFrame())
+    with console.progress("forgetting", len(models) * len(ages)) as advance:
+        for label, (model, *_) in models.items():
+            if not isinstance(model.task, ContextTask):
+                raise InputError(f"{label} holds its glyphs in its weights, so they have no age")
+            task = model.task = model.task.changed(memories=(count,))
+            text = text or task.showcase()
+            scores, drawn = [], []
+            for age in ages:
+                task.scenario = OfAge(age)
+                scores.append(curves(model, task.split, trials, trials))
+                each = [model.draw(char, memories=count, seed=seed) for char in characters_in(text)]
+                drawn.append(torch.cat(each))
+                advance()
+            table = pd.concat(scores, ignore_index=True)
+            table["isr"] = isr_of_best_head(table, table)
+            setting = {"store": task.store, "label": label, "memories": count, "age": ages}
+            setting |= {"dim": task.recipe.key_dim, "similarity": task.recipe.similarity}
+            table = pd.DataFrame(setting).join(table).assign(isr_predicted=math.nan)
+            results.table = pd.concat([results.table, table], ignore_index=True)
+            results.add_animation(label, ages, torch.stack(drawn))
+            results.summary["task"] = task.recipe.task
+            add_text(results, task.including(text).glyphs, text, ages)
     return results

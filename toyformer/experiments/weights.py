@@ -9,7 +9,7 @@ from toyformer.evaluation.isr import MAX_ISR, Recall
 from toyformer.experiments.setup import Setup
 from toyformer.randomness import growing_unit_vectors
 from toyformer.results import Results
-from toyformer.stores import make_store
+from toyformer.stores import make_store, running
 
 MOST_BARS = 2**16
 
@@ -37,7 +37,9 @@ def measure_weights(names: Sequence[str], asked: Sequence[int] | None, setup: Se
         for count in memories:
             # The target is written half-way, where it is drawn: to some stores, the order matters.
             written = keys[:count].roll(count // 2, 0)
-            weights = store.weights(query, written).roll(-(count // 2), 1).to(values.dtype)
+            weights = values.new_full((1, count), torch.nan)
+            if running.is_weighted_sum(store, keys.shape[-1], values.shape[-1], keys):
+                weights = running.weights(store, query, written, False, {}).roll(-(count // 2), 1)
             recall = Recall(weights[:, :1], weights[:, 1:] @ values[1:count], values[:1])
             # A target that has left a window has no weight, so the heaviest sets the scale.
             unit = weights[0, 0] if weights[0, 0] else weights.abs().max()

@@ -1,18 +1,22 @@
 """Scenarios: what is written, in what order, and what is then asked for."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from toyformer import plugins
 from toyformer.errors import InputError, one_line
 from toyformer.stores import Store
 
 FEW = 8
-"""The memories that `recent` asks for, and the keys that `overwrite` writes to."""
+"""The memories that `recent` and `needles` ask for, and the keys that `overwrite` writes to."""
+FILLER = 0.5
+"""The first entry of a filler's unit key. A needle's is 0."""
 
 
 class Scenario:
@@ -107,11 +111,39 @@ class Overwrite(_Batched):
         return keys.take_along_dim(writes[..., None].to(keys.device), -2), latest
 
 
+class Needles(_Batched):
+    """Write M memories, of which all but eight are marked as filler, and ask for those eight."""
+
+    def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        if keys.shape[-1] < 2:
+            raise InputError("needles marks a key in its first entry, so --dim must be at least 2")
+        needles = torch.rand(keys.shape[:-1], generator=random).argsort(-1)[..., :FEW]
+        # Needles have no mark of their own: a direction that they shared would make them interfere.
+        mark = torch.full(keys.shape[:-1], FILLER).scatter(-1, needles, 0)[..., None].to(keys)
+        rest = normalize(keys[..., 1:], dim=-1) * (1 - mark**2).sqrt()
+        return torch.cat([mark, rest], -1), needles
+
+
+@dataclass
+class OfAge(_Batched):
+    """Write M memories, and ask for the one after which so many were written."""
+
+    age: int
+
+    def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        return keys, _positions(keys)[..., [-1 - self.age]]
+
+
 def _positions(keys: Tensor) -> Tensor:
     return torch.arange(keys.shape[-2]).expand(keys.shape[:-1])
 
 
-SCENARIOS: dict[str, Scenario] = {"all": All(), "recent": Recent(), "overwrite": Overwrite()}
+SCENARIOS: dict[str, Scenario] = {
+    "all": All(),
+    "recent": Recent(),
+    "overwrite": Overwrite(),
+    "needles": Needles(),
+}
 
 
 def make_scenario(spec: str) -> Scenario:

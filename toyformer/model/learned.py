@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from toyformer.errors import InputError
-from toyformer.stores import RecurrentStore, Store
+from toyformer.stores import RecurrentStore, Store, running
 from toyformer.stores.loop import as_parts
 from toyformer.stores.tensors import widened
 
@@ -71,6 +71,7 @@ class LearnedStore(nn.Module):
                     "parameters: write the layer as an nn.Module, for --config causal"
                 )
         self.base = store
+        self.sizes = dim, value_dim
         self.options = nn.ModuleDict(
             {
                 name: Scalar(option.start, option.fraction)
@@ -89,6 +90,11 @@ class LearnedStore(nn.Module):
             store = copy.copy(store)
             vars(store)["start"] = lambda *sizes: tuple(start)
         return store
+
+    def has_weights(self) -> bool:
+        """Whether its recall is a weighted sum of the values. A learned start adds to that sum."""
+        like = widened(next(self.parameters(), torch.zeros(())))
+        return self.start is None and running.is_weighted_sum(self(), *self.sizes, like)
 
     def values(self) -> dict[str, float]:
         """What has been learned so far."""

@@ -10,7 +10,7 @@ from toyformer import plugins
 from toyformer.errors import InputError, one_line
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
 from toyformer.settings import ModelConfig
-from toyformer.stores import STORES, Store, make_store, running
+from toyformer.stores import STORES, Store, make_store
 
 
 def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:
@@ -21,11 +21,11 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
     module = users_class(config.context_store)
     if module is None or not issubclass(module, nn.Module):
         store = make_store(config.context_store).with_defaults(length=length)
+        write_gate = causal if config.write_gate is None else config.write_gate
         memory = ContextMemory(
-            store, config.width, heads=config.heads, key_dim=key_dim, write_gate=causal
+            store, config.width, heads=config.heads, key_dim=key_dim, write_gate=write_gate
         )
         if causal and module is not None:
-            running.form_of(store).require_inputs(["causal", "strength"])
             _require_causal(memory, config.context_store, config.width)
         return memory
     if not causal:

@@ -35,6 +35,8 @@ def pivot(
 
 def isr_text(isr: float) -> str:
     """A ratio, without what is only rounding."""
+    if math.isnan(isr):
+        return ""
     return "0" if isr < 1e-9 else f"{isr:.3g}"
 
 

@@ -47,6 +47,8 @@ class ModelConfig(Settings):
     """how many keys and values (hidden units) each MLP has"""
     convolution: Annotated[Count, Field(le=64)] = 2
     """in the causal task, how many neighbouring tokens are blended before a context layer"""
+    write_gate: bool | None = None
+    """each token learns how hard to write (default: in the causal task, and not in the others)"""
     orthogonal: bool = False
     """start the matrices that carry a glyph as orthogonal ones, which learn in fewer steps"""
 

@@ -7,11 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from toyformer.errors import InputError
 from toyformer.stores import checks, kernels
 from toyformer.stores.base import Store, author_of, has_own_recall
 from toyformer.stores.forms import ByOwnRecall, Form
+from toyformer.stores.loop import ByLoop
 from toyformer.stores.memories import Memories
 from toyformer.stores.tensors import (
     Inputs,
@@ -25,6 +27,9 @@ from toyformer.stores.tensors import (
     moved,
     widened,
 )
+
+TRIED = 16
+"""The memories with which a rule is tried."""
 
 
 def rule_form(store: Store) -> Form:
@@ -52,6 +57,27 @@ def by_rule(
     form = form_of(store) if has_no_rule else rule_form(store)
     form.require_inputs(inputs)
     return answer(form, queries, keys, values, causal, inputs, checked=not is_traced())
+
+
+@torch.no_grad()
+def is_weighted_sum(store: Store, dim: int, value_dim: int, like: Tensor) -> bool:
+    """Whether a recall is Σ w·v, with weights that do not depend on the values. Found by trying:
+
+    if it is, then to multiply every value by a matrix is to multiply the recall by that matrix.
+    """
+    form, random = form_of(store), torch.Generator().manual_seed(0)
+    if type(form) not in (ByLoop, ByOwnRecall):
+        return True
+    sizes = (TRIED, dim), (TRIED, value_dim), (value_dim, value_dim)
+    keys, values, matrix = (torch.randn(size, generator=random).to(like) for size in sizes)
+    keys, matrix = normalize(keys, dim=-1), normalize(matrix, dim=0)
+    inputs = {
+        name: torch.full_like(keys if checks.is_per_channel(store, name) else keys[:, :1], 0.9)
+        for name in store.token_inputs
+    }
+    expected = answer(form, keys, keys, values, False, inputs) @ matrix
+    found = answer(form, keys, keys, values @ matrix, False, inputs)
+    return not (found - expected).norm() > 1e-3 * expected.norm()
 
 
 def has_formula_for_weights(store: Store) -> bool:

@@ -23,8 +23,10 @@ from toyformer.limits import require_memory
 from toyformer.memories import grids
 from toyformer.memories.scenarios import make_scenario, placed
 from toyformer.model import ContextMemory, Transformer
+from toyformer.model.slots import is_a_store
 from toyformer.randomness import generator, growing_unit_vectors, noisy_queries, unit_vectors
 from toyformer.settings import GlyphSource, Recipe
+from toyformer.settings.recipe import parts_of
 from toyformer.stores.checks import batch_shape
 from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
 from toyformer.tasks.context_models import ContextModel
@@ -52,6 +54,7 @@ class ContextTask(Task):
         "flip",
         "crowding",
         "train_memories",
+        "model.write_gate",
     )
 
     def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
@@ -103,7 +106,7 @@ class ContextTask(Task):
         rows = pool[torch.stack(orders)]
         keys = unit_vectors(random, *rows.shape, self.recipe.key_dim)
         queries, keys, asked = self._ask(random, keys, recalls)
-        return Exam((queries, keys, self._glyphs_at(rows)), _at(rows, asked), asked)
+        return Exam((queries, keys, rows), _at(rows, asked), asked)
 
     def largest_steps(self) -> tuple[Work, Work]:
         recipe, held = self.recipe, min(max(self.memories), PIECE)
@@ -116,9 +119,6 @@ class ContextTask(Task):
         return batch, Work(
             self.tokens_for(sequences * held), sequences * asked, 1024 // self.memories[0], weights
         )
-
-    def _glyphs_at(self, rows: Rows) -> Tensor:
-        return self.glyphs.pixels[rows] if rows.shape[1] <= PIECE else rows
 
     def _ask(self, random: torch.Generator, keys: Tensor, most: int) -> tuple[Tensor, Tensor, Rows]:
         """Queries, the keys as the scenario writes them, and the memory that each query is for."""
@@ -136,7 +136,7 @@ class ContextTask(Task):
         if (whole := self.including(text)) is not self:
             return whole.prompt(text, memories, seed)
         queries, keys, rows, _ = self._stage(text, memories, seed)
-        return queries[None], keys[None], self._glyphs_at(rows[None])
+        return queries[None], keys[None], rows[None]
 
     def stored(self, text: str, memories: int | None, seed: int) -> tuple[Rows, Rows]:
         return self.including(text)._stage(text, memories, seed)[2:]
@@ -214,25 +214,27 @@ class ContextTask(Task):
         return queries, keys, flat.unflatten(-1, (size, size))
 
     def logits(self, model: Transformer, inputs: Inputs) -> Pictures:
-        queries, keys, glyphs = inputs
-        if glyphs.is_floating_point():
-            return super().logits(model, inputs)
+        """Exams and prompts name their glyphs by row, so that very many need not all be held."""
+        queries, keys, rows = inputs
+        if keys.shape[1] <= PIECE:
+            return super().logits(model, (queries, keys, self.glyphs.pixels[rows.cpu()].to(keys)))
         anything = torch.zeros(queries.shape[:2], dtype=torch.long)
-        return answer_in_pieces(model, queries, keys, glyphs, self.glyphs.pixels, anything)[0]
+        return answer_in_pieces(model, queries, keys, rows, self.glyphs.pixels, anything)[0]
 
     def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
         """ISR² is the summed squared weights off the targets over those on them."""
-        queries, keys, glyphs = exam.inputs
-        if not glyphs.is_floating_point():
-            return answer_in_pieces(model, queries, keys, glyphs, self.glyphs.pixels, exam.asked)
-        with model.watching(ContextMemory) as seen:
-            logits = model(*exam.inputs)
+        queries, keys, rows = exam.inputs
         count, ratios = keys.shape[1], []
+        if count > PIECE:
+            return answer_in_pieces(model, queries, keys, rows, self.glyphs.pixels, exam.asked)
+        with model.watching(ContextMemory) as seen:
+            logits = self.logits(model, exam.inputs)
         for layer, x in seen.items():
-            squares = layer.weights(x, count, first=count).square()
-            targets = exam.asked[:, None, :, None].to(x.device).expand(*squares.shape[:-1], 1)
-            signal = squares.gather(-1, targets).sum((0, 2, 3))
-            ratios.append((squares.scatter_(-1, targets, 0).sum((0, 2, 3)) / signal).sqrt())
+            if layer.store.has_weights():
+                squares = layer.weights(x, count, first=count).square()
+                targets = exam.asked[:, None, :, None].to(x.device).expand(*squares.shape[:-1], 1)
+                signal = squares.gather(-1, targets).sum((0, 2, 3))
+                ratios.append((squares.scatter_(-1, targets, 0).sum((0, 2, 3)) / signal).sqrt())
         return logits, torch.cat(ratios) if ratios else None
 
     def predictions(self, model: Transformer) -> tuple[list[float], float]:
@@ -242,7 +244,8 @@ class ContextTask(Task):
             return super().predictions(model)
         first, learned = layers[0], layers[0].store.values()
         with model.watching(ContextMemory) as seen:
-            model(*(x.to(model.mean_glyph) for x in self.exam("validation", FEWEST, 256).inputs))
+            queries, keys, rows = self.exam("validation", FEWEST, 256).inputs
+            self.logits(model, (queries.to(model.mean_glyph), keys.to(model.mean_glyph), rows))
         for name, gate in first.gates.items():
             if hasattr(first.store.base, name):  # such as keep: its mean over the memories
                 learned[name] = float(gate(seen[first][:, :FEWEST]).sigmoid().mean())
@@ -254,6 +257,13 @@ class ContextTask(Task):
 
     def notes(self, text: str) -> list[str]:
         notes, held_out, unseen = [], len(self.pools[self.split]), self.unseen(text)
+        for name in parts_of(self.store):
+            if name != "none" and not is_a_store(name):
+                notes.append(
+                    f"{name} is a whole nn.Module, so it did not get the start that makes the "
+                    "built-in layers learn, and may score far lower for that alone. To get it, "
+                    "write its rule as a toyformer.RecurrentStore."
+                )
         if max(self.memories) > held_out:
             notes.append(f"Above {held_out:,} memories, each glyph is stored under several keys.")
         elif not self.recipe.memories and held_out < FEW_GLYPHS:

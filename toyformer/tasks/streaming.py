@@ -23,8 +23,9 @@ def answer_in_pieces(
     assert isinstance(model, ContextModel)
     pixels = pixels.to(keys)
     sequences = list(zip(*(x.split(1) for x in (queries, keys, rows, asked)), strict=True))
-    if model.causal or len(model.blocks) > 1 or not model.layers(ContextMemory):
-        # Here a memory's token depends on other memories, so a sequence must be whole.
+    has_weights = any(layer.store.has_weights() for layer in model.layers(ContextMemory))
+    if model.causal or len(model.blocks) > 1 or not has_weights:
+        # A memory's token depends on other memories, or a value cannot carry probes.
         count = keys.shape[1]
         numbers = (1 + model.causal) * 12 * (model.to_pixels.in_features + pixels[0].numel())
         require_memory(count * numbers, f"a sequence of {count:,} memories", "use fewer")

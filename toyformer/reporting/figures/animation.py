@@ -24,13 +24,13 @@ Frames = dict[str, Sequence[Ink | None]]
 """By its heading, each frame's pictures."""
 
 
-def recall_animation(results: Results) -> bytes:
+def recall_animation(results: Results, heading: str = "{:,} memories") -> bytes:
     """A frame for each number of memories, with every store's recall."""
     recalls = Recalls(results)
     frames: Frames = {}
     for count in recalls.counts:
         drawn = [own.get(count) for own in recalls.drawn.values()]
-        frames[f"{count:,} memories"] = [*recalls.references.values(), *drawn]
+        frames[heading.format(count)] = [*recalls.references.values(), *drawn]
     return _gif(frames, [*recalls.references, *recalls.drawn], recalls.wanted, height=112)
 
 

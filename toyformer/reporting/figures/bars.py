@@ -16,6 +16,8 @@ from toyformer.results import Results
 
 def verdict(isr: float) -> str:
     """The ratio, and in plain words whether that is too much."""
+    if np.isnan(isr):
+        return "no weights"
     return f"ISR {isr_text(isr)}: recall {'fails' if isr >= 1 else 'works'}"
 
 
@@ -33,7 +35,8 @@ def weight_bars(results: Results) -> Figure:
     )
     room = figure.get_figwidth() / panels[0].get_gridspec().ncols - 6 * em()  # type: ignore[union-attr]
     for axes, label, row in zip(panels, labels_of(table), table.to_dict("records"), strict=True):
-        _bars(axes, results.pictures[f"weights/{row['memories']}/{row['store']}"])
+        if not np.isnan(row["isr"]):
+            _bars(axes, results.pictures[f"weights/{row['memories']}/{row['store']}"])
         title = wrapped(f"{label}, {verdict(row['isr'])}", room)
         colour = red() if row["isr"] >= 1 else foreground()
         axes.set_title(title, loc="left", fontsize="medium", color=colour)

@@ -76,8 +76,8 @@ class Fades(NamedTuple):
 class ChannelFades(Fades):
     """With a keep for each channel, the fade from token i to token t is a vector, sₜ / sᵢ.
 
-    `between` holds s, the running product of the keeps, and 1 / s. The table is then a product of two
-    matrices, (x ⊙ s)(y / s)ᵀ. Float32 would overflow there, and float64 does not.
+    `between` holds s, the running product of the keeps, and 1 / s. The table is then one product
+    of matrices, (x ⊙ s)(y / s)ᵀ. Float32 would overflow there, and float64 does not.
     """
 
     def table(self, later: Chunks, earlier: Chunks) -> Weights:

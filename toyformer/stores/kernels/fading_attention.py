@@ -52,6 +52,11 @@ def _scores(
             yield some, start, scores
 
 
+def _exp2_(scores: Weights) -> Weights:
+    """A weight under 2⁻⁶⁰ is made 0, since far smaller numbers slow some processors tenfold."""
+    return torch.threshold_(scores, -60, -math.inf).exp2_()
+
+
 class _Attend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *inputs: Tensor) -> Recalled:
@@ -61,7 +66,7 @@ class _Attend(torch.autograd.Function):
             rows, seen = (some, slice(start, scores.shape[2])), (some, slice(scores.shape[2]))
             # Where all is unwritten or cleared, the floor makes every weight 0.
             tops[rows] = top = scores.amax(-1, keepdim=True).clamp_(min=LOG_ZERO / 2)
-            totals[rows] = total = scores.sub_(top).exp2_().sum(-1, keepdim=True).clamp_(min=1)
+            totals[rows] = total = _exp2_(scores.sub_(top)).sum(-1, keepdim=True).clamp_(min=1)
             recalled[rows] = torch.bmm(scores, values[seen]).div_(total)
         ctx.save_for_backward(*inputs, recalled, tops, totals)
         return recalled.clone()  # the caller may add to it
@@ -82,7 +87,7 @@ class _Attend(torch.autograd.Function):
         for some, start, scores in _scores(queries, keys, strength, keep):
             end = scores.shape[2]
             rows, seen = (some, slice(start, end)), (some, slice(end))
-            weights, arriving = scores.sub_(tops[rows]).exp2_(), gradient[rows]
+            weights, arriving = _exp2_(scores.sub_(tops[rows])), gradient[rows]
             to_scores = torch.bmm(arriving, values[seen].mT).sub_(means[rows]).mul_(weights)
             to_values[seen].add_(torch.bmm(weights.mT, arriving))
             to_keys[seen].add_(torch.bmm(to_scores.mT, queries[rows]))

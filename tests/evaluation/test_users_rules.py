@@ -1,0 +1,126 @@
+"""A user's recurrent rule in the commands, whether or not its recall is a weighted sum."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+import pytest
+import torch
+
+from tests.helpers import TINY
+from tests.stores.test_recurrent import Channels, GatedDelta, Momentum
+from toyformer import InputError, RecurrentStore, load_model, make_store
+from toyformer.demos import capacity, forgetting, interference, recall, weights
+from toyformer.stores import running
+from toyformer.train import compare, evaluate
+
+FEW = {"charset": "kana", "memories": 8}
+
+
+class Latest(RecurrentStore):
+    """Each row of W keeps the value that was written to it hardest, which is no weighted sum."""
+
+    token_inputs: ClassVar = {"keep": 4.0}
+
+    def write(self, W, key, value, keep=1.0):
+        written = torch.outer(key, value)
+        return torch.where(written.abs() > W.abs(), written, keep * W)
+
+
+@pytest.mark.parametrize(
+    ("store", "expected"),
+    [(GatedDelta(), True), (Channels(), True), (Latest(), False), (Momentum(), False)],
+    ids=repr,
+)
+def test_a_weighted_sum_is_found_by_trying(store, expected):
+    assert running.is_weighted_sum(store, 5, 7, torch.zeros(())) is expected
+
+
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.parametrize("demo", [recall, interference, forgetting, weights])
+def test_a_rule_is_measured_as_the_built_in_is(demo):
+    trials = {} if demo is weights else {"trials": 2}
+    table = demo.run(stores=[GatedDelta(), "delta"], **FEW, **trials).table
+    mine, built_in = (rows["isr"].tolist() for _, rows in table.groupby("store", sort=False))
+    assert mine == pytest.approx(built_in, rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("demo", [recall, interference, forgetting, weights])
+def test_with_no_weights_the_isr_is_blank_and_a_note_says_why(demo):
+    trials = {} if demo is weights else {"trials": 2}
+    results = demo.run(stores=[Latest(), "outer"], **FEW, **trials)
+    table = results.table
+    assert table["isr"].isna().tolist() == (table["store"] != "outer").tolist()
+    assert sum("not a weighted sum" in note for note in results.notes) == 1
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_with_no_weights_the_picture_is_the_real_recall():
+    class Blank(RecurrentStore):
+        def write(self, W, key, value):
+            return W + torch.outer(key, value)
+
+        def read(self, W, query):
+            return (query @ W).clamp(max=0) - 1
+
+    for demo in (recall, forgetting):
+        results = demo.run(stores=[Blank()], trials=1, **FEW)
+        assert not np.any(results.pictures["recalled/Blank"])
+        assert not results.table["exact"].any()
+    results = capacity.run(stores=[Blank()], dims=[4], trials=1, limit=16)
+    assert math.isnan(results.table["capacity"].item())
+    assert "not a weighted sum" in results.notes[0]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.parametrize("task", ["context", "causal"])
+def test_rules_in_comparisons_hybrids_and_states(task, monkeypatch):
+    latest, momentum = (f"{cls.__module__}.{cls.__name__}" for cls in (Latest, Momentum))
+    stores = [latest, f"{momentum}+softmax", momentum]
+    trained = compare.run(
+        **TINY, task=task, scenario="needles", stores=stores, states=[200], jobs=1
+    )
+    assert len(trained.summary["ranking"]) == 3
+    assert sum("not a weighted sum" in note for note in trained.notes) == 3
+    monkeypatch.setattr("toyformer.tasks.context.PIECE", 8)
+    again = evaluate.run(folders=trained.folder, memories=[16]).table
+    assert again["isr"].isna().all()
+    assert again["identified"].notna().all()
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_faulty_rule_is_refused_before_training(tiny, tmp_path):
+    class Shrinking(RecurrentStore):
+        def write(self, W, key, value):
+            return W[1:]
+
+    with pytest.raises(InputError, match=r"Shrinking.write must return a state of the shape"):
+        tiny(model={"context_store": Shrinking()}, out=tmp_path / "x")
+    assert not (tmp_path / "x" / "config.yaml").exists()
+
+
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.parametrize(
+    ("task", "write_gate", "expected"),
+    [
+        ("context", None, False),
+        ("context", True, True),
+        ("causal", None, True),
+        ("causal", False, False),
+    ],
+)
+def test_the_write_gate(tiny, task, write_gate, expected):
+    model = load_model(tiny(task=task, model={"write_gate": write_gate}).folder)
+    assert (model.transformer.blocks[0].context.strength is not None) == expected
+
+
+@pytest.mark.slow
+def test_where_a_trained_model_forgets(tiny):
+    folder = tiny(model={"context_store": make_store("window:size=4")}).folder
+    results = forgetting.run(run=folder, memories=8, ages=[0, 3, 4], trials=4)
+    assert (results.table["isr"] < 1e9).tolist() == [True, True, False]
+    assert {"grid.png", "curves.png", "animation.gif"} <= set(results.summary["files"])
+    with pytest.raises(InputError, match="no age"):
+        forgetting.run(run=tiny(task="weights", memories=[4]).folder)
