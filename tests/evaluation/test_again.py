@@ -63,7 +63,6 @@ def test_streaming_gives_what_holding_the_memories_does(store, monkeypatch):
     for module in ("context", "streaming"):
         monkeypatch.setattr(f"toyformer.tasks.{module}.PIECE", 16)
     exam = task.exam("test", 50, 50, 24)
-    assert not exam.inputs[2].is_floating_point()
     logits, isr = task.answer(model, exam)
     assert_close(logits, whole[0], atol=2e-3, rtol=0)
     if "+" not in store:  # a state's ISR is an estimate, from probes

@@ -12,7 +12,7 @@ from tests.stores.test_recurrent import Channels, GatedDelta, Momentum
 from toyformer import InputError, RecurrentStore, load_model, make_store
 from toyformer.demos import capacity, forgetting, interference, recall, weights
 from toyformer.stores import running
-from toyformer.train import compare, evaluate
+from toyformer.train import compare, evaluate, train
 
 FEW = {"charset": "kana", "memories": 8}
 
@@ -123,4 +123,18 @@ def test_where_a_trained_model_forgets(tiny):
     assert (results.table["isr"] < 1e9).tolist() == [True, True, False]
     assert {"grid.png", "curves.png", "animation.gif"} <= set(results.summary["files"])
     with pytest.raises(InputError, match="no age"):
-        forgetting.run(run=tiny(task="weights", memories=[4]).folder)
+        forgetting.run(
+            run=train.run(config="weights", charset="kana", memories=[4], steps=2).folder
+        )
+
+
+@pytest.mark.parametrize(
+    ("flag", "expected"),
+    [
+        ("--model.write_gate", True),
+        ("--no-model.write_gate", False),
+        ("--model.write_gate=False", False),
+    ],
+)
+def test_the_write_gate_as_a_flag(flag, expected):
+    assert train.run.parse([flag]) == {"model.write_gate": expected}

@@ -31,7 +31,7 @@ def test_recent_and_overwrite(count, seed):
     assert sorted(asked.tolist()) == sorted(latest.values())
 
 
-@pytest.mark.parametrize("scenario", ["all", "recent", "overwrite"])
+@pytest.mark.parametrize("scenario", ["all", "recent", "overwrite", "needles"])
 def test_the_answer_is_the_last_glyph_written_under_the_query(scenario):
     recipe = Recipe(charset="kana", scenario=scenario, memories=[16], train_memories=32)
     task = make_task(recipe, load_glyph_set(recipe))
@@ -42,6 +42,7 @@ def test_the_answer_is_the_last_glyph_written_under_the_query(scenario):
         (exam.inputs, pixels[exam.answers]),
         (task.prompt("あいあ", 16, 0), pixels[task.glyphs.rows("あいあ")][None]),
     ]:
+        stored = stored if stored.is_floating_point() else pixels[stored]  # exams give rows
         same = (queries[:, :, None] == keys[:, None]).all(-1)
         last = (same * torch.arange(1, keys.shape[1] + 1)).argmax(-1)
         assert stored[torch.arange(len(keys))[:, None], last].equal(wanted)

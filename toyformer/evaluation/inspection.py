@@ -47,13 +47,17 @@ class Inspection:
         return ranked.groupby(head).head(HEAVIEST).drop(columns="size")
 
 
+def has_weights(layer: ContextMemory | WeightMemory) -> bool:
+    return layer.store is None or layer.store.has_weights()
+
+
 def layers_by_block(transformer: Transformer, kind: type[L]) -> dict[int, L]:
     """The layers of one class, by their block's number. Any with no weights is passed over."""
     return {
         number: layer
         for number, block in enumerate(transformer.blocks)
         for layer in block.children()
-        if isinstance(layer, kind) and (layer.store is None or layer.store.has_weights())
+        if isinstance(layer, kind) and has_weights(layer)
     }
 
 

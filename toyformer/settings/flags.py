@@ -165,12 +165,12 @@ Folders = Annotated[
 ScenarioName = Annotated[
     Text,
     BeforeValidator(_scenario_name),
-    Field(description="what is asked for: all, recent, overwrite or my_module.MyScenario"),
+    Field(description="what is asked for: all, recent, overwrite, needles or my_module.Mine"),
 ]
 ScenarioOrOwn = Annotated[
     ScenarioName | None,
     Field(
-        description="what is asked for: all, recent, overwrite or my_module.MyScenario "
+        description="what is asked for: all, recent, overwrite, needles or my_module.Mine "
         "(default: all, or a model's own)"
     ),
 ]

@@ -11,6 +11,7 @@ from toyformer.errors import InputError, suggestion
 from toyformer.settings import Appearance, GlyphSource, Recipe, Settings
 from toyformer.settings.validation import leaves
 
+SWITCH = (bool, bool | None)
 POSITIONAL = "folders"
 
 # The help shows these first, and then the rest in sections.
@@ -65,7 +66,7 @@ def parse_flags(
         default = recipe.get(setting, fields[setting].default)
         _add_flag(sections[_section(setting, group)], setting, fields[setting], default)
     sections["more"].add_argument("-h", "--help", action="help", help="show this help")
-    switches = {setting for setting, field in fields.items() if field.annotation is bool}
+    switches = {setting for setting, field in fields.items() if field.annotation in SWITCH}
     parsed, unknown = parser.parse_known_args([_respelt(a, fields, switches) for a in arguments])
     if unknown:
         flag = unknown[0].partition("=")[0]
@@ -102,7 +103,7 @@ def _respelt(argument: str, fields: dict[str, Any], switches: set[str]) -> str:
     if not flag.startswith("--") or setting not in fields:
         return argument
     if setting in switches and value.lower() in ("true", "false"):
-        return _flag(setting if value.lower() == "true" else f"no_{setting}")
+        return _flag(setting) if value.lower() == "true" else f"--no-{_flag(setting)[2:]}"
     return _flag(setting) + equals + value
 
 
@@ -116,7 +117,7 @@ def _add_flag(parser: Any, setting: str, field: Any, default: Any) -> None:
     about = about.replace("%", "%%")
     if setting == POSITIONAL:
         parser.add_argument(setting, nargs="*", metavar="DIR", help=about)
-    elif field.annotation is bool:
+    elif field.annotation in SWITCH:
         parser.add_argument(
             _flag(setting), dest=setting, action=argparse.BooleanOptionalAction, help=about
         )
