@@ -3,10 +3,12 @@
 task: weights
 random_bitmaps: true
 default_memories: [2048]
+size: 8               # 64 pixels: a model draws few more bits than it is wide
 steps: 8000
 lr: 2e-2
 batch: 1024
 validate_every: 2000
 model:
-  width: 64
-  depth: 2
+  width: 48
+  depth: 3
+  weight_memories: 96

@@ -28,6 +28,7 @@ def commands() -> dict[str, str]:
         prefix + script.name.replace("_", "-"): f"toyformer.{package}.{script.name}"
         for package, prefix in _PACKAGES.items()
         for script in pkgutil.iter_modules(importlib.import_module(f"toyformer.{package}").__path__)
+        if script.name != "from_scratch"  # which stands alone
     }
 
 

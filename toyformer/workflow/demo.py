@@ -81,9 +81,10 @@ def publish_trained(job: Job, measure: Callable[[Models], Results]) -> Results:
 
     A similarity, a scenario or characters that are given take the place of each model's own.
     """
-    own = *GlyphSource.model_fields, *KeySource.model_fields
-    job.refuse("with --run, whose models have their own", *own)
-    job.settle(dim=None)
+    if isinstance(job.flags, KeySource):
+        own = *GlyphSource.model_fields, *KeySource.model_fields
+        job.refuse("with --run, whose models have their own", *own)
+        job.settle(dim=None)
     folder = Path(job.flags.run).expanduser()
     runs, missing = trained_runs(folder)
     if stores := job.flags.stores:

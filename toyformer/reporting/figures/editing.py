@@ -1,0 +1,20 @@
+"""What an edit of one glyph does to the others."""
+
+from toyformer.reporting.figures.glyph_grid import glyph_grid
+from toyformer.reporting.figures.layout import line_chart
+from toyformer.reporting.figures.pictures import side_by_side
+from toyformer.reporting.figures.style import Figures
+from toyformer.results import Results
+
+
+def edit_figures(results: Results) -> Figures:
+    """Some glyphs before and after each edit, and the harm against the number that are stored."""
+    table, (char, *into) = results.table, results.summary["text"]
+    pairs = results.pictures["drawn"][table["edit"]]
+    cells = [[side_by_side(glyphs, across=len(glyphs)) for glyphs in pair] for pair in pairs]
+    rows = [f"{row.label}, M = {row.memories:,}" for row in table.itertuples()]
+    title = f"Changing {char} into {''.join(into)} in a model's weights"
+    caption = "The first glyph is the one that is changed. The others should stay as they were."
+    yield "grid", glyph_grid(cells, rows, ["before", "after"], title, caption, divide=1)
+    caption = "The share of the other stored glyphs that are still drawn with every pixel right."
+    yield "damage", line_chart(table, ["exact"], "The other glyphs after an edit", caption)
