@@ -8,6 +8,7 @@ Run it with `python from_scratch.py`. It prints its scores, and writes from_scra
 Left out: causal masks, several heads and blocks, positions, and learning BETA.
 """
 
+from collections.abc import Callable
 from importlib.resources import files
 
 import torch
@@ -25,7 +26,7 @@ TESTED = (4, 16, 64, 256, 1024)  # the numbers of memories to test among
 
 # A store turns similarities, from -1 to 1, into weights. It is given a table with a row for each
 # query and a column for each key. To try a store of your own, add a line.
-STORES = {
+STORES: dict[str, Callable[[Tensor], Tensor]] = {
     "outer": lambda similarity: similarity,  # a linear layer
     "relu2": lambda similarity: similarity.relu() ** 2,  # an MLP
     "softmax": lambda similarity: (BETA * similarity).softmax(-1),  # attention

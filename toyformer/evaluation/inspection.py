@@ -47,7 +47,7 @@ class Inspection:
         return ranked.groupby(head).head(HEAVIEST).drop(columns="size")
 
 
-def has_weights(layer: ContextMemory | WeightMemory) -> bool:
+def has_weights(layer: L) -> bool:
     return layer.store is None or layer.store.has_weights()
 
 

@@ -41,7 +41,8 @@ def measure_edits(models: Models, char: str, into: str) -> Results:
     """A row for each model and method. Row n's pictures are `pictures["drawn"][edit]`."""
     if len(characters_in(char)) != 1 or len(characters_in(into)) != 1:
         raise InputError("--char and --into must each be one character")
-    rows, pictures = [], []
+    rows: list[dict[str, object]] = []
+    pictures = []
     for label, same in models.items():
         for model in same:
             layer, task = _last_mlp(label, model), model.task
@@ -77,7 +78,7 @@ def measure_edits(models: Models, char: str, into: str) -> Results:
     if len({pair.shape for pair in pictures}) > 1:
         raise InputError("these models draw glyphs of different sizes: edit one at a time")
     results = Results("edit", pd.DataFrame(rows), {"drawn": to_ink(torch.stack(pictures))})
-    results.summary["text"] = char + into
+    results.summary["text"] = f"{char} into {into}"
     return results
 
 

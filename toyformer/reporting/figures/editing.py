@@ -9,11 +9,11 @@ from toyformer.results import Results
 
 def edit_figures(results: Results) -> Figures:
     """Some glyphs before and after each edit, and the harm against the number that are stored."""
-    table, (char, *into) = results.table, results.summary["text"]
+    table = results.table
     pairs = results.pictures["drawn"][table["edit"]]
     cells = [[side_by_side(glyphs, across=len(glyphs)) for glyphs in pair] for pair in pairs]
     rows = [f"{row.label}, M = {row.memories:,}" for row in table.itertuples()]
-    title = f"Changing {char} into {''.join(into)} in a model's weights"
+    title = f"Changing {results.summary['text']} in a model's weights"
     caption = "The first glyph is the one that is changed. The others should stay as they were."
     yield "grid", glyph_grid(cells, rows, ["before", "after"], title, caption, divide=1)
     caption = "The share of the other stored glyphs that are still drawn with every pixel right."
