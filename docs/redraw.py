@@ -60,6 +60,7 @@ COMMANDS = {
     "stores": (f"compare --stores {' '.join(STORES)} --seeds 0 1 2", ["state.png"]),
     "recent": ("compare --config recent", []),
     "overwrite": ("compare --config overwrite", ["curves.png"]),
+    "needles": ("compare --config needles", []),
     "hybrids": (
         "compare --config causal --stores mamba2 mamba2+softmax softmax+mamba2",
         [],
@@ -78,6 +79,8 @@ COMMANDS = {
     "weights": ("compare --config weights", ["grid.png"]),
     "inside": ("demo weights --run stores --stores outer relu2 softmax", ["weights.png"]),
     "units": ("demo weights --run weights --stores relu2 --memories 512", ["weights.png"]),
+    "held": ("compare --config weights --stores relu2 --memories 256 1024", []),
+    "edit": ("demo edit --run held --char 記 --into 憶", ["grid.png"]),
     "weights-large": ("compare --config weights-large --stores relu2", []),
     "weights-random": ("compare --config weights-random --stores relu2", []),
 }
@@ -132,10 +135,16 @@ def shares(name: str, memories: list[int], digits: str = ".1%") -> Table:
     return ["identified / exact", *(f"M = {count:,}" for count in memories)], rows
 
 
+def with_ties_marked(cells: dict[str, str]) -> dict[str, str]:
+    identified = {store: float(cell.partition("%")[0]) for store, cell in cells.items()}
+    least = max(identified.values()) - 3
+    return {s: f"**{cell}**" if identified[s] >= least else cell for s, cell in cells.items()}
+
+
 def jobs() -> Table:
     """Each store's recall after 1,024 writes, under each scenario."""
-    runs = {"all": "stores", "recent": "recent", "overwrite": "overwrite"}
-    cells = [dict(shares(run, [1024])[1]) for run in runs.values()]
+    runs = {"all": "stores", "recent": "recent", "overwrite": "overwrite", "needles": "needles"}
+    cells = [with_ties_marked(dict(shares(run, [1024])[1])) for run in runs.values()]
     ranking = load_results(RUNS / "recent").summary["ranking"]
     state = {entry["label"]: entry["state_size"] for entry in ranking}
     rows = [[s, f"{state[s]:,.0f}", *(each[s] for each in cells)] for s in cells[-1]]
@@ -242,6 +251,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "stores": lambda: printed("stores", "lr", "params", "steps/s"),
     "features": features,
     "jobs": jobs,
+    "edit": lambda: printed("edit"),
     "hybrids": lambda: shares("hybrids", [8, 64, 256, 1024]),
     "million": lambda: shares("million", [2**10, 2**14, 2**16, 2**18, 2**20], ".2%"),
     "causal": lambda: shares("causal", [8, 64, 256, 1024]),

@@ -8,12 +8,14 @@ from pandas.testing import assert_frame_equal
 
 from tests.device import pretend
 from tests.helpers import TINY, step_of
-from toyformer import STORES, cli
+from toyformer import STORES, cli, load_model
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
 COMMANDS = {name: cli.load(name).run for name in cli.commands() if name != "app"}
 """The app is a server, and gives no table."""
+EDIT = "demo edit"
+"""It alone needs a model that holds its glyphs in its weights."""
 USE_NO_DEVICE = ("glyphs", "report")
 RECIPES = ["context", *(pytest.param(r, marks=pytest.mark.long) for r in ("causal", "weights"))]
 SMALL = {
@@ -92,7 +94,9 @@ def by_recipe(name, recipe):
     return flags
 
 
-@pytest.mark.parametrize("name", [name for name in COMMANDS if name not in having("folders")])
+@pytest.mark.parametrize(
+    "name", [name for name in COMMANDS if name not in (*having("folders"), EDIT)]
+)
 def test_a_command(name, check):
     check(name, small(name))
 
@@ -104,13 +108,21 @@ def test_a_command_that_reads_runs(name, recipe, trained, check):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-@pytest.mark.parametrize("name", having("run"))
+@pytest.mark.parametrize("name", [name for name in having("run") if name != EDIT])
 def test_a_demo_of_trained_models(name, recipe, trained, check):
+    if (name, recipe) == ("demo forgetting", "weights"):
+        pytest.skip("glyphs in the weights have no age")
     check(name, {"run": trained(recipe), "memories": [8]})
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("recipe", ["causal", "weights", "recent", "overwrite"])
+def test_editing(trained, check):
+    char = load_model(f"{trained('weights')}/relu2-m8").task.showcase()[0]
+    check(EDIT, {"run": trained("weights"), "char": char, "into": "ん"})
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("recipe", ["causal", "weights", "recent", "overwrite", "needles"])
 def test_training_by_a_recipe(recipe, check):
     check("train", by_recipe("train", recipe))
 
@@ -122,13 +134,15 @@ def test_comparing_every_store(recipe, check):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", [name for name in having("stores") if name.startswith("demo")])
+@pytest.mark.parametrize(
+    "name", [name for name in having("stores") if name.startswith("demo") and name != EDIT]
+)
 def test_a_demo_of_every_store(name, check):
     check(name, small(name, stores=STORES))
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("scenario", ["recent", "overwrite"])
+@pytest.mark.parametrize("scenario", ["recent", "overwrite", "needles"])
 @pytest.mark.parametrize("name", [name for name in having("scenario") if name.startswith("demo")])
 def test_a_demo_under_a_scenario(name, scenario, check):
     check(name, small(name, scenario=scenario, stores=STORES))

@@ -56,3 +56,18 @@ def test_an_mlp_holds_glyphs_in_its_weights():
 def test_a_gate_lets_the_weights_hold_a_thousand_glyphs(store, low, high):
     results = train.run(config="weights", memories=[1024], model={"weight_store": store})
     assert low <= results.table["exact"].item() <= high
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("recipe", "store", "low", "high"),
+    [
+        ("needles", "mamba2", 0.95, 1),
+        ("needles", "window", 0, 0.1),
+        ("overwrite", "kda", 0.92, 1),
+        ("overwrite", "softmax-rope", 0.5, 1),
+    ],
+)
+def test_needles_channels_and_positions_after_a_thousand_writes(recipe, store, low, high):
+    results = train.run(config=recipe, memories=[1024], model={"context_store": store})
+    assert low <= results.table["identified"].item() <= high

@@ -36,13 +36,17 @@ VARIED = {
         "--memories 8 --trials 2 --keys keys.npy --transpose --stores relu",
     ],
     "demo capacity": ["--stores outer --dims 4 8 --trials 2 --criterion identified"],
-    "demo forgetting": [f"{FEW} --stores window:size=2 --ages 0 3 --similarity 0.9"],
+    "demo edit": ["--run held --char い --into あ"],
+    "demo forgetting": [
+        f"{FEW} --stores window:size=2 --ages 0 3 --similarity 0.9",
+        "--run cmp --memories 8 --trials 2 --ages 0 7 --similarity 1",
+    ],
     "demo gradient": ["--text 'a b\"c$' --steps 2 --lr 0.5 --stores outer relu"],
     "demo long-context": ["--memories 64 --trials 1 --dim 8 --stores softmax-su"],
     "glyphs": ["--text あいう --size 8"],
     "train": [
         f"{SMALL} --task causal --dim 4 --model.context_store mamba2+softmax --no-model.orthogonal",
-        f"{SMALL} --config recent --lr 0.02 --seed 2",
+        f"{SMALL} --config needles --no-model.write_gate --lr 0.02 --seed 2",
         "--start-from cmp/relu --similarity 1 --flip 0 --charset greek --memories 4",
         "--task weights --charset kana --steps 3 --memories 8 --model.width 16",
     ],
@@ -68,6 +72,8 @@ def test_every_command_that_has_results_is_tried():
 )
 def test_a_run_is_repeated_by_its_config_and_by_its_printed_command(program, command, flags):
     np.save("keys.npy", np.random.default_rng(0).normal(size=(24, 16)))
+    if "held" in flags:
+        program("train", "--task", "weights", "--text", "あいう", "--steps", "2", "--out", "held")
     program(*command.split(), *shlex.split(flags), "--out", "first")
     table = Path("first/results.csv").read_text()
     assert table.count("\n") > 1
