@@ -107,6 +107,7 @@ def random_keys(sequences: int, memories: int) -> Tensor:
 
 def train(store: str, glyphs: Tensor) -> Transformer:
     """Each step stores 256 glyphs, in sequences of 4 to 128, and corrects the drawings of them."""
+    torch.manual_seed(1)  # so that every store gets the same start and the same batches
     model = Transformer(store, glyphs.mean(0))
     optimizer = torch.optim.Adam(model.parameters(), betas=(0.9, 0.98))
     for step in range(STEPS):

@@ -156,7 +156,9 @@ def test_grey_glyphs_are_scored():
 @pytest.mark.usefixtures("undrawn")
 def test_capacity_is_measured_near_its_prediction(capsys):
     table = capacity.run(dims=[16], limit=2048).table.set_index("store")
-    assert len(table) == 21
+    assert len(table) == len(STORES)
+    assert table["capacity_predicted"].isna().sum() == 2
+    table = table.drop(["kda", "softmax-rope"])  # which have no formula
     assert table["more_than"]["top-k"] == 2048 < table["capacity_predicted"]["top-k"]
     table = table.drop("top-k")
     np.testing.assert_allclose(table["capacity"], table["capacity_predicted"], rtol=0.2)

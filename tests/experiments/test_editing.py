@@ -8,7 +8,8 @@ from toyformer import InputError
 from toyformer.demos import edit
 from toyformer.train import compare, train
 
-SMALL = {"config": "weights", "text": "記憶山川木火水金土日月", "memories": [8], "steps": 150}
+TEXT = "記憶" + "".join(map(chr, range(0x6C34, 0x6C34 + 62)))
+SMALL = {"config": "weights", "text": TEXT, "memories": [64], "steps": 200}
 
 
 def test_an_edit_takes_and_least_squares_spares_the_rest(undrawn):

@@ -41,7 +41,8 @@ class Store:
 
         With `causal`, query t sees memories 0 to t. Two `inputs` are common to the stores:
 
-        `strength` (β in the papers) is how hard each memory is written; 0 means not written.
+        `strength` (η here, and β in DeltaNet's papers) is how hard each memory is written.
+        With 0 it is not written, and fades nothing unless it is given a keep.
         `keep` (their decay, or forget gate): as memory t is written, all before it fade by keep[t].
         """
         return toyformer.stores.running.by_rule(self, queries, keys, values, causal, inputs)
@@ -103,12 +104,15 @@ class Store:
 
 @dataclass(frozen=True)
 class Fading(Store):
-    """Gives a store a keep of its own: 1 − 1/d unless it is given. A layer learns it instead."""
+    """Passes the rule a keep for every memory: 1 − 1/d unless it is given.
+
+    A context layer learns it from each token instead.
+    """
 
     keep: Annotated[float | None, Bounds(low=0, high=1)] = None
-    family: ClassVar[str] = "fading"
+    family = "fading"
     token_inputs: ClassVar[dict[str, float]] = {"keep": 4.0}
-    forgets: ClassVar[bool] = True
+    forgets = True
 
     def usual_inputs(self, dim: int) -> dict[str, float | Tensor]:
         return {"keep": 1 - 1 / dim if self.keep is None else self.keep}

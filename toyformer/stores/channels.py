@@ -16,7 +16,7 @@ from toyformer.stores.tensors import Key, Matrix, Value
 class _FadingByChannel(RecurrentStore):
     """Unless it is given a `channel_keep`, a channel keeps e^(−1/span), for spans of d/8 to 8d."""
 
-    family: ClassVar[str] = "fading"
+    family = "fading"
     token_inputs: ClassVar[dict[str, float]] = {"channel_keep": PerChannel(4.0)}
 
     def usual_inputs(self, dim: int) -> dict[str, float | Tensor]:
@@ -24,15 +24,14 @@ class _FadingByChannel(RecurrentStore):
         return {"channel_keep": torch.exp(-1 / spans)}
 
 
-@dataclass(frozen=True)
 class Gla(_FadingByChannel):
     """Gated linear attention (arXiv 2312.06635), without its output gate."""
 
-    about: ClassVar[str] = (
+    about = (
         "A linear layer in which each row of the matrix fades at its own speed, as in GLA. Some "
         "rows hold the last few memories, and others many."
     )
-    needs_unit_keys: ClassVar[bool] = False
+    needs_unit_keys = False
 
     def write(
         self,
@@ -51,7 +50,7 @@ class Gla(_FadingByChannel):
 class Kda(_FadingByChannel, Delta):
     """Kimi Delta Attention (arXiv 2510.26692), without its convolution and output gate."""
 
-    about: ClassVar[str] = (
+    about = (
         "One matrix in which each row fades at its own speed, and a write replaces what its key "
         "recalled before, as in Kimi Linear."
     )

@@ -93,7 +93,7 @@ def require_keywords(store: Store, method: str, keywords: Iterable[str]) -> None
 
 def require_state(state: Any, start: State, batch: torch.Size) -> None:
     """Refuse a state that cannot have grown from `start`, in which a part with no rows may grow."""
-    if not isinstance(state, tuple | list) or not all(isinstance(x, Tensor) for x in state):
+    if not isinstance(state, tuple | list) or not all(map(torch.is_tensor, state)):
         given = described(state)
     else:
         found = [tuple(part.shape) for part in state]

@@ -1,7 +1,7 @@
 """The delta rule: a write corrects what the matrix already recalls for that key."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import torch
 
@@ -19,8 +19,8 @@ class Delta(RecurrentStore):
     """
 
     rate: Annotated[Option | None, Bounds(low=0, high=2, without=0)] = None
-    family: ClassVar[str] = "linear"
-    about: ClassVar[str] = (
+    family = "linear"
+    about = (
         "One matrix, in which a write first erases what its key already recalls, as in "
         "DeltaNet. The newest memory is exact, and old ones wear away."
     )
@@ -43,7 +43,7 @@ class Delta(RecurrentStore):
 class GatedDeltaNet(Fading, Delta):
     """`delta` with a keep (arXiv 2412.06464), without the paper's convolution and output gate."""
 
-    about: ClassVar[str] = (
+    about = (
         "One matrix that fades at every write, and in which a write replaces what its key "
         "recalled before, as in Gated DeltaNet."
     )

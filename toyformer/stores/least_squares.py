@@ -1,7 +1,7 @@
 """Least squares: the one matrix that recalls all the memories with the least squared error."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import torch
 
@@ -19,14 +19,14 @@ class LeastSquares(RecurrentStore):
     """
 
     ridge: Annotated[Option | None, Bounds(low=0)] = None
-    usual_ridge: ClassVar[float] = 0.0
-    family: ClassVar[str] = "linear"
-    about: ClassVar[str] = (
+    usual_ridge = 0.0
+    family = "linear"
+    about = (
         "The one matrix that recalls all the memories with the least error. It holds about "
         "twice as many as a plain linear layer."
     )
-    forgets: ClassVar[bool] = False
-    needs_unit_keys: ClassVar[bool] = False
+    forgets = False
+    needs_unit_keys = False
 
     def start(self, dim: int, value_dim: int) -> State:
         return torch.zeros(dim, dim), torch.zeros(dim, value_dim)
@@ -60,8 +60,8 @@ class MesaNet(Fading, LeastSquares):
     It solves exactly, where the paper takes steps of conjugate gradients.
     """
 
-    usual_ridge: ClassVar[float] = 0.1
-    about: ClassVar[str] = (
+    usual_ridge = 0.1
+    about = (
         "The one matrix with the least error, where errors on old memories count for less and "
         "less, as in MesaNet."
     )

@@ -3,7 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -22,13 +22,13 @@ from toyformer.stores.tensors import Key, Matrix, Value, Weights, constant
 class Outer(RecurrentStore, GatedStore):
     """Linear attention (arXiv 2006.16236), without its feature map and its normaliser."""
 
-    family: ClassVar[str] = "linear"
-    about: ClassVar[str] = (
+    family = "linear"
+    about = (
         "A linear layer, or linear attention. It adds every memory into one matrix, so each new "
         "memory blurs all the others a little."
     )
-    forgets: ClassVar[bool] = False
-    needs_unit_keys: ClassVar[bool] = False
+    forgets = False
+    needs_unit_keys = False
 
     def write(
         self, W: Matrix, key: Key, value: Value, strength: Option = 1.0, keep: Option = 1.0
@@ -47,7 +47,7 @@ class Mamba2(Fading, Outer):
     With the same keep for every token, it is RetNet's rule.
     """
 
-    about: ClassVar[str] = (
+    about = (
         "A linear layer whose matrix fades a little at every write, as in Mamba-2. It gives up "
         "old memories to keep the recent ones clear."
     )
@@ -63,13 +63,13 @@ class RandomFeatures(RecurrentStore):
 
     features: Annotated[int | None, Bounds(low=1, whole=True)] = None
     seed: Annotated[int, Bounds(low=0, high=2**63 - 1, whole=True)] = 0
-    family: ClassVar[str] = "features"
-    about: ClassVar[str] = (
+    family = "features"
+    about = (
         "An MLP whose hidden units are random, so that each memory is spread over all of them "
         "and no unit belongs to one memory."
     )
-    forgets: ClassVar[bool] = False
-    needs_unit_keys: ClassVar[bool] = False
+    forgets = False
+    needs_unit_keys = False
 
     def start(self, dim: int, value_dim: int) -> Matrix:
         return torch.zeros(self.hidden_units(dim), value_dim)

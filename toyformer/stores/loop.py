@@ -101,8 +101,8 @@ class ByLoop(Form):
             return torch.vmap(function)(*arguments)
         except RuntimeError as error:
             raise InputError(
-                f"the rule of {type(self.store).__name__} cannot be run on a batch by torch.vmap, "
-                f"which allows no `if` or .item() on a tensor's numbers: {one_line(error)}"
+                f"the rule of {type(self.store).__name__} cannot be run on a batch, by "
+                f"torch.vmap: {one_line(error)}"
             ) from error
 
 

@@ -59,7 +59,7 @@ class Memories(NamedTuple):
         return log_fade if self.strength is None else log_fade + safe_log(self.strength).mT
 
     def written(self) -> Column:
-        """False for a memory with a strength of 0. Such a one does not count, nor age the rest."""
+        """False for a memory with a strength of 0, which is not counted in positions and ages."""
         if self.strength is None:
             return self.keys.new_ones(1, self.length, 1, dtype=torch.bool)
         return self.strength > 0

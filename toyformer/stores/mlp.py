@@ -4,7 +4,7 @@ That reading is from Geva and others (arXiv 2012.14913). Biases are left out.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from torch.nn.functional import silu
 
@@ -19,7 +19,7 @@ class ReluPower(GatedStore):
 
     power: Annotated[float, Bounds(low=0, without=0)] = 1.0
     threshold: Annotated[float, Bounds(high=1, without=1)] = 0.0
-    family: ClassVar[str] = "mlp"
+    family = "mlp"
 
     @property
     def about(self) -> str:
@@ -32,12 +32,11 @@ class ReluPower(GatedStore):
         return above if self.power == 1 else above**self.power
 
 
-@dataclass(frozen=True)
 class SwiGLU(GatedStore):
     """SwiGLU (arXiv 2002.05202) with its gate and input weights tied: a smooth squared ReLU."""
 
-    family: ClassVar[str] = "mlp"
-    about: ClassVar[str] = (
+    family = "mlp"
+    about = (
         "An MLP with the smooth gate that most language models use. It keeps every key, and all "
         "but ignores those unlike the query."
     )

@@ -1,7 +1,7 @@
 """Attention that knows how old each memory is."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import torch
 from torch import Tensor
@@ -20,12 +20,12 @@ class RotarySoftmax(Softmax):
     """
 
     base: Annotated[float, Bounds(low=1)] = 10_000
-    family: ClassVar[str] = "selective"
-    about: ClassVar[str] = (
+    family = "selective"
+    about = (
         "Softmax attention with rotary positions, as in most language models. A key is turned a "
         "little for each later memory, so a query matches recent keys best."
     )
-    forgets: ClassVar[bool] = True
+    forgets = True
 
     def weigh(self, queries: Queries, memories: Memories) -> Weights:
         return super().weigh(*self.with_positions(queries, memories))

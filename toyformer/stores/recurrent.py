@@ -29,8 +29,8 @@ class RecurrentStore(Store):
     tensor([[4.]])
     """
 
-    forgets: ClassVar[bool] = True
-    needs_unit_keys: ClassVar[bool] = True
+    forgets = True
+    needs_unit_keys = True
     learns_start: ClassVar[bool] = False
     """Whether a layer learns what `start` returns."""
 

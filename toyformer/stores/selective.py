@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import torch
 
@@ -17,8 +17,8 @@ from toyformer.stores.tensors import Queries, Weights
 class ForgettingAttention(Fading, Softmax):
     """`softmax` with a keep (arXiv 2503.02130). With a fixed keep, it is ALiBi's penalty on age."""
 
-    family: ClassVar[str] = "selective"
-    about: ClassVar[str] = (
+    family = "selective"
+    about = (
         "Softmax attention in which older memories count for less, so that the latest of two "
         "memories with the same key wins."
     )
@@ -32,12 +32,12 @@ class Window(Softmax):
     """
 
     size: Annotated[int | None, Bounds(low=1, high=2**60, whole=True)] = None
-    family: ClassVar[str] = "selective"
-    about: ClassVar[str] = (
+    family = "selective"
+    about = (
         "Softmax attention over the last few memories alone. It recalls those sharply, and "
         "nothing of the rest."
     )
-    forgets: ClassVar[bool] = True
+    forgets = True
 
     def weigh(self, queries: Queries, memories: Memories) -> Weights:
         scores = self.scores(queries @ memories.keys.mT, memories)
@@ -56,8 +56,8 @@ class TopK(Softmax):
     """
 
     k: Annotated[int, Bounds(low=1, high=2**60, whole=True)] = 4
-    family: ClassVar[str] = "selective"
-    about: ClassVar[str] = (
+    family = "selective"
+    about = (
         "Softmax attention over the few keys nearest the query. It keeps every memory, but the "
         "rest cannot interfere."
     )

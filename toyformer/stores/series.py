@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 import torch
 
@@ -20,7 +20,7 @@ class ExpSeries(GatedStore):
 
     terms: int = 3
     beta: Annotated[Option | None, Bounds(low=0, high=1e9, without=0)] = None
-    family: ClassVar[str] = "series"
+    family = "series"
 
     @property
     def about(self) -> str:

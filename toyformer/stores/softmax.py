@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 import torch
 from torch import Tensor
@@ -29,8 +29,8 @@ class Softmax(GatedStore):
     """
 
     beta: Annotated[Option | None, Bounds(low=0, without=0)] = None
-    family: ClassVar[str] = "softmax"
-    about: ClassVar[str] = (
+    family = "softmax"
+    about = (
         "A transformer's attention. It keeps every key and value, and gives nearly all the "
         "weight to the key that is nearest the query."
     )
@@ -53,7 +53,10 @@ class Softmax(GatedStore):
         return torch.ones_like(memories)
 
     def gate(self, similarity: Weights) -> Weights:
-        """A weight over a perfect match's. The normaliser cancels in any such ratio."""
+        """For predictions and streams: a weight over a perfect match's, in which the sum cancels.
+
+        They call `with_defaults_for` first, which sets β.
+        """
         beta = 1.0 if self.beta is None else self.beta
         return torch.exp(beta * (similarity - 1))
 
@@ -80,23 +83,19 @@ class _LengthRule(Softmax):
         return self.with_options(beta=beta if beta.requires_grad else float(beta))
 
 
-@dataclass(frozen=True)
 class ScalableSoftmax(_LengthRule):
     """β = β₀ ln M / ln L, as in Scalable-Softmax (arXiv 2501.19399)."""
 
-    about: ClassVar[str] = (
-        "Softmax attention that gets steadily sharper as more memories are stored."
-    )
+    about = "Softmax attention that gets steadily sharper as more memories are stored."
 
     def sharpening(self, memories: Tensor) -> Tensor:
         return memories.log() / self.log_length
 
 
-@dataclass(frozen=True)
 class LogNSoftmax(_LengthRule):
     """β = β₀ max(1, ln M / ln L), as in Qwen (arXiv 2309.16609)."""
 
-    about: ClassVar[str] = (
+    about = (
         "Softmax attention that gets sharper once the memories pass a set number, by Qwen's rule."
     )
 
@@ -104,11 +103,10 @@ class LogNSoftmax(_LengthRule):
         return (memories.log() / self.log_length).clamp(min=1)
 
 
-@dataclass(frozen=True)
 class YarnSoftmax(_LengthRule):
     """β = β₀ max(1, 1 + 0.1 ln(M / L))², as in YaRN (arXiv 2309.00071), without its positions."""
 
-    about: ClassVar[str] = (
+    about = (
         "Softmax attention that gets sharper once the memories pass a set number, by YaRN's rule."
     )
 
