@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
 from toyformer.model import ContextMemory, Transformer, WeightMemory
+from toyformer.model.learned import LearnedStore
 from toyformer.tasks import Inputs
 
 COLUMNS = ["layer", "head", "position", "char", "weight", "is_target"]
@@ -47,8 +48,8 @@ class Inspection:
         return ranked.groupby(head).head(HEAVIEST).drop(columns="size")
 
 
-def has_weights(layer: L) -> bool:
-    return layer.store is None or layer.store.has_weights()
+def has_weights(layer: torch.nn.Module) -> bool:
+    return not isinstance(layer.store, LearnedStore) or layer.store.has_weights()
 
 
 def layers_by_block(transformer: Transformer, kind: type[L]) -> dict[int, L]:
