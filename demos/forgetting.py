@@ -6,8 +6,7 @@ from pydantic import Field
 
 from toyformer import console
 from toyformer.errors import InputError
-from toyformer.evaluation.isr import MAX_ISR
-from toyformer.experiments.forgetting import STORES, add_writing, measure_forgetting
+from toyformer.experiments.forgetting import MOST_IN_A_CELL, STORES, add_writing, measure_forgetting
 from toyformer.experiments.trained import measure_trained_forgetting
 from toyformer.glyphs import load_glyph_set
 from toyformer.glyphs.characters import characters_in
@@ -22,22 +21,17 @@ from toyformer.settings.groups import KeySource
 from toyformer.workflow import Job, command, demo
 
 SENTENCE = "Old words fade as new ones are written"
-MOST_IN_A_CELL = 4
-
-
-def cell(row: dict[str, float]) -> str:
-    return "no signal" if row["isr"] >= MAX_ISR else isr_cell(row)
 
 
 def table(results: Results) -> Table:
     if "task" in results.summary:  # a trained model need not have an ISR
         return pivot(results, "identified", lambda row: f"{row['identified']:.0%}", "age")
-    return pivot(results, "ISR (predicted)", cell, "age")
+    return pivot(results, "ISR (predicted)", isr_cell, "age")
 
 
 def animation(results: Results) -> bytes:
     if "task" in results.summary:
-        return recall_animation(results, "Age {:,}")
+        return recall_animation(results, "Age {:,}".format)
     return writing_animation(results)
 
 

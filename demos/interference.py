@@ -1,11 +1,12 @@
 """Interference against memories, and its prediction."""
 
+from dataclasses import replace
+
 from toyformer import console
 from toyformer.experiments.interference import add_ages, measure_interference
 from toyformer.reporting.figures.curves import isr_chart
 from toyformer.reporting.figures.forgetting import age_chart
 from toyformer.reporting.figures.style import Figures
-from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
@@ -39,12 +40,11 @@ GROUPS = {
 
 def figures(results: Results) -> Figures:
     table = results.table
-    how = conditions(results)
-    yield "interference", isr_chart(table, f"Interference as memories are added{how}")
+    yield "interference", isr_chart(results, "Interference as memories are added")
     for name, (title, members) in GROUPS.items():
         rows = table[table["store"].str.partition(":")[0].isin(members)]
         if rows["store"].nunique() > 1:
-            yield name, isr_chart(rows, title + how)
+            yield name, isr_chart(replace(results, table=rows), title)
     if (by_age := age_chart(results)) is not None:
         yield "age", by_age
 

@@ -11,7 +11,7 @@ from toyformer.workflow import Job, command, demo
 
 VIEW = View(
     "Demo: long-context",
-    lambda results: [("long-context", isr_chart(results.table, "Interference in a long context"))],
+    lambda results: [("long-context", isr_chart(results, "Interference in a long context"))],
     lambda results: pivot(results, "ISR (predicted)", isr_cell),
 )
 

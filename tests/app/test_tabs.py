@@ -60,7 +60,7 @@ def run_its_command(context, picture, monkeypatch):
     return command(**command.parse(words[2:]))
 
 
-@pytest.mark.parametrize("text", ["あ", "-x  'a'", "$(a) `b`;", "null"])
+@pytest.mark.parametrize("text", ["あ", "--", "-x  'a'", "$(a) `b`;", "null"])
 def test_the_recall_command_draws_the_same_glyphs(kana, text, monkeypatch):
     picture = shown(kana, text=text, memories=50, dim=24, beta=3, similarity=0.9)
     results = run_its_command(kana, picture, monkeypatch)
@@ -173,7 +173,7 @@ def test_a_rubbed_out_glyph_is_judged_by_its_pixels():
 
 def test_the_caption_and_the_curve_agree_on_a_capacity(kana):
     picture = shown(kana, tab="interference", stores=["least-squares"], similarity=0.99)
-    assert "least-squares 63" in picture.caption
+    assert "least-squares holds 63" in picture.captions[0]
     for line in picture.chart().axes[0].lines:
         if len(line.get_xdata()) > 2:  # measured or predicted, and not the line at 1
             assert 0.5 < dict(line.get_xydata())[63] < 2
@@ -186,8 +186,10 @@ def test_no_store_is_left_out_of_the_caption():
         "utf-8",
     )
     context = started(stores=["outer", "softmax-yarn", "my_rule.Mine"])
-    caption = shown(context, tab="capacity").caption
-    assert caption.endswith("outer 65; softmax-yarn never fills; my_rule.Mine no formula.")
+    (caption,) = shown(context, tab="capacity").captions
+    assert caption.endswith(
+        "outer holds 65; softmax-yarn never fills; my_rule.Mine has no formula."
+    )
 
 
 @pytest.mark.parametrize(

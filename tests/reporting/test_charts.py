@@ -18,6 +18,7 @@ from toyformer.reporting.figures.selection import Lines
 from toyformer.reporting.figures.style import house_style
 from toyformer.reporting.tables import ranking
 from toyformer.reporting.view import TRAINED_MODELS
+from toyformer.results import Results
 from toyformer.settings import Appearance
 from toyformer.settings.appearance import Selection
 
@@ -40,7 +41,8 @@ def figures_of(results, **selection):
 
 def ratios(**columns):
     setting = {"store": "outer", "dim": 8, "similarity": 1, "memories": [4, 8, 16]}
-    return pd.DataFrame(setting | {"isr": [0.2, 0.5, 2], "isr_predicted": math.nan} | columns)
+    table = pd.DataFrame(setting | {"isr": [0.2, 0.5, 2], "isr_predicted": math.nan} | columns)
+    return Results("interference", table)
 
 
 def test_seeds_are_a_band_of_one_standard_deviation(three_seeds):

@@ -2,19 +2,20 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import pandas as pd
+
 from toyformer.app.choices import Choices
-from toyformer.app.context import AppContext
-from toyformer.app.picture import MOST_MEMORIES, Picture, joined
+from toyformer.app.context import MOST_MEMORIES, AppContext
+from toyformer.app.picture import Picture
 from toyformer.app.text import tidied
 from toyformer.experiments.capacity import measure_capacity
-from toyformer.experiments.forgetting import measure_forgetting
+from toyformer.experiments.forgetting import MOST_IN_A_CELL, measure_forgetting
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.weights import measure_weights
-from toyformer.glyphs.characters import characters_in
 from toyformer.memories.grids import doubling
 from toyformer.reporting.figures.bars import weight_bars
 from toyformer.reporting.figures.curves import capacity_chart, isr_chart
@@ -25,46 +26,48 @@ from toyformer.stores import make_store
 LIMIT = 8192
 SAMPLING: dict[str, Any] = {"trials": 2, "queries": 64}
 """Far fewer than the demos' defaults, so that a chart can follow a slider."""
+AGE_TRIALS = 24
+"""Each asks only once for each age. With fewer, `outer` would seem to prefer some ages."""
 
 
 def weights(context: AppContext, choices: Choices) -> Picture:
     """Every memory's weight in one recall."""
     picture = Picture()
-    count = picture.among(choices.memories, MOST_MEMORIES)
-    setup = _setup(context, choices)
-    each = picture.of_each_store(
-        choices.with_beta(choices.weighed), lambda name: measure_weights([name], [count], setup)
-    )
-    picture.chart = lambda: weight_bars(joined(each))
+    count = picture.among(context, choices)
+    setup = context.setup(choices)
+    stores = choices.with_beta(choices.weighed)
+    results = _measured(context, picture, stores, lambda n: measure_weights([n], [count], setup))
+    picture.chart = lambda: weight_bars(results)
     return picture.drawn_by("weights", memories=count, **choices.key_flags)
 
 
 def interference(context: AppContext, choices: Choices) -> Picture:
     """ISR against the number of memories, measured and predicted."""
     picture = Picture()
-    setup = _setup(context, choices)
+    setup = context.setup(choices, **SAMPLING)
     stores = choices.with_beta(choices.stores)
-    predicted = picture.of_each_store(stores, lambda name: _predicted_capacity(name, setup))
-    # The curves are medians, which a forgetting store's formula does not predict.
-    known = {name: count for name, count in predicted.items() if not make_store(name).forgets}
-    picture.caption = _caption(predicted, known, setup)
+    predicted = picture.of_each_store(stores, lambda name: _capacity_of_medians(name, setup))
+    stores = {name: stores[name] for name in predicted}
+    picture.captions.append(_caption(stores, predicted, setup))
     # A straight line between doublings could cross 1 far from where the curve does.
-    crossings = {round(count) for count in known.values() if count < MOST_MEMORIES}
+    crossings = {round(count) for count in predicted.values() if count and count < MOST_MEMORIES}
     grid = sorted({*doubling(4, MOST_MEMORIES), setup.dim, *crossings})
-    each = picture.of_each_store(predicted, lambda name: measure_interference([name], grid, setup))
-    picture.chart = lambda: isr_chart(joined(each).table, "Interference")
+    results = _measured(context, picture, stores, lambda n: measure_interference([n], grid, setup))
+    picture.chart = lambda: isr_chart(results, "Interference")
     return picture.drawn_by("interference", memories=grid, **choices.key_flags, **SAMPLING)
 
 
 def capacity(context: AppContext, choices: Choices) -> Picture:
     """Capacity against the key dimension, measured and predicted."""
     picture = Picture()
-    setup = _setup(context, choices)
+    setup = context.setup(choices, **SAMPLING)
     dims = tuple(sorted({max(2, setup.dim >> halvings) for halvings in range(4)}))
-    each = picture.of_each_store(choices.stores, lambda name: _capacities(name, dims, setup))
-    predicted = {name: one.table["capacity_predicted"].iloc[-1] for name, one in each.items()}
-    picture.caption = _caption(each, predicted, setup)
-    picture.chart = lambda: capacity_chart(joined(each))
+    stores = {name: name for name in choices.stores}
+    results = _measured(context, picture, stores, lambda name: _capacities(name, dims, setup))
+    # Of a store's rows, the last is for the slider's own dimension.
+    predicted = dict(results.table[["store", "capacity_predicted"]].to_numpy())
+    picture.captions.append(_caption(stores, predicted, setup))
+    picture.chart = lambda: capacity_chart(results)
     return picture.drawn_by(
         "capacity", dims=dims, similarity=setup.similarity, limit=LIMIT, **SAMPLING
     )
@@ -72,23 +75,38 @@ def capacity(context: AppContext, choices: Choices) -> Picture:
 
 def forgetting(context: AppContext, choices: Choices) -> Picture:
     """Each store's recall of a text at each age, from the newest to the oldest."""
-    text = tidied(choices.text).replace(" ", "")[:4]  # as many as the demo's grid shows
-    glyphs = context.glyphs_with(text)
     picture = Picture()
-    most = min(len(glyphs), MOST_MEMORIES)
-    count = picture.among(choices.memories, most, fewest=len(characters_in(text)))
-    setup = Setup(**choices.key_flags, device=context.device, glyphs=glyphs)
+    typed = tidied(choices.text).replace(" ", "")
+    text = typed[:MOST_IN_A_CELL]
+    if text != typed:
+        picture.captions.append(f"Only your first {MOST_IN_A_CELL} characters fit in a cell.")
+    count = picture.among(context, choices, fewest=len(text))
+    setup = context.setup(choices, trials=AGE_TRIALS, glyphs=context.glyphs_with(text))
     ages = sorted({0, *doubling(4, count - 1)[::2], count - 1})  # few enough for a phone's width
-    each = picture.of_each_store(
-        choices.aged, lambda name: measure_forgetting([name], text, count, ages, setup)
+    stores = {name: name for name in choices.aged}
+    results = _measured(
+        context, picture, stores, lambda name: measure_forgetting([name], text, count, ages, setup)
     )
-    picture.chart = lambda: age_grid(joined(each))
+    picture.chart = lambda: age_grid(results)
     flags = context.glyph_flags(text, count) | choices.key_flags
-    return picture.drawn_by("forgetting", ages=ages, **flags)
+    return picture.drawn_by("forgetting", ages=ages, trials=AGE_TRIALS, **flags)
 
 
-def _setup(context: AppContext, choices: Choices) -> Setup:
-    return Setup(**choices.key_flags, **SAMPLING, device=context.device)
+def _measured(
+    context: AppContext,
+    picture: Picture,
+    plain_names: Mapping[str, str],
+    measure: Callable[[str], Results],
+) -> Results:
+    """The results of single stores, as if they had been measured together."""
+    each = picture.of_each_store(plain_names, measure)
+    parts = list(each.values())
+    table = pd.concat([part.table for part in parts], ignore_index=True)
+    table["label"] = table["store"].map(plain_names)
+    table["look"] = table["label"].map(context.looks)
+    pictures = {name: array for part in parts for name, array in part.pictures.items()}
+    picture.captions += [note for part in parts for note in part.notes]
+    return Results(parts[0].kind, table, pictures, parts[0].summary | {"animations": list(each)})
 
 
 # These two are kept, so that ticking one more store does not repeat the others' searches.
@@ -98,17 +116,24 @@ def _capacities(name: str, dims: tuple[int, ...], setup: Setup) -> Results:
 
 
 @functools.lru_cache(256)
-def _predicted_capacity(name: str, setup: Setup) -> float:
-    return make_store(name).capacity(setup.dim, similarity=setup.similarity)
+def _capacity_of_medians(name: str, setup: Setup) -> float | None:
+    """None for a store that forgets, whose formula does not predict a median."""
+    store = make_store(name)
+    return None if store.forgets else store.capacity(setup.dim, similarity=setup.similarity)
 
 
-def _caption(stores: Iterable[str], capacities: dict[str, float], setup: Setup) -> str:
-    def in_words(capacity: float | None) -> str:
-        if capacity is None:
-            return "depends on age"
-        if math.isnan(capacity):
-            return "no formula"
-        return "never fills" if math.isinf(capacity) else f"{capacity:,.0f}"
+def _caption(
+    plain_names: Mapping[str, str], capacities: Mapping[str, float | None], setup: Setup
+) -> str:
+    each = "; ".join(f"{plain_names[n]} {_in_words(count)}" for n, count in capacities.items())
+    return f"Predicted capacity in memories, at d = {setup.dim}: {each}."
 
-    each = "; ".join(f"{name} {in_words(capacities.get(name))}" for name in stores)
-    return f"Predicted capacity at d = {setup.dim}: {each}."
+
+def _in_words(capacity: float | None) -> str:
+    if capacity is None:
+        return "depends on age"
+    if math.isnan(capacity):
+        return "has no formula"
+    if math.isinf(capacity):
+        return "never fills"
+    return f"holds {capacity:,.0f}" if capacity < 1e9 else "holds over a billion"

@@ -24,11 +24,11 @@ class Range(NamedTuple):
 
 
 RANGES = {
-    "memories": Range("Memories", 1, 2**20, 1),
     "dim": Range("Key dimension", 2, 256, 1),
     "beta": Range("β", 0.5, 32, 0.5),
     "similarity": Range("Query similarity", 0.1, 1, 0.01),
 }
+"""The memories are not here, since each tab has its own limit: `AppContext.most_memories`."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Choices:
     stores: tuple[str, ...]
     weighed: tuple[str, ...] = ("outer", "softmax")
     """The Weights tab has room for few stores, so it has a list of its own."""
-    aged: tuple[str, ...] = ("outer", "mamba2", "gated-deltanet", "forgetting-attention", "window")
-    """So has the Forgetting tab, which starts with stores that forget."""
+    aged: tuple[str, ...] = ("outer", "softmax", "mamba2", "gated-deltanet", "window")
+    """So has the Forgetting tab, which starts with stores that forget beside two that do not."""
     tab: str = "recall"
     mode: str = "typed"
     memories: int = 256
@@ -88,7 +88,7 @@ class Choices:
             try:
                 if name in vars(self):
                     changes[name] = _read(name, text, {"tab": tabs, "mode": MODES}, stores)
-            except ValueError:
+            except (ValueError, OverflowError):
                 ignored.append(f"{name}={text}")
         warning = f"This app does not offer the address's {', '.join(ignored)}." if ignored else ""
         return dataclasses.replace(self, **changes), warning
@@ -106,6 +106,8 @@ def _read(
 ) -> Any:
     if name in RANGES:
         return _number(name, float(text))
+    if name == "memories" and float(text) >= 1:
+        return round(float(text))
     # Only the stores on offer: any other name would be imported, and an address may be anyone's.
     if name in STORE_LISTS and set(text.split()) <= set(stores):
         return tuple(dict.fromkeys(text.split()))

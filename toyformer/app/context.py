@@ -7,11 +7,17 @@ from typing import Any
 from toyformer.app.choices import Choices
 from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.trained import TrainedModel
+from toyformer.experiments.setup import Setup
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.loading import including
+from toyformer.reporting.figures.palette import looks
+from toyformer.reporting.figures.titles import conditions
 from toyformer.runs.models import load_models, trained_runs
 from toyformer.settings import Appearance, GlyphSource
 from toyformer.stores import STORES
+
+MOST_MEMORIES = 4096
+"""For the tabs whose work would not otherwise follow a slider."""
 
 
 @dataclass
@@ -22,14 +28,17 @@ class Comparison:
     models: dict[str, list[TrainedModel]]
     scores: dict[str, float]
     missing: list[str]
+    conditions: str
 
 
 def open_comparison(folder: Path, device: str) -> Comparison:
     """The models that can be drawn with, ranked as their report ranks them."""
     runs, missing = trained_runs(folder)
     models = load_models(runs, device)
-    scores = {entry["label"]: entry["score"] for entry in merge(runs).summary["ranking"]}
-    return Comparison(folder, {label: models[label] for label in scores}, scores, missing)
+    merged = merge(runs)
+    scores = {entry["label"]: entry["score"] for entry in merged.summary["ranking"]}
+    ranked = {label: models[label] for label in scores}
+    return Comparison(folder, ranked, scores, missing, conditions(merged))
 
 
 @dataclass(eq=False)
@@ -47,6 +56,23 @@ class AppContext:
     def __post_init__(self) -> None:
         self.stores = tuple(dict.fromkeys([*STORES, *self.ticked]))
         self.defaults = Choices(self.glyphs.showcase(), self.ticked)
+        self.looks = looks(self.stores)
+        """From all the stores, so that each looks the same whichever others are ticked."""
+
+    def most_memories(self, tab: str) -> int:
+        """The limit that the slider, its label and every message go by."""
+        if tab == "recall":
+            return len(self.glyphs)
+        limits = [MOST_MEMORIES]
+        if tab == "forgetting":
+            limits.append(len(self.glyphs))
+        if tab == "trained" and self.comparison:
+            limits += [len(same[0].task.glyphs) for same in self.comparison.models.values()]
+        return min(limits)
+
+    def setup(self, choices: Choices, **more: Any) -> Setup:
+        """An experiment whose keys and queries are as the sliders say."""
+        return Setup(**choices.key_flags, device=self.device, **more)
 
     def glyphs_with(self, text: str) -> GlyphSet:
         """The glyphs, and any characters of `text` that they lack."""

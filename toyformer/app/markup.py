@@ -10,7 +10,6 @@ from toyformer.app.download import MEDIA_TYPES
 from toyformer.app.tabs import command_for, one_at_a_time, open_tab, picture_for
 from toyformer.reporting.figures.pictures import Ink, data_address, glyph_address, side_by_side
 from toyformer.reporting.figures.style import house_style
-from toyformer.reporting.figures.styles import PHONE
 from toyformer.reporting.page.explanations import about_store
 from toyformer.settings import Appearance
 
@@ -26,7 +25,9 @@ def _glyph_image(glyphs: Ink, words: list[int] | None = None) -> dict[str, Any]:
     return {"address": glyph_address(picture), "aspect": width / height}
 
 
-def show(context: AppContext, choices: Choices, width: float) -> tuple[str, str]:
+def show(
+    context: AppContext, choices: Choices, width: float, dark: bool = False
+) -> tuple[str, str]:
     """The picture, for a space so many pixels wide, and the notes that go under it."""
     tab = open_tab(choices)
     width = min(max(width, NARROWEST), WIDEST)
@@ -35,8 +36,10 @@ def show(context: AppContext, choices: Choices, width: float) -> tuple[str, str]
         picture = picture_for(context, choices)
         if picture.chart is not None:
             # Drawn at the size that it is shown at, so that its text is not scaled down.
-            style = PHONE.style if width < 600 else "screen"
-            with house_style(Appearance(style=style, figure_width=width / PIXELS_AN_INCH)):
+            sheets = ["phone"] if width < 600 else []
+            if dark:
+                sheets.append("dark")
+            with house_style(Appearance(figure_width=width / PIXELS_AN_INCH), *sheets):
                 figure = picture.chart()
             chart, reading = data_address(figure.render("png"), "png"), figure.caption
     controls = tab.controls.split()

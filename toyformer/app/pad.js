@@ -45,12 +45,15 @@ const BUTTONS = {
   mark: () => props.marking = true,
   unmark: () => props.marking = false,
   undo: () => earlier.length && set(earlier.pop(), false),
-  clear: () => set("0"),
+  clear: () => {
+    props.marking = true;  // an empty pad leaves the eraser nothing to do
+    set("0");
+  },
 };
 
 element.addEventListener("click", event => BUTTONS[event.target.dataset.does]?.());
 element.addEventListener("pointerdown", event => {
-  if (event.target.closest(".pad")) strokeTo(last = position(event));
+  if (event.button === 0 && event.target.closest(".pad")) strokeTo(last = position(event));
 });
 window.addEventListener("pointermove", event => last && strokeTo(position(event)));
 window.addEventListener("pointerup", finishStroke);

@@ -4,18 +4,16 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 
-import pandas as pd
-
+from toyformer.app.choices import Choices
+from toyformer.app.context import AppContext
 from toyformer.errors import InputError, one_line
 from toyformer.randomness import generator, unit_vectors
 from toyformer.reporting.figures.pictures import Ink
 from toyformer.reporting.figures.style import Figure
-from toyformer.results import Results
+from toyformer.reporting.figures.titles import memories_text
 from toyformer.stores import make_store
 
 T = TypeVar("T")
-MOST_MEMORIES = 4096
-"""For the tabs whose work would not otherwise follow a slider."""
 
 
 class Card(NamedTuple):
@@ -32,12 +30,14 @@ class Picture:
     """It has cards or a chart or, after bad input, only its problems."""
 
     heading: str = ""
+    conditions: str = ""
+    """Those of the cards. A chart's title has its own."""
     cards: list[Card] = field(default_factory=list)
     words: list[int] | None = None
     """How many of a card's glyphs each word has."""
     chart: Callable[[], Figure] | None = None
     """Draws it in the style that is current, since the page and the download have their own."""
-    caption: str = ""
+    captions: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     demo: str = ""
     """The demo that draws the same when it is given `flags`, if any does."""
@@ -52,10 +52,14 @@ class Picture:
         self.flags |= flags
         return self
 
-    def among(self, asked: int, most: int, fewest: int = 1) -> int:
+    def among(self, context: AppContext, choices: Choices, fewest: int = 1) -> int:
         """The nearest possible number of memories, which the heading then gives."""
+        asked, most = choices.memories, context.most_memories(choices.tab)
+        if not asked or asked < 1:
+            raise InputError(f"Memories must be a number from 1 to {most:,}")
+        asked = round(asked)
         count = max(min(asked, most), fewest)
-        self.heading = f"Among {count:,} {'memory' if count == 1 else 'memories'}"
+        self.heading = f"Among {memories_text(count)}"
         if count != asked:
             self.heading += f", the {'most' if count < asked else 'fewest'} possible here"
         return count
@@ -81,11 +85,3 @@ class Picture:
             raise InputError(" ".join(self.problems).removesuffix("."))
         self.flags["stores"] = list(measured)
         return measured
-
-
-def joined(each: dict[str, Results]) -> Results:
-    """The results of single stores, as if they had been measured together."""
-    parts = list(each.values())
-    table = pd.concat([part.table for part in parts], ignore_index=True)
-    pictures = {name: array for part in parts for name, array in part.pictures.items()}
-    return Results(parts[0].kind, table, pictures, parts[0].summary | {"animations": list(each)})

@@ -8,14 +8,16 @@ from torch import Tensor
 from toyformer.app.choices import Choices
 from toyformer.app.context import AppContext
 from toyformer.app.picture import Card, Picture
-from toyformer.app.text import taken_for, tidied
+from toyformer.app.text import LOST, taken_for, tidied
 from toyformer.errors import InputError
-from toyformer.evaluation.isr import MAX_ISR, Recall
+from toyformer.evaluation.isr import LOST_ISR
 from toyformer.evaluation.metrics import right_pixels
 from toyformer.experiments.scene import Scene
 from toyformer.experiments.setup import Setup
 from toyformer.glyphs.characters import word_lengths
+from toyformer.glyphs.glyph_set import Pictures, Rows
 from toyformer.reporting.figures.bars import verdict
+from toyformer.reporting.figures.titles import conditions
 from toyformer.results import to_ink
 from toyformer.stores import make_store
 
@@ -29,11 +31,11 @@ def typed(context: AppContext, choices: Choices) -> Picture:
     glyphs = context.glyphs_with(text)
     rows, slots = glyphs.distinct_rows(text)
     picture = Picture(words=word_lengths(text))
-    count = picture.among(choices.memories, len(glyphs), fewest=len(rows))
-    scene = Scene(Setup(**choices.key_flags, device=context.device, glyphs=glyphs), 0, count, rows)
+    count = picture.among(context, choices, fewest=len(rows))
+    scene = Scene(context.setup(choices, glyphs=glyphs), 0, count, rows)
 
-    def judge(recall: Recall, pixels: Tensor) -> Verdict:
-        return _by_isr(recall, taken_for(pixels, glyphs, text))
+    def judge(isr: float, pixels: Pictures, nearest: Rows) -> Verdict:
+        return _by_isr(isr, taken_for(nearest, glyphs, text))
 
     picture.cards = [Card("stored", to_ink(scene.pixels[slots]))]
     _add_recalls(picture, choices, scene, judge, slots.tolist())
@@ -47,16 +49,15 @@ def drawn(context: AppContext, choices: Choices) -> Picture:
     if not drawing.any():
         raise InputError("draw something on the pad")
     picture = Picture(about_command="No command takes a drawing, but this page's address keeps it.")
-    count = picture.among(choices.memories, len(glyphs))
-    scene = Scene(Setup(**choices.key_flags, device=context.device, glyphs=glyphs), 0, count)
+    count = picture.among(context, choices)
+    scene = Scene(context.setup(choices, glyphs=glyphs), 0, count)
     scene.values[0] = scene.as_values(drawing[None])[0]
 
-    def judge(recall: Recall, pixels: Tensor) -> Verdict:
-        row = int(glyphs.nearest(pixels, rival=drawing))
-        return _by_isr(recall, f"taken for {glyphs.chars[row] if row >= 0 else 'yours'}")
+    def judge(isr: float, pixels: Pictures, nearest: Rows) -> Verdict:
+        return _by_isr(isr, f"taken for {glyphs.chars[nearest] if nearest >= 0 else 'yours'}")
 
     picture.cards = [Card("stored", to_ink(drawing[None]))]
-    _add_recalls(picture, choices, scene, judge)
+    _add_recalls(picture, choices, scene, judge, rival=drawing)
     return picture
 
 
@@ -70,15 +71,16 @@ def rubbed(context: AppContext, choices: Choices) -> Picture:
         under_pad=to_ink(stored),
         about_command="This command draws the same with the lower half rubbed out:",
     )
-    count = picture.among(choices.memories, len(glyphs))
-    scene = Scene(Setup(cue="masked", device=context.device, glyphs=glyphs), 0, count, row)
+    count = picture.among(context, choices)
+    setup = Setup(dim=glyphs.size**2, cue="masked", device=context.device, glyphs=glyphs)
+    scene = Scene(setup, 0, count, row)
     scene.own_cues = torch.where(_marks(choices.rubbed, glyphs.size), glyphs.mean, stored)
 
-    def judge(recall: Recall, pixels: Tensor) -> Verdict:
+    def judge(isr: float, pixels: Pictures, nearest: Rows) -> Verdict:
         # ISR would mislead: similar glyphs count as interference, yet draw the right picture.
         wrong = int((~right_pixels(pixels, row, glyphs)).sum())
         errors = f"{wrong or 'no'} {'pixel' if wrong <= 1 else 'pixels'} wrong"
-        return [errors, taken_for(pixels, glyphs, char)], wrong > 0
+        return [errors, taken_for(nearest, glyphs, char)], wrong > 0
 
     picture.cards = [Card("stored", to_ink(stored)), Card("cue", to_ink(scene.own_cues))]
     _add_recalls(picture, choices, scene, judge)
@@ -89,26 +91,41 @@ def _add_recalls(
     picture: Picture,
     choices: Choices,
     scene: Scene,
-    judge: Callable[[Recall, Tensor], Verdict],
+    judge: Callable[[float, Pictures, Rows], Verdict],
     slots: Sequence[int] = (0,),
+    rival: Pictures | None = None,
 ) -> None:
     """A card for each store. `slots` says which of the scene's first memories each glyph shows."""
     plain_names = choices.with_beta(choices.stores)
+    setup = scene.setup
+    assert setup.glyphs is not None
 
-    def card(name: str) -> Card:
+    def measure(name: str) -> tuple[float, Pictures, Tensor]:
         recall = scene.recall(make_store(name), len(scene.rows), torch.arange(max(slots) + 1))
-        pixels = scene.as_pictures(recall)[list(slots)]
-        if not pixels.isfinite().all():
+        if not recall.interference.isfinite().all():
             raise InputError("its recall holds NaN or infinity")
-        return Card(plain_names[name], to_ink(pixels), *judge(recall, pixels))
+        shown = list(slots)
+        return recall.median_isr(), scene.as_shown(recall)[shown], recall.is_lost().cpu()[shown]
 
-    picture.cards += picture.of_each_store(plain_names, card).values()
+    each = picture.of_each_store(plain_names, measure)
+    ratios, recalls, lost = zip(*each.values(), strict=True)
+    # One search for all the stores: reading every glyph is most of its time.
+    nearest = setup.glyphs.nearest(torch.stack(recalls), rival).masked_fill(torch.stack(lost), LOST)
+    rows = []
+    for name, isr, pixels, found in zip(each, ratios, recalls, nearest, strict=True):
+        if (found == LOST).all():
+            captions, failing = verdict(LOST_ISR).split(": "), True
+        else:
+            captions, failing = judge(isr, pixels, found)
+        picture.cards.append(Card(plain_names[name], to_ink(pixels), captions, failing))
+        rows.append({"store": name, "isr": isr, **setup.columns()})
+    results = setup.results("recall", rows)
+    picture.conditions = conditions(results)
+    picture.captions += results.notes
 
 
-def _by_isr(recall: Recall, reading: str) -> Verdict:
-    isr = recall.median_isr()
-    captions = verdict(isr).split(": ") if isr < MAX_ISR else ["no signal", "recall fails"]
-    return [*captions, reading], isr >= 1
+def _by_isr(isr: float, reading: str) -> Verdict:
+    return [*verdict(isr).split(": "), reading], isr >= 1
 
 
 def _marks(number: str, size: int) -> Tensor:

@@ -1,11 +1,9 @@
-"""Serving the page and its downloads to this machine alone."""
+"""Serving the page to this machine alone."""
 
 import os
 from typing import Any
 
 from toyformer.app.context import AppContext
-from toyformer.app.download import MEDIA_TYPES, download
-from toyformer.app.tabs import TABS
 from toyformer.environment import environment
 from toyformer.errors import InputError
 
@@ -18,7 +16,8 @@ def serve(context: AppContext, port: int | None) -> str:
     with environment(no_proxy="*"):
         import gradio as gr
 
-        from toyformer.app.page import build_page, stylesheet
+        from toyformer.app.page import build_page, head
+        from toyformer.app.routes import routes
 
         fonts: Any = {
             "font": ["system-ui", "sans-serif"],
@@ -36,26 +35,9 @@ def serve(context: AppContext, port: int | None) -> str:
                 run_history=False,
                 footer_links=[],
                 theme=gr.themes.Base(primary_hue="sky", spacing_size="sm", **fonts),
-                head=f"<style>{stylesheet()}</style>",  # `css` would rewrite its selectors
-                app_kwargs={"routes": [_download_route(context, kind) for kind in MEDIA_TYPES]},
+                head=head(),  # `css` would rewrite its selectors
+                app_kwargs={"routes": routes(context)},
             )
         except OSError:
             raise InputError(f"port {port or 7860} is in use: choose another with --port") from None
     return address
-
-
-def _download_route(context: AppContext, kind: str) -> Any:
-    """`/picture.png` takes the same query as the page."""
-    from starlette.responses import PlainTextResponse, Response
-    from starlette.routing import Route
-
-    def respond(request: Any) -> Response:
-        choices, warning = context.defaults.from_address(request.url.query, TABS, context.stores)
-        try:
-            if warning:
-                raise InputError(warning)
-            return Response(download(context, choices, kind), media_type=MEDIA_TYPES[kind])
-        except InputError as error:
-            return PlainTextResponse(str(error), 400)
-
-    return Route(f"/picture.{kind}", respond)

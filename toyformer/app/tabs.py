@@ -51,7 +51,9 @@ TABS = {
     "weights": Tab(
         chart_tabs.weights,
         "weighed memories dim beta similarity",
-        f"A recall is a weighted sum of all the stored values. Each bar is one weight. {_ISR}",
+        "A recall is a weighted sum of all the stored values. Each bar is one weight. Here the "
+        "target is written half-way, and in Recall first, so a store that forgets does better "
+        f"here. {_ISR}",
     ),
     "interference": Tab(
         chart_tabs.interference,
@@ -69,7 +71,8 @@ TABS = {
         chart_tabs.forgetting,
         "text aged memories dim similarity",
         "A memory's age is the number of memories that were written after it. A store that "
-        "forgets gives up its old memories to keep the new ones clear.",
+        "forgets gives up its old memories to keep the new ones clear. An empty cell is a "
+        "memory of which nothing is left.",
     ),
     "trained": Tab(
         trained_tab.trained,

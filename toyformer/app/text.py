@@ -1,12 +1,13 @@
 """The text that a user typed, and the text that a recall of it reads as."""
 
-from torch import Tensor
-
 from toyformer.errors import InputError
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import characters_in
+from toyformer.glyphs.glyph_set import Rows
 
 LONGEST_TEXT = 16
+LOST = -2
+"""In the place of the nearest glyph, for a memory of which nothing came back."""
 
 
 def tidied(text: str) -> str:
@@ -16,12 +17,14 @@ def tidied(text: str) -> str:
     return " ".join(filter(None, ("".join(characters_in(word)) for word in text.split())))
 
 
-def taken_for(pixels: Tensor, glyphs: GlyphSet, text: str) -> str:
+def taken_for(nearest: Rows, glyphs: GlyphSet, text: str) -> str:
     """A caption: `text` with each character replaced by the glyph that its recall is nearest to."""
-    nearest = iter(glyphs.nearest(pixels).tolist())
+    rows = iter(nearest.tolist())
 
     def read(char: str) -> str:
-        row = next(nearest)
+        row = next(rows)
+        if row == LOST:
+            return "·"
         return char if row == glyphs.rows(char) else glyphs.chars[row]  # Α and A share a row
 
     return "taken for " + "".join(char if char == " " else read(char) for char in text)

@@ -2,7 +2,7 @@
 
 from toyformer.app.choices import Choices
 from toyformer.app.context import AppContext
-from toyformer.app.picture import MOST_MEMORIES, Card, Picture
+from toyformer.app.picture import Card, Picture
 from toyformer.app.text import taken_for, tidied
 from toyformer.errors import InputError
 from toyformer.glyphs.characters import characters_in, word_lengths
@@ -14,14 +14,16 @@ def trained(context: AppContext, choices: Choices) -> Picture:
     if (comparison := context.comparison) is None:
         return Picture(
             "No trained models",
-            caption="Start the app with a folder that toyformer train or toyformer compare left: "
-            "toyformer app --run FOLDER",
+            captions=[
+                "Start the app with a folder that toyformer train or toyformer compare left: "
+                "toyformer app --run FOLDER"
+            ],
         )
     text = tidied(choices.text)
     tasks = [same[0].task for same in comparison.models.values()]
     picture = Picture(words=word_lengths(text), problems=[*comparison.missing])
-    most = min(MOST_MEMORIES, *(len(task.glyphs) for task in tasks))
-    count = picture.among(choices.memories, most, fewest=len(set(characters_in(text))))
+    count = picture.among(context, choices, fewest=len(set(characters_in(text))))
+    picture.conditions = comparison.conditions
     in_context = [task for task in tasks if not task.fixed_memories]
     if not in_context:
         picture.heading = "Glyphs held in the weights"
@@ -34,11 +36,14 @@ def trained(context: AppContext, choices: Choices) -> Picture:
         task = model.task
         try:
             pixels = model.draw(text, memories=None if task.fixed_memories else count)
-            captions = [taken_for(pixels, task.including(text).glyphs, text)]
+            own = task.including(text).glyphs
         except InputError as error:
             picture.problems.append(f"Cannot show {label}: {error}.")
             continue
-        captions.append(f"score {comparison.scores[label]:.3f}")
+        captions = [
+            taken_for(own.nearest(pixels), own, text),
+            f"score {comparison.scores[label]:.3f}",
+        ]
         if task.fixed_memories:
             captions.append(f"holds {task.memories[0]:,} glyphs")
             if lost := task.unseen(text):

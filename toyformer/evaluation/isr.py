@@ -13,6 +13,9 @@ from toyformer.stores.tensors import Keys, Queries, Values
 
 MAX_ISR = 1e9
 """Reported where the signal has all but vanished, as it does for `delta`'s oldest memories."""
+LOST_ISR = 1e6
+"""From here on a memory is shown as lost. Its signal is near float32's rounding, and a mean or
+median that takes in `MAX_ISR` measures only that cap."""
 
 
 class Recall(NamedTuple):
@@ -29,6 +32,10 @@ class Recall(NamedTuple):
         """For each query, the length of the interference over the length of the signal."""
         signal = self.weight[:, 0].abs() * vector_norm(self.wanted, dim=-1).clamp(min=1e-12)
         return ratio(vector_norm(self.interference, dim=-1), signal)
+
+    def is_lost(self) -> Tensor:
+        """For each query, whether nothing of its target is left."""
+        return self.isr() >= LOST_ISR
 
     def median_isr(self) -> float:
         """The usual median; `Tensor.median` would take the lower of two middle values."""

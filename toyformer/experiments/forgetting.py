@@ -21,6 +21,8 @@ from toyformer.results import Results, to_ink
 from toyformer.stores import Store, make_store
 
 MEMORIES = 256
+MOST_IN_A_CELL = 4
+"""Characters, in the grid of ages."""
 STORES: tuple[str, ...] = ("outer", "mamba2", "delta", "gated-deltanet", "mesanet")
 STORES += ("softmax", "forgetting-attention", "window")
 """Those that forget, beside the two that never do. A demo that is given a scenario shows these."""
@@ -99,7 +101,7 @@ def _at_each_age(store: Store, scene: Scene, glyph: Pictures, questions: torch.T
         place = place.to(keys.device)
         query = scene.queries(place, keys[place])
         recall = split_recall(store, query, keys, values.index_put((place,), wanted), place)
-        drawn.append(scene.as_pictures(recall))
+        drawn.append(scene.as_shown(recall))
     return torch.cat(drawn)
 
 
@@ -121,5 +123,5 @@ def add_writing(results: Results, glyphs: GlyphSet, text: str, setup: Setup) -> 
         drawn = torch.zeros(len(frames), length, glyphs.size, glyphs.size)
         for frame, so_far in zip(drawn, frames, strict=True):
             asked = torch.arange(min(so_far, length))
-            frame[asked] = scene.as_pictures(scene.recall(make_store(name), so_far, asked))
+            frame[asked] = scene.as_shown(scene.recall(make_store(name), so_far, asked))
         results.pictures[f"written/{name}"] = to_ink(drawn)

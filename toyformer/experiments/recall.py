@@ -47,7 +47,7 @@ def measure_recall(
     pictured = torch.arange(len(shown))
     frames = grids.with_steps_between(grid)
     drawn = {
-        name: [first.as_pictures(first.recall(store, count, pictured))[slots] for count in frames]
+        name: [first.as_shown(first.recall(store, count, pictured))[slots] for count in frames]
         for name, store in stores.items()
     }
 

@@ -47,6 +47,10 @@ class Scene(Trial):
     def as_pictures(self, recall: Recall) -> Pictures:
         return recall.rescaled().cpu().view(-1, *self.offset.shape) + self.offset
 
+    def as_shown(self, recall: Recall) -> Pictures:
+        """The same, but empty for a lost memory, where it would be the others magnified."""
+        return self.as_pictures(recall).masked_fill(recall.is_lost().cpu()[:, None, None], 0)
+
     def damaged(self, questions: Rows) -> Pictures:
         """The cues for these glyphs. What is masked is unknown, not blank."""
         cues = self.pixels[questions]

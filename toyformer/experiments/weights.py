@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from toyformer.errors import InputError
-from toyformer.evaluation.isr import MAX_ISR, Recall
+from toyformer.evaluation.isr import LOST_ISR, Recall
 from toyformer.experiments.setup import Setup
 from toyformer.randomness import growing_unit_vectors
 from toyformer.results import Results
@@ -40,12 +40,12 @@ def measure_weights(names: Sequence[str], asked: Sequence[int] | None, setup: Se
             weights = values.new_full((1, count), torch.nan)
             if running.is_weighted_sum(store, keys.shape[-1], values.shape[-1], keys):
                 weights = running.weights(store, query, written, False, {}).roll(-(count // 2), 1)
-            recall = Recall(weights[:, :1], weights[:, 1:] @ values[1:count], values[:1])
-            # A target that has left a window has no weight, so the heaviest sets the scale.
-            unit = weights[0, 0] if weights[0, 0] else weights.abs().max()
-            relative = (weights[0] / unit).nan_to_num(0).clamp(-MAX_ISR, MAX_ISR)
+            isr = Recall(weights[:, :1], weights[:, 1:] @ values[1:count], values[:1]).median_isr()
+            # A lost target has no weight to speak of, so the heaviest sets the scale.
+            unit = weights[0, 0] if isr < LOST_ISR else weights.abs().max()
+            relative = (weights[0] / unit).nan_to_num(0)
             pictures[f"weights/{count}/{name}"] = relative.to("cpu", torch.float32).numpy()
-            rows.append(setup.row(name, count, recall.median_isr(), age=(count - 1) // 2))
+            rows.append(setup.row(name, count, isr, age=(count - 1) // 2))
     results = setup.results("weights", rows)
     results.pictures |= pictures
     return results

@@ -6,11 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from toyformer.evaluation.isr import LOST_ISR
 from toyformer.evaluation.metrics import COLUMNS, METRICS, MODEL_FACTS
 from toyformer.results import Results
 
 Table = tuple[list[str], list[list[str]]]
 MOST_COLUMNS = 6
+NO_SIGNAL = "no signal"
 
 
 def labels_of(table: pd.DataFrame) -> pd.Series:
@@ -35,14 +37,16 @@ def pivot(
 
 def isr_text(isr: float) -> str:
     """A ratio, without what is only rounding."""
-    if math.isnan(isr):
-        return ""
-    return "0" if isr < 1e-9 else f"{isr:.3g}"
+    if isr >= LOST_ISR:
+        return NO_SIGNAL
+    if isr < 999:
+        return "0" if isr < 1e-9 else f"{isr:.3g}"
+    return count_cell(isr)  # which is blank for NaN
 
 
 def isr_cell(row: dict[str, Any]) -> str:
     """The measured ratio and, in brackets, the predicted one."""
-    if math.isnan(row["isr_predicted"]):
+    if math.isnan(row["isr_predicted"]) or row["isr"] >= LOST_ISR:
         return isr_text(row["isr"])
     return f"{isr_text(row['isr'])} ({isr_text(row['isr_predicted'])})"
 

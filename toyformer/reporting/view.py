@@ -14,6 +14,7 @@ from toyformer.reporting.figures.model_charts import LONG_CONTEXT, long_context_
 from toyformer.reporting.figures.palette import looks_in
 from toyformer.reporting.figures.selection import Lines
 from toyformer.reporting.figures.style import Figure, Figures, house_style
+from toyformer.reporting.figures.titles import conditions
 from toyformer.results import Results
 from toyformer.settings import Appearance
 
@@ -52,9 +53,9 @@ def recall_figures(results: Results) -> Figures:
     yield "curves", recall_curves(results)
     sized = [e for e in results.summary.get("ranking", []) if e["seeds"] and e["state_size"] > 0]
     if len(sized) > 1:
-        yield "state", state_chart(sized, looks_in(results.table))
+        yield "state", state_chart(sized, looks_in(results.table), conditions(results))
     if results.kind == "models" and results.table["memories"].max() >= LONG_CONTEXT:
-        yield "long-context", long_context_chart(results.table)
+        yield "long-context", long_context_chart(results)
 
 
 TRAINED_MODELS = View(

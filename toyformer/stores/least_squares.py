@@ -23,7 +23,9 @@ class LeastSquares(RecurrentStore):
     family: ClassVar[str] = "linear"
     about: ClassVar[str] = (
         "The one matrix that recalls all the memories with the least error. It holds about "
-        "twice as many as a plain linear layer."
+        "twice as many as a plain linear layer. With noisy queries its ISR peaks where there are "
+        "about as many memories as the key dimension, since the matrix that just fits them all "
+        "magnifies the noise. There, a larger dimension can make it worse."
     )
     forgets: ClassVar[bool] = False
     needs_unit_keys: ClassVar[bool] = False

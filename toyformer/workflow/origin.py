@@ -25,7 +25,7 @@ _SETTINGS = {
     "model.heads": "Heads",
     "trials": "Trials",
 }
-_COLUMNS = {"dim": "Key dimension", "similarity": "Query similarity", "seed": "Seeds"}
+_COLUMNS = {"dim": "Key dimension", "similarity": "Query similarity", "seed": "Random seed"}
 
 
 def origin_of(results: Results, command: str, models: Sequence[Results] = ()) -> Origin:

@@ -74,6 +74,9 @@ def parse_flags(
         if flag in ("--store", "--stores") and name == "train":
             close = " (did you mean --model.context_store, or toyformer compare?)"
         raise InputError(f"unknown {kind} {flag}{close}: see {parser.prog} --help")
+    for key, value in vars(parsed).items():
+        if value == []:  # before Python 3.13, argparse drops the value of `--char=--`
+            setattr(parsed, key, "--")
     return {
         key: None if value == "null" and key not in ("text", "char") else value
         for key, value in vars(parsed).items()

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.font_manager import findfont
@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from toyformer.glyphs.fonts import UNIFONT
 from toyformer.reporting.figures.palette import background, is_dark
-from toyformer.reporting.figures.pictures import Ink, Recalls, enlarged, side_by_side
+from toyformer.reporting.figures.pictures import Ink, Recalls, enlarged, mark_of, side_by_side
+from toyformer.reporting.figures.titles import memories_text
 from toyformer.reporting.tables import labels_of
 from toyformer.results import Results
 
@@ -24,13 +25,13 @@ Frames = dict[str, Sequence[Ink | None]]
 """By its heading, each frame's pictures."""
 
 
-def recall_animation(results: Results, heading: str = "{:,} memories") -> bytes:
+def recall_animation(results: Results, heading: Callable[[int], str] = memories_text) -> bytes:
     """A frame for each number of memories, with every store's recall."""
     recalls = Recalls(results)
     frames: Frames = {}
     for count in recalls.counts:
         drawn = [own.get(count) for own in recalls.drawn.values()]
-        frames[heading.format(count)] = [*recalls.references.values(), *drawn]
+        frames[heading(count)] = [*recalls.references.values(), *drawn]
     return _gif(frames, [*recalls.references, *recalls.drawn], recalls.wanted, height=112)
 
 
@@ -47,7 +48,9 @@ def writing_animation(results: Results) -> bytes:
     frames: Frames = {}
     for index, count in enumerate(pictures["writing/memories"].tolist()):
         others = count - len(text)
-        heading = f"The text, then {others:,} other glyphs" if others > 0 else f"Character {count}"
+        heading = (
+            f"The text, then {memories_text(others)} more" if others > 0 else f"Character {count}"
+        )
         so_far = text * (np.arange(len(text)) < count)[:, None, None]
         recalled = [pictures[f"written/{name}"][index] for name in stores.values()]
         frames[heading] = list(map(line, [so_far, *recalled]))
@@ -82,6 +85,7 @@ def _gif(frames: Frames, labels: list[str], sample: Ink, height: int) -> bytes:
             top = HEADER + index // across * row
             if picture is not None:
                 image.paste(enlarged(picture, height), (middle - wide // 2, top))
+                pen.text((middle, top + tall // 2), mark_of(picture), 0, label_font, anchor="mm")
             pen.text((middle, top + tall + 6), labels[index], 0, label_font, anchor="ma")
         images.append(ImageOps.invert(image) if is_dark(background()) else image)
 

@@ -6,11 +6,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from toyformer.evaluation.isr import LOST_ISR
 from toyformer.reporting.figures.layout import chart
 from toyformer.reporting.figures.palette import foreground, grey, red
 from toyformer.reporting.figures.style import Figure, em, wrapped
-from toyformer.reporting.figures.titles import conditions
-from toyformer.reporting.tables import isr_text, labels_of
+from toyformer.reporting.figures.titles import conditions, memories_text
+from toyformer.reporting.tables import NO_SIGNAL, isr_text, labels_of
 from toyformer.results import Results
 
 
@@ -18,18 +19,19 @@ def verdict(isr: float) -> str:
     """The ratio, and in plain words whether that is too much."""
     if np.isnan(isr):
         return "no weights"
-    return f"ISR {isr_text(isr)}: recall {'fails' if isr >= 1 else 'works'}"
+    ratio = f"ISR {isr_text(isr)}" if isr < LOST_ISR else NO_SIGNAL
+    return f"{ratio}: recall {'fails' if isr >= 1 else 'works'}"
 
 
 def weight_bars(results: Results) -> Figure:
     """A row for each store and a column for each number of memories."""
     table = results.table
     figure, panels = chart(
-        f"Each memory's weight in one recall{conditions(results)} (d = {table['dim'].iloc[0]})",
+        f"Each memory's weight in one recall{conditions(results)}",
         len(table),
         "A recall adds up every stored value, each times a weight. The red bar is the weight of "
-        "the memory that was asked for, scaled to 1. The grey bars are the other memories, "
-        "which interfere.",
+        "the target, the memory that was asked for. The grey bars are the other memories, which "
+        "interfere. Heights are relative to the target's or, if it has no signal, to the tallest.",
         across=table["memories"].nunique(),
         height=0.5,
     )
@@ -40,8 +42,9 @@ def weight_bars(results: Results) -> Figure:
         title = wrapped(f"{label}, {verdict(row['isr'])}", room)
         colour = red() if row["isr"] >= 1 else foreground()
         axes.set_title(title, loc="left", fontsize="medium", color=colour)
-        axes.set_xlabel(f"the {row['memories']:,} memories" if row["memories"] > 1 else "1 memory")
-    figure.supylabel("weight / target's")
+        count = row["memories"]
+        axes.set_xlabel(f"{memories_text(count)}; the target's age is {(count - 1) // 2:,}")
+    figure.supylabel("relative weight")
     return figure
 
 

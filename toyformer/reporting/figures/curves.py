@@ -5,7 +5,7 @@ import pandas as pd
 from toyformer.evaluation.metrics import METRICS, measured_in
 from toyformer.reporting.figures.layout import line_chart
 from toyformer.reporting.figures.style import Figure
-from toyformer.reporting.figures.titles import conditions, with_setting
+from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import labels_of
 from toyformer.results import Results
 
@@ -33,7 +33,7 @@ def recall_curves(
         if x == "memories":
             title = f"Trained models' recall of {glyphs} as memories are added"
         caption += f" The scores are for a test on {glyphs}, whichever characters are pictured."
-    return line_chart(table, shown, with_setting(title + conditions(results), table), caption, x)
+    return line_chart(table, shown, title + conditions(results), caption, x)
 
 
 def _reading(name: str) -> str:
@@ -41,10 +41,10 @@ def _reading(name: str) -> str:
 
 
 def isr_chart(
-    table: pd.DataFrame, title: str, x: str = "memories", caption: str = READING_PREDICTIONS
+    results: Results, title: str, x: str = "memories", caption: str = READING_PREDICTIONS
 ) -> Figure:
     """ISR against the number of memories, or the column `x`: measured over predicted."""
-    return line_chart(table, ["isr"], with_setting(title, table), caption, x)
+    return line_chart(results.table, ["isr"], title + conditions(results), caption, x)
 
 
 def capacity_chart(results: Results) -> Figure:
@@ -57,7 +57,7 @@ def capacity_chart(results: Results) -> Figure:
             " A grey triangle marks where the search ended, for a store that was not yet"
             f" full ({beyond})."
         )
-    title = f"Capacity: the memories at which {full}"
+    title = f"Capacity: the memories at which {full}{conditions(results)}"
     return line_chart(table, ["capacity"], title, caption, x="dim")
 
 

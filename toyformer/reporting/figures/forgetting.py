@@ -1,11 +1,14 @@
 """Recall against a memory's age."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from toyformer.reporting.figures.curves import READING_ISR, isr_chart, recall_curves
 from toyformer.reporting.figures.glyph_figures import age_grid
 from toyformer.reporting.figures.style import Figure, Figures
+from toyformer.reporting.figures.titles import memories_text
 from toyformer.results import Results
 
 MOST_POINTS = 24
@@ -14,7 +17,7 @@ MOST_POINTS = 24
 def forgetting_figures(results: Results) -> Figures:
     """The glyphs from newest to oldest, and their curves."""
     yield "grid", age_grid(results)
-    title = f"Recall by age among {results.table['memories'].max():,} memories"
+    title = f"Recall by age among {memories_text(results.table['memories'].max())}"
     yield "curves", recall_curves(results, "age", title)
 
 
@@ -30,6 +33,6 @@ def age_chart(results: Results) -> Figure | None:
             points += [line | {"age": ages[index], "isr": ratios[index]} for index in some]
     if not points:
         return None
-    title = f"Forgetting among {results.summary['aged_among']:,} memories"
+    title = f"Forgetting among {memories_text(results.summary['aged_among'])}"
     caption = f"How well a memory is recalled after others have been written. {READING_ISR}"
-    return isr_chart(pd.DataFrame(points), title, "age", caption)
+    return isr_chart(replace(results, table=pd.DataFrame(points)), title, "age", caption)

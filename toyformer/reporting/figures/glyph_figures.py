@@ -4,13 +4,12 @@ import math
 
 from matplotlib import rcParams
 
-from toyformer.evaluation.metrics import COLUMNS
 from toyformer.reporting.figures.axes import short
 from toyformer.reporting.figures.glyph_grid import glyph_grid
-from toyformer.reporting.figures.pictures import Recalls
+from toyformer.reporting.figures.pictures import Recalls, mark_of
 from toyformer.reporting.figures.style import Figure, em
-from toyformer.reporting.figures.titles import conditions
-from toyformer.reporting.tables import labels_of
+from toyformer.reporting.figures.titles import conditions, memories_text
+from toyformer.reporting.tables import isr_text, labels_of
 from toyformer.results import Results
 
 
@@ -28,30 +27,38 @@ def recall_grid(results: Results) -> Figure:
     )
     if "cue" in results.pictures:
         caption += ", and the damaged copy that was the query"
-    return _grid_against("memories", results, title, f"{caption}.")
-
-
-def age_grid(results: Results) -> Figure:
-    """A row for each store, and a column for each age."""
-    title = f"From newest to oldest, among {results.table['memories'].max():,} memories"
-    caption = (
-        "Left of the line is what was stored. Each column shows how it is recalled once so many "
-        "other memories have been written after it."
-    )
-    return _grid_against("age", results, title, caption)
-
-
-def _grid_against(x: str, results: Results, title: str, caption: str) -> Figure:
     recalls = Recalls(results)
-    counts = results.summary["columns"]
+    counts = summary["columns"]
+    cells = recalls.grid(counts)
     return glyph_grid(
-        [[*recalls.references.values(), *map(own.get, counts)] for own in recalls.drawn.values()],
+        cells,
         list(recalls.drawn),
         [*recalls.references, *map(short, counts)],
         title + conditions(results),
-        caption,
-        footer=COLUMNS[x].axis,
+        f"{caption}.",
+        footer="memories",
         divide=len(recalls.references),
+        under=[list(map(mark_of, row)) for row in cells],
+    )
+
+
+def age_grid(results: Results) -> Figure:
+    """A row for each store, and a column for each age, with the ISR under each cell."""
+    table = results.table
+    recalls = Recalls(results)
+    ages = results.summary["columns"]
+    ratios = table["isr"].groupby(labels_of(table))
+    among = memories_text(table["memories"].max())
+    return glyph_grid(
+        recalls.grid(ages),
+        list(recalls.drawn),
+        ["stored", *(f"age {short(age)}" for age in ages)],
+        f"From newest to oldest, among {among}{conditions(results)}",
+        "Left of the line is what was stored. Each column shows how it is recalled once so many "
+        "other memories have been written after it. Under each recall is the ISR at that age.",
+        footer="age: memories written since. ISR: interference over signal, which fails above 1",
+        divide=1,
+        under=[["ISR:", *map(isr_text, ratios.get_group(label))] for label in recalls.drawn],
     )
 
 

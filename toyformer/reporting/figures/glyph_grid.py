@@ -67,10 +67,14 @@ def glyph_grid(
         lines = [wrapped(label, max(pitch, _widest_word(label, size)), size) for label in labels]
         for column, text in enumerate(lines):
             axes.text(left + (column + 0.5) * pitch, y, text, ha="center", va="top", size=size)
-        return max((LINE * (text.count("\n") + 1.4) * em(size) for text in lines), default=0)
+        return max(
+            (LINE * (text.count("\n") + 1.4) * em(size) for text in lines if text), default=0
+        )
 
     for start in range(0, count, across):
         block = slice(start, start + across)
+        if any(map(any, under)):  # the labels below would be lost among the cells' own
+            y += write(columns[block])
         for index, row in enumerate(cells):
             if rows and above:
                 label = wrapped(rows[index], width - left - margin)
@@ -93,8 +97,9 @@ def glyph_grid(
         axes.text(middle, y, footer, ha="center", va="top")
         y += LINE * (footer.count("\n") + 1) * em()
     figure.set_figheight(y + margin)
-    axes.set(xlim=(0, width), ylim=(y + margin, -figure.describe(title, caption)))
+    axes.set(xlim=(0, width), ylim=(y + margin, 0))
     axes.set_axis_off()
+    figure.describe(title, caption)
     return figure
 
 

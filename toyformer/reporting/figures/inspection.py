@@ -8,6 +8,7 @@ from toyformer.evaluation.inspection import Inspection
 from toyformer.reporting.figures.glyph_grid import glyph_grid
 from toyformer.reporting.figures.pictures import enlarged
 from toyformer.reporting.figures.style import Figure
+from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import Table
 from toyformer.results import Results, to_ink
 from toyformer.tasks import task_class
@@ -55,7 +56,7 @@ def heaviest_grid(results: Results) -> Figure:
         cells,
         [name for name, _ in heads],
         [],
-        f"One recall of {results.summary['text']}{among}, and the {subject}",
+        f"One recall of {results.summary['text']}{among}, and the {subject}{conditions(results)}",
         "Left of the line: the glyph that was wanted, and the model's drawing with the glyph that "
         f"it is nearest to. Right of it: the {subject}. {reading}A share is a weight over the "
         "summed sizes of all the weights, and ✓ marks the target.",

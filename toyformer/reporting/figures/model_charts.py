@@ -12,7 +12,9 @@ from toyformer.reporting.figures.layout import add_legend, chart, line_chart
 from toyformer.reporting.figures.palette import BLUE, GREEN, ORANGE, PINK, Look, looks, looks_in
 from toyformer.reporting.figures.panels import GUIDES, plot_band
 from toyformer.reporting.figures.style import Figure
+from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import labels_of, marked
+from toyformer.results import Results
 from toyformer.stores import make_store
 from toyformer.summary import Entry
 
@@ -23,7 +25,7 @@ POSTS_STORES = {"softmax": BLUE, "softmax-su": GREEN, "softmax-qwen": ORANGE, "s
 """Each has a hue of its own here, since the trained softmax has their family's."""
 
 
-def state_chart(entries: list[Entry], model_looks: dict[str, Look]) -> Figure:
+def state_chart(entries: list[Entry], model_looks: dict[str, Look], setting: str = "") -> Figure:
     """What each model's recall costs in numbers kept for a sequence: a curve for each store."""
     table = pd.DataFrame(
         [{"curve": entry["label"], "reference": False, **entry} for entry in entries]
@@ -34,7 +36,9 @@ def state_chart(entries: list[Entry], model_looks: dict[str, Look]) -> Figure:
     )
     if references := ", ".join(table["label"][table["reference"]]):
         caption += f" For reference only, not sized to a state budget: {references}."
-    figure, (axes,) = chart("Recall against the state kept for one sequence", caption=caption)
+    figure, (axes,) = chart(
+        f"Recall against the state kept for one sequence{setting}", caption=caption
+    )
 
     curve_looks = {}
     for curve, rows in table.groupby("curve", sort=False):
@@ -55,8 +59,9 @@ def state_chart(entries: list[Entry], model_looks: dict[str, Look]) -> Figure:
     return figure
 
 
-def long_context_chart(table: pd.DataFrame) -> Figure:
+def long_context_chart(results: Results) -> Figure:
     """The trained models beside the predictions for untrained attention in the post's setting."""
+    table = results.table
     labels = labels_of(table)
     trained = table.filter(["memories", "seed", "isr", "exact"])
     lines = [trained.assign(label=labels + ", trained", look=labels.map(looks_in(table)))]
@@ -75,7 +80,7 @@ def long_context_chart(table: pd.DataFrame) -> Figure:
     figure = line_chart(
         pd.concat(lines),
         ["isr", "exact"],
-        "A trained model in a long context",
+        f"A trained model in a long context{conditions(results)}",
         f"{READING_ISR} The lines without markers are predictions for attention over random keys, "
         "with no training: plain softmax, and three rules that sharpen it as the context grows.",
     )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from toyformer.reporting.tables import NO_SIGNAL
 from toyformer.results import Results
 from toyformer.tasks import task_class
 
@@ -58,6 +59,15 @@ class Recalls:
         }
         """What each store drew, by the number of memories or by age."""
         self.counts = sorted(set().union(*self.drawn.values()))
+
+    def grid(self, counts: Sequence[int]) -> list[list[Ink | None]]:
+        """A row for each store: the references, then what it drew at each of these counts."""
+        return [[*self.references.values(), *map(own.get, counts)] for own in self.drawn.values()]
+
+
+def mark_of(recall: Ink | None) -> str:
+    """What goes under a recall. That of a lost memory is empty, and must say why."""
+    return "" if recall is None or recall.any() else NO_SIGNAL
 
 
 def enlarged(picture: Ink, height: int = 112) -> Image.Image:

@@ -20,9 +20,9 @@ from toyformer.reporting.figures.styles import plain_dict, settings_for
 from toyformer.settings import Appearance
 
 
-def house_style(appearance: Appearance) -> AbstractContextManager[None]:
-    """Make figures inside this."""
-    return rc_context(settings_for(appearance))
+def house_style(appearance: Appearance, *sheets: str) -> AbstractContextManager[None]:
+    """Make figures inside this. The built-in `sheets` are laid over the style."""
+    return rc_context(settings_for(appearance, *sheets))
 
 
 def _quick_font_subsets() -> AbstractContextManager[Any]:
@@ -64,22 +64,26 @@ class Figure(matplotlib.figure.Figure):
         self.title = ""
         self.caption = ""
         """How to read it. report.html prints this under the figure."""
+        self._headroom = 0.0
 
-    def describe(self, title: str, caption: str = "") -> float:
-        """Give it a title, if the style has titles, and grow by the inches that are returned."""
+    def describe(self, title: str, caption: str = "") -> None:
+        """Give it a title, which is drawn if the style has titles."""
         self.title = title
         self.caption = caption
-        size = rcParams["figure.titlesize"]
-        return self.write_above(title, size) if size else 0
+        if size := rcParams["figure.titlesize"]:
+            self.write_above(title, size)
 
-    def write_above(self, text: str, size: float | str) -> float:
-        """Put this in the title's place, and grow by the inches that are returned."""
+    def write_above(self, text: str, size: float | str) -> None:
+        """Put this in the title's place, and grow to make room for it."""
         lines = wrapped(text, self.get_figwidth() - 2 * em(), size)
         room = (1.2 * lines.count("\n") + 1.6) * em(size)
-        self.grow(room)
-        top = {} if self.get_layout_engine() else {"y": 1 - 0.4 * em(size) / self.get_figheight()}
-        self.suptitle(lines, x=0.6 * em() / self.get_figwidth(), ha="left", size=size, **top)
-        return room
+        self.grow(room - self._headroom)
+        self._headroom = room
+        top = None
+        if not self.get_layout_engine():  # a grid of glyphs, whose axes fill it and count inches
+            self.axes[0].set_ylim(top=-room)
+            top = 1 - 0.4 * em(size) / self.get_figheight()
+        self.suptitle(lines, x=0.6 * em() / self.get_figwidth(), y=top, ha="left", size=size)
 
     def grow(self, inches: float) -> None:
         """Make it taller. Its width is the user's choice."""

@@ -1,25 +1,38 @@
 """What a figure's title says about the conditions of its measurement."""
 
-import pandas as pd
+from typing import Any
 
+from toyformer.reporting.figures.palette import store_in
 from toyformer.results import Results
+from toyformer.stores import STORES, make_store
+
+_OPTIONS = {"beta": ("β =", "√d"), "size": ("window size =", "d")}
+"""How to introduce a store's option, and what it is unless it is set."""
 
 
 def conditions(results: Results) -> str:
-    """What a title must add: any scenario, and where real keys came from."""
-    text = ""
-    scenario = results.summary.get("scenario") or results.origin["facts"].get("Scenario", "all")
+    """What a title must add, such as ` (d = 64; query similarity 0.5; β = √d)`."""
+    table, summary = results.table, results.summary
+    values: dict[str, list[Any]] = {"d =": sorted(table.get("dim", []))}
+    if min(table.get("similarity", [1])) < 1:
+        values["query similarity"] = [f"{each:g}" for each in table["similarity"]]
+    if "task" not in summary:  # a trained model has learned its own
+        # A user's store is not imported for this: a report runs no code.
+        stores = [vars(make_store(name)) for name in table["store"] if store_in(name) in STORES]
+        for option, (words, usual) in _OPTIONS.items():
+            values[words] = [store[option] or usual for store in stores if option in store]
+    scenario = summary.get("scenario") or results.origin["facts"].get("Scenario", "all")
     if scenario != "all":
-        text += f", scenario {scenario}"
-    if "keys" in results.summary:
-        text += f", keys from {results.summary['keys']['name']}"
-    return text
+        values["scenario"] = [scenario]
+    if "keys" in summary:
+        values["keys from"] = [summary["keys"]["name"]]
+    said = "; ".join(
+        f"{words} {', '.join(map(str, dict.fromkeys(each)))}"
+        for words, each in values.items()
+        if each
+    )
+    return f" ({said})" if said else ""
 
 
-def with_setting(title: str, table: pd.DataFrame) -> str:
-    """The title, with the key dimension and any noise in the queries."""
-    setting = "d = " + ", ".join(map(str, sorted(table["dim"].unique())))
-    similarity = table["similarity"].min()
-    if similarity < 1:
-        setting += f", query similarity {similarity:g}"
-    return f"{title} ({setting})"
+def memories_text(count: int) -> str:
+    return "1 memory" if count == 1 else f"{count:,} memories"

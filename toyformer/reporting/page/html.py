@@ -10,7 +10,7 @@ from matplotlib.text import Text
 
 from toyformer.evaluation.metrics import COLUMNS
 from toyformer.reporting.figures.palette import is_dark
-from toyformer.reporting.figures.pictures import Recalls, data_address, glyph_address
+from toyformer.reporting.figures.pictures import Ink, Recalls, data_address, glyph_address, mark_of
 from toyformer.reporting.figures.selection import Lines
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.styles import PHONE
@@ -67,14 +67,17 @@ def _section(results: Results, view: View) -> dict[str, Any]:
 
 def _slider(recalls: Recalls, axis: str, glyph_width: int) -> dict[str, Any]:
     """What was stored, and what each store recalled at each count, as it was saved."""
-    cards: list[Any] = [(title, [glyph_address(own)]) for title, own in recalls.references.items()]
+    cards = [(title, [_frame(own)]) for title, own in recalls.references.items()]
     for label, own in recalls.drawn.items():
-        frames = [glyph_address(own[count]) if count in own else None for count in recalls.counts]
-        cards.append((label, frames))
+        cards.append((label, [_frame(own.get(count)) for count in recalls.counts]))
     tall, wide = recalls.wanted.shape
     shape = max(1, 0.6 * wide / glyph_width, 0.75 * wide / tall)
     counts = [f"{count:,}" for count in recalls.counts]
-    return {"name": axis.capitalize(), "counts": counts, "cards": cards, "shape": f"{shape:.2f}"}
+    return {"name": axis, "counts": counts, "cards": cards, "shape": f"{shape:.2f}"}
+
+
+def _frame(picture: Ink | None) -> tuple[str, str] | None:
+    return None if picture is None else (glyph_address(picture), mark_of(picture))
 
 
 def _drawing(figure: Figure, svg: bytes, axis: str, counts: list[int]) -> dict[str, Any]:

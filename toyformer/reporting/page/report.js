@@ -9,7 +9,9 @@ for (const slider of document.querySelectorAll(".slider input")) {
     for (const picture of explorer.querySelectorAll("[data-frames]")) {
       const frame = chosen(picture.dataset.frames);
       picture.style.visibility = frame ? "" : "hidden";
-      if (frame) picture.src = frame;
+      const [address, mark] = frame ?? [picture.src, ""];
+      picture.src = address;
+      picture.nextElementSibling.textContent = mark;
     }
     for (const marker of explorer.querySelectorAll(".marker")) {
       marker.style.left = chosen(marker.dataset.lefts);
@@ -18,4 +20,10 @@ for (const slider of document.querySelectorAll(".slider input")) {
   };
   slider.addEventListener("input", show);
   show();
+}
+
+// A phone hides its scroll bars, so what is too wide must say so.
+for (const pane of document.querySelectorAll(".scroll")) {
+  const tell = () => pane.previousElementSibling.hidden = pane.scrollWidth <= pane.clientWidth + 1;
+  new ResizeObserver(tell).observe(pane);
 }

@@ -37,14 +37,13 @@ _FIXED = {
 }
 
 
-def settings_for(appearance: Appearance) -> dict[Any, Any]:
+def settings_for(appearance: Appearance, *sheets: str) -> dict[Any, Any]:
     """Every setting that affects a figure, so that none is left to the user's matplotlibrc."""
     settings = plain_dict(matplotlib.rcParamsDefault) | _built_in("screen")
-    if appearance.style in STYLES:
-        for name in STYLES[appearance.style]:
-            settings |= _built_in(name)
-    else:
+    if appearance.style not in STYLES:
         settings |= _users_sheet(appearance.style)
+    for name in (*STYLES.get(appearance.style, ()), *sheets):
+        settings |= _built_in(name)
     width, height = settings["figure.figsize"]
     width = appearance.figure_width or width
     least = NARROWEST_PANEL * settings["font.size"] / 72
