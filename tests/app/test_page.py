@@ -1,5 +1,7 @@
 """The app in headless Chromium. One app and one browser serve all these tests."""
 
+import base64
+import io
 import re
 import shutil
 import socket
@@ -13,6 +15,7 @@ from tests import browser
 from tests.browser import slide
 from tests.helpers import RELEASED, environment, need
 from toyformer import STORES
+from toyformer.app.choices import STORE_LISTS
 from toyformer.app.tabs import TABS
 from toyformer.commands import app
 from toyformer.errors import InputError
@@ -184,10 +187,81 @@ def test_the_download_is_the_picture_with_its_captions(visit):
     assert Image.open(saved["PNG"]).width > 500
     assert len(captions) == 6
     said = " ".join(re.findall("<!-- (.*?) -->", saved["SVG"].read_text("utf-8")))
-    for caption in ["Among 8 memories", "β 2", "outer", *captions]:
+    for caption in ["Among 8 memories", "β = 2", "outer", *captions]:
         assert caption in said
     refused = page.request.get(page.url.split("?")[0] + "picture.png?stores=my_module.Mine")
     assert (refused.status, "does not offer" in refused.text()) == (400, True)
+
+
+@pytest.mark.parametrize("tab", TABS)
+def test_each_tabs_download_states_its_conditions(visit, tab):
+    stores = "&".join(f"{name}=softmax" for name in STORE_LISTS)
+    page = visit(f"tab={tab}&{stores}&text=Q&memories=8&dim=4&similarity=0.5&beta=3")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="SVG").click()
+    said = " ".join(re.findall("<!-- (.*?) -->", download.value.path().read_text("utf-8")))
+    expected = {
+        "capacity": "(d = 2, 4; query similarity 0.5; β = √d)",
+        "forgetting": "(d = 4; query similarity 0.5; β = √d)",
+        "trained": "Among 8 memories (d = ",
+    }
+    assert expected.get(tab, "(d = 4; query similarity 0.5; β = 3)") in said
+
+
+def test_a_slow_picture_is_marked_busy_and_a_failed_one_is_taken_away(visit):
+    page, held = visit(), []
+    sign, link = page.get_by_text("Redrawing"), page.get_by_role("link", name="PNG")
+    expect(sign).to_be_hidden()
+    page.route("**/view", lambda route: held.append(route))
+    slide(page, "Memories", 4)
+    expect(sign).to_be_visible()
+    expect(page.locator("[data-controls]")).to_have_css("opacity", "0.3")
+    expect(link).to_have_css("pointer-events", "none")
+    held.pop().continue_()
+    shows(page, "Among 16 memories")
+    expect(sign).to_be_hidden()
+    expect(link).to_have_css("pointer-events", "auto")
+
+    slide(page, "Memories", 5)
+    expect(sign).to_be_visible()
+    held.pop().abort()
+    shows(page, "did not answer")
+    expect(link).to_have_count(0)
+
+
+def test_the_label_and_the_messages_give_the_tabs_own_limit(visit):
+    page = visit("memories=5000")
+    for tab, most in [("weights", "4,096"), ("recall", "20,991")]:
+        open_tab(page, tab)
+        expect(page.locator("#doublings")).to_contain_text(f"from 1 to {most}")
+        page.get_by_label("Exactly").fill("0")
+        shows(page, f"from 1 to {most}.")
+        page.get_by_label("Exactly").fill("9999999")
+        shows(page, f"Among {most} memories, the most")
+        browser.slider(page, "Memories").press("Home")
+        shows(page, "Among 1 memory")
+        browser.slider(page, "Memories").press("End")
+        arrives(page, f"memories={most.replace(',', '')}")
+
+
+def test_clear_brings_back_the_pen_and_a_right_click_draws_nothing(visit):
+    page = visit("mode=drawn&drawing=ff")
+    for button in ("Eraser", "Clear"):
+        page.get_by_role("button", name=button).click()
+    page.locator("#drawing .pad").click(button="right")
+    flick(page, "drawing", (0, 1), (1, 1))
+    arrives(page, f"drawing={marks([(0, 1), (1, 1)])}")
+
+
+def test_a_dark_phone_has_dark_charts_and_says_when_there_is_more(visit):
+    page = visit("tab=forgetting&aged=outer+delta+softmax+mamba2+window", width=390, scheme="dark")
+    address = page.locator(".chart").get_attribute("src")
+    chart = Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2])))
+    assert chart.convert("L").getpixel((0, 0)) < 40
+    more = page.get_by_text("Scroll for more")
+    expect(more).to_be_in_viewport()
+    page.locator("#picture").evaluate("pane => pane.scrollTop = 9999")
+    expect(more).to_be_hidden()
 
 
 def test_context_causal_and_weights_models_draw_a_word(visit):

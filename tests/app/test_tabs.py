@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 
 from tests.helpers import RELEASED
+from tests.evaluation.test_users_rules import Latest
+from tests.stores.test_recurrent import GatedDelta
 from toyformer import STORES, cli
 from toyformer.app import markup
 from toyformer.app.choices import STORE_LISTS
@@ -19,6 +22,7 @@ from toyformer.app.tabs import TABS, command_for, picture_for
 from toyformer.commands.app import AppFlags, context_of
 from toyformer.errors import InputError
 from toyformer.settings import validated
+from toyformer.stores import name_of
 
 BAD_GATES = """
 import toyformer
@@ -199,6 +203,7 @@ def test_no_store_is_left_out_of_the_caption():
         ({"text": "記憶😀"}, "😀 (U+1F600): not in the font"),
         ({"beta": None}, "β must be a number from 0.5 to 32."),
         ({"memories": 0}, "Memories must be a number from 1 to"),
+        ({"memories": None, "tab": "weights"}, "Memories must be a number from 1 to 4,096."),
         ({"stores": []}, "Choose at least one store."),
         ({"mode": "drawn"}, "Draw something on the pad."),
     ],
@@ -208,6 +213,81 @@ def test_bad_input_gets_a_true_message(kana, changes, said):
     assert problem.startswith(said)
     with pytest.raises(InputError, match=re.escape(said)):
         download(kana, chosen(kana, **changes), "png")
+
+
+def texts_in(figure):
+    return [text.get_text() for text in figure.findobj(Text)]
+
+
+@pytest.mark.slow
+def test_the_forgetting_tab_teaches_its_lesson_as_it_opens():
+    texts = texts_in(shown(started(charset="han"), tab="forgetting").chart())
+    outer, softmax, mamba2, window = (
+        texts[at + 1 : at + 6] for at, text in enumerate(texts) if text == "ISR:"
+    )
+    assert list(map(float, outer)) == pytest.approx([2] * 5, rel=0.05)
+    assert max(map(float, [*softmax, *window[:3]])) < 0.02
+    assert window[3:] == ["no signal"] * 2
+    fading = list(map(float, mamba2))
+    assert fading == sorted(fading)
+    assert fading[0] < 1 < 10 < fading[-1]
+    assert "window size = d" in " ".join(texts)
+
+
+def test_a_text_that_is_cut_says_so(kana):
+    cut, whole = (
+        shown(kana, tab="forgetting", stores=["outer"], text=t) for t in ("Hello", "Hell")
+    )
+    assert "first 4 characters" in cut.captions[0]
+    assert not whole.captions
+
+
+@pytest.mark.parametrize("mode", ["typed", "drawn", "rubbed"])
+def test_a_lost_memory_is_an_empty_card(kana, mode):
+    card = shown(kana, mode=mode, drawing="ff", stores=["window:size=4"]).cards[-1]
+    assert not card.glyphs.any()
+    assert (card.captions, card.failing) == (["no signal", "recall fails"], True)
+
+
+def test_a_text_that_is_half_lost_shows_neither_a_cap_nor_a_guess(kana):
+    card = shown(kana, text="あい", memories=5, stores=["window:size=4"]).cards[-1]
+    assert card.glyphs.any((1, 2)).tolist() == [False, True]
+    assert card.captions == ["no signal", "recall fails", "taken for ·い"]
+
+
+def test_the_weights_of_a_lost_target_show_no_cap(kana):
+    figure = shown(kana, tab="weights", stores=["window", "mamba2:keep=0.5"]).chart()
+    for axes in figure.axes:
+        assert "no signal" in axes.get_title("left")
+        assert axes.get_xlabel().endswith("age is 127")
+        assert max(map(abs, axes.get_ylim())) < 2
+
+
+def test_a_store_keeps_its_look_and_its_plain_name(kana):
+    def look(stores):
+        (axes,) = shown(kana, tab="interference", stores=stores, dim=4).chart().axes
+        return {
+            x.get_label(): (x.get_color(), x.get_marker(), x.get_linestyle()) for x in axes.lines
+        }
+
+    both = look(["softmax", "softmax-su"])
+    assert both["softmax"] == look(["softmax"])["softmax"]
+    assert both["softmax-su"] == look(["softmax-su"])["softmax-su"] != both["softmax"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tab", WITH_STORES)
+def test_a_users_rule_works_and_one_with_no_weights_has_a_note(tab):
+    weighted, unweighted = name_of(GatedDelta()), name_of(Latest())
+    context = started(stores=[weighted, unweighted])
+    for stores in ([unweighted], context.ticked) if tab != "interference" else ([unweighted],):
+        picture = shown(context, tab=tab, stores=stores, dim=4, memories=8)
+        assert not picture.problems
+        assert sum("not a weighted sum" in caption for caption in picture.captions) == 1
+        said = [*picture.captions, *(text for card in picture.cards for text in card.captions)]
+        said += texts_in(picture.chart()) if picture.chart else []
+        assert not re.search(r"\bnan\b|no signal", " ".join(said))
+        assert all(card.glyphs.any() for card in picture.cards)
 
 
 def test_a_hidden_control_blocks_nothing(kana):

@@ -49,6 +49,8 @@ def test_a_window_recalls_its_last_memories_and_no_others():
     assert table["isr"][stores[0], 8] == 1e9
     drawn = results.animation(stores[0])
     assert [legible(drawn[age], results.pictures["stored"]).sum() for age in drawn] == [2, 2, 0]
+    assert not drawn[8].any()
+    assert not results.pictures[f"written/{stores[0]}"][-1].any()
     assert set(results.figures) == {"grid", "curves"}
     frames = results.pictures["writing/memories"]
     assert Image.open(results.folder / "animation.gif").n_frames == len(frames)

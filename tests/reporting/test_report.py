@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
 from tests import browser
 from tests.helpers import RELEASED, need
@@ -20,6 +21,7 @@ from toyformer.reporting.figures.pictures import enlarged, side_by_side
 from toyformer.runs.folder import load_settings
 
 pytestmark = pytest.mark.slow
+A4_WITHIN_MARGINS = 680  # pixels, with margins of 15 mm
 SMALLEST_TEXT = """() => Math.min(...[...document.body.querySelectorAll("*")].map(
     element => parseFloat(getComputedStyle(element).fontSize)))"""
 
@@ -51,7 +53,10 @@ def test_the_page_is_explored_from_disk(demo, chromium, width, scheme):
         "request", lambda asked: asked.url.startswith(("data:", "file:")) or trouble.append(asked)
     )
     page.goto(Path("alone.html").resolve().as_uri())
-    slider, curves = page.get_by_role("slider"), page.locator("#curves-1 img:visible")
+    slider, curves = (
+        page.get_by_role("slider", name="memories", exact=True),
+        page.locator("#curves-1 img:visible"),
+    )
     slider.scroll_into_view_if_needed()
     box = slider.bounding_box()
     left, right, y = box["x"] + 3, box["x"] + box["width"] - 3, box["y"] + box["height"] / 2
@@ -90,6 +95,37 @@ def test_the_page_is_explored_from_disk(demo, chromium, width, scheme):
     page.get_by_role("group").evaluate("table => table.scrollLeft = 999")
     assert name.bounding_box()["x"] == before
     assert not trouble
+
+
+def test_a_wide_table_is_seen_to_scroll_and_is_printed_whole(chromium):
+    results = report.run(folders=RELEASED / "comparison", out="wide")
+    page = chromium.new_page(viewport={"width": 1280, "height": 800})
+    page.goto((results.folder / "report.html").resolve().as_uri())
+    hint, last = page.get_by_text("Scroll the table"), page.get_by_role("columnheader").last
+    expect(hint).to_be_hidden()
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(hint).to_be_visible()
+    assert last.bounding_box()["x"] > 390
+
+    page.set_viewport_size({"width": A4_WITHIN_MARGINS, "height": 800})
+    page.emulate_media(media="print")
+    expect(hint).to_be_hidden()
+    assert page.get_by_role("columnheader").count() >= 11
+    for part in [last, *page.locator(".drawing:visible").all()]:
+        box = part.bounding_box()
+        assert box["x"] + box["width"] <= A4_WITHIN_MARGINS + 1
+
+
+def test_a_lost_memory_is_marked_in_the_grid_and_under_the_slider(chromium):
+    results = recall.run(stores=["window:size=4"], charset="kana", memories=[4, 8], trials=1)
+    assert [results.animation("window:size=4")[m].any() for m in (4, 8)] == [True, False]
+    texts = [text.get_text() for text in results.figures["grid"].axes[0].texts]
+    assert texts.count("no signal") == 1
+    page = chromium.new_page()
+    page.goto((results.folder / "report.html").resolve().as_uri())
+    expect(page.locator(".cards")).not_to_contain_text("no signal")
+    page.get_by_role("slider").press("End")
+    expect(page.locator(".cards")).to_contain_text("no signal")
 
 
 def test_the_page_explains_itself_and_its_command_repeats_the_run(demo):

@@ -39,8 +39,8 @@ class Choices:
     stores: tuple[str, ...]
     weighed: tuple[str, ...] = ("outer", "softmax")
     """The Weights tab has room for few stores, so it has a list of its own."""
-    aged: tuple[str, ...] = ("outer", "softmax", "mamba2", "gated-deltanet", "window")
-    """So has the Forgetting tab, which starts with stores that forget beside two that do not."""
+    aged: tuple[str, ...] = ("outer", "softmax", "mamba2", "window")
+    """So has the Forgetting tab, which starts with two stores that forget and two that do not."""
     tab: str = "recall"
     mode: str = "typed"
     memories: int = 256

@@ -10,7 +10,6 @@ from toyformer.app.context import AppContext
 from toyformer.app.picture import Card, Picture
 from toyformer.app.text import LOST, taken_for, tidied
 from toyformer.errors import InputError
-from toyformer.evaluation.isr import LOST_ISR
 from toyformer.evaluation.metrics import right_pixels
 from toyformer.experiments.scene import Scene
 from toyformer.experiments.setup import Setup
@@ -18,6 +17,7 @@ from toyformer.glyphs.characters import word_lengths
 from toyformer.glyphs.glyph_set import Pictures, Rows
 from toyformer.reporting.figures.bars import verdict
 from toyformer.reporting.figures.titles import conditions
+from toyformer.reporting.tables import NO_SIGNAL
 from toyformer.results import to_ink
 from toyformer.stores import make_store
 
@@ -100,21 +100,21 @@ def _add_recalls(
     setup = scene.setup
     assert setup.glyphs is not None
 
-    def measure(name: str) -> tuple[float, Pictures, Tensor]:
+    def measure(name: str) -> tuple[float, Pictures]:
         recall = scene.recall(make_store(name), len(scene.rows), torch.arange(max(slots) + 1))
         if not recall.interference.isfinite().all():
             raise InputError("its recall holds NaN or infinity")
-        shown = list(slots)
-        return recall.median_isr(), scene.as_shown(recall)[shown], recall.is_lost().cpu()[shown]
+        return recall.median_isr(), scene.as_shown(recall)[list(slots)]
 
     each = picture.of_each_store(plain_names, measure)
-    ratios, recalls, lost = zip(*each.values(), strict=True)
+    recalls = torch.stack([pixels for _, pixels in each.values()])
     # One search for all the stores: reading every glyph is most of its time.
-    nearest = setup.glyphs.nearest(torch.stack(recalls), rival).masked_fill(torch.stack(lost), LOST)
+    nearest = setup.glyphs.nearest(recalls, rival)
+    nearest[~recalls.any((2, 3))] = LOST
     rows = []
-    for name, isr, pixels, found in zip(each, ratios, recalls, nearest, strict=True):
+    for (name, (isr, pixels)), found in zip(each.items(), nearest, strict=True):
         if (found == LOST).all():
-            captions, failing = verdict(LOST_ISR).split(": "), True
+            captions, failing = [NO_SIGNAL, "recall fails"], True
         else:
             captions, failing = judge(isr, pixels, found)
         picture.cards.append(Card(plain_names[name], to_ink(pixels), captions, failing))

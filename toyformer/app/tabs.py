@@ -51,9 +51,8 @@ TABS = {
     "weights": Tab(
         chart_tabs.weights,
         "weighed memories dim beta similarity",
-        "A recall is a weighted sum of all the stored values. Each bar is one weight. Here the "
-        "target is written half-way, and in Recall first, so a store that forgets does better "
-        f"here. {_ISR}",
+        "Here the target is written half-way. In Recall it is written first, so a store that "
+        f"forgets does worse there. {_ISR}",
     ),
     "interference": Tab(
         chart_tabs.interference,

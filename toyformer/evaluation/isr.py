@@ -33,10 +33,6 @@ class Recall(NamedTuple):
         signal = self.weight[:, 0].abs() * vector_norm(self.wanted, dim=-1).clamp(min=1e-12)
         return ratio(vector_norm(self.interference, dim=-1), signal)
 
-    def is_lost(self) -> Tensor:
-        """For each query, whether nothing of its target is left."""
-        return self.isr() >= LOST_ISR
-
     def median_isr(self) -> float:
         """The usual median; `Tensor.median` would take the lower of two middle values."""
         return float(self.isr().cpu().quantile(0.5))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from toyformer.evaluation.isr import Recall
+from toyformer.evaluation.isr import LOST_ISR, Recall
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import Trial
 from toyformer.glyphs.glyph_set import Pictures, Rows
@@ -49,7 +49,9 @@ class Scene(Trial):
 
     def as_shown(self, recall: Recall) -> Pictures:
         """The same, but empty for a lost memory, where it would be the others magnified."""
-        return self.as_pictures(recall).masked_fill(recall.is_lost().cpu()[:, None, None], 0)
+        pictures = self.as_pictures(recall)
+        pictures[recall.isr().cpu() >= LOST_ISR] = 0
+        return pictures
 
     def damaged(self, questions: Rows) -> Pictures:
         """The cues for these glyphs. What is masked is unknown, not blank."""

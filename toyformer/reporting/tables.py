@@ -40,7 +40,7 @@ def isr_text(isr: float) -> str:
     if isr >= LOST_ISR:
         return NO_SIGNAL
     if isr < 999:
-        return "0" if isr < 1e-9 else f"{isr:.3g}"
+        return "0" if isr < 1e-6 else f"{isr:.3g}"
     return count_cell(isr)  # which is blank for NaN
 
 

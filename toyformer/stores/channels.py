@@ -16,7 +16,7 @@ from toyformer.stores.tensors import Key, Matrix, Value
 class _FadingByChannel(RecurrentStore):
     """Unless it is given a `channel_keep`, a channel keeps e^(−1/span), for spans of d/8 to 8d."""
 
-    family: ClassVar[str] = "fading"
+    family: ClassVar[str] = "channels"
     token_inputs: ClassVar[dict[str, float]] = {"channel_keep": PerChannel(4.0)}
 
     def usual_inputs(self, dim: int) -> dict[str, float | Tensor]:

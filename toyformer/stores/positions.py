@@ -20,7 +20,7 @@ class RotarySoftmax(Softmax):
     """
 
     base: Annotated[float, Bounds(low=1)] = 10_000
-    family: ClassVar[str] = "selective"
+    family: ClassVar[str] = "positions"
     about: ClassVar[str] = (
         "Softmax attention with rotary positions, as in most language models. A key is turned a "
         "little for each later memory, so a query matches recent keys best."

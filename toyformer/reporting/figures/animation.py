@@ -48,9 +48,7 @@ def writing_animation(results: Results) -> bytes:
     frames: Frames = {}
     for index, count in enumerate(pictures["writing/memories"].tolist()):
         others = count - len(text)
-        heading = (
-            f"The text, then {memories_text(others)} more" if others > 0 else f"Character {count}"
-        )
+        heading = f"The text, then {memories_text(others)}" if others > 0 else f"Character {count}"
         so_far = text * (np.arange(len(text)) < count)[:, None, None]
         recalled = [pictures[f"written/{name}"][index] for name in stores.values()]
         frames[heading] = list(map(line, [so_far, *recalled]))

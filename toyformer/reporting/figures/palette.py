@@ -30,6 +30,8 @@ FAMILIES = {
     "features": ORANGE,
     "fading": PINK,
     "selective": SKY,
+    "channels": OLIVE,
+    "positions": INDIGO,
 }
 _SPARE = (INDIGO, OLIVE, GREEN, ORANGE, PINK, SKY, VERMILION, BLUE, BLACK)
 _DASHES = ((), (4, 1.6), (1, 1.3), (5, 1.4, 1, 1.4), (8, 2), (4, 1.2, 1, 1.2, 1, 1.2), (2, 3))
