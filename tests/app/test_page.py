@@ -229,6 +229,7 @@ def test_a_slow_picture_is_marked_busy_and_a_failed_one_is_taken_away(visit):
     expect(link).to_have_count(0)
 
 
+@pytest.mark.long
 def test_the_label_and_the_messages_give_the_tabs_own_limit(visit):
     page = visit("memories=5000")
     for tab, most in [("weights", "4,096"), ("recall", "20,991")]:
@@ -291,8 +292,10 @@ def test_context_causal_and_weights_models_draw_a_word(visit):
 def test_on_a_phone_every_tab_is_readable_and_seen_with_its_controls(visit):
     page = visit("mode=drawn&stores=outer+delta+softmax", width=390, scheme="dark")
     for control in (page.locator("#drawing .pad"), browser.slider(page, "Query similarity")):
+        before = page.url
         control.evaluate("e => e.scrollIntoView({block: 'end'})")
         control.tap()
+        expect(page).not_to_have_url(before)
         assert control.evaluate(UNCOVERED)
         assert card(page, "softmax").evaluate(UNCOVERED)
     assert parse_qs(urlsplit(page.url).query)["drawing"] != ["0"]

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 from matplotlib.text import Text
 
-from tests.helpers import RELEASED
 from tests.evaluation.test_users_rules import Latest
+from tests.helpers import RELEASED
 from tests.stores.test_recurrent import GatedDelta
 from toyformer import STORES, cli
 from toyformer.app import markup
@@ -275,12 +275,12 @@ def test_a_store_keeps_its_look_and_its_plain_name(kana):
     assert both["softmax-su"] == look(["softmax-su"])["softmax-su"] != both["softmax"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("tab", WITH_STORES)
 def test_a_users_rule_works_and_one_with_no_weights_has_a_note(tab):
     weighted, unweighted = name_of(GatedDelta()), name_of(Latest())
     context = started(stores=[weighted, unweighted])
-    for stores in ([unweighted], context.ticked) if tab != "interference" else ([unweighted],):
+    for stores in ([unweighted], context.ticked):
         picture = shown(context, tab=tab, stores=stores, dim=4, memories=8)
         assert not picture.problems
         assert sum("not a weighted sum" in caption for caption in picture.captions) == 1

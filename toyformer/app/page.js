@@ -21,7 +21,10 @@
     const headers = {"Content-Type": "application/json"};
     const response = await fetch("view", {method: "POST", headers, body});
     const [picture, notes] = await response.json();
-    find("#picture .view").innerHTML = picture;
+    const next = document.createElement("div");
+    next.innerHTML = picture;
+    await next.querySelector(".chart")?.decode();  // or the page would jump while it has no height
+    find("#picture .view").replaceChildren(...next.children);
     find("#notes .view").innerHTML = notes;
     history.replaceState(null, "", find("[data-address]").dataset.address);
   }

@@ -15,7 +15,7 @@ def conditions(results: Results) -> str:
     table, summary = results.table, results.summary
     values: dict[str, list[Any]] = {"d =": sorted(table.get("dim", []))}
     if min(table.get("similarity", [1])) < 1:
-        values["query similarity"] = [f"{each:g}" for each in table["similarity"]]
+        values["query similarity"] = list(table["similarity"])
     if "task" not in summary:  # a trained model has learned its own
         # A user's store is not imported for this: a report runs no code.
         stores = [vars(make_store(name)) for name in table["store"] if store_in(name) in STORES]
@@ -26,12 +26,13 @@ def conditions(results: Results) -> str:
         values["scenario"] = [scenario]
     if "keys" in summary:
         values["keys from"] = [summary["keys"]["name"]]
-    said = "; ".join(
-        f"{words} {', '.join(map(str, dict.fromkeys(each)))}"
-        for words, each in values.items()
-        if each
-    )
+    said = "; ".join(f"{words} {_listed(each)}" for words, each in values.items() if each)
     return f" ({said})" if said else ""
+
+
+def _listed(values: list[Any]) -> str:
+    texts = (each if isinstance(each, str) else f"{each:g}" for each in values)
+    return ", ".join(dict.fromkeys(texts))
 
 
 def memories_text(count: int) -> str:
