@@ -78,7 +78,7 @@ def run(
                 models, pictured, count, ages, trials, sampling.seed
             ),
         )
-    stores = demo.settle_stores(job, STORES)
+    names = demo.settle_stores(job, STORES)
     setup = demo.settle_setup(job, needs_glyphs=True)
     glyphs = setup.glyphs
     assert glyphs is not None
@@ -86,7 +86,7 @@ def run(
     if char is not None and count is not None:
         grids.with_room_for(len(characters_in(char)), [count], asked=True)
     with console.progress("forgetting") as advance:
-        results = measure_forgetting(stores, pictured, count, ages, setup, advance)
+        results = measure_forgetting(names, pictured, count, ages, setup, advance)
     if char is None and demo.chooses_glyphs(job):
         char = "".join(glyphs.chars[: min(24, results.table["memories"].max())])
     elif char is None:  # among Han glyphs, whose mean is dark, letters would come back blotted

@@ -219,9 +219,10 @@ def texts_in(figure):
     return [text.get_text() for text in figure.findobj(Text)]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_forgetting_tab_teaches_its_lesson_as_it_opens():
-    texts = texts_in(shown(started(charset="han"), tab="forgetting").chart())
+    figure = shown(started(charset="han"), tab="forgetting").chart()
+    texts = texts_in(figure)
     outer, softmax, mamba2, window = (
         texts[at + 1 : at + 6] for at, text in enumerate(texts) if text == "ISR:"
     )
@@ -231,7 +232,7 @@ def test_the_forgetting_tab_teaches_its_lesson_as_it_opens():
     fading = list(map(float, mamba2))
     assert fading == sorted(fading)
     assert fading[0] < 1 < 10 < fading[-1]
-    assert "window size = d" in " ".join(texts)
+    assert "window size = d" in figure.title
 
 
 def test_a_text_that_is_cut_says_so(kana):

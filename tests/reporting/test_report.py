@@ -97,6 +97,7 @@ def test_the_page_is_explored_from_disk(demo, chromium, width, scheme):
     assert not trouble
 
 
+@pytest.mark.long
 def test_a_wide_table_is_seen_to_scroll_and_is_printed_whole(chromium):
     results = report.run(folders=RELEASED / "comparison", out="wide")
     page = chromium.new_page(viewport={"width": 1280, "height": 800})

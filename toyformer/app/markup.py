@@ -25,9 +25,7 @@ def _glyph_image(glyphs: Ink, words: list[int] | None = None) -> dict[str, Any]:
     return {"address": glyph_address(picture), "aspect": width / height}
 
 
-def show(
-    context: AppContext, choices: Choices, width: float, dark: bool = False
-) -> tuple[str, str]:
+def show(context: AppContext, choices: Choices, width: int, dark: bool = False) -> tuple[str, str]:
     """The picture, for a space so many pixels wide, and the notes that go under it."""
     tab = open_tab(choices)
     width = min(max(width, NARROWEST), WIDEST)

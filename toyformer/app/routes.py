@@ -19,7 +19,7 @@ class Asked(BaseModel):
     """What page.js sends."""
 
     choices: dict[str, Any]
-    width: float
+    width: int
     dark: bool
 
 

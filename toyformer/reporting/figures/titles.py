@@ -18,7 +18,8 @@ def conditions(results: Results) -> str:
         values["query similarity"] = list(table["similarity"])
     if "task" not in summary:  # a trained model has learned its own
         # A user's store is not imported for this: a report runs no code.
-        stores = [vars(make_store(name)) for name in table["store"] if store_in(name) in STORES]
+        built_in = [name for name in table["store"].unique() if store_in(name) in STORES]
+        stores = [vars(make_store(name)) for name in built_in]
         for option, (words, usual) in _OPTIONS.items():
             values[words] = [store[option] or usual for store in stores if option in store]
     scenario = summary.get("scenario") or results.origin["facts"].get("Scenario", "all")
