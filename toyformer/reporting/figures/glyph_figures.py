@@ -86,7 +86,7 @@ def gradient_grid(results: Results) -> Figure:
         cells,
         list(results.summary["text"]),
         [],
-        "A layer trained by SGD recalls its training inputs",
+        f"A layer trained by SGD recalls its training inputs{conditions(results)}",
         "Left of the line: a glyph, its noisy copy that is the query, the trained layer's answer, "
         "and that answer rebuilt as a recall of the training steps. Right of it: the training "
         "glyphs that weigh most in that recall, with their shares.",
