@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.helpers import TINY
+from tests.helpers import RELEASED, TINY
 from tests.stores.test_recurrent import Channels, GatedDelta, Momentum
 from toyformer import InputError, RecurrentStore, load_model, make_store
 from toyformer.demos import capacity, forgetting, interference, recall, weights
@@ -123,4 +123,4 @@ def test_where_a_trained_model_forgets(tiny):
     assert (results.table["isr"] < 1e9).tolist() == [True, True, False]
     assert {"grid.png", "curves.png", "animation.gif"} <= set(results.summary["files"])
     with pytest.raises(InputError, match="no age"):
-        forgetting.run(run=tiny(task="weights", memories=[4]).folder)
+        forgetting.run(run=RELEASED / "weights")
