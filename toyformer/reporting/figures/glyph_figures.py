@@ -47,7 +47,7 @@ def age_grid(results: Results) -> Figure:
     table = results.table
     recalls = Recalls(results)
     ages = results.summary["columns"]
-    ratios = table["isr"].groupby(labels_of(table))
+    labels = labels_of(table)
     among = memories_text(table["memories"].max())
     return glyph_grid(
         recalls.grid(ages),
@@ -58,7 +58,7 @@ def age_grid(results: Results) -> Figure:
         "other memories have been written after it. Under each recall is the ISR at that age.",
         footer="age: memories written since. ISR: interference over signal, which fails above 1",
         divide=1,
-        under=[["ISR:", *map(isr_text, ratios.get_group(label))] for label in recalls.drawn],
+        under=[["ISR:", *map(isr_text, table["isr"][labels == label])] for label in recalls.drawn],
     )
 
 
