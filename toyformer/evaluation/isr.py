@@ -13,6 +13,9 @@ from toyformer.stores.tensors import Keys, Queries, Values
 
 MAX_ISR = 1e9
 """Reported where the signal has all but vanished, as it does for `delta`'s oldest memories."""
+LOST_ISR = 1e6
+"""From here on a memory is shown as lost. Its signal is near float32's rounding, and a mean or
+median that takes in `MAX_ISR` measures only that cap."""
 
 
 class Recall(NamedTuple):
