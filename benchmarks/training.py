@@ -35,7 +35,7 @@ def training(device: str) -> Iterator[Row]:
             Tracker(Wandb(mode="offline"), Path(folder)).run("benchmark", "benchmark", {}) as run,
             contextlib.redirect_stderr(io.StringIO()),
         ):
-            model, progress = fit(task, Path(folder), WandbLogger(experiment=run))
+            model, progress, _ = fit(task, Path(folder), WandbLogger(experiment=run))
         weights["ours"] = model.transformer.to_pixels.weight
         return 1 / progress["steps_per_second"]
 

@@ -1,4 +1,4 @@
-# Every store at every rate, scored on the validation glyphs:
+# Every store at every rate and seed, scored on the validation glyphs:
 #   wandb sweep configs/sweep.yaml
 #   wandb agent ENTITY/toyformer/SWEEP_ID     (on as many machines as you have)
 name: stores-and-rates
@@ -12,6 +12,8 @@ parameters:
     values: [outer, least-squares, relu, relu2, softmax]
   lr:
     values: [0.0003, 0.001, 0.003]
+  seed:
+    values: [0, 1, 2]
 command:
   - ${env}
   - ${interpreter}

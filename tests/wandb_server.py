@@ -54,6 +54,17 @@ class StandIn(ThreadingHTTPServer):
     def committed(self, kind):
         return [a for a in self.artifacts.values() if a["type"] == kind and a["committed"]]
 
+    def table(self, run, key):
+        """The rows of a logged table, from its artifact, and that artifact's files."""
+        name = f"{key}.table.json"
+        (files,) = [
+            a["files"]
+            for a in self.committed("run_table")
+            if a["run"] == run and name in a["files"]
+        ]
+        table = json.loads(files[name])
+        return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]], files
+
     def answer(self, operation, given):
         handler = getattr(self, f"on_{operation}", None)
         if handler is None:
@@ -129,6 +140,7 @@ class StandIn(ThreadingHTTPServer):
         self.artifacts[name] = {
             "type": given["artifactTypeName"],
             "run": given["runName"],
+            "metadata": json.loads(given.get("metadata") or "{}"),
             "files": {},
             "committed": False,
         }

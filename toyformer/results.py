@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from toyformer.summary import Origin, Summary
 
+HISTORY_COLUMNS = {"label": str, "seed": int, "step": int, "train/loss": float, "val/loss": float}
+
 
 @dataclass
 class Results:
@@ -25,6 +27,8 @@ class Results:
     figures: dict[str, Any] = field(default_factory=dict)
     """matplotlib figures by name."""
     folder: Path | None = None
+    history: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    """The learning curves of trained models."""
 
     @property
     def notes(self) -> list[str]:

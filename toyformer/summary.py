@@ -12,7 +12,11 @@ Number = Annotated[
 ]
 """JSON has no NaN or infinity, so the file holds null and "inf"."""
 Status = Literal["running", "stopped", "diverged", "finished"]
-_Scores = TypedDict("_Scores", {"val/score": Number, "test/score": Number}, total=False)
+_Scores = TypedDict(
+    "_Scores",
+    {"val/score": Number, "test/score": Number, "test/identified": Number, "test/exact": Number},
+    total=False,
+)
 
 
 class Line(TypedDict):
@@ -46,6 +50,7 @@ class _Facts(TypedDict, total=False):
     store: str
     dim: int
     capacity: Number
+    capacity_at_least: Number  # the capacity or, if it lies beyond the test, the most M tested
     capacity_predicted: Number
     half_identified: Number
     parameters: Number
@@ -94,7 +99,8 @@ class Summary(_Facts, _Scores, total=False):
     steps: int  # fewer than were planned, if a callback stopped it
     learned: dict[str, Number]
     layers: dict[str, dict[str, str]]  # the digest and the file of each of the user's own
-    wandb_id: str
+    wandb_id: str  # the online run in which a resumed training goes on
+    logged_as: str  # the id of the run, online or not, that holds its results
     complete: bool  # nothing is left to save or log
 
     # A comparison.

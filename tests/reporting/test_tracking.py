@@ -113,7 +113,7 @@ def test_a_comparison_online(server, program):
     ]
     (group,) = {r.fields["groupName"] for r in runs}
     assert (group, list(server.runs)[-1]) == ("lab", "job7")
-    assert [r.fields["displayName"] for r in runs[2:]] == ["night-outer", "night"]
+    assert [r.fields["displayName"] for r in runs[2:]] == ["night-context-outer-seed0", "night"]
     assert [r.config["lr"] for r in runs[:2]] == [0.001, 0.01]
     assert all(r.exit_code == 0 for r in runs)
     final = runs[2]
@@ -137,8 +137,10 @@ def test_a_comparison_online(server, program):
     (view,) = server.views
     assert view["projectName"] == "mine"
     assert all(
-        text in view["spec"] for text in (group, "recall/identified", "memories", "state_size")
+        text in view["spec"] for text in (list(server.runs)[2], "recall/identified", "state_size")
     )
+    assert "memories" in view["spec"]
+    assert group in view["displayName"]
     assert re.search(r'"maxRuns": ?1\b', view["spec"])
     assert f"W&B workspace: {server.url}/team/mine?nw=" in printed
 
@@ -172,6 +174,7 @@ def test_the_sweep_file_drives_an_agent(server):
     swept = server.runs["swept"]
     assert (swept.fields["sweep"], swept.exit_code) == ("sweep1", 0)
     assert (swept.config["store"], swept.config["lr"]) == ("outer", 0.0003)
+    assert sent["parameters"]["seed"]["values"] == [0, 1, 2]
     assert sent["metric"]["name"] in swept.summary
     assert "test/score" not in swept.summary
 
@@ -210,7 +213,10 @@ def test_a_resumed_run_goes_on_in_the_same_online_run(server, program, at_step):
     program(*TRAIN, "--out", "x", "--steps", 75, env=server.environment(), status=143)
     program("train", "--resume", "--out", "x", env=server.environment())
     (resumed,) = server.runs.values()
-    assert list(resumed.curve("train/loss", "trainer/global_step")) == [1, 25, 50, 75]
+    history = pd.read_csv("x/history.csv").set_index("step")
+    assert list(history.index) == [1, 25, 50, 75]
+    for loss in ("train/loss", "val/loss"):
+        assert resumed.curve(loss, "trainer/global_step") == pytest.approx(history[loss].to_dict())
 
 
 def test_empty_variables_are_unset_ones_and_a_flag_wins(program):

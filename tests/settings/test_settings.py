@@ -182,7 +182,7 @@ def test_every_recipe_runs_and_its_saved_config_repeats_it(name):
 
 def trained_weights(changes):
     recipe = validated(Recipe, nest(TINY | changes))
-    model, _ = fit(make_task(recipe, load_glyph_set(recipe)), Path())
+    model, *_ = fit(make_task(recipe, load_glyph_set(recipe)), Path())
     return torch.cat([parameter.flatten() for parameter in model.parameters()])
 
 

@@ -63,6 +63,7 @@ def assert_resumes_as_if_never_stopped(settings):
     straight = train.run(**settings)
     assert weights_of("moved") == weights_of(straight.folder)
     assert resumed.table.equals(straight.table)
+    assert Path("moved/history.csv").read_text() == (straight.folder / "history.csv").read_text()
 
 
 def test_a_signal_before_the_first_step_is_still_a_stop(tiny, monkeypatch):
@@ -87,7 +88,7 @@ def test_a_stopped_comparison_resumes(program, at_step):
     assert Path("x/outer/model.safetensors").stat().st_mtime_ns == finished
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "results.csv"])
+@pytest.mark.parametrize("name", ["model.safetensors", "results.csv", "history.csv"])
 def test_resuming_mends_a_finished_run_from_its_checkpoint(tiny, name, capsys):
     expected = weights_of(tiny(out="x").folder)
     Path("x", name).write_bytes(b"damaged")

@@ -37,7 +37,7 @@ def test_a_comparison_ranks_its_models(smoke_comparison):
     assert best["score"] == pytest.approx((rows["identified"].mean() + rows["exact"].mean()) / 2)
     assert (worst["capacity_predicted"], worst["state_size"]) == (pytest.approx(17), 16 * 64)
     assert 4 < worst["capacity"] < 17 * 1.25
-    assert set(smoke_comparison.figures) == {"grid", "curves", "state"}
+    assert set(smoke_comparison.figures) == {"grid", "curves", "learning", "state"}
     page = (smoke_comparison.folder / "report.html").read_text()
     assert "rests on one seed" in page
     assert all(
@@ -177,7 +177,7 @@ def test_a_report_merges_runs_and_flags_what_differs(tiny):
 @pytest.mark.slow
 def test_a_report_redraws_the_same_figures_from_the_files(smoke_comparison):
     again = report.run(folders=smoke_comparison.folder)
-    for name in ("curves.png", "grid.png", "state.png", "animation.gif"):
+    for name in ("curves.png", "grid.png", "learning.png", "state.png", "animation.gif"):
         assert (again.folder / name).read_bytes() == (smoke_comparison.folder / name).read_bytes()
 
 

@@ -58,6 +58,8 @@ def examine(model: TrainedModel, seed: int = 0) -> Results:
     }
     if not recipe.tuning:
         results.summary["test/score"] = metrics.score(table)
+        results.summary["test/identified"] = float(table["identified"].mean())
+        results.summary["test/exact"] = float(table["exact"].mean())
     if "bits_per_parameter" in table:
         results.summary["bits_per_parameter"] = float(table["bits_per_parameter"].iloc[0])
     _add_pictures(results, model, seed)

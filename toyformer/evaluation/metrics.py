@@ -135,6 +135,9 @@ CURVES = ChainMap(METRICS).new_child(
 )
 """The metrics, and the other columns that are drawn and logged as lines."""
 
+_LOSS = Column(
+    "loss", "The cross-entropy of a pixel.", axis="loss for a pixel", log=LogScale((0.1, 1))
+)
 COLUMNS = CURVES.new_child(
     {
         "memories": Column("M", "The number of memories that are stored at once.", axis="memories"),
@@ -146,6 +149,9 @@ COLUMNS = CURVES.new_child(
         "dim": Column(
             "d", "The key dimension: how many numbers make up a key.", axis="key dimension d"
         ),
+        "step": Column("step", "The training steps so far.", axis="training steps"),
+        "train/loss": _LOSS._replace(title="Training"),
+        "val/loss": _LOSS._replace(title="Validation"),
         "taken_for": Column("taken for", "The glyph that is nearest to what the model drew."),
         "target_share": Column(
             "target's share", "The wanted memory's part of all the weight in the recall."
@@ -155,7 +161,7 @@ COLUMNS = CURVES.new_child(
         ),
     }
 )
-"""The curves, and the other columns of results.csv."""
+"""The curves, and the other columns of results.csv and history.csv."""
 
 MODEL_FACTS = {
     "half_identified": Column(
@@ -169,7 +175,9 @@ MODEL_FACTS = {
         "the signal.",
     ),
     "capacity_predicted": Column(
-        "predicted", "The capacity that the store's formula gives for random keys."
+        "predicted",
+        "The capacity that the store's formula gives for random keys. Beyond the numbers that were "
+        "tested, a trained model need not follow it, so no number is given.",
     ),
     "lr": Column("lr", "The learning rate: the size of a training step.", format="g"),
     "parameters": Column("params", "How many numbers the model learns."),
@@ -181,6 +189,12 @@ MODEL_FACTS = {
     ),
 }
 """One number for a whole model. In the ranking, they follow the score and the metrics."""
+
+CAPACITIES = ("half_identified", "capacity", "capacity_predicted")
+"""The facts that are numbers of memories. A ranking gives none that lies beyond the test."""
+
+RANKED = {name: column for name, column in (METRICS | MODEL_FACTS).items() if column.shown}
+"""The columns of a ranking that follow the score."""
 
 SCORE = Column(
     "score",

@@ -19,6 +19,7 @@ from toyformer.settings.validation import flatten
 from toyformer.summary import Entry, Line, label_of
 from toyformer.tasks import task_class
 
+LEAST_SCORE = 0.01
 _BUDGET = (
     "steps",
     "batch",
@@ -43,27 +44,35 @@ def merge(runs: Sequence[Results]) -> Results:
     """One entry for each store and setting, whose seeds are averaged, ranked by score."""
     labelled = by_label(runs)
     merged = Results("models", pd.DataFrame())
-    tables = {label: _table(label, same, merged.notes) for label, same in labelled.items()}
-    merged.table = pd.concat(tables.values(), ignore_index=True)
-    ranking = [_entry(label, labelled[label], table) for label, table in tables.items()]
+    ranking = []
+    for label, same in labelled.items():
+        table = _table(label, same, merged.notes)
+        counted = _of_whole_seeds(same)
+        ranking.append(_entry(label, same, counted, table))
+        merged.table = pd.concat([merged.table, table], ignore_index=True)
+        merged.history = pd.concat([merged.history, _history(label, counted)], ignore_index=True)
     merge_animations(merged, labelled)
-    ranking.sort(key=lambda entry: math.inf if math.isnan(entry["score"]) else -entry["score"])
+    ranking.sort(key=lambda entry: -entry["score"] if entry["seeds"] else math.inf)
     merged.summary |= {"ranking": ranking, "task": runs[0].settings["task"]}
     merged.notes.extend([*_differences(runs), *_cautions(ranking)])
     return merged
 
 
-def _finished(runs: list[Results]) -> list[Results]:
-    return [run for run in runs if run.summary["status"] == "finished"]
+def _of_whole_seeds(same: list[Results]) -> list[Results]:
+    """A seed that lacks a point of its curve would be scored on the easier ones."""
+    failed = {run.settings["seed"] for run in same if run.table.empty}
+    return [run for run in same if run.settings["seed"] not in failed]
 
 
 def _table(label: str, same: list[Results], notes: list[str]) -> pd.DataFrame:
     """The rows of one line's finished runs. What is left out is added to the notes."""
+    finished = []
     for run in same:
-        if (status := run.summary["status"]) != "finished":
+        if (status := run.summary["status"]) == "finished":
+            finished.append(run)
+        else:
             why = f" ({run.summary['message']})" if "message" in run.summary else ""
             notes.append(f"{label}, seed {run.settings['seed']}: {status}{why}.")
-    finished = _finished(same)
     if not finished:
         return pd.DataFrame()
 
@@ -76,6 +85,15 @@ def _table(label: str, same: list[Results], notes: list[str]) -> pd.DataFrame:
     for seed in table["seed"][repeated].unique():
         notes.append(f"{label} has several runs of seed {seed}: the first counts.")
     return table[~repeated].sort_values(["seed", "memories"])
+
+
+def _history(label: str, runs: list[Results]) -> pd.DataFrame | None:
+    """In the weights, a seed has a model for each load. Like its score, its loss is their mean."""
+    histories = [run.history for run in runs if not run.history.empty]
+    if not histories:
+        return None
+    history = pd.concat(histories).assign(label=label)
+    return history.groupby(["label", "seed", "step"], as_index=False).mean()
 
 
 def merge_animations(merged: Results, labelled: dict[str, list[Results]]) -> None:
@@ -135,32 +153,43 @@ def _labels(runs: Sequence[Results]) -> list[str]:
     return labels
 
 
-def _entry(label: str, same: list[Results], table: pd.DataFrame) -> Entry:
-    finished = _finished(same)
-    # A seed that lacks a point of its curve would be scored on the easier ones.
-    failed = {run.settings["seed"] for run in same if run.summary["status"] != "finished"}
-    seeds = [rows for seed, rows in table.groupby("seed") if seed not in failed] if finished else []
-    scores = pd.Series([score(rows) for rows in seeds], dtype=float)
-    halves = [
-        identified_falls_to_half(r["memories"].tolist(), r["identified"].tolist()) for r in seeds
-    ]
-    facts: list[Any] = [run.summary for run in finished]
-    entry: Any = {fact: _mean([own.get(fact, math.nan) for own in facts]) for fact in MODEL_FACTS}
-    entry |= {
+def _entry(label: str, same: list[Results], counted: list[Results], table: pd.DataFrame) -> Entry:
+    """A line with no run that counts has no measurements."""
+    first = same[0]
+    line = line_of(first)
+    entry: Any = {
         "label": label,
-        "store": same[0].summary["store"],
-        "dim": same[0].summary["dim"],
-        "lr": same[0].settings["lr"],
-        "status": "finished" if seeds else next(r.summary["status"] for r in same if r.table.empty),
+        "store": first.summary["store"],
+        "dim": first.summary["dim"],
+        "status": "finished",
+    }
+    if "state" in line:
+        entry["curve"] = label_of({"store": line["store"], "varied": line["varied"]})
+        entry["reference"] = line["state"] is None
+    for fact in MODEL_FACTS:
+        entry[fact] = _mean([run.summary.get(fact, math.nan) for run in counted])
+
+    whole = {run.settings["seed"] for run in counted}
+    seeds = [table[table["seed"] == seed] for seed in sorted(whole)]
+    scores = pd.Series(map(score, seeds), dtype=float)
+    halves = [
+        identified_falls_to_half(rows["memories"].tolist(), rows["identified"].tolist())
+        for rows in seeds
+    ]
+    entry |= {
+        "lr": first.settings["lr"],
         "seeds": len(seeds),
         "score": scores.mean(),
         "spread": scores.std(),
         "half_identified": _mean(halves),
-        "most_memories": int(table["memories"].max()) if finished else 0,
+        "most_memories": 0,
     }
-    if "state" in (line := line_of(same[0])):
-        entry["curve"] = label_of({"store": line["store"], "varied": line["varied"]})
-        entry["reference"] = line["state"] is None
+    if not counted:
+        entry["status"] = next(run.summary["status"] for run in same if run.table.empty)
+        return cast(Entry, entry)
+
+    entry["most_memories"] = int(table["memories"].max())
+    entry["capacity_at_least"] = float(np.minimum(entry["capacity"], entry["most_memories"]))
     for name, metric in METRICS.items():
         if metric.measure is not None and name in table:
             entry[name] = _mean([rows[name].mean() for rows in seeds])
@@ -169,11 +198,11 @@ def _entry(label: str, same: list[Results], table: pd.DataFrame) -> Entry:
     return cast(Entry, entry)
 
 
-def _mean(numbers: list[float]) -> float:
+def _mean(numbers: list[Any]) -> float:
     """A seed that never filled up counts as infinite. Then the middle seed stands for them all."""
     if math.inf in numbers:
-        return statistics.median_low(numbers)
-    return sum(numbers) / len(numbers) if numbers else math.nan
+        return float(statistics.median_low(numbers))
+    return statistics.fmean(numbers or [math.nan])
 
 
 def _differences(runs: Sequence[Results]) -> list[str]:
@@ -209,6 +238,11 @@ def _cautions(ranking: list[Entry]) -> list[str]:
         for better, worse in itertools.pairwise(ranked)
         if better["score"] - worse["score"] <= better["spread"] + worse["spread"]
     ]
+    if ranked and ranked[0]["score"] < LEAST_SCORE:
+        notes.append(
+            f"Every score is under {LEAST_SCORE}: nothing was learned that shows at these numbers "
+            "of memories, so the order means nothing."
+        )
     single = [entry["label"] for entry in ranked if entry["seeds"] == 1]
     if single and len(ranking) > 1:
         subject = (

@@ -4,11 +4,23 @@ import re
 
 from toyformer.reporting.tables import Table
 
+_MATH = r"""
+    α \alpha  β \beta  γ \gamma  δ \delta  ε \varepsilon  ϵ \epsilon  ζ \zeta  η \eta  θ \theta
+    ι \iota  κ \kappa  λ \lambda  μ \mu  ν \nu  ξ \xi  ο o  π \pi  ρ \rho  σ \sigma  ς \varsigma
+    τ \tau  υ \upsilon  φ \varphi  ϕ \phi  χ \chi  ψ \psi  ω \omega
+    Γ \Gamma  Δ \Delta  Θ \Theta  Λ \Lambda  Ξ \Xi  Π \Pi  Σ \Sigma  Φ \Phi  Ψ \Psi  Ω \Omega
+    ± \pm  − -  × \times  · \cdot  ⊙ \odot  ⊗ \otimes  √ \surd  ∑ \sum  ∂ \partial  ∇ \nabla
+    ≤ \leq  ≥ \geq  ≠ \neq  ≈ \approx  ∼ \sim  ≪ \ll  ≫ \gg  ∝ \propto  ∈ \in  ∞ \infty
+    → \rightarrow  ← \leftarrow  ℓ \ell  ‖ \|  ′ '  ᵀ ^\top  ⁺ ^+  ⁻ ^-
+    ⁰ ^0  ¹ ^1  ² ^2  ³ ^3  ⁴ ^4  ⁵ ^5  ⁶ ^6  ⁷ ^7  ⁸ ^8  ⁹ ^9
+    ₀ _0  ₁ _1  ₂ _2  ₃ _3  ₄ _4  ₅ _5  ₆ _6  ₇ _7  ₈ _8  ₉ _9
+"""
+"""Symbols that pdfLaTeX sets only in a formula, each followed by its command."""
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"±": r"$\pm$", "β": r"$\beta$", "λ": r"$\lambda$", "η": r"$\eta$"}
+    | {char: f"${command}$" for char, command in re.findall(r"(\S) (\S+)", _MATH)}
 )
 
 

@@ -1,12 +1,12 @@
 """Results as a short table of text, the same in the terminal and in the report."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import pandas as pd
 
-from toyformer.evaluation.metrics import COLUMNS, METRICS, MODEL_FACTS
+from toyformer.evaluation.metrics import CAPACITIES, COLUMNS, RANKED
 from toyformer.results import Results
 
 Table = tuple[list[str], list[list[str]]]
@@ -57,13 +57,14 @@ def marked(name: str, reference: bool) -> str:
     return f"{name} (reference)" if reference and "reference" not in name else name
 
 
-def ranking(results: Results) -> Table:
+def ranking(results: Results, without: Container[str] = ()) -> Table:
     """A row for each model, best first, without the columns that would be empty."""
     rows = []
     for rank, entry in enumerate(results.summary["ranking"], 1):
         if entry["seeds"]:
             name = marked(entry["label"], entry.get("reference", False))
-            rows.append({"store": f"{rank}. {name}", **_ranking_cells(entry, results.table)})
+            cells = _ranking_cells(entry, results.table, without)
+            rows.append({"store": f"{rank}. {name}", **cells})
         else:
             rows.append({"store": f"-. {entry['label']}", "score": entry["status"]})
     header = [
@@ -72,23 +73,23 @@ def ranking(results: Results) -> Table:
     return header, [[row.get(title, "") for title in header] for row in rows]
 
 
-def _ranking_cells(entry: Any, table: pd.DataFrame) -> dict[str, str]:
+def _ranking_cells(entry: Any, table: pd.DataFrame, without: Container[str]) -> dict[str, str]:
     """A finished model's numbers as text, by their headings."""
     cells = {"score": f"{entry['score']:.3f}"}
     if not math.isnan(entry["spread"]):
         cells["score"] += f" ± {entry['spread']:.3f}"
 
     tested = table["memories"][labels_of(table) == entry["label"]]
-    for name, column in (METRICS | MODEL_FACTS).items():
-        if name not in entry or not column.shown:
+    for name, column in RANKED.items():
+        if name not in entry or name in without:
             continue
         if column.format:
             text = format(entry[name], column.format)
         elif name == "half_identified" and math.isnan(entry[name]):
             text = f"< {tested.min():,}"
-        elif name == "capacity_predicted":
-            text = count_cell(entry[name], "never")
+        elif name in CAPACITIES and entry[name] > tested.max():
+            text = f"> {tested.max():,}"
         else:
-            text = count_cell(entry[name], f"> {tested.max():,}")
+            text = count_cell(entry[name])
         cells[column.heading] = text
     return cells

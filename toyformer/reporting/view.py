@@ -10,6 +10,7 @@ from toyformer.reporting.figures.animation import recall_animation
 from toyformer.reporting.figures.cosines import cosine_chart
 from toyformer.reporting.figures.curves import recall_curves
 from toyformer.reporting.figures.glyph_figures import recall_grid
+from toyformer.reporting.figures.learning import learning_chart
 from toyformer.reporting.figures.model_charts import LONG_CONTEXT, long_context_chart, state_chart
 from toyformer.reporting.figures.palette import looks_in
 from toyformer.reporting.figures.selection import Lines
@@ -50,6 +51,9 @@ def recall_figures(results: Results) -> Figures:
     if results.summary.get("animations"):
         yield "grid", recall_grid(results)
     yield "curves", recall_curves(results)
+    # W&B charts the losses of a comparison's models by itself.
+    if not results.history.empty and not results.summary.get("member"):
+        yield "learning", learning_chart(results.history)
     sized = [e for e in results.summary.get("ranking", []) if e["seeds"] and e["state_size"] > 0]
     if len(sized) > 1:
         yield "state", state_chart(sized, looks_in(results.table))
@@ -82,7 +86,8 @@ def write_figures(
         with house_style(appearance):
             files[ANIMATION] = view.animation(shown)
     if "ranking" in results.summary and not brief:
-        files |= {name: write(tables.ranking(shown)) for name, write in RANKINGS.items()}
+        ranking = tables.ranking(shown, without=["steps_per_second"])  # which is the machine's
+        files |= {name: write(ranking) for name, write in RANKINGS.items()}
     for name, data in files.items():
         write_atomically(folder / name, data)
     return list(files)

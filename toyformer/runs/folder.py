@@ -21,7 +21,7 @@ from toyformer import limits
 from toyformer.errors import DamagedError, InputError, one_line
 from toyformer.files import PARTIAL, read_bytes, write_atomically
 from toyformer.glyphs import table as glyph_table
-from toyformer.results import Results
+from toyformer.results import HISTORY_COLUMNS, Results
 from toyformer.settings import Recipe
 from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import FORMAT_VERSION, config_text, read_config
@@ -30,6 +30,7 @@ from toyformer.summary import Summary
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
 TABLE = "results.csv"
+HISTORY = "history.csv"
 PICTURES = "pictures.safetensors"
 MODEL = "model.safetensors"
 CHECKPOINT = "last.ckpt"
@@ -41,7 +42,7 @@ LAYERS = "layers"
 WANDB = "wandb"
 WANDB_MARK = ".toyformer"
 """Left in each W&B run of ours, since the folder may hold the user's other runs too."""
-_OURS = (TABLE, PICTURES, MODEL, CHECKPOINT, GLYPHS, SEEN, REPORT, CONFIG, SUMMARY)
+_OURS = (TABLE, HISTORY, PICTURES, MODEL, CHECKPOINT, GLYPHS, SEEN, REPORT, CONFIG, SUMMARY)
 _SUMMARY = TypeAdapter(Summary)
 _PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
 
@@ -134,17 +135,36 @@ def _plain(value: Any) -> Any:
 
 
 def save_results(folder: Path, results: Results) -> None:
-    """Write the table and the pictures. The summary, which says that they are there, goes last."""
-    table = results.table.copy()
-    for column in table.columns.intersection(list(_TEXT_COLUMNS)):
-        table[column] = (
-            table[column].fillna("").astype(str).str.replace(_NEEDS_APOSTROPHE, "'", regex=True)
-        )
-    write_atomically(folder / TABLE, table.to_csv(index=False, lineterminator="\n"))
+    """Write the tables and the pictures. The summary, which says that they are there, goes last."""
+    table = results.table
+    _write_csv(folder / TABLE, table)
+    if not results.history.empty:
+        _write_csv(folder / HISTORY, results.history[list(HISTORY_COLUMNS)])
     pictures = {name: np.ascontiguousarray(array) for name, array in results.pictures.items()}
     write_atomically(folder / PICTURES, safetensors.numpy.save(pictures))
     results.summary |= {"kind": results.kind, "rows": len(table), "headings": list(table.columns)}
     save_summary(folder, results.summary)
+
+
+def _write_csv(path: Path, table: pd.DataFrame) -> None:
+    texts = _texts_in(table).replace(_NEEDS_APOSTROPHE, "'", regex=True)
+    write_atomically(path, table.assign(**texts).to_csv(index=False, lineterminator="\n"))
+
+
+def _read_csv(folder: Path, name: str) -> pd.DataFrame:
+    data = read_part(folder, name)
+    as_text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
+    table = pd.read_csv(io.BytesIO(data), converters=as_text, float_precision="round_trip")
+    if table.shape[1] < 2:
+        raise ValueError("its columns should be separated by commas, with points for decimals")
+    if not data.endswith(b"\n"):
+        raise ValueError("it should have whole rows")
+    return table.assign(**_texts_in(table))
+
+
+def _texts_in(table: pd.DataFrame) -> Any:
+    """The columns of text, in which pandas would have NaN for an empty one."""
+    return table.filter(_TEXT_COLUMNS).astype(object).fillna("").astype(str)
 
 
 def read_part(folder: Path, name: str) -> bytes:
@@ -203,29 +223,26 @@ def load_results(folder: Path) -> Results:
     if summary["status"] != "finished":
         return results
     with report_as_damaged(folder / TABLE):
-        results.table = _table_from(read_part(folder, TABLE), summary)
+        results.table = _load_table(folder, summary)
     with report_as_damaged(folder / PICTURES):
         results.pictures = safetensors.numpy.load(read_part(folder, PICTURES))
+    if (folder / HISTORY).exists():
+        with report_as_damaged(folder / HISTORY):
+            results.history = _read_csv(folder, HISTORY).astype(HISTORY_COLUMNS)
     return results
 
 
-def _table_from(data: bytes, summary: Summary) -> pd.DataFrame:
+def _load_table(folder: Path, summary: Summary) -> pd.DataFrame:
     if not summary["rows"]:
         return pd.DataFrame()
-    text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
-    table = pd.read_csv(io.BytesIO(data), converters=text)
+    table = _read_csv(folder, TABLE)
     # A version 1 summary need not list the columns. Those of a model are known.
     usual = ["store", "memories", "identified", "exact"] if summary["kind"] == "models" else []
-    if table.shape[1] < 2:
-        raise ValueError("its columns should be separated by commas, with points for decimals")
     if absent := [name for name in summary.get("headings", usual) if name not in table]:
         raise ValueError(f"it has no column {absent[0]}")
-    if len(table) != summary["rows"] or not data.endswith(b"\n"):
+    if len(table) != summary["rows"]:
         raise ValueError(f"it should have {summary['rows']} whole rows")
-    texts = table.columns.intersection(list(text))  # of which an empty one comes as NaN
-    return table.assign(
-        **{name: table[name].astype(object).fillna("").astype(str) for name in texts}
-    )
+    return table
 
 
 def whole_runs(folder: Path) -> list[Path]:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch.plugins.io import CheckpointIO
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from toyformer.files import write_atomically
 from toyformer.runs.folder import read_part, report_as_damaged
 
 
-class AtomicCheckpoints(CheckpointIO):
+class AtomicCheckpoints(TorchCheckpointIO):
     """Lightning's own writes in the temporary folder, from which a move need not be atomic."""
 
     def save_checkpoint(
@@ -37,6 +37,3 @@ class AtomicCheckpoints(CheckpointIO):
             except pickle.UnpicklingError:
                 raise ValueError("it holds more than weights") from None
             return checkpoint
-
-    def remove_checkpoint(self, path: str | Path) -> None:
-        Path(path).unlink(missing_ok=True)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import pandas as pd
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
@@ -34,8 +35,8 @@ def fit(
     advance: Callable[..., None] = lambda *progress: None,
     resume: bool = False,
     joining: LocalRanks | None = None,
-) -> tuple[TrainedModel, Summary]:
-    """Train, keeping a checkpoint in `folder`. Returns the model, and its steps and speed."""
+) -> tuple[TrainedModel, Summary, pd.DataFrame]:
+    """Train, keeping a checkpoint in `folder`. Returns the model, its speed and its curves."""
     recipe = task.recipe
     module = GlyphModule(task)
     checkpoint = folder / CHECKPOINT
@@ -84,8 +85,8 @@ def fit(
             supervisor.release_signals()
     model = TrainedModel(module.transformer, task)
     steps = trainer.global_step
-    speed = steps / supervisor.seconds
-    return model.float().to(device).eval(), {"steps": steps, "steps_per_second": speed}
+    progress: Summary = {"steps": steps, "steps_per_second": steps / supervisor.seconds}
+    return model.float().to(device).eval(), progress, pd.DataFrame(module.history)
 
 
 def restore(module: GlyphModule, checkpoint: Path) -> int:

@@ -1,6 +1,7 @@
 """The LightningModule: batches, the loss, the optimiser, its schedule and what is logged."""
 
 import itertools
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,12 +14,16 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from toyformer.evaluation.examination import BRIEF
 from toyformer.evaluation.metrics import glyph_scores, score
+from toyformer.evaluation.trained import TrainedModel
 from toyformer.model.learned import fast_parameters
 from toyformer.randomness import generator
 from toyformer.settings import Recipe
 from toyformer.tasks import Exam, Inputs, Task
 
 LOG_EVERY = 25
+CURVE_MEMORIES = 32
+CURVE_RECALLS = 64
+"""The size of the batch behind `val/loss`: small, so that it adds little to the time."""
 FAST = 10
 """Parameters with far to go, such as β and the gain, learn this many times as fast."""
 
@@ -52,8 +57,11 @@ class GlyphModule(LightningModule):
         super().__init__()
         self.task = task
         self.transformer = task.new_model()
+        self.history: list[dict[str, float]] = []
+        """The learning curves so far."""
         self._recent_losses: list[Tensor] = []
-        self._scores: list[dict[str, float]] = []
+        memories = min(CURVE_MEMORIES, task.recipe.train_memories)
+        self._curve_exam = task.exam("validation", memories, CURVE_RECALLS)
 
     def train_dataloader(self) -> DataLoader[Any]:
         done = self.global_step * self.trainer.accumulate_grad_batches
@@ -75,8 +83,12 @@ class GlyphModule(LightningModule):
         schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda n: share_of_peak_rate(recipe, n))
         return [adam], [{"scheduler": schedule, "interval": "step"}]
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["curves"] = self.history, self._recent_losses
+
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Put the schedule at the saved step: version 1 checkpoints need not hold its state."""
+        """Version 1 checkpoints need not hold the curves, or the state of the schedule."""
+        self.history, self._recent_losses = checkpoint.get("curves", ([], []))
         recipe = self.task.recipe
         step = checkpoint["global_step"]
         checkpoint["lr_schedulers"] = [{"last_epoch": step, "lr_lambdas": []}]
@@ -94,24 +106,40 @@ class GlyphModule(LightningModule):
         self._recent_losses.append(loss.detach())
         return loss
 
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
         """Straight to the logger: `self.log` on every step would cost a tenth of a step's time."""
-        step = self.global_step + 1
-        if step % LOG_EVERY == 0 or step in (1, self.task.recipe.steps):
-            loss = self.trainer.strategy.reduce(torch.stack(self._recent_losses).mean())
-            self._recent_losses.clear()
+        super().optimizer_step(*arguments, **options)
+        recipe = self.task.recipe
+        step = self.global_step + 1  # Lightning counts it once this returns
+        if step % LOG_EVERY == 0 or step in (1, recipe.steps):
+            losses = {"train/loss": self._training_loss(), "val/loss": self._validation_loss()}
+            self.history.append({"step": step, **losses})
             if self.logger is not None:
-                rate = optimizer.param_groups[0]["lr"]
-                self.logger.log_metrics({"train/loss": float(loss), "train/lr": rate}, step)
+                rate = self.trainer.optimizers[0].param_groups[0]["lr"]
+                self.logger.log_metrics(losses | {"train/lr": rate}, step)
+
+    def _training_loss(self) -> float:
+        """The mean over the ranks, and over the batches since it was last asked for."""
+        own = statistics.fmean(map(float, self._recent_losses))
+        self._recent_losses.clear()
+        return float(self.trainer.strategy.reduce(torch.tensor(own, device=self.device)))
+
+    @torch.no_grad()
+    def _validation_loss(self) -> float:
+        model = TrainedModel(self.transformer, self.task)
+        # An exam of the weights task asks for all that is stored, which may be thousands.
+        questions, *stored = model.on_own_device(self._curve_exam.inputs)
+        wanted = self.task.glyphs.pixels[self._curve_exam.answers[:, :CURVE_RECALLS]]
+        model.eval()  # or a user's layer, such as a batch norm, would learn from this batch
+        logits = self.transformer(questions[:, :CURVE_RECALLS], *stored)
+        model.train()
+        return float(binary_cross_entropy_with_logits(logits, wanted.to(logits)))
 
     def validation_step(self, exam: Exam, number: int) -> None:
+        """Lightning averages over the exams. Every rank has the same ones, and the same weights."""
         drawn = self.task.logits(self.transformer, exam.inputs).float().sigmoid()
-        self._scores.append(glyph_scores(drawn, exam.answers.cpu(), self.task.glyphs))
-
-    def on_validation_epoch_end(self) -> None:
-        """Every rank has the same weights and the same exams, so there is nothing to reduce."""
-        table = pd.DataFrame(self._scores)
-        self._scores.clear()
-        means = {f"val/{name}": float(table[name].mean()) for name in table}
+        scores = glyph_scores(drawn, exam.answers.cpu(), self.task.glyphs)
+        scores["score"] = score(pd.DataFrame([scores]))
+        self.log_dict({f"val/{name}": value for name, value in scores.items()}, batch_size=1)
         # Lightning takes `step` as the axis. Its own count would be one short.
-        self.log_dict(means | {"val/score": score(table), "step": float(self.global_step)})
+        self.log("step", float(self.global_step), reduce_fx="max", batch_size=1)

@@ -78,7 +78,6 @@ class Comparison:
         results = merge(trained)
         results.notes.extend(self.notes)
         results.summary |= about | {"tuning_notes": self.notes}
-        self.job.tracker.save_workspace(results.table, len(finals))
         return self.job.publish(results, trained)
 
     def _begin(self, members: list[str]) -> Summary:

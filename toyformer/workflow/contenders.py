@@ -58,11 +58,16 @@ class Member:
     @property
     def folder(self) -> str:
         """It does not depend on the other models, so that more can be added."""
+        return self.name(says_seed=self.seed != 0)
+
+    def name(self, says_seed: bool = True) -> str:
+        """All that tells it from the other models."""
         line = self.contender.line
-        dim = self.contender.dim
         varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in line["varied"].items()]
-        numbers = {"state": line.get("state"), "d": dim, "m": self.memory_count, "seed": self.seed}
+        numbers = {"state": line.get("state"), "d": self.contender.dim, "m": self.memory_count}
         names = [line["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]
+        if says_seed:
+            names.append(f"seed{self.seed}")
         name = "-".join(map(file_name, names))
         return f"tuning/{name}-lr{self.lr:g}" if self.tries_a_rate else name
 

@@ -11,6 +11,7 @@ from toyformer.reporting.figures.selection import Lines
 from toyformer.reporting.figures.styles import settings_for
 from toyformer.reporting.page.html import report_page
 from toyformer.reporting.tracking import logs
+from toyformer.reporting.tracking.configs import comparison_config
 from toyformer.reporting.tracking.tracker import Tracker
 from toyformer.reporting.view import RANKINGS, pictures_among, write_figures
 from toyformer.results import Results
@@ -98,9 +99,16 @@ class Job:
         save_and_draw(results, self.folder, self.appearance, self.lines, sections)
         if not track_by_default and self.tracker.options.mode == "auto":
             self.tracker.mode = "disabled"
-        with self.tracker.run(self.command, self.command, self.settings) as run:
+        config = self.settings
+        if "members" in results.summary:
+            config = comparison_config(config, models)
+        log = logs.log_comparison if "ranking" in results.summary else logs.log_demo
+        with self.tracker.run(self.command, self.command, config) as run:
             if run is not None:
-                self.tracker.deliver(run, lambda run: logs.log_demo(run, results))
+                self.tracker.deliver(run, lambda run: log(run, results))
+        # After that run, which tells whether W&B is online even if no model had to be trained.
+        if "members" in results.summary:
+            self.tracker.save_workspace([model for model in models if not model.table.empty])
         self.announce(results)
         return results
 

@@ -29,6 +29,7 @@ from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.randomness import generator
 from toyformer.reporting.tracking import logs
+from toyformer.reporting.tracking.configs import model_config
 from toyformer.reporting.tracking.tracker import Tracker
 from toyformer.results import Results, to_ink
 from toyformer.runs import folder as files
@@ -165,13 +166,7 @@ class ModelRun:
             files.clear(self.folder)
         task = self.task
         summary = self._begin()
-        label = self.member.contender.label if self.member else task.store
-        config = self.settings | {"store": task.store, "label": label, "dim": task.recipe.key_dim}
-        job_type = "tuning" if task.recipe.tuning else "final"
-        is_member = self.member is not None
-        with self.tracker.run(
-            self.name, job_type, config, summary.get("wandb_id"), is_member
-        ) as run:
+        with self._open_run(summary) as run:
             logger = None
             callbacks = self.callbacks
             if run is not None:
@@ -182,7 +177,7 @@ class ModelRun:
                     summary["wandb_id"] = run.id
                     files.save_summary(self.folder, summary)
             with self._recording_failure(summary, run):
-                model, progress = fit(
+                model, progress, history = fit(
                     task, self.folder, logger, callbacks, advance, bool(self.earlier)
                 )
                 if not (self.folder / files.CONFIG).exists():  # the folder was deleted meanwhile
@@ -195,18 +190,41 @@ class ModelRun:
                     results.notes.append(
                         f"A callback stopped {self.name} at step {progress['steps']}."
                     )
-                results.summary["ranking"] = merge([results]).summary["ranking"]
+                results.history = history.assign(label=task.store, seed=task.recipe.seed)
+                (entry,) = merge([results]).summary["ranking"]
+                results.summary["ranking"] = [entry]
+                results.summary["capacity_at_least"] = entry["capacity_at_least"]
                 results.summary["origin"] = origin_of(results, "train")
                 save_and_draw(results, self.folder, self.appearance)
             if run is not None:
                 layers = [f"{files.LAYERS}/{layer['file']}" for layer in self.layers.values()]
                 needed = [files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, files.SEEN]
                 needed = [name for name in {*needed, *layers} if (self.folder / name).exists()]
-                self.tracker.deliver(run, lambda run: logs.log_model(run, results, needed))
+                results.summary["logged_as"] = self.tracker.deliver(
+                    run, lambda run: logs.log_model(run, results, needed)
+                )
         # Only now is there nothing left for a resumed run to do.
         results.summary["complete"] = True
         files.save_summary(self.folder, results.summary)
         return results
+
+    def _open_run(self, summary: Summary) -> contextlib.AbstractContextManager[Any]:
+        """Its W&B run, under a name such as `context-recent-outer-seed0`."""
+        recipe = self.task.recipe
+        label = self.task.store
+        name = f"{label}-seed{recipe.seed}"
+        if self.member:
+            label = self.member.contender.label
+            name = self.member.name()
+        if recipe.scenario != "all":
+            name = f"{recipe.scenario}-{name}"
+        return self.tracker.run(
+            f"{recipe.task}-{name}",
+            "tuning" if recipe.tuning else "final",
+            model_config(self.settings, summary) | {"label": label},
+            summary.get("wandb_id"),
+            member=self.member is not None,
+        )
 
     def _begin(self) -> Summary:
         earlier = self.earlier

@@ -8,7 +8,7 @@ from matplotlib import colors
 
 from toyformer.errors import InputError, suggestion
 from toyformer.evaluation.metrics import measured_in
-from toyformer.reporting.figures.palette import looks
+from toyformer.reporting.figures.palette import Look, looks
 from toyformer.reporting.tables import labels_of
 from toyformer.results import Results
 from toyformer.settings.appearance import Selection
@@ -85,6 +85,7 @@ class Lines:
         """A copy with the chosen lines alone, under their new names and with their looks."""
         names = {label: self._renamed(label) for label in self.chosen_in(results)}
         table = results.table
+        history = results.history
         summary = results.summary.copy()
         pictures = results.pictures.copy()
         if "store" in table:
@@ -92,10 +93,9 @@ class Lines:
             styles = looks(_labels(results))
             for label in styles.keys() & self._colours:
                 styles[label] = styles[label]._replace(hue=self._colours[label])
-            labels = labels_of(table)
-            table = table.assign(label=labels.map(names), look=labels.map(styles))
-            # Pictures may follow the index, so it stays.
-            table = pd.concat([table[labels == label] for label in names] or [table[:0]])
+            table = _relabelled(table, names, styles)
+            if not history.empty:
+                history = _relabelled(history, names, styles)
         if "animations" in summary:
             drawn = [label for label in names if label in summary["animations"]]
             summary["animations"] = [names[label] for label in drawn]
@@ -105,7 +105,12 @@ class Lines:
             summary["ranking"] = [self._entry(e) for e in summary["ranking"] if e["label"] in names]
         settings = results.settings | {"panels": self._panels}
         return dataclasses.replace(
-            results, table=table, summary=summary, pictures=pictures, settings=settings
+            results,
+            table=table,
+            history=history,
+            summary=summary,
+            pictures=pictures,
+            settings=settings,
         )
 
     def _entry(self, entry: Entry) -> Entry:
@@ -118,6 +123,15 @@ def check_known(what: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         choices = f"choose from {', '.join(known)}" if known else "these results have none"
         raise InputError(f"unknown {what}: {name!r}{suggestion(name, known)}; {choices}")
+
+
+def _relabelled(
+    table: pd.DataFrame, names: dict[str, str], styles: dict[str, Look]
+) -> pd.DataFrame:
+    labels = labels_of(table)
+    table = table.assign(label=labels.map(names), look=labels.map(styles))
+    # Pictures may follow the index, so it stays.
+    return pd.concat([table[labels == label] for label in names] or [table[:0]])
 
 
 def _labels(results: Results) -> list[str]:

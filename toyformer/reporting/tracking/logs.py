@@ -10,16 +10,36 @@ import pandas as pd
 import wandb
 
 from toyformer.evaluation.inspection import Inspection
-from toyformer.evaluation.metrics import CURVES, MODEL_FACTS
+from toyformer.evaluation.metrics import (
+    CAPACITIES,
+    CURVES,
+    METRICS,
+    MODEL_FACTS,
+    RANKED,
+    measured_in,
+)
 from toyformer.files import file_name
 from toyformer.reporting.figures.inspection import heaviest_strips
 from toyformer.reporting.figures.pictures import Ink, enlarged, side_by_side
-from toyformer.reporting.tables import labels_of, ranking
+from toyformer.reporting.tables import labels_of
 from toyformer.reporting.view import ANIMATION, pictures_among
 from toyformer.results import Results
 
 STEP = "trainer/global_step"
-FACTS = ("val/score", "test/score", "bits_per_parameter", *MODEL_FACTS)
+FACTS = (
+    *("val/score", "test/score", "test/identified", "test/exact"),
+    *("bits_per_parameter", "capacity_at_least", *MODEL_FACTS),
+)
+DESCRIPTION = ("store", "label", "task", "scenario", "charset", "memories", "dim", "seed", "lr")
+"""The settings that a model's artifact names, beside its facts."""
+RANKING = {
+    "label": "store",
+    **{name: name for name in ("rank", "status", "picture", "score", "spread", "seeds")},
+    **{name: column.heading.replace("\n", " ") for name, column in RANKED.items()},
+    "capacity_at_least": "M at ISR 1, at least",
+    "most_memories": "most M tested",
+}
+"""The headings of the ranking."""
 
 
 def define_axes(run: wandb.Run) -> None:
@@ -28,17 +48,13 @@ def define_axes(run: wandb.Run) -> None:
     run.define_metric("memories", hidden=True)
     for pattern in ("train/*", "val/*"):
         run.define_metric(pattern, step_metric=STEP)
-    for curve in CURVES:  # by exact name, which wins over any pattern that a logger adds
+    for curve in (*CURVES, "pictures"):  # an exact name wins over any pattern that a logger adds
         run.define_metric(f"recall/{curve}", step_metric="memories")
 
 
 def log_progress(run: wandb.Run, step: int, drawn: dict[int, Ink]) -> None:
     """What the model draws so far, at each number of memories."""
-    pictures = [
-        wandb.Image(enlarged(side_by_side(glyphs)), caption=f"M = {count}")
-        for count, glyphs in drawn.items()
-    ]
-    run.log({"val/pictures": pictures, STEP: step})
+    run.log({"val/pictures": [_picture(drawn, count) for count in drawn], STEP: step})
 
 
 def log_heaviest(run: wandb.Run, step: int, seen: Inspection) -> None:
@@ -50,16 +66,24 @@ def log_heaviest(run: wandb.Run, step: int, seen: Inspection) -> None:
 def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
     """A finished model's curves and facts, and as an artifact the files that `load_model` needs."""
     assert results.folder is not None
-    define_axes(run)
-    _log_curves(run, results.table.set_index("memories").filter(list(CURVES)).add_prefix("recall/"))
-    log_results(run, results)
     summary: Any = results.summary
+    define_axes(run)
+    drawn = results.animation(summary["store"])
+    pictures = pd.Series({count: _picture(drawn, count) for count in summary["columns"]})
+    curves = results.table.set_index("memories").filter(list(CURVES)).assign(pictures=pictures)
+    _log_curves(run, curves.add_prefix("recall/"))
+    _log_table_and_figures(run, results)
+
     facts = {name: summary[name] for name in FACTS if math.isfinite(summary.get(name, math.nan))}
     run.log({STEP: summary["steps"], "val/score": facts["val/score"]})  # for sweeps
     run.summary.update(facts | {"status": "finished"})
-    if summary.get("capacity") == math.inf:
-        run.summary["capacity_more_than"] = int(results.table["memories"].max())
-    artifact = wandb.Artifact(f"model-{file_name(summary['store'])}-{run.id}", "model")
+    if summary["capacity"] == math.inf:
+        run.summary["capacity_more_than"] = max(summary["memories"])
+
+    about = facts | {name: run.config[name] for name in DESCRIPTION}
+    artifact = wandb.Artifact(
+        f"model-{file_name(summary['store'])}-{run.id}", "model", metadata=about
+    )
     for name in files:
         copy = Path(run.dir, "model", name)
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -70,37 +94,64 @@ def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
     run.log_artifact(artifact)
 
 
-def log_results(run: wandb.Run, results: Results) -> None:
-    """The table and the figures."""
-    assert results.folder is not None
-    media: dict[str, Any] = {"results": _table(results.table)}
-    for name in pictures_among(results.summary["files"]):
-        path = str(results.folder / name)
-        shown = wandb.Video(path, format="gif") if name == ANIMATION else wandb.Image(path)
-        media[f"figures/{Path(name).stem}"] = shown
-    if "members" in results.summary:
-        header, rows = ranking(results)
-        headings = [heading.replace("\n", " ") for heading in header]
-        media["ranking"] = _table(pd.DataFrame(rows, columns=headings))
-    run.log(media)
-
-
 def log_demo(run: wandb.Run, results: Results) -> None:
-    """The results of any command but a single training.
-
-    A demo is one run, so each store's curve has a name of its own: `isr/relu2`.
-    """
+    """A demo is one run, so each store's curve has a name of its own: `isr/relu2`."""
     table = results.table
     axis = next((name for name in ("age", "memories", "dim") if name in table), None)
-    columns = [name for name in CURVES if name in table]
-    if axis and columns and "ranking" not in results.summary:
+    columns = measured_in(table, CURVES)
+    if axis and columns:
         run.define_metric(axis, hidden=True)
         for column in columns:
             run.define_metric(f"{column}/*", step_metric=axis)
         curves = table.pivot_table(columns, index=axis, columns=labels_of(table))
         curves.columns = curves.columns.map("/".join)
         _log_curves(run, curves.replace(math.inf, math.nan))
-    log_results(run, results)
+    _log_table_and_figures(run, results)
+
+
+def log_comparison(run: wandb.Run, results: Results) -> None:
+    """The ranking, and charts that hold their own data, so that they need no workspace."""
+    media: dict[str, Any] = {"ranking": _table(_ranking(results))}
+    for table, x, names in (
+        (results.table, "memories", METRICS),
+        (results.history, "step", ["train/loss", "val/loss"]),
+    ):
+        for y in measured_in(table, names):
+            means = table.groupby(["label", x])[y].mean().dropna().reset_index()
+            media[f"charts/{y}"] = wandb.plot.line(_table(means), x, y, stroke="label", title=y)
+    run.log(media)
+    _log_table_and_figures(run, results)
+
+
+def _ranking(results: Results) -> pd.DataFrame:
+    """Numbers alone, so that it sorts. A cell is empty where the test gave no number."""
+    summary = results.summary
+    table = pd.DataFrame(summary["ranking"]).set_index("label")
+    measured = table[table["seeds"] > 0].drop(columns="status")
+    measured["rank"] = range(1, len(measured) + 1)
+    for name in CAPACITIES:
+        measured[name] = measured[name].mask(measured[name] > measured["most_memories"])
+    pictures = {}
+    for label in summary.get("animations", []):
+        drawn = results.animation(label)
+        shown = [count for count in summary["columns"] if count in drawn]
+        pictures[label] = _picture(drawn, shown[len(shown) // 2])
+    table = table[["status"]].join(measured).assign(picture=pd.Series(pictures, dtype=object))
+    return table.reset_index().filter(list(RANKING)).rename(columns=RANKING)
+
+
+def _log_table_and_figures(run: wandb.Run, results: Results) -> None:
+    assert results.folder is not None
+    media: dict[str, Any] = {"results": _table(results.table)}
+    for name in pictures_among(results.summary["files"]):
+        path = str(results.folder / name)
+        shown = wandb.Video(path, format="gif") if name == ANIMATION else wandb.Image(path)
+        media[f"figures/{Path(name).stem}"] = shown
+    run.log(media)
+
+
+def _picture(drawn: dict[int, Ink], count: int) -> wandb.Image:
+    return wandb.Image(enlarged(side_by_side(drawn[count])), caption=f"M = {count}")
 
 
 def _log_curves(run: wandb.Run, curves: pd.DataFrame) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import netrc
 import os
 import uuid
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlparse
@@ -14,6 +14,7 @@ import wandb
 from toyformer import console
 from toyformer.environment import environment
 from toyformer.errors import one_line
+from toyformer.results import Results
 from toyformer.runs.folder import WANDB, WANDB_MARK
 from toyformer.settings import Wandb
 
@@ -78,8 +79,8 @@ class Tracker:
             finally:
                 self._finish(run, exit_code)
 
-    def deliver(self, run: wandb.Run, log: Callable[[wandb.Run], None]) -> None:
-        """Call `log(run)`. If the server has gone meanwhile, log to an offline run instead."""
+    def deliver(self, run: wandb.Run, log: Callable[[wandb.Run], None]) -> str:
+        """Call `log(run)`, or use an offline run if the server has gone. Returns the run's id."""
         try:
             log(run)
         except Exception as error:  # the client passes on whatever its transport raises
@@ -87,8 +88,9 @@ class Tracker:
                 raise
             self._go_offline(error)
             self._finish(run, 1)
-            with self._start(None) as spare:
-                log(spare)
+            with self._start(None) as run:
+                log(run)
+        return run.id
 
     def _go_offline(self, error: Exception) -> None:
         console.warn(f"W&B cannot be used online ({one_line(error)}), so logging offline")
@@ -165,14 +167,14 @@ class Tracker:
         self.mode = "offline" if "offline" in (self.mode, other.mode) else other.mode
         self.entity = other.entity
 
-    def save_workspace(self, columns: Container[str], runs: int) -> None:
-        """Online, save the workspace that compares the group's runs in these metrics."""
-        if self.mode != "online" or self.entity is None or self.group is None:
+    def save_workspace(self, models: list[Results]) -> None:
+        """Online, save the workspace that compares these finished models."""
+        if self.mode != "online" or not (self.entity and self.group and models):
             return
         from toyformer.reporting.tracking.workspace import save_workspace  # slow to import
 
         try:
-            self.workspace = save_workspace(self.entity, self.project, self.group, columns, runs)
+            self.workspace = save_workspace(self.entity, self.project, self.group, models)
         except Exception as error:  # the results are safe whatever the server says
             console.warn(f"the W&B workspace was not saved: {one_line(error)}")
 

@@ -1,21 +1,27 @@
 """The W&B workspace that compares layer types."""
 
-from collections.abc import Container
+import re
 from typing import Any
 
+import pandas as pd
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
-from toyformer.evaluation.metrics import METRICS
+from toyformer.evaluation.metrics import METRICS, measured_in
 from toyformer.reporting.tracking.logs import STEP
+from toyformer.results import Results
+
+BARS = ("test/score", "capacity_at_least", "parameters", "state_size", "steps_per_second")
 
 
-def save_workspace(
-    entity: str, project: str, group: str, columns: Container[str], runs: int
-) -> str:
-    """Save panels over the group's final runs, with seeds averaged by store. Returns the link."""
+def save_workspace(entity: str, project: str, group: str, models: list[Results]) -> str:
+    """Save panels over these finished models, with seeds averaged by store. Returns the link."""
+    facts = pd.DataFrame([model.summary for model in models])
+    # By id, since the group also holds the runs of models that were trained again or left out.
+    # A version 1 summary need not have `logged_as`.
+    ids = [model.summary.get("logged_as", model.summary.get("wandb_id")) for model in models]
     by_store: dict[str, Any] = {
-        "max_runs_to_show": runs,  # or W&B shows the first ten
+        "max_runs_to_show": len(ids),  # or W&B shows the first ten
         "groupby": "label",
         "groupby_aggfunc": "mean",
         "groupby_rangefunc": "stddev",
@@ -26,15 +32,13 @@ def save_workspace(
             x="memories",
             y=[f"recall/{name}"],
             log_x=True,
-            log_y=column.log is not None,
+            log_y=METRICS[name].log is not None,
             **by_store,
         )
-        for name, column in METRICS.items()
-        if name in columns
+        for name in measured_in(pd.concat(model.table for model in models))
     ]
     cost: list[Any] = [
-        panels.BarPlot(title=name, metrics=[name], **by_store)
-        for name in ("test/score", "capacity", "parameters", "state_size", "steps_per_second")
+        panels.BarPlot(title=name, metrics=[name], **by_store) for name in measured_in(facts, BARS)
     ]
     cost.append(
         panels.ScatterPlot(
@@ -43,25 +47,29 @@ def save_workspace(
     )
     training = [
         panels.LinePlot(title=name, x=STEP, y=[name], **by_store)
-        for name in ("train/loss", "val/score")
+        for name in ("train/loss", "val/loss", "val/score")
     ]
-    pictures = [panels.MediaBrowser(media_keys=[key]) for key in ("figures/grid", "val/pictures")]
+    media = ["recall/pictures", "figures/grid"]
+    if facts["steps"].max() >= models[0].settings["validate_every"]:
+        media.append("val/pictures")
+    pictures = [panels.MediaBrowser(media_keys=[key]) for key in media]
     sections: dict[str, list[Any]] = {
         "Recall": recall,
         "Score and cost": cost,
         "Pictures": pictures,
         "Training": training,
     }
-    filters = [workspaces.Metric("Group") == group, workspaces.Tags().isin(["final"])]
+    filters = [workspaces.Metric("ID").isin(list(filter(None, ids)))]
+    name = re.sub(r"[^\w.-]", " ", group)  # W&B takes any symbol, even =, for an emoji
     workspace = workspaces.Workspace(
         entity=entity,
         project=project,
-        name=f"Layer types: {group}",
+        name=f"Layer types: {name}",
         sections=[
-            workspaces.Section(name=name, panels=own, is_open=True)
-            for name, own in sections.items()
+            workspaces.Section(name=title, panels=own, is_open=True)
+            for title, own in sections.items()
         ],
-        settings=workspaces.WorkspaceSettings(max_runs=runs),
+        settings=workspaces.WorkspaceSettings(max_runs=len(ids)),
         runset_settings=workspaces.RunsetSettings(filters=filters),
     )
     return str(workspace.save().url)

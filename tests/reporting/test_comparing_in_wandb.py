@@ -1,0 +1,213 @@
+"""A comparison as the real W&B client sends it, held against the files in its folder."""
+
+import io
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from tests.helpers import BIN, TINY, as_flags, leet, run
+from toyformer.reporting.figures.pictures import enlarged, side_by_side
+from toyformer.runs.folder import load_results
+
+pytestmark = pytest.mark.long
+
+LAYERS = """
+import torch
+import toyformer
+
+class Broken(toyformer.GatedStore):
+    def gate(self, similarity):
+        return similarity.sqrt()
+
+class Plain(torch.nn.Linear):
+    def __init__(self, width, **options):
+        super().__init__(width, width)
+
+    def forward(self, x, *others, **options):
+        return super().forward(x)
+"""
+COMPARE = ["compare", *as_flags(TINY), "--jobs", 1]
+HEADINGS = {
+    **{name: name for name in ("score", "spread", "seeds", "identified", "exact", "lr")},
+    "M at half identified": "half_identified",
+    "M at ISR 1": "capacity",
+    "M at ISR 1, at least": "capacity_at_least",
+    "predicted": "capacity_predicted",
+    "params": "parameters",
+    "state": "state_size",
+    "steps/s": "steps_per_second",
+    "most M tested": "most_memories",
+}
+
+
+def assert_ranking_is_the_saved_one(server, run_id, results):
+    rows, files = server.table(run_id, "ranking")
+    for rank, (row, entry) in enumerate(zip(rows, results.summary["ranking"], strict=True), 1):
+        assert (row.pop("store"), row.pop("status")) == (entry["label"], entry["status"])
+        if not entry["seeds"]:
+            assert set(row.values()) == {None}
+            continue
+        assert row.pop("rank") == rank
+        picture = row.pop("picture")
+        count = int(picture["caption"].removeprefix("M = "))
+        assert_is_drawn(files[picture["path"]], results.animation(entry["label"])[count])
+        for heading, cell in row.items():
+            saved = entry[HEADINGS[heading]]
+            is_a_count = heading.startswith(("M at", "predicted"))
+            if math.isnan(saved) or (is_a_count and saved > entry["most_memories"]):
+                saved = None
+            assert cell == saved, heading
+        assert row.keys() == HEADINGS.keys()
+
+
+def assert_is_drawn(png, glyphs):
+    assert np.array_equal(Image.open(io.BytesIO(png)).convert("L"), enlarged(side_by_side(glyphs)))
+
+
+def assert_charts_are_the_saved_means(server, run_id, results):
+    charts = server.runs[run_id].config["_wandb"]["visualize"]
+    for y in ("isr", "identified", "exact", "train/loss", "val/loss"):
+        table, x = (results.history, "step") if "loss" in y else (results.table, "memories")
+        fields = charts[f"charts/{y}"]["panel_config"]["fieldSettings"]
+        assert fields == {"x": x, "y": y, "stroke": "label"}
+        rows, _ = server.table(run_id, f"charts/{y}_table")
+        means = table.groupby(["label", x])[y].mean().dropna().to_dict()
+        assert {(row["label"], row[x]): row[y] for row in rows} == pytest.approx(means)
+
+
+def assert_summary_is_the_saved_one(logged, model):
+    """Every number of ours, and no number for what was not measured."""
+    last = model.table.iloc[-1].add_prefix("recall/")
+    saved = {**model.summary, **last, **model.history.iloc[-1]}
+    saved["memories"] = saved["capacity_more_than"] = last["recall/memories"]
+    saved["trainer/global_step"] = saved["steps"]
+    numbers = {k: v for k, v in logged.items() if isinstance(v, int | float) and k[0] != "_"}
+    del numbers["train/lr"]  # which no file holds
+    assert numbers == pytest.approx({name: saved[name] for name in numbers}, rel=1e-12)
+    for name in ("identified", "exact"):
+        assert numbers[f"test/{name}"] == pytest.approx(model.table[name].mean())
+    for name in ("recall/isr", "capacity", "capacity_at_least", "state_size"):
+        assert (name in numbers) == math.isfinite(saved[name])
+
+
+def workspace(server):
+    """The ids that the newest one selects, and the keys that it plots."""
+    section = json.loads(server.views[-1]["spec"])["section"]
+    (runs,) = section["runSets"]
+    filters = runs["filters"]
+    while "filters" in filters:
+        (filters,) = filters["filters"]
+    assert (filters["key"], filters["op"]) == ({"section": "run", "name": "name"}, "IN")
+    keys = set()
+    for part in section["panelBankConfig"]["sections"]:
+        for panel in part["panels"]:
+            config = panel["config"]
+            keys.update(config.get("metrics", []), config.get("mediaKeys", []))
+            keys.update(config[axis] for axis in ("xAxis", "yAxis") if axis in config)
+    return set(filters["value"]), {key.removeprefix("summary:") for key in keys}
+
+
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_every_number_is_the_saved_one(server, program, mode):
+    Path("my_layers.py").write_text(LAYERS)
+    stores = ["outer", "softmax:beta=30", "my_layers.Plain", "my_layers.Broken"]
+    flags = ["--stores", *stores, "--seeds", 0, 1, "--wandb.mode", mode, "--out", "lr=3e-3+x"]
+    program(*COMPARE, *flags, env=server.environment())
+    shutil.move("lr=3e-3+x", "moved")
+    if mode == "offline":
+        assert not server.runs
+        run(BIN / "wandb", "sync", "--yes", env=server.environment(), cwd="moved")
+
+    results = load_results(Path("moved"))
+    (own,) = [name for name, each in server.runs.items() if each.fields["jobType"] == "compare"]
+    assert_ranking_is_the_saved_one(server, own, results)
+    assert_charts_are_the_saved_means(server, own, results)
+    entries = {entry["label"]: entry for entry in results.summary["ranking"]}
+    assert entries["my_layers.Broken"]["status"] == "diverged"
+    assert math.isnan(entries["my_layers.Plain"]["capacity_at_least"])
+    assert entries["softmax:beta=30"]["capacity"] == math.inf
+    assert entries["softmax:beta=30"]["capacity_at_least"] == 8
+
+    members = [load_results(Path("moved", name)) for name in results.summary["members"]]
+    models = {model.summary["logged_as"]: model for model in members if not model.table.empty}
+    assert len(models) == 6
+    about = {artifact["run"]: artifact["metadata"] for artifact in server.committed("model")}
+    for run_id, model in models.items():
+        logged = server.runs[run_id]
+        assert_summary_is_the_saved_one(logged.summary, model)
+        if mode == "offline":
+            (path,) = Path("moved/wandb").glob(f"offline-run-*-{run_id}")
+            assert_summary_is_the_saved_one(leet("summary", path)["summary"], model)
+        assert logged.axis_of("recall/pictures") == "memories"
+        pictures = logged.curve("recall/pictures", "memories")
+        assert list(pictures) == TINY["memories"]
+        for count, picture in pictures.items():
+            drawn = model.animation(model.summary["store"])[count]
+            assert_is_drawn(logged.files[picture["path"]], drawn)
+        assert about[run_id]["store"] == model.summary["store"]
+        assert about[run_id]["test/score"] == model.summary["test/score"]
+    for run_id in server.runs.keys() - {own, *models}:
+        assert server.runs[run_id].summary["status"] == "diverged"
+        assert not any(key.startswith(("test/", "capacity")) for key in server.runs[run_id].summary)
+
+    if mode == "online":
+        ids, keys = workspace(server)
+        assert ids == models.keys()
+        assert keys > {"capacity_at_least", "val/loss", "recall/isr", "recall/pictures"}
+        for run_id, model in models.items():
+            is_a_store = model.summary["store"] != "my_layers.Plain"
+            absent = set() if is_a_store else {"recall/isr", "capacity_at_least", "state_size"}
+            assert keys - server.runs[run_id].summary.keys() == absent
+
+
+def test_a_task_with_no_isr_has_no_panel_for_it(server, program):
+    flags = ["--task", "causal", "--stores", "outer", "--validate-every", 3]
+    program(*COMPARE, *flags, env=server.environment())
+    (run_id,), keys = workspace(server)
+    assert keys <= server.runs[run_id].summary.keys()
+    assert "val/pictures" in keys
+    assert not keys & {"recall/isr", "capacity_at_least"}
+
+
+def test_after_a_resume_the_workspace_selects_the_runs_of_the_report(server, program):
+    program(*COMPARE, "--stores", "outer", "relu", "delta", "--out", "x", env=server.environment())
+    kept, retrained, left_out, _ = server.runs
+    assert workspace(server)[0] == {kept, retrained, left_out}
+    Path("x/relu/summary.json").write_text("damaged")
+    again = ["compare", "--resume", "--out", "x", "--stores", "outer", "relu"]
+    program(*again, env=server.environment())
+    *_, new, ranking = server.runs
+    assert server.runs[new].config["label"] == "relu"
+    assert workspace(server)[0] == {kept, new}
+    rows, _ = server.table(ranking, "results")
+    shown = pd.read_csv("x/results.csv")
+    assert {row["label"] for row in rows} == set(shown["label"]) == {"outer", "relu"}
+    program(*again, env=server.environment())  # which has nothing to train
+    assert len(server.views) == 3
+    assert workspace(server)[0] == {kept, new}
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_names_are_even_and_configs_hold_what_was_used(server, program):
+    flags = ["--config", "smoke", "--steps", 2, "--scenario", "recent", "--jobs", 1]
+    flags += ["--stores", "outer", "relu", "--seeds", 0, 1, "--lrs", 0.005]
+    program("compare", *flags, env=server.environment())
+    *models, comparison = server.runs.values()
+    assert [model.fields["displayName"] for model in models] == [
+        f"context-recent-{store}-seed{seed}" for store in ("outer", "relu") for seed in (0, 1)
+    ]
+    for each in server.runs.values():
+        used = each.config["memories"], each.config["charset"], each.config["lr"]
+        assert used == ([4, 16, 64], "han", 0.005)
+    assert (comparison.config["stores"], comparison.config["seeds"]) == (["outer", "relu"], [0, 1])
+    assert comparison.config["model"]["width"] == 64
+    assert not {"seed", "store", "context_store"} & {
+        *comparison.config,
+        *comparison.config["model"],
+    }

@@ -1,0 +1,21 @@
+"""The learning curves of trained models."""
+
+import pandas as pd
+from matplotlib.artist import setp
+
+from toyformer.reporting.figures.layout import line_chart
+from toyformer.reporting.figures.style import Figure
+
+
+def learning_chart(history: pd.DataFrame) -> Figure:
+    """The two losses against the training step."""
+    caption = (
+        "The loss is the cross-entropy of a pixel; guessing costs 0.69. Training batches vary in "
+        "their number of memories. The validation batch is always the same."
+    )
+    title = "The loss as the models learn"
+    figure = line_chart(history, ["train/loss", "val/loss"], title, caption, x="step")
+    for axes in figure.axes:
+        axes.set_xscale("linear")  # the points are evenly spaced, and too many to mark each
+        setp(axes.lines, markevery=0.15)
+    return figure
