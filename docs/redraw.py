@@ -238,7 +238,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "key-capacity": key_capacity,
     "key-isr": key_isr,
     "capacity": lambda: printed("capacity"),
-    "compare": lambda: printed("compare", "lr", "params", "state", "steps/s"),
+    "compare": lambda: printed("compare", "lr", "params", "steps/s"),
     "stores": lambda: printed("stores", "lr", "params", "steps/s"),
     "features": features,
     "jobs": jobs,

@@ -18,19 +18,11 @@ from toyformer.runs.folder import load_results
 pytestmark = pytest.mark.long
 
 LAYERS = """
-import torch
 import toyformer
 
 class Broken(toyformer.GatedStore):
     def gate(self, similarity):
         return similarity.sqrt()
-
-class Plain(torch.nn.Linear):
-    def __init__(self, width, **options):
-        super().__init__(width, width)
-
-    def forward(self, x, *others, **options):
-        return super().forward(x)
 """
 COMPARE = ["compare", *as_flags(TINY), "--jobs", 1]
 HEADINGS = {
@@ -42,7 +34,7 @@ HEADINGS = {
     "params": "parameters",
     "state": "state_size",
     "steps/s": "steps_per_second",
-    "most M tested": "most_memories",
+    "most_memories": "most_memories",
 }
 
 
@@ -62,7 +54,7 @@ def assert_ranking_is_the_saved_one(server, run_id, results):
             is_a_count = heading.startswith(("M at", "predicted"))
             if math.isnan(saved) or (is_a_count and saved > entry["most_memories"]):
                 saved = None
-            assert cell == saved, heading
+            assert cell == pytest.approx(saved, rel=1e-12), heading
         assert row.keys() == HEADINGS.keys()
 
 
@@ -116,7 +108,7 @@ def workspace(server):
 @pytest.mark.parametrize("mode", ["online", "offline"])
 def test_every_number_is_the_saved_one(server, program, mode):
     Path("my_layers.py").write_text(LAYERS)
-    stores = ["outer", "softmax:beta=30", "my_layers.Plain", "my_layers.Broken"]
+    stores = ["outer", "softmax:beta=30", "none", "my_layers.Broken"]
     flags = ["--stores", *stores, "--seeds", 0, 1, "--wandb.mode", mode, "--out", "lr=3e-3+x"]
     program(*COMPARE, *flags, env=server.environment())
     shutil.move("lr=3e-3+x", "moved")
@@ -130,7 +122,7 @@ def test_every_number_is_the_saved_one(server, program, mode):
     assert_charts_are_the_saved_means(server, own, results)
     entries = {entry["label"]: entry for entry in results.summary["ranking"]}
     assert entries["my_layers.Broken"]["status"] == "diverged"
-    assert math.isnan(entries["my_layers.Plain"]["capacity_at_least"])
+    assert math.isnan(entries["none"]["capacity_at_least"])
     assert entries["softmax:beta=30"]["capacity"] == math.inf
     assert entries["softmax:beta=30"]["capacity_at_least"] == 8
 
@@ -161,8 +153,8 @@ def test_every_number_is_the_saved_one(server, program, mode):
         assert ids == models.keys()
         assert keys > {"capacity_at_least", "val/loss", "recall/isr", "recall/pictures"}
         for run_id, model in models.items():
-            is_a_store = model.summary["store"] != "my_layers.Plain"
-            absent = set() if is_a_store else {"recall/isr", "capacity_at_least", "state_size"}
+            is_a_store = model.summary["store"] != "none"
+            absent = set() if is_a_store else {"recall/isr", "capacity_at_least"}
             assert keys - server.runs[run_id].summary.keys() == absent
 
 

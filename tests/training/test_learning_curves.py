@@ -31,7 +31,7 @@ class Noisy(torch.nn.Module):
 @pytest.mark.usefixtures("undrawn")
 @pytest.mark.parametrize(
     "changes",
-    [{}, {"task": "causal", "model.weight_store": "my_layers.Noisy"}],
+    [{}, {"task": "causal", "model.context_store": "my_layers.Noisy"}],
     ids=["built in", "with dropout and running statistics"],
 )
 def test_the_curves_change_no_weight(tiny, monkeypatch, changes):
@@ -63,7 +63,7 @@ def test_in_the_weights_a_seeds_curve_is_the_mean_over_its_models():
     assert results.history["val/loss"].tolist() == pytest.approx(list((few + many) / 2))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_report_draws_the_chosen_lines_with_their_seeds_as_bands():
     with without_drawing():
         compare.run(**TINY, stores=["outer", "relu"], seeds=[0, 1], jobs=1, out="x")

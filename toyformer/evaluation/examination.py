@@ -48,9 +48,11 @@ def examine(model: TrainedModel, seed: int = 0) -> Results:
         "isr_predicted": predicted,
     }
     results = Results("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
+    measured = metrics.isr_reaches_one(task.memories, columns["isr"])
     results.summary = size_of(model) | {
         "val/score": metrics.score(validation),
-        "capacity": metrics.isr_reaches_one(task.memories, columns["isr"]),
+        "capacity": measured,
+        "capacity_at_least": min(measured, max(task.memories)),  # NaN if there is no ISR
         "capacity_predicted": capacity,
         "half_identified": metrics.identified_falls_to_half(
             task.memories, table["identified"].tolist()

@@ -174,6 +174,11 @@ MODEL_FACTS = {
         "The measured capacity: the number of memories at which interference is as strong as "
         "the signal.",
     ),
+    "capacity_at_least": Column(
+        "M at ISR 1, at least",
+        "The capacity or, if that lies beyond the test, the most memories tested.",
+        shown=False,
+    ),
     "capacity_predicted": Column(
         "predicted",
         "The capacity that the store's formula gives for random keys. Beyond the numbers that were "

@@ -189,7 +189,6 @@ def _entry(label: str, same: list[Results], counted: list[Results], table: pd.Da
         return cast(Entry, entry)
 
     entry["most_memories"] = int(table["memories"].max())
-    entry["capacity_at_least"] = float(np.minimum(entry["capacity"], entry["most_memories"]))
     for name, metric in METRICS.items():
         if metric.measure is not None and name in table:
             entry[name] = _mean([rows[name].mean() for rows in seeds])

@@ -67,10 +67,9 @@ def ranking(results: Results, without: Container[str] = ()) -> Table:
             rows.append({"store": f"{rank}. {name}", **cells})
         else:
             rows.append({"store": f"-. {entry['label']}", "score": entry["status"]})
-    header = [
-        title for title in max(rows, key=len, default={}) if any(row.get(title) for row in rows)
-    ]
-    return header, [[row.get(title, "") for title in header] for row in rows]
+    table = pd.DataFrame(rows).fillna("")
+    table = table.loc[:, table.ne("").any()]
+    return list(table.columns), table.to_numpy().tolist()
 
 
 def _ranking_cells(entry: Any, table: pd.DataFrame, without: Container[str]) -> dict[str, str]:

@@ -76,12 +76,16 @@ def own_paths(folder: Path) -> list[Path]:
             if _summary_if_any(member).get("member"):
                 paths += own_paths(member)
         paths += _wandb_paths(folder / WANDB)
-    layers = [f"{LAYERS}/{layer['file']}" for layer in summary.get("layers", {}).values()]
-    listed = [folder / name for name in (*summary.get("files", []), *layers, *_OURS)]
+    listed = [folder / name for name in (*summary.get("files", []), *sources(summary), *_OURS)]
     for path in [*listed, *folder.glob(f".*{PARTIAL}")]:
         if path.resolve().is_relative_to(folder.resolve()) and path.is_file():
             paths.append(path)
     return paths
+
+
+def sources(summary: Summary) -> set[str]:
+    """The files in which a run keeps the user's own code."""
+    return {f"{LAYERS}/{layer['file']}" for layer in summary.get("layers", {}).values()}
 
 
 def _summary_if_any(folder: Path) -> Summary:
@@ -154,7 +158,7 @@ def _write_csv(path: Path, table: pd.DataFrame) -> None:
 def _read_csv(folder: Path, name: str) -> pd.DataFrame:
     data = read_part(folder, name)
     as_text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
-    table = pd.read_csv(io.BytesIO(data), converters=as_text, float_precision="round_trip")
+    table = pd.read_csv(io.BytesIO(data), converters=as_text)
     if table.shape[1] < 2:
         raise ValueError("its columns should be separated by commas, with points for decimals")
     if not data.endswith(b"\n"):

@@ -99,16 +99,14 @@ class Job:
         save_and_draw(results, self.folder, self.appearance, self.lines, sections)
         if not track_by_default and self.tracker.options.mode == "auto":
             self.tracker.mode = "disabled"
-        config = self.settings
-        if "members" in results.summary:
-            config = comparison_config(config, models)
+        is_a_comparison = "members" in results.summary
+        config = comparison_config(self.settings, models) if is_a_comparison else self.settings
         log = logs.log_comparison if "ranking" in results.summary else logs.log_demo
         with self.tracker.run(self.command, self.command, config) as run:
             if run is not None:
-                self.tracker.deliver(run, lambda run: log(run, results))
-        # After that run, which tells whether W&B is online even if no model had to be trained.
-        if "members" in results.summary:
-            self.tracker.save_workspace([model for model in models if not model.table.empty])
+                self.tracker.deliver(run, log, results)
+                if is_a_comparison:
+                    self.tracker.save_workspace(run, models)
         self.announce(results)
         return results
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback
 from lightning.pytorch.loggers import WandbLogger
 
 from toyformer import console, plugins
@@ -24,14 +24,13 @@ from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.files import write_atomically
-from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.randomness import generator
 from toyformer.reporting.tracking import logs
 from toyformer.reporting.tracking.configs import model_config
 from toyformer.reporting.tracking.tracker import Tracker
-from toyformer.results import Results, to_ink
+from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.lock import writing
 from toyformer.runs.models import glyphs_seen, load_model, save_model, start_from
@@ -46,9 +45,6 @@ from toyformer.training.ranks import check_ranks
 from toyformer.workflow.contenders import Member
 from toyformer.workflow.job import Job, save_and_draw
 from toyformer.workflow.origin import origin_of
-
-MOST_INSPECTED = 256
-"""The most memories in the recall whose weights go to W&B."""
 
 
 @contextlib.contextmanager
@@ -172,7 +168,7 @@ class ModelRun:
             if run is not None:
                 logs.define_axes(run)
                 logger = WandbLogger(experiment=run)
-                callbacks = [*callbacks, LogPictures(run)]
+                callbacks = [*callbacks, LogPictures()]
                 if not run.offline:
                     summary["wandb_id"] = run.id
                     files.save_summary(self.folder, summary)
@@ -191,18 +187,11 @@ class ModelRun:
                         f"A callback stopped {self.name} at step {progress['steps']}."
                     )
                 results.history = history.assign(label=task.store, seed=task.recipe.seed)
-                (entry,) = merge([results]).summary["ranking"]
-                results.summary["ranking"] = [entry]
-                results.summary["capacity_at_least"] = entry["capacity_at_least"]
+                results.summary["ranking"] = merge([results]).summary["ranking"]
                 results.summary["origin"] = origin_of(results, "train")
                 save_and_draw(results, self.folder, self.appearance)
             if run is not None:
-                layers = [f"{files.LAYERS}/{layer['file']}" for layer in self.layers.values()]
-                needed = [files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, files.SEEN]
-                needed = [name for name in {*needed, *layers} if (self.folder / name).exists()]
-                results.summary["logged_as"] = self.tracker.deliver(
-                    run, lambda run: logs.log_model(run, results, needed)
-                )
+                results.summary["logged_as"] = self.tracker.deliver(run, logs.log_model, results)
         # Only now is there nothing left for a resumed run to do.
         results.summary["complete"] = True
         files.save_summary(self.folder, results.summary)
@@ -281,17 +270,6 @@ def _try_learning(model: Transformer, task: Task, layers: str) -> None:
 class LogPictures(Callback):
     """After each validation, what the model draws so far goes to W&B."""
 
-    def __init__(self, run: Any) -> None:
-        self.run = run
-
-    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+    def on_validation_end(self, trainer: Any, module: Any) -> None:
         model = TrainedModel(module.transformer, module.task)
-        text = model.task.showcase()
-        counts = model.memory_counts(text, model.task.memories)
-        drawn = {count: to_ink(model.draw(text, memories=count)) for count in counts}
-        logs.log_progress(self.run, trainer.global_step, drawn)
-        if model.can_inspect():
-            tested = model.task.memories
-            count = max((m for m in tested if m <= MOST_INSPECTED), default=tested[0])
-            seen = model.look_inside(characters_in(text)[0], count, seed=0)
-            logs.log_heaviest(self.run, trainer.global_step, seen)
+        logs.log_progress(trainer.logger.experiment, trainer.global_step, model)

@@ -16,6 +16,7 @@ def learning_chart(history: pd.DataFrame) -> Figure:
     title = "The loss as the models learn"
     figure = line_chart(history, ["train/loss", "val/loss"], title, caption, x="step")
     for axes in figure.axes:
-        axes.set_xscale("linear")  # the points are evenly spaced, and too many to mark each
+        # The points are evenly spaced, and too many to mark each.
+        axes.set(xscale="linear", xlim=(0, 1.02 * history["step"].max()))
         setp(axes.lines, markevery=0.15)
     return figure

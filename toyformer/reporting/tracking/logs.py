@@ -2,14 +2,13 @@
 
 import math
 import shutil
-from collections.abc import Sequence
+import statistics
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import wandb
 
-from toyformer.evaluation.inspection import Inspection
 from toyformer.evaluation.metrics import (
     CAPACITIES,
     CURVES,
@@ -18,28 +17,24 @@ from toyformer.evaluation.metrics import (
     RANKED,
     measured_in,
 )
+from toyformer.evaluation.trained import TrainedModel
 from toyformer.files import file_name
+from toyformer.glyphs.characters import characters_in
 from toyformer.reporting.figures.inspection import heaviest_strips
 from toyformer.reporting.figures.pictures import Ink, enlarged, side_by_side
 from toyformer.reporting.tables import labels_of
 from toyformer.reporting.view import ANIMATION, pictures_among
-from toyformer.results import Results
+from toyformer.results import Results, to_ink
+from toyformer.runs import folder as files
 
 STEP = "trainer/global_step"
-FACTS = (
-    *("val/score", "test/score", "test/identified", "test/exact"),
-    *("bits_per_parameter", "capacity_at_least", *MODEL_FACTS),
-)
+FACTS = ("val/score", "test/score", "test/identified", "test/exact", "bits_per_parameter")
 DESCRIPTION = ("store", "label", "task", "scenario", "charset", "memories", "dim", "seed", "lr")
 """The settings that a model's artifact names, beside its facts."""
-RANKING = {
-    "label": "store",
-    **{name: name for name in ("rank", "status", "picture", "score", "spread", "seeds")},
-    **{name: column.heading.replace("\n", " ") for name, column in RANKED.items()},
-    "capacity_at_least": "M at ISR 1, at least",
-    "most_memories": "most M tested",
-}
-"""The headings of the ranking."""
+RANKING = ("label", "rank", "status", "picture", "score", "spread", "seeds", "most_memories")
+"""The first columns of the ranking. The metrics and the facts follow, under their headings."""
+MOST_INSPECTED = 256
+"""The most memories in the recall whose weights are shown."""
 
 
 def define_axes(run: wandb.Run) -> None:
@@ -52,29 +47,38 @@ def define_axes(run: wandb.Run) -> None:
         run.define_metric(f"recall/{curve}", step_metric="memories")
 
 
-def log_progress(run: wandb.Run, step: int, drawn: dict[int, Ink]) -> None:
-    """What the model draws so far, at each number of memories."""
-    run.log({"val/pictures": [_picture(drawn, count) for count in drawn], STEP: step})
+def log_progress(run: wandb.Run, step: int, model: TrainedModel) -> None:
+    """What the model draws so far, and the glyphs that weighed most in one recall."""
+    text = model.task.showcase()
+    tested = model.task.memories
+    pictures = [
+        _picture(to_ink(model.draw(text, memories=count)), count)
+        for count in model.memory_counts(text, tested)
+    ]
+    row = {STEP: step, "val/pictures": pictures}
+    if model.can_inspect():
+        count = max((m for m in tested if m <= MOST_INSPECTED), default=tested[0])
+        strips = heaviest_strips(model.look_inside(characters_in(text)[0], count, seed=0))
+        row["val/heaviest"] = [wandb.Image(strip, caption=caption) for strip, caption in strips]
+    run.log(row)
 
 
-def log_heaviest(run: wandb.Run, step: int, seen: Inspection) -> None:
-    """One recall so far, beside the glyphs that weighed most in each layer and head."""
-    pictures = [wandb.Image(strip, caption=caption) for strip, caption in heaviest_strips(seen)]
-    run.log({"val/heaviest": pictures, STEP: step})
-
-
-def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
+def log_model(run: wandb.Run, results: Results) -> None:
     """A finished model's curves and facts, and as an artifact the files that `load_model` needs."""
     assert results.folder is not None
     summary: Any = results.summary
     define_axes(run)
     drawn = results.animation(summary["store"])
-    pictures = pd.Series({count: _picture(drawn, count) for count in summary["columns"]})
+    pictures = pd.Series({count: _picture(drawn[count], count) for count in summary["columns"]})
     curves = results.table.set_index("memories").filter(list(CURVES)).assign(pictures=pictures)
     _log_curves(run, curves.add_prefix("recall/"))
     _log_table_and_figures(run, results)
 
-    facts = {name: summary[name] for name in FACTS if math.isfinite(summary.get(name, math.nan))}
+    facts = {
+        name: summary[name]
+        for name in (*FACTS, *MODEL_FACTS)
+        if math.isfinite(summary.get(name, math.nan))
+    }
     run.log({STEP: summary["steps"], "val/score": facts["val/score"]})  # for sweeps
     run.summary.update(facts | {"status": "finished"})
     if summary["capacity"] == math.inf:
@@ -84,7 +88,10 @@ def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
     artifact = wandb.Artifact(
         f"model-{file_name(summary['store'])}-{run.id}", "model", metadata=about
     )
-    for name in files:
+    usual = (files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, files.SEEN)
+    for name in (*usual, *files.sources(summary)):
+        if not (results.folder / name).exists():
+            continue
         copy = Path(run.dir, "model", name)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(results.folder / name, copy)
@@ -135,9 +142,12 @@ def _ranking(results: Results) -> pd.DataFrame:
     for label in summary.get("animations", []):
         drawn = results.animation(label)
         shown = [count for count in summary["columns"] if count in drawn]
-        pictures[label] = _picture(drawn, shown[len(shown) // 2])
+        count = statistics.median_high(shown)
+        pictures[label] = _picture(drawn[count], count)
     table = table[["status"]].join(measured).assign(picture=pd.Series(pictures, dtype=object))
-    return table.reset_index().filter(list(RANKING)).rename(columns=RANKING)
+    headings = {name: c.heading.replace("\n", " ") for name, c in (RANKED | MODEL_FACTS).items()}
+    table = table.reset_index().filter([*RANKING, *headings])
+    return table.rename(columns=headings | {"label": "store"})
 
 
 def _log_table_and_figures(run: wandb.Run, results: Results) -> None:
@@ -150,8 +160,8 @@ def _log_table_and_figures(run: wandb.Run, results: Results) -> None:
     run.log(media)
 
 
-def _picture(drawn: dict[int, Ink], count: int) -> wandb.Image:
-    return wandb.Image(enlarged(side_by_side(drawn[count])), caption=f"M = {count}")
+def _picture(glyphs: Ink, count: int) -> wandb.Image:
+    return wandb.Image(enlarged(side_by_side(glyphs)), caption=f"M = {count}")
 
 
 def _log_curves(run: wandb.Run, curves: pd.DataFrame) -> None:

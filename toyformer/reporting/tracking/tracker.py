@@ -4,7 +4,7 @@ import contextlib
 import netrc
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlparse
@@ -30,12 +30,10 @@ class Tracker:
 
     def __init__(self, options: Wandb, folder: Path) -> None:
         self.options, self.folder = options, folder
-        self.project = options.project or os.environ.get("WANDB_PROJECT") or "toyformer"
         self.group = options.group or os.environ.get("WANDB_RUN_GROUP") or None
-        self.entity = options.entity
         self.mode: Mode | None = None
-        self.link: str | None = None
-        self.workspace: str | None = None
+        self.location = ""
+        """Where to look online."""
         self._logged_offline = self._member = False
         self._about: dict[str, Any] = {}
 
@@ -79,17 +77,19 @@ class Tracker:
             finally:
                 self._finish(run, exit_code)
 
-    def deliver(self, run: wandb.Run, log: Callable[[wandb.Run], None]) -> str:
-        """Call `log(run)`, or use an offline run if the server has gone. Returns the run's id."""
+    def deliver(
+        self, run: wandb.Run, log: Callable[[wandb.Run, Results], None], results: Results
+    ) -> str:
+        """Log to this run or, if the server has gone, to an offline one. Returns that run's id."""
         try:
-            log(run)
+            log(run, results)
         except Exception as error:  # the client passes on whatever its transport raises
             if run.offline:
                 raise
             self._go_offline(error)
             self._finish(run, 1)
             with self._start(None) as run:
-                log(run)
+                log(run, results)
         return run.id
 
     def _go_offline(self, error: Exception) -> None:
@@ -129,7 +129,7 @@ class Tracker:
             except wandb.Error as error:
                 self._go_offline(error)
             else:
-                self.entity, self.link = run.entity, run.url
+                self.location = f"W&B run: {run.url}"
                 return run
         self._logged_offline = True
         with environment():
@@ -148,7 +148,7 @@ class Tracker:
         own_id = resume_id or (uuid.uuid4().hex[:8] if self._member else None)
         run = wandb.init(
             mode=mode,
-            project=self.project,
+            project=self.options.project or os.environ.get("WANDB_PROJECT", "toyformer"),
             entity=self.options.entity,
             group=self.group,
             dir=self.folder.resolve(),
@@ -164,24 +164,25 @@ class Tracker:
     def take_note_of(self, other: Self) -> None:
         """Learn what became of a run that a copy of this tracker made in another process."""
         self._logged_offline |= other._logged_offline
-        self.mode = "offline" if "offline" in (self.mode, other.mode) else other.mode
-        self.entity = other.entity
+        if other.mode == "offline":
+            self.mode = "offline"
 
-    def save_workspace(self, models: list[Results]) -> None:
-        """Online, save the workspace that compares these finished models."""
-        if self.mode != "online" or not (self.entity and self.group and models):
+    def save_workspace(self, run: wandb.Run, models: Sequence[Results]) -> None:
+        """Online, save the workspace that compares the finished ones, in the project of `run`."""
+        finished = [model for model in models if not model.table.empty]
+        if self.mode != "online" or not finished:
             return
         from toyformer.reporting.tracking.workspace import save_workspace  # slow to import
 
         try:
-            self.workspace = save_workspace(self.entity, self.project, self.group, models)
+            self.location = f"W&B workspace: {save_workspace(run, finished)}"
         except Exception as error:  # the results are safe whatever the server says
             console.warn(f"the W&B workspace was not saved: {one_line(error)}")
 
     def print_locations(self) -> None:
         """Say where the runs are, or how to view and upload them."""
-        if link := self.workspace or self.link:
-            console.say(f"W&B {'workspace' if self.workspace else 'run'}: {link}")
+        if self.location:
+            console.say(self.location)
         if self._logged_offline:
             folder = console.quoted(self.folder)
             console.say("W&B logged offline.")

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import pandas as pd
+import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
@@ -14,7 +15,7 @@ from toyformer.results import Results
 BARS = ("test/score", "capacity_at_least", "parameters", "state_size", "steps_per_second")
 
 
-def save_workspace(entity: str, project: str, group: str, models: list[Results]) -> str:
+def save_workspace(run: wandb.Run, models: list[Results]) -> str:
     """Save panels over these finished models, with seeds averaged by store. Returns the link."""
     facts = pd.DataFrame([model.summary for model in models])
     # By id, since the group also holds the runs of models that were trained again or left out.
@@ -60,10 +61,10 @@ def save_workspace(entity: str, project: str, group: str, models: list[Results])
         "Training": training,
     }
     filters = [workspaces.Metric("ID").isin(list(filter(None, ids)))]
-    name = re.sub(r"[^\w.-]", " ", group)  # W&B takes any symbol, even =, for an emoji
+    name = re.sub(r"[^\w.-]", " ", run.group)  # W&B takes any symbol, even =, for an emoji
     workspace = workspaces.Workspace(
-        entity=entity,
-        project=project,
+        entity=run.entity,
+        project=run.project,
         name=f"Layer types: {name}",
         sections=[
             workspaces.Section(name=title, panels=own, is_open=True)
