@@ -53,8 +53,9 @@ def assert_ranking_is_the_saved_one(server, run_id, results):
             saved = entry[HEADINGS[heading]]
             is_a_count = heading.startswith(("M at", "predicted"))
             if math.isnan(saved) or (is_a_count and saved > entry["most_memories"]):
-                saved = None
-            assert cell == pytest.approx(saved, rel=1e-12), heading
+                assert cell is None, heading
+            else:
+                assert cell == pytest.approx(saved, rel=1e-12), heading
         assert row.keys() == HEADINGS.keys()
 
 
