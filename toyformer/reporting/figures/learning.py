@@ -1,7 +1,6 @@
 """The learning curves of trained models."""
 
 import pandas as pd
-from matplotlib.artist import setp
 
 from toyformer.reporting.figures.layout import line_chart
 from toyformer.reporting.figures.style import Figure
@@ -18,5 +17,6 @@ def learning_chart(history: pd.DataFrame) -> Figure:
     for axes in figure.axes:
         # The points are evenly spaced, and too many to mark each.
         axes.set(xscale="linear", xlim=(0, 1.02 * history["step"].max()))
-        setp(axes.lines, markevery=0.15)
+        for line in axes.lines:
+            line.set_markevery(0.15)
     return figure
