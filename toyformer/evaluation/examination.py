@@ -46,9 +46,11 @@ def examine(model: TrainedModel, seed: int = 0) -> Results:
         "isr_predicted": predicted,
     }
     results = Results("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
+    measured = metrics.isr_reaches_one(task.memories, columns["isr"])
     results.summary = size_of(model) | {
         "val/score": metrics.score(validation),
-        "capacity": metrics.isr_reaches_one(task.memories, columns["isr"]),
+        "capacity": measured,
+        "capacity_at_least": min(measured, max(task.memories)),  # NaN if there is no ISR
         "capacity_predicted": capacity,
         "half_identified": metrics.identified_falls_to_half(
             task.memories, table["identified"].tolist()
@@ -56,6 +58,8 @@ def examine(model: TrainedModel, seed: int = 0) -> Results:
     }
     if not recipe.tuning:
         results.summary["test/score"] = metrics.score(table)
+        results.summary["test/identified"] = float(table["identified"].mean())
+        results.summary["test/exact"] = float(table["exact"].mean())
     if "bits_per_parameter" in table:
         results.summary["bits_per_parameter"] = float(table["bits_per_parameter"].iloc[0])
     if not all(layer.store.has_weights() for layer in model.transformer.layers(ContextMemory)):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback
 from lightning.pytorch.loggers import WandbLogger
 
 from toyformer import console, plugins
@@ -24,13 +24,13 @@ from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.files import write_atomically
-from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.randomness import generator
 from toyformer.reporting.tracking import logs
+from toyformer.reporting.tracking.configs import model_config
 from toyformer.reporting.tracking.tracker import Tracker
-from toyformer.results import Results, to_ink
+from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.lock import writing
 from toyformer.runs.models import glyphs_seen, load_model, save_model, start_from
@@ -45,9 +45,6 @@ from toyformer.training.ranks import check_ranks
 from toyformer.workflow.contenders import Member
 from toyformer.workflow.job import Job, save_and_draw
 from toyformer.workflow.origin import origin_of
-
-MOST_INSPECTED = 256
-"""The most memories in the recall whose weights go to W&B."""
 
 
 @contextlib.contextmanager
@@ -165,24 +162,18 @@ class ModelRun:
             files.clear(self.folder)
         task = self.task
         summary = self._begin()
-        label = self.member.contender.label if self.member else task.store
-        config = self.settings | {"store": task.store, "label": label, "dim": task.recipe.key_dim}
-        job_type = "tuning" if task.recipe.tuning else "final"
-        is_member = self.member is not None
-        with self.tracker.run(
-            self.name, job_type, config, summary.get("wandb_id"), is_member
-        ) as run:
+        with self._open_run(summary) as run:
             logger = None
             callbacks = self.callbacks
             if run is not None:
                 logs.define_axes(run)
                 logger = WandbLogger(experiment=run)
-                callbacks = [*callbacks, LogPictures(run)]
+                callbacks = [*callbacks, LogPictures()]
                 if not run.offline:
                     summary["wandb_id"] = run.id
                     files.save_summary(self.folder, summary)
             with self._recording_failure(summary, run):
-                model, progress = fit(
+                model, progress, history = fit(
                     task, self.folder, logger, callbacks, advance, bool(self.earlier)
                 )
                 if not (self.folder / files.CONFIG).exists():  # the folder was deleted meanwhile
@@ -195,18 +186,34 @@ class ModelRun:
                     results.notes.append(
                         f"A callback stopped {self.name} at step {progress['steps']}."
                     )
+                results.history = history.assign(label=task.store, seed=task.recipe.seed)
                 results.summary["ranking"] = merge([results]).summary["ranking"]
                 results.summary["origin"] = origin_of(results, "train")
                 save_and_draw(results, self.folder, self.appearance)
             if run is not None:
-                layers = [f"{files.LAYERS}/{layer['file']}" for layer in self.layers.values()]
-                needed = [files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, files.SEEN]
-                needed = [name for name in {*needed, *layers} if (self.folder / name).exists()]
-                self.tracker.deliver(run, lambda run: logs.log_model(run, results, needed))
+                results.summary["logged_as"] = self.tracker.deliver(run, logs.log_model, results)
         # Only now is there nothing left for a resumed run to do.
         results.summary["complete"] = True
         files.save_summary(self.folder, results.summary)
         return results
+
+    def _open_run(self, summary: Summary) -> contextlib.AbstractContextManager[Any]:
+        """Its W&B run, under a name such as `context-recent-outer-seed0`."""
+        recipe = self.task.recipe
+        label = self.task.store
+        name = f"{label}-seed{recipe.seed}"
+        if self.member:
+            label = self.member.contender.label
+            name = self.member.name()
+        if recipe.scenario != "all":
+            name = f"{recipe.scenario}-{name}"
+        return self.tracker.run(
+            f"{recipe.task}-{name}",
+            "tuning" if recipe.tuning else "final",
+            model_config(self.settings, summary) | {"label": label},
+            summary.get("wandb_id"),
+            member=self.member is not None,
+        )
 
     def _begin(self) -> Summary:
         earlier = self.earlier
@@ -263,17 +270,6 @@ def _try_learning(model: Transformer, task: Task, layers: str) -> None:
 class LogPictures(Callback):
     """After each validation, what the model draws so far goes to W&B."""
 
-    def __init__(self, run: Any) -> None:
-        self.run = run
-
-    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+    def on_validation_end(self, trainer: Any, module: Any) -> None:
         model = TrainedModel(module.transformer, module.task)
-        text = model.task.showcase()
-        counts = model.memory_counts(text, model.task.memories)
-        drawn = {count: to_ink(model.draw(text, memories=count)) for count in counts}
-        logs.log_progress(self.run, trainer.global_step, drawn)
-        if model.can_inspect():
-            tested = model.task.memories
-            count = max((m for m in tested if m <= MOST_INSPECTED), default=tested[0])
-            seen = model.look_inside(characters_in(text)[0], count, seed=0)
-            logs.log_heaviest(self.run, trainer.global_step, seen)
+        logs.log_progress(trainer.logger.experiment, trainer.global_step, model)

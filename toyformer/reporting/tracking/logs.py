@@ -2,24 +2,39 @@
 
 import math
 import shutil
-from collections.abc import Sequence
+import statistics
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import wandb
 
-from toyformer.evaluation.inspection import Inspection
-from toyformer.evaluation.metrics import CURVES, MODEL_FACTS
+from toyformer.evaluation.metrics import (
+    CAPACITIES,
+    CURVES,
+    METRICS,
+    MODEL_FACTS,
+    RANKED,
+    measured_in,
+)
+from toyformer.evaluation.trained import TrainedModel
 from toyformer.files import file_name
+from toyformer.glyphs.characters import characters_in
 from toyformer.reporting.figures.inspection import heaviest_strips
 from toyformer.reporting.figures.pictures import Ink, enlarged, side_by_side
-from toyformer.reporting.tables import labels_of, ranking
+from toyformer.reporting.tables import labels_of
 from toyformer.reporting.view import ANIMATION, pictures_among
-from toyformer.results import Results
+from toyformer.results import Results, to_ink
+from toyformer.runs import folder as files
 
 STEP = "trainer/global_step"
-FACTS = ("val/score", "test/score", "bits_per_parameter", *MODEL_FACTS)
+FACTS = ("val/score", "test/score", "test/identified", "test/exact", "bits_per_parameter")
+DESCRIPTION = ("store", "label", "task", "scenario", "charset", "memories", "dim", "seed", "lr")
+"""The settings that a model's artifact names, beside its facts."""
+RANKING = ("label", "rank", "status", "picture", "score", "spread", "seeds", "most_memories")
+"""The first columns of the ranking. The metrics and the facts follow, under their headings."""
+MOST_INSPECTED = 256
+"""The most memories in the recall whose weights are shown."""
 
 
 def define_axes(run: wandb.Run) -> None:
@@ -28,39 +43,55 @@ def define_axes(run: wandb.Run) -> None:
     run.define_metric("memories", hidden=True)
     for pattern in ("train/*", "val/*"):
         run.define_metric(pattern, step_metric=STEP)
-    for curve in CURVES:  # by exact name, which wins over any pattern that a logger adds
+    for curve in (*CURVES, "pictures"):  # an exact name wins over any pattern that a logger adds
         run.define_metric(f"recall/{curve}", step_metric="memories")
 
 
-def log_progress(run: wandb.Run, step: int, drawn: dict[int, Ink]) -> None:
-    """What the model draws so far, at each number of memories."""
+def log_progress(run: wandb.Run, step: int, model: TrainedModel) -> None:
+    """What the model draws so far, and the glyphs that weighed most in one recall."""
+    text = model.task.showcase()
+    tested = model.task.memories
     pictures = [
-        wandb.Image(enlarged(side_by_side(glyphs)), caption=f"M = {count}")
-        for count, glyphs in drawn.items()
+        _picture(to_ink(model.draw(text, memories=count)), count)
+        for count in model.memory_counts(text, tested)
     ]
-    run.log({"val/pictures": pictures, STEP: step})
+    row = {STEP: step, "val/pictures": pictures}
+    if model.can_inspect():
+        count = max((m for m in tested if m <= MOST_INSPECTED), default=tested[0])
+        strips = heaviest_strips(model.look_inside(characters_in(text)[0], count, seed=0))
+        row["val/heaviest"] = [wandb.Image(strip, caption=caption) for strip, caption in strips]
+    run.log(row)
 
 
-def log_heaviest(run: wandb.Run, step: int, seen: Inspection) -> None:
-    """One recall so far, beside the glyphs that weighed most in each layer and head."""
-    pictures = [wandb.Image(strip, caption=caption) for strip, caption in heaviest_strips(seen)]
-    run.log({"val/heaviest": pictures, STEP: step})
-
-
-def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
+def log_model(run: wandb.Run, results: Results) -> None:
     """A finished model's curves and facts, and as an artifact the files that `load_model` needs."""
     assert results.folder is not None
-    define_axes(run)
-    _log_curves(run, results.table.set_index("memories").filter(list(CURVES)).add_prefix("recall/"))
-    log_results(run, results)
     summary: Any = results.summary
-    facts = {name: summary[name] for name in FACTS if math.isfinite(summary.get(name, math.nan))}
+    define_axes(run)
+    drawn = results.animation(summary["store"])
+    pictures = pd.Series({count: _picture(drawn[count], count) for count in summary["columns"]})
+    curves = results.table.set_index("memories").filter(list(CURVES)).assign(pictures=pictures)
+    _log_curves(run, curves.add_prefix("recall/"))
+    _log_table_and_figures(run, results)
+
+    facts = {
+        name: summary[name]
+        for name in (*FACTS, *MODEL_FACTS)
+        if math.isfinite(summary.get(name, math.nan))
+    }
     run.log({STEP: summary["steps"], "val/score": facts["val/score"]})  # for sweeps
     run.summary.update(facts | {"status": "finished"})
-    if summary.get("capacity") == math.inf:
-        run.summary["capacity_more_than"] = int(results.table["memories"].max())
-    artifact = wandb.Artifact(f"model-{file_name(summary['store'])}-{run.id}", "model")
-    for name in files:
+    if summary["capacity"] == math.inf:
+        run.summary["capacity_more_than"] = max(summary["memories"])
+
+    about = facts | {name: run.config[name] for name in DESCRIPTION}
+    artifact = wandb.Artifact(
+        f"model-{file_name(summary['store'])}-{run.id}", "model", metadata=about
+    )
+    usual = (files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, files.SEEN)
+    for name in (*usual, *files.sources(summary)):
+        if not (results.folder / name).exists():
+            continue
         copy = Path(run.dir, "model", name)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(results.folder / name, copy)
@@ -70,37 +101,67 @@ def log_model(run: wandb.Run, results: Results, files: Sequence[str]) -> None:
     run.log_artifact(artifact)
 
 
-def log_results(run: wandb.Run, results: Results) -> None:
-    """The table and the figures."""
-    assert results.folder is not None
-    media: dict[str, Any] = {"results": _table(results.table)}
-    for name in pictures_among(results.summary["files"]):
-        path = str(results.folder / name)
-        shown = wandb.Video(path, format="gif") if name == ANIMATION else wandb.Image(path)
-        media[f"figures/{Path(name).stem}"] = shown
-    if "members" in results.summary:
-        header, rows = ranking(results)
-        headings = [heading.replace("\n", " ") for heading in header]
-        media["ranking"] = _table(pd.DataFrame(rows, columns=headings))
-    run.log(media)
-
-
 def log_demo(run: wandb.Run, results: Results) -> None:
-    """The results of any command but a single training.
-
-    A demo is one run, so each store's curve has a name of its own: `isr/relu2`.
-    """
+    """A demo is one run, so each store's curve has a name of its own: `isr/relu2`."""
     table = results.table
     axis = next((name for name in ("age", "memories", "dim") if name in table), None)
-    columns = [name for name in CURVES if name in table]
-    if axis and columns and "ranking" not in results.summary:
+    columns = measured_in(table, CURVES)
+    if axis and columns:
         run.define_metric(axis, hidden=True)
         for column in columns:
             run.define_metric(f"{column}/*", step_metric=axis)
         curves = table.pivot_table(columns, index=axis, columns=labels_of(table))
         curves.columns = curves.columns.map("/".join)
         _log_curves(run, curves.replace(math.inf, math.nan))
-    log_results(run, results)
+    _log_table_and_figures(run, results)
+
+
+def log_comparison(run: wandb.Run, results: Results) -> None:
+    """The ranking, and charts that hold their own data, so that they need no workspace."""
+    media: dict[str, Any] = {"ranking": _table(_ranking(results))}
+    for table, x, names in (
+        (results.table, "memories", METRICS),
+        (results.history, "step", ["train/loss", "val/loss"]),
+    ):
+        for y in measured_in(table, names):
+            means = table.groupby(["label", x])[y].mean().dropna().reset_index()
+            media[f"charts/{y}"] = wandb.plot.line(_table(means), x, y, stroke="label", title=y)
+    run.log(media)
+    _log_table_and_figures(run, results)
+
+
+def _ranking(results: Results) -> pd.DataFrame:
+    """Numbers alone, so that it sorts. A cell is empty where the test gave no number."""
+    summary = results.summary
+    table = pd.DataFrame(summary["ranking"]).set_index("label")
+    measured = table[table["seeds"] > 0].drop(columns="status")
+    measured["rank"] = range(1, len(measured) + 1)
+    for name in CAPACITIES:
+        measured[name] = measured[name].mask(measured[name] > measured["most_memories"])
+    pictures = {}
+    for label in summary.get("animations", []):
+        drawn = results.animation(label)
+        shown = [count for count in summary["columns"] if count in drawn]
+        count = statistics.median_high(shown)
+        pictures[label] = _picture(drawn[count], count)
+    table = table[["status"]].join(measured).assign(picture=pd.Series(pictures, dtype=object))
+    headings = {name: c.heading.replace("\n", " ") for name, c in (RANKED | MODEL_FACTS).items()}
+    table = table.reset_index().filter([*RANKING, *headings])
+    return table.rename(columns=headings | {"label": "store"})
+
+
+def _log_table_and_figures(run: wandb.Run, results: Results) -> None:
+    assert results.folder is not None
+    media: dict[str, Any] = {"results": _table(results.table)}
+    for name in pictures_among(results.summary["files"]):
+        path = str(results.folder / name)
+        shown = wandb.Video(path, format="gif") if name == ANIMATION else wandb.Image(path)
+        media[f"figures/{Path(name).stem}"] = shown
+    run.log(media)
+
+
+def _picture(glyphs: Ink, count: int) -> wandb.Image:
+    return wandb.Image(enlarged(side_by_side(glyphs)), caption=f"M = {count}")
 
 
 def _log_curves(run: wandb.Run, curves: pd.DataFrame) -> None:
