@@ -6,7 +6,7 @@ import platform
 import torch
 
 from benchmarks import app, commands, decoding, footprint, memory, stores, training
-from toyformer.devices import choose_device
+from toyformer.support.devices import choose_device
 
 SUITES = {
     "long-recall": stores.long_recall,

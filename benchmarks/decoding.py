@@ -13,7 +13,7 @@ from torch.nn.functional import normalize, rms_norm, scaled_dot_product_attentio
 
 from benchmarks.timing import Row, alternate, race, require_agreement, seconds
 from toyformer import STORES, ContextMemory, make_store
-from toyformer.randomness import generator
+from toyformer.support.randomness import generator
 
 WIDTH, HEADS, KEY_DIM = 64, 4, 16
 SHORT, LONG = 256, 16384

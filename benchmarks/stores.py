@@ -11,8 +11,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from benchmarks.references import RIDGE, fla, in_own_layout, reference
 from benchmarks.timing import Row, race, require_agreement
 from toyformer import STORES, make_store
-from toyformer.randomness import generator, unit_vectors
 from toyformer.stores.base import sums_over_memories
+from toyformer.support.randomness import generator, unit_vectors
 
 DIM = 64
 GATED = [name for name in STORES if sums_over_memories(make_store(name))]

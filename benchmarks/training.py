@@ -13,9 +13,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from benchmarks.timing import Row, alternate, require_agreement
 from toyformer.glyphs import load_glyph_set
-from toyformer.randomness import generator
 from toyformer.reporting.tracking.tracker import Tracker
 from toyformer.settings import Recipe, Wandb
+from toyformer.support.randomness import generator
 from toyformer.tasks import Task, make_task
 from toyformer.training.fit import fit
 from toyformer.training.module import GlyphModule

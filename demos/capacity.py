@@ -4,13 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from toyformer import STORES, console
+from toyformer import STORES
 from toyformer.experiments.capacity import Criterion, measure_capacity
 from toyformer.reporting.figures.curves import capacity_chart
 from toyformer.reporting.tables import count_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
+from toyformer.support import console
 from toyformer.workflow import Job, command, demo
 
 

@@ -4,13 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from toyformer import console
 from toyformer.errors import InputError
 from toyformer.experiments.forgetting import MOST_IN_A_CELL, STORES, add_writing, measure_forgetting
 from toyformer.experiments.trained import measure_trained_forgetting
 from toyformer.glyphs import load_glyph_set
 from toyformer.glyphs.characters import characters_in
-from toyformer.memories import grids
 from toyformer.reporting.figures.animation import recall_animation, writing_animation
 from toyformer.reporting.figures.forgetting import forgetting_figures
 from toyformer.reporting.tables import Table, isr_cell, pivot
@@ -18,6 +16,8 @@ from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, Sampling, flags
 from toyformer.settings.groups import KeySource
+from toyformer.sources import grids
+from toyformer.support import console
 from toyformer.workflow import Job, command, demo
 
 SENTENCE = "Old words fade as new ones are written"

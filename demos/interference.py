@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from toyformer import console
 from toyformer.experiments.interference import add_ages, measure_interference
 from toyformer.reporting.figures.curves import isr_chart
 from toyformer.reporting.figures.forgetting import age_chart
@@ -12,6 +11,7 @@ from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
 from toyformer.settings.groups import KeySource
+from toyformer.support import console
 from toyformer.workflow import Job, command, demo
 
 STORES: tuple[str, ...] = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3")

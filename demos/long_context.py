@@ -1,12 +1,12 @@
 """Four kinds of attention, among up to 2 million memories."""
 
-from toyformer import console
 from toyformer.experiments.interference import measure_interference
 from toyformer.reporting.figures.curves import isr_chart
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
+from toyformer.support import console
 from toyformer.workflow import Job, command, demo
 
 VIEW = View(

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from toyformer import console
 from toyformer.experiments.recall import measure_recall
 from toyformer.experiments.setup import Cue
 from toyformer.experiments.trained import measure_trained_recall
@@ -13,6 +12,7 @@ from toyformer.reporting.view import View, recall_figures
 from toyformer.results import Results
 from toyformer.settings import Sampling, flags
 from toyformer.settings.groups import KeySource
+from toyformer.support import console
 from toyformer.workflow import Job, command, demo
 
 STORES = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax")

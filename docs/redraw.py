@@ -22,9 +22,9 @@ from toyformer.evaluation.examination import curves
 from toyformer.evaluation.metrics import isr_reaches_one
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
-from toyformer.memories.keys import RealKeys, load_keys, sampled_cosines
 from toyformer.reporting.tables import Table
 from toyformer.runs.folder import load_results
+from toyformer.sources.keys import RealKeys, load_keys, sampled_cosines
 from toyformer.stores import theory
 from toyformer.tasks.context import ContextTask
 from toyformer.workflow.views import view_of

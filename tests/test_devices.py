@@ -7,9 +7,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.helpers import TINY, as_flags
-from toyformer import ContextMemory, devices
+from toyformer import ContextMemory
 from toyformer.demos import weights
 from toyformer.errors import RunError
+from toyformer.support import devices
 
 
 @pytest.fixture

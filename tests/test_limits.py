@@ -9,7 +9,8 @@ import pytest
 import torch
 
 from tests.helpers import TINY, as_flags, run
-from toyformer import InputError, limits
+from toyformer import InputError
+from toyformer.support import limits
 from toyformer.tasks import Task
 from toyformer.train import compare, train
 

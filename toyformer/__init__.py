@@ -11,10 +11,10 @@ from toyformer.errors import InputError
 
 if TYPE_CHECKING:
     from toyformer.glyphs import load_glyphs
-    from toyformer.memories.scenarios import Scenario
     from toyformer.model import ContextMemory, WeightMemory
     from toyformer.reporting.figures.own_axes import draw_panel
     from toyformer.runs import load_model
+    from toyformer.sources.scenarios import Scenario
     from toyformer.stores import (
         STORES,
         GatedStore,

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from toyformer.errors import InputError, one_line, suggestion
-from toyformer.files import digest
+from toyformer.support.files import digest
 
 T = TypeVar("T")
 

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from toyformer.devices import torchrun_size
 from toyformer.errors import DivergedError, InputError
 from toyformer.results import Results
 from toyformer.settings import Recipe, flags
 from toyformer.settings.flags import Several
+from toyformer.support.devices import torchrun_size
 from toyformer.tasks import task_class
 from toyformer.workflow import Job, command
 from toyformer.workflow.comparison import Comparison

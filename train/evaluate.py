@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from toyformer import console
-from toyformer.devices import choose_device
 from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import line_of, merge
 from toyformer.results import Results
 from toyformer.runs.models import load_for_test, trained_runs
 from toyformer.settings import GlyphSource, flags
+from toyformer.support import console
+from toyformer.support.devices import choose_device
 from toyformer.workflow import Job, command
 
 

@@ -1,12 +1,12 @@
 """Train one transformer to store and recall glyphs."""
 
-from toyformer import console
-from toyformer.devices import torchrun_rank
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.table import read_table
 from toyformer.results import Results
 from toyformer.runs.folder import GLYPHS, load_results
 from toyformer.settings import Recipe, flags
+from toyformer.support import console
+from toyformer.support.devices import torchrun_rank
 from toyformer.tasks import make_task
 from toyformer.training.fit import fit
 from toyformer.workflow import Job, command

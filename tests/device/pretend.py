@@ -219,7 +219,7 @@ def _teach_lightning():
 
 def _choose_for_auto():
     """toyformer refuses a device that it does not know by name, so `auto` stands for this one."""
-    from toyformer.devices import choose_device
+    from toyformer.support.devices import choose_device
 
     for name, module in list(sys.modules.items()):
         if name.startswith("toyformer") and vars(module).get("choose_device") is choose_device:

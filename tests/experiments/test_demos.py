@@ -24,10 +24,10 @@ from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
 from toyformer.glyphs import load_glyph_set
 from toyformer.glyphs.characters import word_lengths
-from toyformer.memories.keys import load_keys
-from toyformer.randomness import unit_vectors
 from toyformer.reporting.figures.pictures import side_by_side
 from toyformer.settings import GlyphSource
+from toyformer.sources.keys import load_keys
+from toyformer.support.randomness import unit_vectors
 
 PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")
 FORGETTING = ("delta", "mamba2", "gated-deltanet", "mesanet", "forgetting-attention", "window")

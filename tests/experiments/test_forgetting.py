@@ -12,8 +12,8 @@ from toyformer.experiments.forgetting import add_writing, measure_forgetting
 from toyformer.experiments.scene import Scene
 from toyformer.experiments.setup import Setup
 from toyformer.glyphs import load_glyph_set
-from toyformer.memories.scenarios import Scenario
 from toyformer.settings import GlyphSource
+from toyformer.sources.scenarios import Scenario
 
 pytestmark = pytest.mark.slow
 

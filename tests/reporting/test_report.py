@@ -15,10 +15,10 @@ from tests import browser
 from tests.helpers import RELEASED, need
 from toyformer import InputError, cli
 from toyformer.commands import report
-from toyformer.console import command_line
 from toyformer.demos import recall, weights
 from toyformer.reporting.figures.pictures import enlarged, side_by_side
 from toyformer.runs.folder import load_settings
+from toyformer.support.console import command_line
 
 pytestmark = pytest.mark.slow
 A4_WITHIN_MARGINS = 680  # pixels, with margins of 15 mm

@@ -15,8 +15,8 @@ from toyformer import InputError, load_model
 from toyformer.commands import report
 from toyformer.demos import weights
 from toyformer.errors import RunError
-from toyformer.files import write_atomically
 from toyformer.runs.folder import missing_from
+from toyformer.support.files import write_atomically
 from toyformer.train import compare, train
 
 pytestmark = pytest.mark.usefixtures("undrawn")

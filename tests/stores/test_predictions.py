@@ -10,8 +10,8 @@ from torch.nn.functional import normalize
 
 from tests.stores.definitions import FADING
 from toyformer import STORES, GatedStore, InputError, make_store
-from toyformer.randomness import generator, noisy_queries, unit_vectors
 from toyformer.stores import theory
+from toyformer.support.randomness import generator, noisy_queries, unit_vectors
 
 NO_FORMULA = ("kda", "softmax-rope")
 CAPACITIES = {

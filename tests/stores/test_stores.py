@@ -25,7 +25,9 @@ from toyformer.stores import name_of
 from toyformer.stores.base import sums_over_memories
 from toyformer.stores.kernels import blocks
 
-SOFTMAX = [name for name in STORES if make_store(name).family in ("softmax", "selective", "positions")]
+SOFTMAX = [
+    name for name in STORES if make_store(name).family in ("softmax", "selective", "positions")
+]
 
 
 @every_store

@@ -21,7 +21,7 @@ from tests.helpers import (
     weights_of,
 )
 from toyformer import load_model
-from toyformer.randomness import generator
+from toyformer.support.randomness import generator
 from toyformer.train import compare
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]

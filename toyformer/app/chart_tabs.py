@@ -16,11 +16,11 @@ from toyformer.experiments.forgetting import MOST_IN_A_CELL, measure_forgetting
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.weights import measure_weights
-from toyformer.memories.grids import doubling
 from toyformer.reporting.figures.bars import weight_bars
 from toyformer.reporting.figures.curves import capacity_chart, isr_chart
 from toyformer.reporting.figures.glyph_figures import age_grid
 from toyformer.results import Results
+from toyformer.sources.grids import doubling
 from toyformer.stores import make_store
 
 LIMIT = 8192

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 from toyformer.app.choices import Choices
 from toyformer.app.context import AppContext
 from toyformer.errors import InputError, one_line
-from toyformer.randomness import generator, unit_vectors
 from toyformer.reporting.figures.pictures import Ink
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import memories_text
 from toyformer.stores import make_store
+from toyformer.support.randomness import generator, unit_vectors
 
 T = TypeVar("T")
 

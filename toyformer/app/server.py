@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from toyformer.app.context import AppContext
-from toyformer.environment import environment
 from toyformer.errors import InputError
+from toyformer.support.environment import environment
 
 
 def serve(context: AppContext, port: int | None) -> str:

@@ -10,8 +10,8 @@ from toyformer.app import chart_tabs, recall_tab, trained_tab
 from toyformer.app.choices import Choices
 from toyformer.app.context import AppContext
 from toyformer.app.picture import Picture
-from toyformer.console import command_line
 from toyformer.errors import InputError
+from toyformer.support.console import command_line
 
 one_at_a_time = threading.Lock()
 """Hold it to measure or draw: matplotlib's settings and torch's thread count are global."""

@@ -9,14 +9,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from toyformer import console
 from toyformer.app.context import AppContext, open_comparison
 from toyformer.app.server import serve
-from toyformer.devices import choose_device
 from toyformer.errors import InputError
 from toyformer.glyphs import load_glyph_set
 from toyformer.reporting.figures.styles import settings_for
 from toyformer.settings import Appearance, GlyphSource, flags, validated
+from toyformer.support import console
+from toyformer.support.devices import choose_device
 from toyformer.workflow.parser import parse_flags
 
 

@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import Field
 
 from toyformer.experiments.inventory import take_inventory
-from toyformer.files import write_atomically
 from toyformer.glyphs.loading import load_table
 from toyformer.glyphs.pictures import picture_files
 from toyformer.glyphs.table import FILE_NAME, save_table
@@ -13,6 +12,7 @@ from toyformer.reporting.figures.glyph_figures import contact_sheet
 from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, flags
+from toyformer.support.files import write_atomically
 from toyformer.workflow import Job, command
 
 VIEW = View("Glyphs", lambda results: [("sheet", contact_sheet(results))])

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import merge
-from toyformer.memories.keys import what_changed
 from toyformer.reporting.figures.selection import Lines
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings import flags
 from toyformer.settings.appearance import Selection
+from toyformer.sources.keys import what_changed
 from toyformer.workflow import Job, command
 from toyformer.workflow.job import save_and_draw
 from toyformer.workflow.origin import saved_origin

@@ -13,10 +13,10 @@ from toyformer.evaluation.isr import MAX_ISR, no_isr_note
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import characters_in, word_lengths
-from toyformer.memories import grids
 from toyformer.model import ContextMemory
 from toyformer.model.learned import LearnedStore
 from toyformer.results import Results, to_ink
+from toyformer.sources import grids
 from toyformer.summary import Summary
 from toyformer.tasks.streaming import PIECE
 

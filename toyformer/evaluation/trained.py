@@ -8,8 +8,8 @@ from toyformer.errors import InputError
 from toyformer.evaluation import inspection
 from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.glyph_set import Pictures
-from toyformer.memories import grids
 from toyformer.model import ContextMemory, Transformer, WeightMemory
+from toyformer.sources import grids
 from toyformer.tasks import Inputs, Task
 
 

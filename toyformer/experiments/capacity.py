@@ -14,8 +14,8 @@ from toyformer.evaluation.isr import no_isr_note
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Advance, Setup
 from toyformer.experiments.trial import random_trial
-from toyformer.memories.grids import doubling
 from toyformer.results import Results
+from toyformer.sources.grids import doubling
 from toyformer.stores import Store, make_store
 
 Criterion = Literal["isr", "identified"]

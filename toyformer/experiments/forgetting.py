@@ -15,10 +15,10 @@ from toyformer.experiments.setup import Advance, Setup
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import word_lengths
 from toyformer.glyphs.glyph_set import Pictures
-from toyformer.limits import require_memory
-from toyformer.memories import grids
 from toyformer.results import Results, to_ink
+from toyformer.sources import grids
 from toyformer.stores import Store, make_store
+from toyformer.support.limits import require_memory
 
 MEMORIES = 256
 MOST_IN_A_CELL = 4

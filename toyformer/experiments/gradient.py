@@ -14,11 +14,11 @@ from torch.nn.functional import normalize
 from toyformer.errors import DivergedError
 from toyformer.experiments.setup import Setup
 from toyformer.glyphs.characters import characters_in
-from toyformer.limits import require_memory
-from toyformer.memories import grids
-from toyformer.randomness import generator, noisy_queries
 from toyformer.results import Results, to_ink
+from toyformer.sources import grids
 from toyformer.stores import make_store
+from toyformer.support.limits import require_memory
+from toyformer.support.randomness import generator, noisy_queries
 
 BATCH = 32
 NOISE = 0.1

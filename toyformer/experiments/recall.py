@@ -12,10 +12,10 @@ from toyformer.evaluation.examination import add_text
 from toyformer.evaluation.metrics import glyph_scores
 from toyformer.experiments.scene import Scene
 from toyformer.experiments.setup import Advance, Setup
-from toyformer.limits import require_memory
-from toyformer.memories import grids
 from toyformer.results import Results, to_ink
+from toyformer.sources import grids
 from toyformer.stores import make_store
+from toyformer.support.limits import require_memory
 
 MOST_REPEATS = 8
 

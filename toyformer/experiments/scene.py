@@ -8,8 +8,8 @@ from toyformer.evaluation.isr import LOST_ISR, Recall
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import Trial
 from toyformer.glyphs.glyph_set import Pictures, Rows
-from toyformer.memories.scenarios import placed
-from toyformer.randomness import generator, growing_unit_vectors
+from toyformer.sources.scenarios import placed
+from toyformer.support.randomness import generator, growing_unit_vectors
 
 DAMAGE = {"masked": 0.5, "noisy": 0.15}
 """By default, the share of rows that a masked cue loses and of pixels that a noisy cue flips."""

@@ -11,14 +11,14 @@ from torch import Tensor
 
 from toyformer.evaluation.isr import no_isr_note
 from toyformer.glyphs import GlyphSet
-from toyformer.limits import MAX_MEMORIES, require_memory
-from toyformer.memories.grids import fitted
-from toyformer.memories.keys import RealKeys, sampled_cosines
-from toyformer.memories.scenarios import make_scenario
-from toyformer.randomness import generator, many_unit_vectors, noisy_queries, seed_for
 from toyformer.results import Results
+from toyformer.sources.grids import fitted
+from toyformer.sources.keys import RealKeys, sampled_cosines
+from toyformer.sources.scenarios import make_scenario
 from toyformer.stores import Store, make_store, theory
 from toyformer.stores.base import sums_over_memories
+from toyformer.support.limits import MAX_MEMORIES, require_memory
+from toyformer.support.randomness import generator, many_unit_vectors, noisy_queries, seed_for
 
 Cue = Literal["key", "masked", "noisy"]
 Advance = Callable[[float], None]

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import pandas as pd
 import torch
 
-from toyformer import console
 from toyformer.errors import InputError
 from toyformer.evaluation.examination import add_text, curves, examine, isr_of_best_head
 from toyformer.evaluation.inspection import WHY_NONE
@@ -17,9 +16,10 @@ from toyformer.evaluation.ranking import merge_animations
 from toyformer.evaluation.trained import Models, TrainedModel
 from toyformer.experiments.forgetting import ages_among
 from toyformer.glyphs.characters import characters_in
-from toyformer.memories import grids
-from toyformer.memories.scenarios import OfAge
 from toyformer.results import Results, to_ink
+from toyformer.sources import grids
+from toyformer.sources.scenarios import OfAge
+from toyformer.support import console
 from toyformer.tasks.context import ContextTask
 
 MEMORIES = 256

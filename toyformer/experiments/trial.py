@@ -9,9 +9,9 @@ from toyformer.errors import InputError
 from toyformer.evaluation.isr import Recall, split_recall
 from toyformer.experiments.setup import Setup
 from toyformer.glyphs.glyph_set import Rows
-from toyformer.memories.scenarios import make_scenario
-from toyformer.randomness import generator
+from toyformer.sources.scenarios import make_scenario
 from toyformer.stores import Store
+from toyformer.support.randomness import generator
 
 
 class Trial:

@@ -7,9 +7,9 @@ import torch
 from toyformer.errors import InputError
 from toyformer.evaluation.isr import LOST_ISR, Recall
 from toyformer.experiments.setup import Setup
-from toyformer.randomness import growing_unit_vectors
 from toyformer.results import Results
 from toyformer.stores import make_store, running
+from toyformer.support.randomness import growing_unit_vectors
 
 MOST_BARS = 2**16
 

@@ -11,8 +11,8 @@ import platformdirs
 from datasets import Dataset
 
 from toyformer.errors import InputError, RunError
-from toyformer.files import digest
 from toyformer.glyphs.table import LeftOut, read_table, save_table
+from toyformer.support.files import digest
 
 RENDERING_VERSION = 2
 """Raise it when the same font and options would give another table."""

@@ -14,11 +14,11 @@ from fontTools.pens.recordingPen import DecomposingRecordingPen
 from fontTools.ttLib import TTCollection, TTFont
 from PIL import Image, ImageDraw, ImageFont
 
-from toyformer import limits
 from toyformer.errors import InputError, one_line
 from toyformer.glyphs.cell import Bitmap, NoGlyph, place
 from toyformer.glyphs.characters import has_shape, is_private
 from toyformer.glyphs.ink import ink_of
+from toyformer.support import limits
 
 UNIFONT = Path(__file__).parent / "font" / "unifont.otf"
 

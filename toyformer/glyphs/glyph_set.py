@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from toyformer.errors import InputError
-from toyformer.files import digest
 from toyformer.glyphs.characters import characters_in, describe
 from toyformer.glyphs.table import (
     SHOWCASE,
@@ -21,7 +20,8 @@ from toyformer.glyphs.table import (
     replace_rows,
     rows_by_character,
 )
-from toyformer.limits import require_memory
+from toyformer.support.files import digest
+from toyformer.support.limits import require_memory
 
 Rows = Int[Tensor, "..."]
 Pictures = Float[Tensor, "... height width"]

@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from toyformer import limits
 from toyformer.errors import InputError, one_line
-from toyformer.files import decode, read_bytes
 from toyformer.glyphs.characters import is_visible
 from toyformer.glyphs.code_points import SPAN, code_points, is_item, spans_of
 from toyformer.glyphs.spreadsheets import (
@@ -25,6 +23,8 @@ from toyformer.glyphs.spreadsheets import (
     is_table,
     split_rows,
 )
+from toyformer.support import limits
+from toyformer.support.files import decode, read_bytes
 
 _DOCUMENTS = {".xlsx", ".xls", ".ods", ".numbers", ".docx", ".doc", ".odt", ".rtf", ".pdf"}
 _PARSERS: dict[str, Callable[[str], Any]] = {

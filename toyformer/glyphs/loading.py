@@ -7,10 +7,7 @@ from weakref import WeakKeyDictionary
 
 from datasets import Dataset
 
-from toyformer import limits
-from toyformer.console import say
 from toyformer.errors import InputError, suggestion
-from toyformer.files import digest, read_bytes
 from toyformer.glyphs import characters
 from toyformer.glyphs.cache import cached
 from toyformer.glyphs.cell import NoGlyph
@@ -20,6 +17,9 @@ from toyformer.glyphs.lists import read_list
 from toyformer.glyphs.pictures import PictureFolder, SavedGlyphs
 from toyformer.glyphs.table import FILE_NAME, LeftOut, build_table, read_table
 from toyformer.settings import GlyphSource, validated
+from toyformer.support import limits
+from toyformer.support.console import say
+from toyformer.support.files import digest, read_bytes
 
 DEFAULT_SIZE = 16
 _NOTHING_DRAWN = "none of the characters can be drawn: "

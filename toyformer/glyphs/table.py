@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from datasets import Array2D, Dataset, Features, List, Value
 
-from toyformer import limits
 from toyformer.errors import InputError, one_line
-from toyformer.files import digest, read_bytes, write_atomically
 from toyformer.glyphs.cell import Bitmap
+from toyformer.support import limits
+from toyformer.support.files import digest, read_bytes, write_atomically
 
 FORMAT_VERSION = 1
 FILE_NAME = "glyphs.parquet"

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from toyformer.files import write_atomically
 from toyformer.reporting import exports, tables
 from toyformer.reporting.figures.animation import recall_animation
 from toyformer.reporting.figures.cosines import cosine_chart
@@ -18,6 +17,7 @@ from toyformer.reporting.figures.style import Figure, Figures, house_style
 from toyformer.reporting.figures.titles import conditions
 from toyformer.results import Results
 from toyformer.settings import Appearance
+from toyformer.support.files import write_atomically
 
 ANIMATION = "animation.gif"
 RANKINGS = {"ranking.tex": exports.latex, "ranking.md": exports.markdown}

@@ -17,15 +17,15 @@ import safetensors.numpy
 import yaml
 from pydantic import TypeAdapter
 
-from toyformer import limits
 from toyformer.errors import DamagedError, InputError, one_line
-from toyformer.files import PARTIAL, read_bytes, write_atomically
 from toyformer.glyphs import table as glyph_table
 from toyformer.results import HISTORY_COLUMNS, Results
 from toyformer.settings import Recipe
 from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import FORMAT_VERSION, config_text, read_config
 from toyformer.summary import Summary
+from toyformer.support import limits
+from toyformer.support.files import PARTIAL, read_bytes, write_atomically
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"

@@ -6,11 +6,10 @@ from typing import Any
 
 import safetensors.torch
 
-from toyformer import console, plugins
+from toyformer import plugins
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import by_label
 from toyformer.evaluation.trained import Models, TrainedModel
-from toyformer.files import write_atomically
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.table import read_table
 from toyformer.model import Transformer
@@ -19,6 +18,8 @@ from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.users_code import users_layers
 from toyformer.settings import Appearance, GlyphSource, Recipe, validated
+from toyformer.support import console
+from toyformer.support.files import write_atomically
 from toyformer.tasks import Task, make_task
 
 

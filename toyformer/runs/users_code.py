@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from toyformer import plugins
-from toyformer.files import digest, file_name, write_atomically
-from toyformer.memories.scenarios import SCENARIOS
 from toyformer.model.slots import users_class
 from toyformer.runs import folder as files
+from toyformer.sources.scenarios import SCENARIOS
+from toyformer.support.files import digest, file_name, write_atomically
 
 
 def users_layers(*specs: str) -> dict[str, dict[str, str]]:

@@ -7,10 +7,11 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from toyformer import devices, limits, plugins
-from toyformer.memories.scenarios import Scenario
+from toyformer import plugins
 from toyformer.settings.validation import flatten
+from toyformer.sources.scenarios import Scenario
 from toyformer.stores import Store, make_store, name_of
+from toyformer.support import devices, limits
 
 
 def _one_or_several(given: Any) -> list[Any]:

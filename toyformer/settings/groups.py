@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from toyformer import limits
 from toyformer.errors import InputError
-from toyformer.memories.keys import Preparation
 from toyformer.settings import flags
 from toyformer.settings.flags import Text, Whole
 from toyformer.settings.validation import Settings
+from toyformer.sources.keys import Preparation
+from toyformer.support import limits
 
 
 def _known_encoding(name: str) -> str:

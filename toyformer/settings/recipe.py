@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from toyformer import limits
 from toyformer.errors import InputError
 from toyformer.settings import flags
 from toyformer.settings.flags import Count, Dimension, LayerName, MemoryCount, Positive, Share
 from toyformer.settings.groups import GlyphSource
 from toyformer.settings.validation import Settings
+from toyformer.support import limits
 
 Slot = Annotated[LayerName, BeforeValidator(lambda name: "none" if name is None else name)]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-from toyformer import limits
 from toyformer.errors import InputError, one_line, suggestion
-from toyformer.files import decode, read_bytes
 from toyformer.settings.validation import flatten
+from toyformer.support import limits
+from toyformer.support.files import decode, read_bytes
 
 FORMAT_VERSION = 1
 

@@ -12,12 +12,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from toyformer.errors import InputError
-from toyformer.limits import require_memory
 from toyformer.stores import checks
 from toyformer.stores.base import author_of
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.memories import Memories
 from toyformer.stores.tensors import Inputs, Keys, Queries, Recalled, State, Weights, moved
+from toyformer.support.limits import require_memory
 
 
 class Form:

@@ -10,12 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from toyformer.limits import require_memory
 from toyformer.stores.base import Fading
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.options import Bounds, Option
 from toyformer.stores.recurrent import RecurrentStore
 from toyformer.stores.tensors import Key, Matrix, Value, Weights, constant
+from toyformer.support.limits import require_memory
 
 
 @dataclass(frozen=True)

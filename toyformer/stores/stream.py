@@ -7,13 +7,13 @@ import torch
 from jaxtyping import Bool
 from torch import Tensor
 
-from toyformer.limits import require_memory
 from toyformer.stores import checks
 from toyformer.stores.base import Store, author_of, sums_over_memories
 from toyformer.stores.kernels.gates import gate_in_place
 from toyformer.stores.memory import Memory
 from toyformer.stores.softmax import Softmax
 from toyformer.stores.tensors import Inputs, Keys, Queries, Recalled, Values
+from toyformer.support.limits import require_memory
 
 PROBES = 64
 Reading = tuple[Recalled, Tensor, Tensor]

@@ -13,10 +13,10 @@ from toyformer.glyphs import load_glyph_set
 from toyformer.glyphs.characters import characters_in
 from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
 from toyformer.glyphs.loading import including
-from toyformer.limits import require_memory
 from toyformer.model import Transformer
-from toyformer.randomness import generator, seed_for
 from toyformer.settings import Recipe
+from toyformer.support.limits import require_memory
+from toyformer.support.randomness import generator, seed_for
 from toyformer.tasks.footprint import Work, peak_numbers
 
 Inputs = tuple[Tensor, ...]

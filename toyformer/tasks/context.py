@@ -19,15 +19,20 @@ from toyformer.errors import InputError
 from toyformer.glyphs.characters import characters_in, describe
 from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
 from toyformer.glyphs.loading import including
-from toyformer.limits import require_memory
-from toyformer.memories import grids
-from toyformer.memories.scenarios import make_scenario, placed
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.slots import is_a_store
-from toyformer.randomness import generator, growing_unit_vectors, noisy_queries, unit_vectors
 from toyformer.settings import GlyphSource, Recipe
 from toyformer.settings.recipe import parts_of
+from toyformer.sources import grids
+from toyformer.sources.scenarios import make_scenario, placed
 from toyformer.stores.checks import batch_shape
+from toyformer.support.limits import require_memory
+from toyformer.support.randomness import (
+    generator,
+    growing_unit_vectors,
+    noisy_queries,
+    unit_vectors,
+)
 from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
 from toyformer.tasks.context_models import ContextModel
 from toyformer.tasks.footprint import Work

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from toyformer.glyphs.glyph_set import Pictures, Rows
-from toyformer.limits import require_memory
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.transformer import Block
 from toyformer.stores.stream import Piece, stream
+from toyformer.support.limits import require_memory
 from toyformer.tasks.context_models import ContextModel
 
 PIECE = 4096

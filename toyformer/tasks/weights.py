@@ -16,10 +16,10 @@ from toyformer.errors import InputError
 from toyformer.glyphs.characters import describe
 from toyformer.glyphs.glyph_set import GlyphSet, Pictures
 from toyformer.glyphs.table import SHOWCASE
-from toyformer.memories import grids
 from toyformer.model.transformer import Glyphs, Transformer
-from toyformer.randomness import generator
 from toyformer.settings import ModelConfig, Recipe
+from toyformer.sources import grids
+from toyformer.support.randomness import generator
 from toyformer.tasks.base import Exam, Inputs, Task
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from toyformer.files import write_atomically
 from toyformer.runs.folder import read_part, report_as_damaged
+from toyformer.support.files import write_atomically
 
 
 class AtomicCheckpoints(TorchCheckpointIO):

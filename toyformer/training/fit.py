@@ -14,12 +14,12 @@ from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 
-from toyformer.devices import choose_device
 from toyformer.errors import DivergedError, one_line
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.runs.folder import CHECKPOINT, report_as_damaged
 from toyformer.runs.models import start_from
 from toyformer.summary import Summary
+from toyformer.support.devices import choose_device
 from toyformer.tasks import Task
 from toyformer.training.checkpoints import AtomicCheckpoints
 from toyformer.training.module import GlyphModule

@@ -16,8 +16,8 @@ from toyformer.evaluation.examination import BRIEF
 from toyformer.evaluation.metrics import glyph_scores, score
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.model.learned import fast_parameters
-from toyformer.randomness import generator
 from toyformer.settings import Recipe
+from toyformer.support.randomness import generator
 from toyformer.tasks import Exam, Inputs, Task
 
 LOG_EVERY = 25

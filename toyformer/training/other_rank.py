@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from toyformer.cli import as_a_program
-from toyformer.devices import out_of_memory_as_error
 from toyformer.errors import RunError, Stopped
 from toyformer.runs.models import load_task
+from toyformer.support.devices import out_of_memory_as_error
 from toyformer.training.fit import fit
 from toyformer.training.ranks import LocalRanks
 

@@ -19,11 +19,11 @@ from lightning.pytorch.plugins.environments import (
     TorchElasticEnvironment,
 )
 
-from toyformer.devices import choose_device, torchrun_size
 from toyformer.errors import InputError
 from toyformer.plugins import OBJECT
-from toyformer.processes import start_module
 from toyformer.settings import Recipe
+from toyformer.support.devices import choose_device, torchrun_size
+from toyformer.support.processes import start_module
 
 
 class LocalRanks(LightningEnvironment):

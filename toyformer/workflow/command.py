@@ -21,7 +21,6 @@ from typing import Any
 from pydantic import create_model
 
 from toyformer import cli
-from toyformer.devices import out_of_memory_as_error, torchrun_rank
 from toyformer.errors import InputError, RunError
 from toyformer.results import Results
 from toyformer.runs import folder as files
@@ -29,6 +28,7 @@ from toyformer.runs.lock import writing
 from toyformer.settings import Appearance, Settings, Wandb
 from toyformer.settings.flags import Text
 from toyformer.settings.validation import flatten
+from toyformer.support.devices import out_of_memory_as_error, torchrun_rank
 from toyformer.workflow.inputs import inputs_named_in, protect
 from toyformer.workflow.job import Job
 from toyformer.workflow.parser import parse_flags

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from toyformer import console
 from toyformer.evaluation.ranking import merge
 from toyformer.glyphs import GlyphSet
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings import GlyphSource, Recipe
 from toyformer.summary import Summary
+from toyformer.support import console
 from toyformer.tasks import Task, glyphs_for, make_task, task_class
 from toyformer.workflow.contenders import Contender, Member, within_budgets
 from toyformer.workflow.inputs import inputs_named_in

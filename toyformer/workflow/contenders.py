@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toyformer import limits
 from toyformer.errors import InputError
-from toyformer.files import file_name
 from toyformer.model.slots import is_a_store
 from toyformer.settings import Recipe, validated
 from toyformer.settings.recipe import INCIDENTAL, parts_of
 from toyformer.stores import make_store, name_of
 from toyformer.summary import Line, label_of
+from toyformer.support import limits
+from toyformer.support.files import file_name
 from toyformer.tasks import Task, task_class
 from toyformer.workflow.resolving import setting_named
 

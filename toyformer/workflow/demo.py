@@ -10,17 +10,17 @@ from typing import Annotated
 
 from pydantic import Field
 
-from toyformer.devices import choose_device
 from toyformer.errors import InputError
 from toyformer.evaluation.trained import Models
 from toyformer.experiments import forgetting
 from toyformer.experiments.setup import Setup
 from toyformer.glyphs import load_glyph_set
-from toyformer.memories.keys import RealKeys, load_keys
 from toyformer.results import Results
 from toyformer.runs.models import load_models, trained_runs
 from toyformer.settings import GlyphSource, flags
 from toyformer.settings.groups import KeySource
+from toyformer.sources.keys import RealKeys, load_keys
+from toyformer.support.devices import choose_device
 from toyformer.workflow.job import USUAL, Job
 
 Stores = Annotated[

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from toyformer import console
 from toyformer.errors import InputError
-from toyformer.files import write_atomically
 from toyformer.reporting.figures.selection import Lines
 from toyformer.reporting.figures.styles import settings_for
 from toyformer.reporting.page.html import report_page
@@ -19,6 +17,8 @@ from toyformer.runs import folder as files
 from toyformer.settings import Appearance
 from toyformer.settings.appearance import Selection
 from toyformer.summary import Summary
+from toyformer.support import console
+from toyformer.support.files import write_atomically
 from toyformer.workflow.inputs import protect
 from toyformer.workflow.origin import origin_of
 from toyformer.workflow.views import view_of

@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import WandbLogger
 
-from toyformer import console, plugins
+from toyformer import plugins
 from toyformer.errors import (
     DamagedError,
     DivergedError,
@@ -23,10 +23,8 @@ from toyformer.errors import (
 from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.trained import TrainedModel
-from toyformer.files import write_atomically
 from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
-from toyformer.randomness import generator
 from toyformer.reporting.tracking import logs
 from toyformer.reporting.tracking.configs import model_config
 from toyformer.reporting.tracking.tracker import Tracker
@@ -38,6 +36,9 @@ from toyformer.runs.users_code import save_layers, users_layers
 from toyformer.settings.recipe import INCIDENTAL, parts_of
 from toyformer.settings.validation import flatten
 from toyformer.summary import Summary
+from toyformer.support import console
+from toyformer.support.files import write_atomically
+from toyformer.support.randomness import generator
 from toyformer.tasks import Task
 from toyformer.training.fit import fit, restore
 from toyformer.training.module import GlyphModule

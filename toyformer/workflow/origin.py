@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from toyformer import cli, console
+from toyformer import cli
 from toyformer.errors import InputError
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.settings import GlyphSource
 from toyformer.settings.validation import flatten
 from toyformer.summary import Origin
+from toyformer.support import console
 from toyformer.workflow.resolving import flags_to_repeat
 
 _SETTINGS = {

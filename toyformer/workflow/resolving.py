@@ -10,8 +10,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from toyformer import console
-from toyformer.devices import torchrun_size
 from toyformer.errors import InputError
 from toyformer.runs import folder as files
 from toyformer.runs.models import require_model
@@ -19,6 +17,8 @@ from toyformer.settings import Recipe, Settings, validated
 from toyformer.settings.recipe import INCIDENTAL
 from toyformer.settings.validation import flatten
 from toyformer.settings.yaml_files import find_config, read_config, recipes
+from toyformer.support import console
+from toyformer.support.devices import torchrun_size
 from toyformer.tasks import task_class
 
 Flat = dict[str, Any]

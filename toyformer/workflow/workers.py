@@ -20,11 +20,11 @@ import cloudpickle
 import psutil
 import torch
 
-from toyformer.devices import choose_device
 from toyformer.errors import RunError
-from toyformer.limits import allowance
-from toyformer.processes import start_module
 from toyformer.reporting.tracking.tracker import Tracker
+from toyformer.support.devices import choose_device
+from toyformer.support.limits import allowance
+from toyformer.support.processes import start_module
 from toyformer.workflow.model_run import ModelRun
 
 PATIENCE = 150

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pandas as pd
 
-from toyformer.memories.grids import doubling
 from toyformer.reporting.figures.axes import doubling_axis
 from toyformer.reporting.figures.curves import READING_ISR
 from toyformer.reporting.figures.layout import add_legend, chart, line_chart
@@ -15,6 +14,7 @@ from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import labels_of, marked
 from toyformer.results import Results
+from toyformer.sources.grids import doubling
 from toyformer.stores import make_store
 from toyformer.summary import Entry
 

@@ -18,7 +18,6 @@ from toyformer.evaluation.metrics import (
     measured_in,
 )
 from toyformer.evaluation.trained import TrainedModel
-from toyformer.files import file_name
 from toyformer.glyphs.characters import characters_in
 from toyformer.reporting.figures.inspection import heaviest_strips
 from toyformer.reporting.figures.pictures import Ink, enlarged, side_by_side
@@ -26,6 +25,7 @@ from toyformer.reporting.tables import labels_of
 from toyformer.reporting.view import ANIMATION, pictures_among
 from toyformer.results import Results, to_ink
 from toyformer.runs import folder as files
+from toyformer.support.files import file_name
 
 STEP = "trainer/global_step"
 FACTS = ("val/score", "test/score", "test/identified", "test/exact", "bits_per_parameter")

@@ -11,12 +11,12 @@ from urllib.parse import urlparse
 
 import wandb
 
-from toyformer import console
-from toyformer.environment import environment
 from toyformer.errors import one_line
 from toyformer.results import Results
 from toyformer.runs.folder import WANDB, WANDB_MARK
 from toyformer.settings import Wandb
+from toyformer.support import console
+from toyformer.support.environment import environment
 
 Mode = Literal["online", "offline", "disabled"]
 INIT_SECONDS, FINISH_SECONDS = 15.0, 120.0

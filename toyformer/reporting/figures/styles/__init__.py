@@ -8,11 +8,11 @@ from typing import Any
 import matplotlib
 from matplotlib import font_manager
 
-from toyformer import limits
 from toyformer.errors import InputError, one_line, suggestion
-from toyformer.files import decode, read_bytes
 from toyformer.glyphs.fonts import UNIFONT
 from toyformer.settings import Appearance
+from toyformer.support import limits
+from toyformer.support.files import decode, read_bytes
 
 STYLES = {"screen": [], "paper": ["paper"], "slide": ["slide"], "dark": ["slide", "dark"]}
 """The sheets that each style lays over screen.mplstyle."""

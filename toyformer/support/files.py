@@ -10,7 +10,7 @@ import uuid
 from pathlib import Path
 
 from toyformer.errors import InputError, RunError, one_line
-from toyformer.limits import MEGABYTE
+from toyformer.support.limits import MEGABYTE
 
 PARTIAL = ".partial"
 

@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 from tests.helpers import TOYFORMER, run
 from toyformer import InputError
-from toyformer.memories.keys import load_keys, sampled_cosines, what_changed
+from toyformer.sources.keys import load_keys, sampled_cosines, what_changed
 
 MATRIX = torch.randn(300, 12, generator=torch.Generator().manual_seed(0))
 SMALL_MODEL = "hf://sentence-transformers/all-MiniLM-L6-v2/model.safetensors"

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from toyformer.errors import InputError
-from toyformer.files import digest
-from toyformer.limits import MAX_DIM
-from toyformer.memories.matrix_files import HUB, read_matrix
-from toyformer.randomness import generator, noisy_queries
+from toyformer.sources.matrix_files import HUB, read_matrix
+from toyformer.support.files import digest
+from toyformer.support.limits import MAX_DIM
+from toyformer.support.randomness import generator, noisy_queries
 
 Preparation = Literal["raw", "centred", "whitened"]
 PAIRS = 2**19

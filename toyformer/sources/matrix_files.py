@@ -14,8 +14,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from toyformer.errors import InputError, one_line, suggestion
-from toyformer.files import read_bytes
-from toyformer.limits import MAX_RUN_FILE_BYTES, require_memory
+from toyformer.support.files import read_bytes
+from toyformer.support.limits import MAX_RUN_FILE_BYTES, require_memory
 
 HUB = "hf://"
 INDEX = ".safetensors.index.json"

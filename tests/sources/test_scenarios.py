@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from toyformer import InputError, Scenario, load_model
 from toyformer.demos import recall
 from toyformer.glyphs import load_glyph_set
-from toyformer.memories.scenarios import make_scenario
-from toyformer.randomness import generator, unit_vectors
 from toyformer.settings import Recipe
+from toyformer.sources.scenarios import make_scenario
+from toyformer.support.randomness import generator, unit_vectors
 from toyformer.tasks import make_task
 
 pytestmark = pytest.mark.usefixtures("undrawn")

@@ -1,0 +1,1 @@
+"""What any program needs: the terminal, files, devices, processes, limits and random numbers."""
