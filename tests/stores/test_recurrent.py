@@ -147,3 +147,12 @@ def test_an_input_that_the_rule_lacks_or_of_the_wrong_shape_is_named():
         Channels().recall(q, k, v, keep=s)
     with pytest.raises(InputError, match=r"channel_keep must be a tensor of shape \(..., 4, 5\)"):
         Channels().recall(q, k, v, channel_keep=s)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("store", [GatedDelta(), Channels(), Momentum()], ids=repr)
+def test_its_layer_compiles_and_exports(store, x):
+    layer = ContextMemory(store, 8, heads=2, key_dim=3, write_gate=True)
+    torch.compiler.reset()
+    assert_close(torch.compile(layer, backend="aot_eager", fullgraph=True)(x), layer(x))
+    assert_close(torch.export.export(layer, (x,)).module()(x), layer(x))

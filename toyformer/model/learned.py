@@ -88,7 +88,7 @@ class LearnedStore(nn.Module):
         store = self.base.with_options(**{name: value() for name, value in self.options.items()})
         if (start := self.start) is not None:
             store = copy.copy(store)
-            vars(store)["start"] = lambda *sizes: tuple(start)
+            object.__setattr__(store, "start", lambda *sizes: tuple(start))
         return store
 
     def has_weights(self) -> bool:

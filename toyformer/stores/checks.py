@@ -1,7 +1,7 @@
 """Refusing arguments that do not fit together, in words that name the cause."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,15 @@ from torch import Tensor
 from toyformer.errors import InputError
 from toyformer.stores.base import Store
 from toyformer.stores.options import PerChannel
-from toyformer.stores.tensors import Inputs, Keys, Queries, State, Values, is_traced
+from toyformer.stores.tensors import (
+    Inputs,
+    Keys,
+    Queries,
+    State,
+    Values,
+    fixed_for_the_compiler,
+    is_traced,
+)
 
 
 def batch_shape(queries: Queries, keys: Keys, values: Values, causal: bool = False) -> torch.Size:
@@ -76,15 +84,16 @@ def _require_in_range(name: str, numbers: Tensor) -> None:
         raise InputError(f"{name} must lie between 0 and 1, not {numbers[~inside][0]:.7g}")
 
 
-def takes(method: Callable[..., Any], keyword: str) -> bool:
-    parameters = inspect.signature(method).parameters
+@fixed_for_the_compiler
+def takes(cls: type, method: str, keyword: str) -> bool:
+    parameters = inspect.signature(getattr(cls, method)).parameters
     return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
 def require_keywords(store: Store, method: str, keywords: Iterable[str]) -> None:
     """Refuse a store whose method lacks a keyword that is needed."""
     for keyword in keywords:
-        if not takes(getattr(store, method), keyword):
+        if not takes(type(store), method, keyword):
             raise InputError(
                 f"{type(store).__name__}.{method} must take the keyword {keyword} "
                 "to be used in this way"

@@ -1,7 +1,7 @@
 """Running a recurrent store's rule: a loop over the memories, and `torch.vmap` over the batch."""
 
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,6 +11,8 @@ from toyformer.stores import checks
 from toyformer.stores.forms import Form
 from toyformer.stores.memories import Memories
 from toyformer.stores.tensors import Key, Keys, Queries, Recalled, State, Value, Values, moved
+
+R = TypeVar("R")
 
 
 class ByLoop(Form):
@@ -24,8 +26,7 @@ class ByLoop(Form):
 
     def read(self, state: State, queries: Queries) -> Recalled:
         each_query = torch.vmap(self._read_one, in_dims=(None, 0))
-        recalled: Recalled = self._batched(each_query, state, queries)
-        return recalled
+        return self._batched(each_query, state, queries)
 
     def scan(self, state: State, queries: Queries, memories: Memories) -> Recalled:
         return torch.stack(self._run(state, memories, queries)[1], 1)
@@ -51,27 +52,31 @@ class ByLoop(Form):
         self, state: State, memories: Memories, queries: Queries | None
     ) -> tuple[State, list[Tensor]]:
         """The last state and, if there are queries, what each recalls just after its own write."""
-        takes_strength = checks.takes(self.store.write, "strength")
         inputs = checks.as_passed(self.store, memories.inputs)
         if memories.strength is not None:
             inputs["is_masked"] = _neither_writes_nor_fades(memories)
+        tokens = [memories.keys, memories.values, inputs]
+        if queries is not None:
+            tokens.append(queries)
+        return self._batched(self._one_sequence, state, *tokens)
 
-        def one_sequence(
-            state: State, keys: Keys, values: Values, inputs: dict[str, Tensor], asking: Queries
-        ) -> tuple[State, list[Value]]:
-            columns = {name: column.unbind() for name, column in inputs.items()}
-            recalled = []
-            for t, (key, value) in enumerate(zip(keys, values, strict=True)):
-                token = {name: column[t] for name, column in columns.items()}
-                state = self._write_one(state, key, value, token, takes_strength)
-                if queries is not None:
-                    recalled.append(self._read_one(state, asking[t]))
-            return state, recalled
-
-        asking = memories.keys if queries is None else queries
-        tokens = memories.keys, memories.values, inputs, asking
-        result: tuple[State, list[Tensor]] = self._batched(one_sequence, state, *tokens)
-        return result
+    def _one_sequence(
+        self,
+        state: State,
+        keys: Keys,
+        values: Values,
+        inputs: dict[str, Tensor],
+        queries: Queries | None = None,
+    ) -> tuple[State, list[Value]]:
+        takes_strength = checks.takes(type(self.store), "write", "strength")
+        columns = {name: column.unbind() for name, column in inputs.items()}
+        recalled = []
+        for t, (key, value) in enumerate(zip(keys, values, strict=True)):
+            token = {name: column[t] for name, column in columns.items()}
+            state = self._write_one(state, key, value, token, takes_strength)
+            if queries is not None:
+                recalled.append(self._read_one(state, queries[t]))
+        return state, recalled
 
     def _write_one(
         self, old: State, key: Key, value: Value, token: dict[str, Tensor], takes_strength: bool
@@ -96,7 +101,7 @@ class ByLoop(Form):
         recalled: Value = self.store.read(_whole(state), query)
         return recalled
 
-    def _batched(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _batched(self, function: Callable[..., R], *arguments: Any) -> R:
         try:
             return torch.vmap(function)(*arguments)
         except RuntimeError as error:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from jaxtyping import Float
@@ -19,6 +19,7 @@ Recalled = Float[Tensor, "... queries value_dim"]
 Matrix = Float[Tensor, "... dim value_dim"]
 Key = Float[Tensor, " dim"]
 Value = Float[Tensor, " value_dim"]
+F = TypeVar("F")
 
 Inputs = dict[str, Column]
 """Those of `strength`, `keep` and a store's own inputs that are in use, with a row per memory."""
@@ -50,6 +51,12 @@ def in_float64(tensor: Tensor) -> Tensor:
     return (tensor.cpu() if tensor.is_mps else tensor).double()
 
 
+def fixed_for_the_compiler(function: F) -> F:
+    """`torch.compiler.assume_constant_result`, without the second that it takes to import."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
 def constant(table: Callable[..., NDArray[Any]]) -> Callable[..., Tensor]:
     """Cache a function's table, and give it as a tensor that tracers take for a constant.
 
@@ -57,12 +64,9 @@ def constant(table: Callable[..., NDArray[Any]]) -> Callable[..., Tensor]:
     """
     cached = functools.lru_cache(maxsize=8)(table)
 
+    @fixed_for_the_compiler  # which fails if it is given a tensor twice, so it is given lists
     def as_lists(*sizes: int) -> Any:
         return cached(*sizes).tolist()
-
-    # The mark is `torch.compiler.assume_constant_result`'s, which takes a second to import.
-    # The compiler fails if such a function gives it a tensor twice, so it is given lists.
-    vars(as_lists)["_dynamo_marked_constant"] = True
 
     def as_tensor(*sizes: int) -> Tensor:
         if torch.compiler.is_dynamo_compiling():
