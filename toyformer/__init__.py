@@ -49,7 +49,7 @@ _HOMES = {
     "WeightMemory": "model",
     "load_model": "runs",
     "draw_panel": "reporting.figures.own_axes",
-    "Scenario": "memories.scenarios",
+    "Scenario": "sources.scenarios",
 }
 
 

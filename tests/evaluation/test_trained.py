@@ -33,7 +33,8 @@ def test_an_untrained_model_scores_chance():
 @pytest.mark.slow
 def test_a_short_training_learns_to_recall_what_is_in_the_context(smoke_comparison):
     model = load_model(smoke_comparison.folder / "softmax")
-    (queries, keys, pixels), answers, _ = model.task.exam("test", 16, 256)
+    (queries, keys, rows), answers, _ = model.task.exam("test", 16, 256)
+    pixels = model.task.glyphs.pixels[rows]
     assert not torch.isin(answers, model.task.trained_on).any()
     with torch.no_grad():
         right, swapped = (model.recall(queries, keys, x) for x in (pixels, pixels.roll(1, 0)))
@@ -122,7 +123,7 @@ def test_glyphs_stored_in_the_weights(capsys):
 @pytest.mark.usefixtures("undrawn")
 def test_bits_are_counted_for_random_bitmaps():
     results = train.run(config="weights-random", charset="kana", memories=[32], steps=150)
-    everything = 32 * 256 / results.summary["parameters"]
+    everything = 32 * 8 * 8 / results.summary["parameters"]
     assert results.summary["bits_per_parameter"] == pytest.approx(everything, 0.01)
     assert load_model(results.folder).task.glyphs.pixels.mean() == pytest.approx(0.5, 0.02)
 

@@ -236,8 +236,9 @@ def test_every_store_and_a_users_own_in_every_demo(demo, flags):
     for column in results.table.columns.intersection(["isr_predicted", "capacity_predicted"]):
         empty = set(results.table.loc[results.table[column].isna(), "store"])
         # Only the demos that pool their queries, or ask at one age, predict a store that forgets.
+        no_formula = f"{__name__}.Nearest", "kda", "softmax-rope"
         medians = demo in (recall, interference, long_context)
-        assert empty == {f"{__name__}.Nearest", *(FORGETTING if medians else ())}
+        assert empty == {*no_formula, *((*FORGETTING, "gla") if medians else ())}
     assert results.figures
 
 

@@ -10,7 +10,7 @@ from toyformer import plugins
 from toyformer.errors import InputError, one_line
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
 from toyformer.settings import ModelConfig
-from toyformer.stores import STORES, Store, make_store
+from toyformer.stores import STORES, Store, make_store, running
 
 
 def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:
@@ -26,6 +26,7 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
             store, config.width, heads=config.heads, key_dim=key_dim, write_gate=write_gate
         )
         if causal and module is not None:
+            running.form_of(store).require_inputs(["causal"])
             _require_causal(memory, config.context_store, config.width)
         return memory
     if not causal:

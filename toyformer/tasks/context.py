@@ -254,6 +254,8 @@ class ContextTask(Task):
         for name, gate in first.gates.items():
             if hasattr(first.store.base, name):  # such as keep: its mean over the memories
                 learned[name] = float(gate(seen[first][:, :FEWEST]).sigmoid().mean())
+            elif name in first.store.base.usual_inputs(dim):  # the formula knows only the usual one
+                return super().predictions(model)
         store, similarity = first.store.base.with_options(**learned), self.recipe.similarity
         predict = self.scenario.predicted_isr
         ratios = [predict(store, count, dim, similarity=similarity) for count in self.memories]
