@@ -51,7 +51,8 @@ def test_the_last_validation_loss_is_the_saved_models(tiny):
     model = load_model("x")
     exam = model.task.exam("validation", TINY["train_memories"], 64)
     with torch.no_grad():
-        loss = binary_cross_entropy(model(*exam.inputs), model.task.glyphs.pixels[exam.answers])
+        (queries, keys, rows), pixels = exam.inputs, model.task.glyphs.pixels
+        loss = binary_cross_entropy(model.recall(queries, keys, pixels[rows]), pixels[exam.answers])
     assert history["val/loss"].iloc[-1] == pytest.approx(float(loss), rel=1e-5)
 
 

@@ -198,14 +198,16 @@ MODEL_FACTS = {
 CAPACITIES = ("half_identified", "capacity", "capacity_predicted")
 """The facts that are numbers of memories. A ranking gives none that lies beyond the test."""
 
-RANKED = {name: column for name, column in (METRICS | MODEL_FACTS).items() if column.shown}
-"""The columns of a ranking that follow the score."""
-
 SCORE = Column(
     "score",
     "The mean of identified and exact over all numbers of memories, ± its standard deviation "
     "over seeds. It ranks the models.",
 )
+
+
+def ranked_columns() -> dict[str, Column]:
+    """The columns of a ranking that follow the score."""
+    return {name: column for name, column in (METRICS | MODEL_FACTS).items() if column.shown}
 
 
 def measured_in(table: pd.DataFrame, columns: Iterable[str] = METRICS) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from toyformer.evaluation.isr import LOST_ISR
-from toyformer.evaluation.metrics import CAPACITIES, COLUMNS, RANKED
+from toyformer.evaluation.metrics import CAPACITIES, COLUMNS, ranked_columns
 from toyformer.results import Results
 
 Table = tuple[list[str], list[list[str]]]
@@ -85,7 +85,7 @@ def _ranking_cells(entry: Any, table: pd.DataFrame, without: Container[str]) -> 
         cells["score"] += f" ± {entry['spread']:.3f}"
 
     tested = table["memories"][labels_of(table) == entry["label"]]
-    for name, column in RANKED.items():
+    for name, column in ranked_columns().items():
         if name not in entry or name in without:
             continue
         if column.format:
