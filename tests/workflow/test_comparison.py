@@ -160,7 +160,8 @@ def test_a_report_merges_runs_and_flags_what_differs(tiny):
     assert [(entry["label"], entry["seeds"]) for entry in seeds.summary["ranking"]] == [
         ("softmax", 2)
     ]
-    assert not seeds.notes
+    (note,) = seeds.notes
+    assert "nothing was learned" in note  # six steps are too few
     weights.run(out="all/demo")
     page = (report.run(folders="all").folder / "report.html").read_text()
     for expected in (

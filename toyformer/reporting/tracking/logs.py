@@ -14,8 +14,8 @@ from toyformer.evaluation.metrics import (
     CURVES,
     METRICS,
     MODEL_FACTS,
-    RANKED,
     measured_in,
+    ranked_columns,
 )
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.glyphs.characters import characters_in
@@ -145,7 +145,9 @@ def _ranking(results: Results) -> pd.DataFrame:
         count = statistics.median_high(shown)
         pictures[label] = _picture(drawn[count], count)
     table = table[["status"]].join(measured).assign(picture=pd.Series(pictures, dtype=object))
-    headings = {name: c.heading.replace("\n", " ") for name, c in (RANKED | MODEL_FACTS).items()}
+    headings = {
+        name: c.heading.replace("\n", " ") for name, c in (ranked_columns() | MODEL_FACTS).items()
+    }
     table = table.reset_index().filter([*RANKING, *headings])
     return table.rename(columns=headings | {"label": "store"})
 
