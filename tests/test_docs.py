@@ -70,6 +70,7 @@ def test_links_and_pictures_lead_somewhere(page):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_notebook_runs_and_shows_its_figures():
     notebook = nbformat.read(ROOT / "demos/your_own_layer.ipynb", 4)
     for cell in notebook.cells:
@@ -83,6 +84,7 @@ def test_the_notebook_runs_and_shows_its_figures():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_lesson_runs_and_its_answers_are_right():
     """Each exercise is checked as it is given out, and again with the answer that is under it."""
     saved = nbformat.read(ROOT / "demos/lesson.ipynb", 4)

@@ -297,6 +297,7 @@ def test_the_cache_follows_contents_and_mends_itself(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_two_processes_fill_the_cache_at_once(tmp_path, monkeypatch):
     monkeypatch.setenv("TOYFORMER_CACHE", str(tmp_path))
     command = [

@@ -163,6 +163,7 @@ def test_a_moved_offline_folder_uploads_whole_by_the_printed_command(server, pro
     )
 
 
+@pytest.mark.long
 def test_the_sweep_file_drives_an_agent(server):
     sweep = ROOT / "configs/sweep.yaml"
     run(BIN / "wandb", "sweep", sweep, env=server.environment())
@@ -196,6 +197,7 @@ def test_trouble_at_the_start_means_a_warning_and_an_offline_run(server, trouble
     assert len(curve(offline_runs("x")["softmax"], "recall/exact", "memories")) == 2
 
 
+@pytest.mark.long
 def test_a_server_that_goes_down_during_a_run_loses_nothing(server, program, at_step):
     impatient = server.environment() | {"WANDB_FINISH_TIMEOUT": "2", "WANDB_HTTP_TIMEOUT": "2"}
     at_step(3, lambda: setattr(server, "down", True))

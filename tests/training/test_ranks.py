@@ -64,6 +64,7 @@ def test_ranks_see_different_batches_keep_equal_weights_and_log_one_run(program)
     assert leet("runs", "x/wandb")["states"] == {"finished": 1}
 
 
+@pytest.mark.long
 def test_the_logged_loss_is_the_mean_over_ranks(tiny):
     folder = tiny(trainer={"devices": 2}, wandb={"mode": "offline"}).folder
     task = load_model(folder).task
@@ -74,6 +75,7 @@ def test_the_logged_loss_is_the_mean_over_ranks(tiny):
     assert logged != pytest.approx(losses[0], 1e-5)
 
 
+@pytest.mark.long
 def test_two_ranks_stop_together_and_resume_bit_for_bit(program, at_step):
     settings = LONG | {"trainer.devices": 2, "steps": 100}
     # A cluster starts a job with the same command each time, so the first has --resume too.

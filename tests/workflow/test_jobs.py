@@ -53,6 +53,7 @@ compare.run(**settings, jobs=1, out="one")
 """
 
 
+@pytest.mark.long
 def test_results_do_not_depend_on_the_jobs_with_classes_from_a_notebooks_cell(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     NotebookClient(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CELL)])).execute()
@@ -77,6 +78,7 @@ class Slow(toyformer.GatedStore):
     ("victim", "signal_number", "status"),
     [("first", signal.SIGINT, 130), ("first", signal.SIGKILL, -9), ("other", signal.SIGKILL, 1)],
 )
+@pytest.mark.long
 def test_trouble_loses_nothing_and_leaves_no_process(victim, signal_number, status):
     Path("my_slow.py").write_text(SLOW)
     settings = LONG | {"steps": 60, "checkpoint_every": 5, "validate_every": 60}
