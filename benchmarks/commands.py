@@ -79,7 +79,10 @@ def long_context(device: str) -> Iterator[Row]:
 
 
 def comparison(device: str) -> Iterator[Row]:
-    """The default `compare` against that of the first release, which is taken from git."""
+    """The default `compare` against that of the first release, which is taken from git.
+
+    That one is run once, and ours is the mean of a run before it and one after.
+    """
     with tempfile.TemporaryDirectory() as folder:
         release, here = Path(folder, "release"), Path(__file__).parent.parent
         archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=here)

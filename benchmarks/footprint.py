@@ -25,7 +25,7 @@ SETTINGS = [
 
 
 def footprint(device: str) -> Iterator[Row]:
-    """The estimate should be from 0.8 to 2 times the peak."""
+    """The estimate should be from 0.8 to 2 times the peak, over two steps and the final test."""
     for text in SETTINGS:
         settings = {"steps": "2", "memories": "8"} | dict(pair.split("=") for pair in text.split())
         usual = read_config(recipes()[settings.get("task", "context")])

@@ -1,4 +1,7 @@
-"""The stores' fast forms against fused attention and flash-linear-attention's PyTorch forms."""
+"""The stores' fast forms against fused attention and flash-linear-attention's PyTorch forms.
+
+Those are its plain chunked forms, not its GPU code, and for `mesanet` its exact reference.
+"""
 
 import functools
 from collections.abc import Callable, Iterator

@@ -52,7 +52,7 @@ def environment(changes=None):
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def run(*command, env=None, status=0, **options):
+def run(*command, env=None, status=0, timeout=300, **options):
     """Run a program to its end, check its exit status, and return it."""
     done = subprocess.run(
         list(map(str, command)),
@@ -61,7 +61,7 @@ def run(*command, env=None, status=0, **options):
         capture_output=True,
         encoding="utf-8",
         errors="replace",
-        timeout=300,
+        timeout=timeout,
         **options,
     )
     assert done.returncode == status, done.stdout + done.stderr

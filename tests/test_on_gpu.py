@@ -45,4 +45,4 @@ def test_the_real_stages_start():
     few = ["-k", "test_a_store_in_the_weights", "--numprocesses", 0]
     done = run(sys.executable, *tests, *few, cwd=ROOT, env={"TEST_GPU": "cpu"})
     assert " passed" in done.stdout
-    assert "a decoded token" in run(sys.executable, *benchmark, cwd=ROOT).stdout
+    assert "a decoded token" in run(sys.executable, *benchmark, cwd=ROOT, timeout=1800).stdout

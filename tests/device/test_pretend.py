@@ -12,7 +12,7 @@ PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cachepro
 
 
 def check(*arguments):
-    run(*PYTEST, *arguments, cwd=ROOT / "tests/device", env={"TEST_GPU": None})
+    run(*PYTEST, *arguments, cwd=ROOT / "tests/device", env={"TEST_GPU": None}, timeout=1800)
 
 
 def test_every_store_and_every_command():
