@@ -12,7 +12,9 @@ from tests.helpers import DATA, TINY
 from tests.stores.test_recurrent import Channels, GatedDelta, Momentum
 from toyformer import InputError, RecurrentStore, load_model, make_store
 from toyformer.demos import capacity, forgetting, interference, recall, weights
+from toyformer.settings import Recipe
 from toyformer.stores import running
+from toyformer.tasks import make_task
 from toyformer.train import compare, evaluate, train
 
 FEW = {"charset": "kana", "memories": 8}
@@ -149,3 +151,10 @@ def test_a_whole_module_is_ranked_with_a_note_on_its_start():
     (note,) = (note for note in notes if "did not get the start" in note)
     assert note.startswith("my_classes.RunningMean")
     assert "RecurrentStore" in note
+
+
+@pytest.mark.parametrize("task", ["context", "causal"])
+def test_a_rule_gets_the_same_start_as_the_built_in(task):
+    stores = GatedDelta(), "gated-deltanet:rate=1"
+    recipes = [Recipe(task=task, charset="kana", model={"context_store": s}) for s in stores]
+    torch.testing.assert_close(*(make_task(recipe).new_model().state_dict() for recipe in recipes))

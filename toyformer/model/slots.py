@@ -11,6 +11,7 @@ from toyformer.errors import InputError, one_line
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
 from toyformer.settings import ModelConfig
 from toyformer.stores import STORES, Store, make_store, running
+from toyformer.stores.loop import ByLoop
 
 
 def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:
@@ -25,7 +26,9 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
         memory = ContextMemory(
             store, config.width, heads=config.heads, key_dim=key_dim, write_gate=write_gate
         )
-        if causal and module is not None:
+        # A recurrent rule is causal by its nature. Trying it would use up random numbers, and so
+        # give it another start than a built-in store gets.
+        if causal and module is not None and not isinstance(running.form_of(store), ByLoop):
             running.form_of(store).require_inputs(["causal"])
             _require_causal(memory, config.context_store, config.width)
         return memory
