@@ -19,7 +19,7 @@ from benchmarks.timing import Row, race, seconds
 
 FIRST_RELEASE = "4920a85"
 DEMO_LIBRARIES = (
-    "import torch, datasets, pandas, PIL.Image, matplotlib.figure, wandb, pydantic, rich.progress"
+    "import torch, datasets, pandas, PIL.Image, matplotlib.figure, wandb, pydantic, rich.table"
 )
 
 

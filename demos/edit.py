@@ -1,9 +1,5 @@
 """Change one glyph in a trained model's weights, and see what becomes of the others."""
 
-from typing import Annotated
-
-from pydantic import Field
-
 from toyformer.errors import InputError
 from toyformer.experiments.editing import measure_edits
 from toyformer.reporting.figures.editing import edit_figures
@@ -11,7 +7,7 @@ from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import flags
-from toyformer.workflow import Job, command, demo
+from toyformer.workflow import Common, Job, command, demo
 
 
 def cell(row: dict[str, float]) -> str:
@@ -21,16 +17,20 @@ def cell(row: dict[str, float]) -> str:
 VIEW = View("Demo: edit", edit_figures, lambda results: pivot(results, "others exact", cell))
 
 
+class Flags(Common):
+    run: flags.InputRuns = None
+    """the folder of the models, which hold glyphs in their weights"""
+    char: flags.Text = "記"
+    """the stored character to change"""
+    into: flags.Text = "憶"
+    """the character to draw in its place"""
+    stores: flags.StoreNames | None = None
+    """the models to edit, by their stores (default: all)"""
+    device: flags.Device = "auto"
+
+
 @command
-def run(
-    job: Job,
-    *,
-    run: demo.Run = None,
-    char: Annotated[flags.Text, Field(description="the stored character to change")] = "記",
-    into: Annotated[flags.Text, Field(description="the character to draw in its place")] = "憶",
-    stores: demo.Stores = None,
-    device: flags.Device = "auto",
-) -> Results:
+def run(job: Job, chosen: Flags) -> Results:
     """Change one glyph that a model holds in its weights, in two ways, and count the harm.
 
     delta is one write of the delta rule, and rome a least-squares write. The saved models stay as
@@ -39,9 +39,11 @@ def run(
     Example:
       toyformer demo edit --run runs/weights --char 記 --into 憶
     """
-    if run is None:
+    if chosen.run is None:
         raise InputError("give --run: a folder of toyformer train or compare --config weights")
-    return demo.publish_trained(job, lambda models: measure_edits(models, char, into))
+    return demo.publish_trained(
+        job, lambda models, _: measure_edits(models, chosen.char, chosen.into)
+    )
 
 
 if __name__ == "__main__":

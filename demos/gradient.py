@@ -1,16 +1,12 @@
 """A trained linear layer is a store of its training inputs."""
 
-from typing import Annotated
-
-from pydantic import Field
-
 from toyformer.experiments.gradient import measure_gradient
 from toyformer.reporting.figures.curves import error_chart
 from toyformer.reporting.figures.glyph_figures import gradient_grid
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
-from toyformer.settings import Sampling, flags
+from toyformer.settings import flags
 from toyformer.workflow import Job, command, demo
 
 VIEW = View(
@@ -20,16 +16,17 @@ VIEW = View(
 )
 
 
+class Flags(demo.Sampling):
+    char: flags.Char = None
+    stores: flags.Stores = ("outer",)
+    steps: flags.Count = 512
+    """training steps, of 32 glyphs each"""
+    lr: flags.Positive = 2.0
+    """the learning rate"""
+
+
 @command
-def run(
-    job: Job,
-    sampling: Sampling,
-    *,
-    char: flags.Char = None,
-    stores: flags.Stores = ("outer",),
-    steps: Annotated[flags.Count, Field(description="training steps, of 32 glyphs each")] = 512,
-    lr: Annotated[flags.Positive, Field(description="the learning rate")] = 2.0,
-) -> Results:
+def run(job: Job, chosen: Flags) -> Results:
     """Train a linear layer to clean glyphs, and rebuild its output as a recall of its inputs.
 
     Each training input is a key, and the correction that it caused is its value. Only the store
@@ -39,7 +36,7 @@ def run(
       toyformer demo gradient --char 記憶
     """
     setup = demo.settle_setup(job, needs_glyphs=True)
-    return job.publish(measure_gradient(stores, char, steps, lr, setup))
+    return job.publish(measure_gradient(setup, chosen.steps, chosen.lr))
 
 
 if __name__ == "__main__":

@@ -9,13 +9,21 @@ from toyformer.reporting.figures.style import Figures
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
-from toyformer.settings import Sampling, flags
-from toyformer.settings.groups import KeySource
-from toyformer.support import console
+from toyformer.settings import flags
 from toyformer.workflow import Job, command, demo
 
-STORES: tuple[str, ...] = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3")
-STORES += ("exp2", "exp3", "exp4", "softmax")
+STORES = (
+    "outer",
+    "least-squares",
+    "relu",
+    "relu2",
+    "swiglu",
+    "relu3",
+    "exp2",
+    "exp3",
+    "exp4",
+    "softmax",
+)
 GROUPS = {
     "linear": (
         "Linear stores",
@@ -52,18 +60,14 @@ def figures(results: Results) -> Figures:
 VIEW = View("Demo: interference", figures, lambda r: pivot(r, "ISR (predicted)", isr_cell))
 
 
+class Flags(demo.WithKeys):
+    scenario: flags.ScenarioName = "all"
+    trials: flags.Trials = 20
+    queries: flags.QueryCount = 200
+
+
 @command
-def run(
-    job: Job,
-    sampling: Sampling,
-    source: KeySource,
-    *,
-    stores: demo.Stores = None,
-    memories: flags.Memories = None,
-    scenario: flags.ScenarioName = "all",
-    trials: flags.Trials = 20,
-    queries: flags.QueryCount = 200,
-) -> Results:
+def run(job: Job, chosen: Flags) -> Results:
     """Measure interference over signal against the number of memories, and predict it.
 
     Keys and values are random vectors of length 1. --keys gives real keys instead, and --charset,
@@ -73,12 +77,10 @@ def run(
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
-    names = demo.settle_stores(job, STORES)
-    setup = demo.settle_setup(job)
-    with console.progress("interference") as advance:
-        results = measure_interference(names, memories, setup, advance)
-        if scenario == "all":
-            add_ages(results, setup)
+    setup = demo.settle_setup(job, STORES)
+    results = measure_interference(setup)
+    if chosen.scenario == "all":
+        add_ages(results, setup)
     return job.publish(results)
 
 

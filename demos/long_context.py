@@ -1,12 +1,13 @@
 """Four kinds of attention, among up to 2 million memories."""
 
+from dataclasses import replace
+
 from toyformer.experiments.interference import measure_interference
 from toyformer.reporting.figures.curves import isr_chart
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
-from toyformer.settings import Sampling, flags
-from toyformer.support import console
+from toyformer.settings import flags
 from toyformer.workflow import Job, command, demo
 
 VIEW = View(
@@ -16,25 +17,24 @@ VIEW = View(
 )
 
 
+class Flags(demo.Sampling):
+    stores: flags.Stores = ("softmax", "softmax-su", "softmax-qwen", "softmax-yarn")
+    memories: flags.Memories = None
+    dim: flags.Dimension = 64
+    """how many numbers make up a key"""
+    trials: flags.Trials = 5
+    queries: flags.QueryCount = 48
+
+
 @command
-def run(
-    job: Job,
-    sampling: Sampling,
-    *,
-    stores: flags.Stores = ("softmax", "softmax-su", "softmax-qwen", "softmax-yarn"),
-    memories: flags.Memories = None,
-    dim: flags.Dim = 64,
-    trials: flags.Trials = 5,
-    queries: flags.QueryCount = 48,
-) -> Results:
+def run(job: Job, chosen: Flags) -> Results:
     """Follow attention, with and without a rule that sharpens it, out to two million memories.
 
     Example:
       toyformer demo long-context --stores softmax softmax-yarn:length=4096
     """
     setup = demo.settle_setup(job)
-    with console.progress("long context") as advance:
-        results = measure_interference(stores, setup.grid(memories, 16, 2**21), setup, advance)
+    results = measure_interference(replace(setup, memories=setup.grid(16, 2**21)))
     results.kind = "long-context"
     return job.publish(results)
 

@@ -1,9 +1,5 @@
 """Every memory's weight in one recall, of a store or of a trained model."""
 
-from typing import Annotated
-
-from pydantic import Field
-
 from toyformer.experiments.trained import measure_trained_weights
 from toyformer.experiments.weights import measure_weights
 from toyformer.reporting.figures.bars import verdict, weight_bars
@@ -12,8 +8,7 @@ from toyformer.reporting.figures.style import Figures
 from toyformer.reporting.tables import Table, pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
-from toyformer.settings import Sampling, flags
-from toyformer.settings.groups import KeySource
+from toyformer.settings import flags
 from toyformer.workflow import Job, command, demo
 
 STORES = ("outer", "relu", "relu2", "softmax")
@@ -32,18 +27,13 @@ def table(results: Results) -> Table:
 VIEW = View("Demo: weights", figures, table)
 
 
+class Flags(demo.WithRun):
+    char: flags.Characters | None = None
+    """with --run, the character to recall"""
+
+
 @command
-def run(
-    job: Job,
-    sampling: Sampling,
-    source: KeySource,
-    *,
-    stores: demo.Stores = None,
-    memories: flags.Memories = None,
-    similarity: flags.SimilarityOrOwn = None,
-    run: demo.Run = None,
-    char: Annotated[flags.Char, Field(description="with --run, the character to recall")] = None,
-) -> Results:
+def run(job: Job, chosen: Flags) -> Results:
     """Draw every memory's weight in one recall, relative to that of the memory asked for.
 
     With --run, draw what a trained model recalls beside the glyphs that weighed most.
@@ -51,14 +41,10 @@ def run(
     Example:
       toyformer demo weights --stores softmax:beta=2 softmax --memories 256
     """
-    if run is not None:
-        return demo.publish_trained(
-            job, lambda models: measure_trained_weights(models, char, memories, sampling.seed)
-        )
+    if chosen.run is not None:
+        return demo.publish_trained(job, measure_trained_weights)
     job.refuse("without --run", "char")
-    names = demo.settle_stores(job, STORES)
-    setup = demo.settle_setup(job)
-    return job.publish(measure_weights(names, memories, setup))
+    return job.publish(measure_weights(demo.settle_setup(job, STORES)))
 
 
 if __name__ == "__main__":

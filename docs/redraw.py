@@ -26,6 +26,7 @@ from toyformer.reporting.tables import Table
 from toyformer.runs.folder import load_results
 from toyformer.sources.keys import RealKeys, load_keys, sampled_cosines
 from toyformer.stores import theory
+from toyformer.stores.theory.setting import Setting
 from toyformer.tasks.context import ContextTask
 from toyformer.workflow.views import view_of
 
@@ -221,7 +222,9 @@ def key_capacity() -> Table:
     for name, keys in gpt2_keys("raw", "centred", "whitened"):
         cosines = sampled_cosines(keys, 1.0)
         # ISR² grows as M − 1, so its value for two memories gives the M at which it is 1.
-        held = [1 + theory.isr(store, 2, keys.dim, cosines=cosines) ** -2 for store in stores]
+        held = [
+            1 + theory.isr(store, Setting(2, keys.dim, sample=cosines)) ** -2 for store in stores
+        ]
         rows.append([name, f"{cosines.mean():z.2f}", *(f"{count:,.0f}" for count in held)])
     return ["Keys", "Mean cosine", "Capacity of `outer`", "of `relu2`"], rows
 
@@ -230,13 +233,11 @@ def key_isr() -> Table:
     names, rows = ["outer", "relu2", "softmax"], []
     stores = [make_store(name) for name in names]
     for label, keys in gpt2_keys("raw", "whitened"):
-        setup, cosines = (
-            Setup(keys.dim, trials=20, queries=200, keys=keys),
-            sampled_cosines(keys, 1.0),
-        )
-        measured = [ratios[:, 0] for ratios in isr_curves(stores, [1024], setup)]
+        setup = Setup(names, dim=keys.dim, trials=20, queries=200, keys=keys)
+        cosines = sampled_cosines(keys, 1.0)
+        measured = [ratios[:, 0] for ratios in isr_curves(setup, [1024])]
         for name, store, *ratios in zip(names, stores, *measured, strict=True):
-            predicted = theory.isr(store, 1024, keys.dim, cosines=cosines)
+            predicted = theory.isr(store, Setting(1024, keys.dim, sample=cosines))
             rows.append([f"`{name}`", label, *(f"{isr:.3g}" for isr in (predicted, *ratios))])
     return ["Store", "Keys", "Predicted", "Median", "R.m.s."], sorted(rows, key=lambda row: row[0])
 

@@ -49,7 +49,7 @@ from toyformer.reporting.figures.curves import error_chart
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
 from toyformer.results import Results
-from toyformer.workflow import command
+from toyformer.workflow import Common, command
 
 VIEW = View(
     "Squares",
@@ -57,8 +57,12 @@ VIEW = View(
     lambda results: pivot(results, "square", "{error}".format_map),
 )
 
+class Flags(Common):
+    most: int = 4
+
 @command
-def run(job, *, most: int = 4):
+def run(job, chosen: Flags):
+    most = chosen.most
     table = pd.DataFrame({"store": "outer", "memories": [2, most], "error": [4, most**2]})
     return job.publish(Results("my-squares", table))
 '''

@@ -67,13 +67,13 @@ def main(arguments: list[str] | None = None) -> None:
         print(usage())
     else:
         with as_a_program():
-            with _collector_paused():
+            with collector_paused():
                 module = load(name)
             module.run(**module.run.parse(words[length:]))
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """The libraries make millions of lasting objects, which the collector need never visit."""
     gc.disable()
     try:
@@ -86,9 +86,8 @@ def _collector_paused() -> Iterator[None]:
 @contextlib.contextmanager
 def as_a_program() -> Iterator[None]:
     """Inside this, an expected failure is one line and an exit status."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # 記 on a console in cp1252
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # 記 on a console in cp1252
     earlier = signal.signal(signal.SIGTERM, _terminate)
     try:
         with warnings.catch_warnings():

@@ -1,7 +1,8 @@
 """The failures that toyformer reports in one line instead of a traceback."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 
 class InputError(ValueError):
@@ -38,7 +39,22 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
     return f" (did you mean {close[0]}?)" if close else ""
 
 
+def unknown(what: str, name: str, known: Collection[str], otherwise: str = "") -> InputError:
+    """The error for a name that is not among the `known`. It lists those."""
+    choices = f"choose from {', '.join(known)}" if known else "there are none here"
+    return InputError(f"unknown {what} {name!r}{suggestion(name, known)}: {choices}{otherwise}")
+
+
 def one_line(error: BaseException) -> str:
     """A library's error, fit to be quoted inside one of ours."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return " ".join(text.split())[:300] or type(error).__name__
+
+
+@contextlib.contextmanager
+def as_input_error(problem: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Inside this, an error of one of these kinds is bad input, and is quoted after `problem`."""
+    try:
+        yield
+    except kinds as error:
+        raise InputError(f"{problem}: {one_line(error)}") from error

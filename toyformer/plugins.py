@@ -14,7 +14,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toyformer.errors import InputError, one_line, suggestion
+from toyformer.errors import InputError, one_line, unknown
+from toyformer.support.containers import Keywords
 from toyformer.support.files import digest
 
 T = TypeVar("T")
@@ -25,10 +26,10 @@ OBJECT = ":object=#"
 _unimportable: dict[str, tuple[type, object]] = {}
 """Classes from a notebook, a script or a function's body, by their bare names. Beside each is what
 the notebook or script called by that name at the time."""
-_objects: dict[str, Any] = {}
+_objects: Keywords = {}
 
 
-def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
+def parse_spec(spec: str) -> tuple[str, Keywords]:
     """Split `name:option=value:option=value`."""
     name, *settings = (part.strip() for part in spec.split(":"))
     if not all(re.fullmatch(r"[\w-]+", word) or word.isidentifier() for word in name.split(".")):
@@ -36,7 +37,7 @@ def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
             f"cannot read {spec[:200]!r}: it must begin with a name, such as softmax or "
             "my_module.MyStore"
         )
-    options: dict[str, Any] = {}
+    options: Keywords = {}
     for setting in settings:
         option, equals, text = (part.strip() for part in setting.partition("="))
         if not (option.isidentifier() and equals and text) or option in options:
@@ -52,7 +53,7 @@ def _parse_value(text: str) -> Any:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def format_spec(name: str, options: dict[str, Any]) -> str:
+def format_spec(name: str, options: Keywords) -> str:
     """Undo `parse_spec`."""
     return ":".join([name, *(f"{option}={value}" for option, value in options.items())])
 
@@ -126,7 +127,7 @@ def find_class(name: str) -> type | None:
     return found
 
 
-def instantiate(cls: type[T], options: dict[str, Any], *arguments: Any) -> T:
+def instantiate(cls: type[T], options: Keywords, *arguments: Any) -> T:
     """Call a user's class, and blame the options if they do not fit it."""
     try:
         return cls(*arguments, **options)
@@ -149,10 +150,7 @@ def make_own(base: type[T], spec: str, built_in: Sequence[str]) -> T:
     kind = base.__name__
     found = find_class(name)
     if found is None:
-        raise InputError(
-            f"unknown {kind.lower()} {name!r}{suggestion(name, built_in)}: "
-            f"choose from {', '.join(built_in)}, or name your own as my_module.My{kind}"
-        )
+        raise unknown(kind.lower(), name, built_in, f", or name your own as my_module.My{kind}")
     if not issubclass(found, base):
         raise InputError(f"{name} is not a subclass of toyformer.{kind}")
     if isinstance(passed := passed_as(spec), base):

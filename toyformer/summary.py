@@ -12,6 +12,9 @@ Number = Annotated[
 ]
 """JSON has no NaN or infinity, so the file holds null and "inf"."""
 Status = Literal["running", "stopped", "diverged", "finished"]
+
+UsersLayers = dict[str, dict[str, str]]
+"""For each of the user's own layers, by name: its digest and its file."""
 _Scores = TypedDict(
     "_Scores",
     {"val/score": Number, "test/score": Number, "test/identified": Number, "test/exact": Number},
@@ -98,7 +101,7 @@ class Summary(_Facts, _Scores, total=False):
     glyphs: str | int  # their fingerprint; for `toyformer glyphs`, their number
     steps: int  # fewer than were planned, if a callback stopped it
     learned: dict[str, Number]
-    layers: dict[str, dict[str, str]]  # the digest and the file of each of the user's own
+    layers: UsersLayers  # the digest and the file of each of the user's own
     wandb_id: str  # the online run in which a resumed training goes on
     logged_as: str  # the id of the run, online or not, that holds its results
     complete: bool  # nothing is left to save or log

@@ -1,7 +1,5 @@
 """Train a transformer for each store, and rank them."""
 
-from typing import Annotated
-
 from pydantic import Field
 
 from toyformer.errors import DivergedError, InputError
@@ -13,45 +11,30 @@ from toyformer.tasks import task_class
 from toyformer.workflow import Job, command
 from toyformer.workflow.comparison import Comparison
 from toyformer.workflow.contenders import contenders, varied_settings
-from toyformer.workflow.model_run import resumable
+from toyformer.workflow.model_run import TrainingFlags, resumable
 from toyformer.workflow.resolving import setting_named, superseded
 
 
+class Flags(TrainingFlags):
+    stores: Several[flags.LayerName] | None = None
+    """the stores, as in outer softmax (default: the recipe's, usually five)"""
+    seeds: flags.Seeds | None = None
+    """a model for each seed, as 0 1 2 or 0-2"""
+    lrs: Several[flags.Positive] | None = None
+    """learning rates to try; each store keeps its best on validation glyphs"""
+    dims: Several[flags.Dimension] | None = None
+    """a model for each key dimension"""
+    vary: flags.Pairs = ()
+    """a model for every combination, as in model.heads=1,2 flip=0,0.3"""
+    states: Several[flags.MemoryCount] | None = None
+    """state sizes, as in 4k 16k; each store gets the largest key dimension, or window, whose state
+    has no more numbers than that"""
+    jobs: flags.Count | None = Field(default=None, le=1024)
+    """models trained side by side (default: as cores and memory allow)"""
+
+
 @command
-def run(
-    job: Job,
-    recipe: Recipe,
-    *,
-    stores: Annotated[
-        Several[flags.LayerName] | None,
-        Field(description="the stores, as in outer softmax (default: the recipe's, usually five)"),
-    ] = None,
-    seeds: Annotated[
-        flags.Seeds | None, Field(description="a model for each seed, as 0 1 2 or 0-2")
-    ] = None,
-    lrs: Annotated[
-        Several[flags.Positive] | None,
-        Field(description="learning rates to try; each store keeps its best on validation glyphs"),
-    ] = None,
-    dims: Annotated[flags.Dims | None, Field(description="a model for each key dimension")] = None,
-    vary: Annotated[
-        flags.Pairs,
-        Field(description="a model for every combination, as in model.heads=1,2 flip=0,0.3"),
-    ] = (),
-    states: Annotated[
-        Several[flags.MemoryCount] | None,
-        Field(
-            description="state sizes, as in 4k 16k; each store gets the largest key dimension, or "
-            "window, whose state has no more numbers than that"
-        ),
-    ] = None,
-    jobs: Annotated[
-        Annotated[flags.Count, Field(le=1024)] | None,
-        Field(description="models trained side by side (default: as cores and memory allow)"),
-    ] = None,
-    resume: flags.Resume = False,
-    callbacks: flags.Callbacks = (),
-) -> Results:
+def run(job: Job, chosen: Flags) -> Results:
     """Train a model for each store, with the same data and steps, and rank them.
 
     It takes the recipes and flags of train. With --resume it trains only the models that are
@@ -62,13 +45,14 @@ def run(
     """
     if torchrun_size():
         raise InputError("compare does not run under torchrun: use --trainer.devices or a sweep")
-    varied = varied_settings(vary, recipe)
+    recipe = Recipe.part_of(chosen)
+    varied = varied_settings(chosen.vary, recipe)
     _refuse_contradictions(job)
-    stores = stores or recipe.default_stores or task_class(recipe.task).stores
+    stores = chosen.stores or recipe.default_stores or task_class(recipe.task).stores
     job.settle(stores=list(stores))
-    comparison = Comparison(job, contenders(recipe, stores, dims or (), varied), states, callbacks)
-    with resumable("compare", job.folder):
-        results = comparison.run(seeds or [recipe.seed], lrs or (), jobs)
+    comparison = Comparison(job, contenders(recipe, stores, chosen.dims or (), varied))
+    with resumable(job):
+        results = comparison.run(chosen.seeds or [recipe.seed], sorted(chosen.lrs or ()))
     if results.table.empty:
         raise DivergedError("every model diverged: try a smaller --lr")
     return results

@@ -1,7 +1,5 @@
 """Test saved models again: among more memories, or on other glyphs."""
 
-from pathlib import Path
-
 from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import line_of, merge
 from toyformer.results import Results
@@ -9,21 +7,20 @@ from toyformer.runs.models import load_for_test, trained_runs
 from toyformer.settings import GlyphSource, flags
 from toyformer.support import console
 from toyformer.support.devices import choose_device
-from toyformer.workflow import Job, command
+from toyformer.workflow import Common, Job, command
+
+
+class Flags(Common, GlyphSource):
+    folders: flags.Folders
+    memories: flags.Memories = None
+    similarity: flags.SimilarityOrOwn = None
+    scenario: flags.ScenarioOrOwn = None
+    char: flags.Char = None
+    device: flags.Device = "auto"
 
 
 @command
-def run(
-    job: Job,
-    source: GlyphSource,
-    *,
-    folders: flags.Folders,
-    memories: flags.Memories = None,
-    similarity: flags.SimilarityOrOwn = None,
-    scenario: flags.ScenarioOrOwn = None,
-    char: flags.Char = None,
-    device: flags.Device = "auto",
-) -> Results:
+def run(job: Job, chosen: Flags) -> Results:
     """Test a saved model, or all those of a comparison, and leave them as they are.
 
     What is not given stays as it was in training. With --charset, --text or --font, the test is on
@@ -32,35 +29,27 @@ def run(
     Example:
       toyformer evaluate runs/mine --memories 4k 64k --charset hangul
     """
-    runs = []
-    missing = []
-    for folder in folders:
-        trained, lacking = trained_runs(Path(folder).expanduser())
-        runs += trained
-        missing += lacking
-
+    runs, missing = trained_runs(*chosen.folders)
     test = job.given("memories", "similarity", "scenario", "char")
-    test |= source.model_dump(exclude_defaults=True)
-    if source.charset or source.text:  # either takes the place of both
-        test |= {"charset": source.charset, "text": source.text}
+    test |= GlyphSource.part_of(chosen).model_dump(exclude_defaults=True)
+    if chosen.charset or chosen.text:  # either takes the place of both
+        test |= {"charset": chosen.charset, "text": chosen.text}
     # All the models first, so that one which refuses the settings does so before any work.
-    models = [load_for_test(run, choose_device(device), **test) for run in runs]
+    models = [load_for_test(run, choose_device(chosen.device), **test) for run in runs]
     examined = []
-    with console.progress("evaluate", len(runs)) as advance:
-        for run, model in zip(runs, models, strict=True):
-            # The training's settings name the model's line, and the test's fill its columns.
-            results = examine(model)
-            results.folder = run.folder
-            results.settings = run.settings
-            results.summary = run.summary | results.summary | {"memories": model.task.memories}
-            tested = model.task.recipe.flat()
-            for name in [*line_of(run)["varied"], *job.given("scenario")]:
-                results.table[name] = tested[name]
-            examined.append(results)
-            advance()
+    for run, model in zip(runs, console.progress("evaluate", models), strict=True):
+        # The training's settings name the model's line, and the test's fill its columns.
+        results = examine(model)
+        results.folder = run.folder
+        results.settings = run.settings
+        results.summary = run.summary | results.summary | {"memories": model.task.memories}
+        tested = model.task.recipe.flat()
+        for name in [*line_of(run)["varied"], *job.given("scenario")]:
+            results.table[name] = tested[name]
+        examined.append(results)
     results = merge(examined)
     results.summary["sources"] = [str(run.folder) for run in runs]
-    results.notes.extend(missing)
+    results.note(*missing)
     return job.publish(results, runs)
 
 

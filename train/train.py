@@ -4,19 +4,17 @@ from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.table import read_table
 from toyformer.results import Results
 from toyformer.runs.folder import GLYPHS, load_results
-from toyformer.settings import Recipe, flags
+from toyformer.settings import Recipe
 from toyformer.support import console
 from toyformer.support.devices import torchrun_rank
 from toyformer.tasks import make_task
 from toyformer.training.fit import fit
 from toyformer.workflow import Job, command
-from toyformer.workflow.model_run import ModelRun, resumable
+from toyformer.workflow.model_run import ModelRun, TrainingFlags, resumable
 
 
 @command
-def run(
-    job: Job, recipe: Recipe, *, resume: flags.Resume = False, callbacks: flags.Callbacks = ()
-) -> Results:
+def run(job: Job, chosen: TrainingFlags) -> Results:
     """Train one transformer to store and recall glyphs, and test it on glyphs it never saw.
 
     The recipes are context (the default), causal, recent, overwrite, needles, long,
@@ -27,17 +25,17 @@ def run(
     """
     # A resumed run uses the glyphs that it saved: its font may have moved or changed since.
     saved = job.folder / GLYPHS
-    glyphs = GlyphSet(read_table(saved)[0]) if resume and saved.exists() else None
-    model_run = ModelRun(make_task(recipe, glyphs), job, callbacks)
-    with resumable("train", job.folder):
+    glyphs = GlyphSet(read_table(saved)[0]) if chosen.resume and saved.exists() else None
+    model_run = ModelRun(make_task(Recipe.part_of(chosen), glyphs), job)
+    with resumable(job):
         if torchrun_rank() > 0:  # only the first rank writes and logs
             if not model_run.done:
-                fit(model_run.task, job.folder, callbacks=callbacks, resume=resume)
+                fit(model_run.task, job.folder, callbacks=chosen.callbacks, resume=chosen.resume)
             raise SystemExit(0)
         if model_run.done:
             results = load_results(job.folder)
         else:
-            with console.progress(model_run.name, recipe.steps) as advance:
+            with console.training_progress(model_run.name, chosen.steps) as advance:
                 results = model_run.train(advance)
     job.announce(results)
     return results

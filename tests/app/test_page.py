@@ -127,7 +127,8 @@ def test_the_sliders_change_recall_and_the_address_restores_it(visit):
     arrives(page, "similarity=0.9")
     expect(card(page, "softmax")).to_contain_text("taken for <b>&{{x}} $")
     expect(page.locator("#command")).to_contain_text(
-        "delta relu relu2 softmax:beta=20 --char '<b>&{{x}} $' --memories 100 --dim 32"
+        "--char '<b>&{{x}} $' --dim 32 --similarity 0.9 --memories 100 "
+        "--stores outer least-squares delta relu relu2 softmax:beta=20"
     )
     address, before = page.url, page.locator("#picture .cards").inner_html()
     visit(urlsplit(address).query)

@@ -78,6 +78,15 @@ def test_the_forgetting_command_has_room_for_its_text(kana, monkeypatch):
     assert run_its_command(kana, picture, monkeypatch).table["memories"].max() == 4
 
 
+def test_a_drawing_is_taken_for_itself_even_if_it_is_one_of_the_glyphs(kana):
+    ink = kana.glyphs.pictures_of("あ").flatten().tolist()
+    copied = f"{sum(1 << pixel for pixel, dark in enumerate(ink) if dark):x}"
+    for drawing in (copied, "f" * 20):
+        picture = shown(kana, mode="drawn", drawing=drawing, stores=["softmax"], memories=20)
+        assert picture.cards[1].captions[-1] == "taken for yours"
+        assert not command_for(kana, picture)
+
+
 def test_the_rubbed_out_command_draws_the_same_for_the_lower_half(kana, monkeypatch):
     picture = shown(kana, mode="rubbed", rubbed="f" * 32 + "0" * 32, memories=50)
     results = run_its_command(kana, picture, monkeypatch)

@@ -21,6 +21,12 @@ def test_an_edit_takes_and_least_squares_spares_the_rest(undrawn):
     assert {path: path.read_bytes() for path in files} == files
 
 
+def test_a_new_glyph_from_outside_the_set_does_not_confuse_the_others(undrawn):
+    """あ sorts before all that are stored, and so moves their rows."""
+    table = edit.run(run=train.run(**SMALL).folder, into="あ").table.set_index("method")
+    assert table["exact"]["rome"] == 1
+
+
 @pytest.mark.slow
 def test_it_draws_with_several_heads_and_a_new_glyph_that_was_never_stored():
     folder = train.run(**SMALL | {"steps": 20, "model.heads": 2}).folder

@@ -32,9 +32,8 @@ def test_isr_by_age_is_within_a_tenth_of_its_prediction(dim, count, trials):
     ages = [age for age in (4, 6, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128) if age < count]
     names = ["mamba2", "delta", "gated-deltanet"]
     glyphs = load_glyph_set(GlyphSource(charset="latin"))
-    table = measure_forgetting(
-        names, "a", count, ages, Setup(dim, trials=trials, glyphs=glyphs)
-    ).table
+    setup = Setup(names, [count], ages, "a", dim=dim, trials=trials, glyphs=glyphs)
+    table = measure_forgetting(setup).table
     for _, rows in table.groupby("store"):
         beyond = (rows["isr_predicted"] >= 3).tolist().index(True)
         until = rows.iloc[: beyond + 1]
@@ -62,8 +61,9 @@ def test_a_window_recalls_its_last_memories_and_no_others():
 
 def test_the_text_is_written_a_character_at_a_time(han):
     name, text = "window:size=2:beta=30", "山川山記"
-    results = measure_forgetting([name], "記", 5, None, Setup(glyphs=han))
-    add_writing(results, han, text, Setup())
+    setup = Setup([name], [5], char=text, glyphs=han)
+    results = measure_forgetting(setup)
+    add_writing(results, setup)
     recalled = legible(results.pictures[f"written/{name}"], results.pictures["writing/text"])
     assert ["".join(np.where(frame, list(text), "·")) for frame in recalled] == [
         *("山···", "山川··", "·川山·", "··山記", "···記")
@@ -116,7 +116,7 @@ def test_a_users_scenario_places_the_pictured_glyphs(han):
     drawn = results.animation("window:size=1")[16]
     assert legible(drawn, results.pictures["stored"]).tolist() == [True, False]
     assert results.table["exact"].item() == 0.5
-    with pytest.raises(InputError, match="asks for 2 of 16 memories"):
+    with pytest.raises(InputError, match="asks for 2 of the memories, so at most 2 different"):
         recall.run(scenario=Reversed(), char="山川記", memories=[16])
     with pytest.raises(InputError, match="--scenario does not apply with --cue"):
         recall.run(scenario="recent", cue="masked")

@@ -18,6 +18,7 @@ from PIL import Image, ImageDraw, ImageFont
 from tests.helpers import need
 from toyformer import InputError, load_glyphs
 from toyformer.commands import glyphs
+from toyformer.evaluation.metrics import identified
 from toyformer.glyphs import GlyphSet, load_glyph_set
 from toyformer.glyphs.fonts import UNIFONT
 from toyformer.glyphs.loading import including
@@ -237,13 +238,6 @@ def test_added_characters_are_test_glyphs_or_aliases_and_move_no_other():
             including(before, text, source)
 
 
-def test_a_rival_wins_only_where_it_is_at_least_as_near():
-    glyphs, rival = GlyphSet(load_glyphs(text="abc")), GlyphSet(load_glyphs(text="中")).pixels[0]
-    pictures = torch.stack([glyphs.pixels[2], rival, glyphs.pixels[0]])
-    assert glyphs.nearest(pictures, rival).tolist() == [2, -1, 0]
-    assert glyphs.nearest(pictures, glyphs.pixels[0])[[0, 2]].tolist() == [2, -1]
-
-
 def test_a_saved_table_and_exported_pictures_stand_in_for_the_font():
     source = {"text": "Aa/=█", "size": 11}
     folder = glyphs.run(**source, export=True).folder
@@ -321,6 +315,6 @@ def test_the_quick_test_for_the_nearest_glyph_agrees_with_the_full_search():
     glyphs, random = GlyphSet(load_glyphs()), torch.Generator().manual_seed(0)
     rows = torch.randint(len(glyphs), (2, 150), generator=random)
     pictures = glyphs.pixels[rows] + 1.8 * torch.randn(2, 150, 16, 16, generator=random)
-    found = glyphs.is_nearest(pictures, rows)
+    found = identified(pictures, rows, glyphs)
     assert torch.equal(found, glyphs.nearest(pictures) == rows)
     assert 0.2 < found.float().mean() < 0.8

@@ -135,7 +135,7 @@ def test_a_state_has_the_stated_size_and_can_be_saved_and_branched(name, device,
 def test_weights_times_values_are_the_recall(layer, x, memories):
     values = layer.value(x[:, :memories]).unflatten(-1, (HEADS, -1)).transpose(1, 2)
     recalled = layer.weights(x, memories, first=4) @ values
-    assert_close(layer.to_output(recalled, x.dtype), layer(x, memories, first=4), **CLOSE)
+    assert_close(layer.to_output(recalled, x), layer(x, memories, first=4), **CLOSE)
 
 
 @pytest.mark.parametrize("memories", [None, 15])

@@ -83,7 +83,7 @@ def test_an_infinite_prediction_leaves_the_axis_at_its_top():
 
 def test_age_zero_is_on_the_axis():
     with house_style(Appearance()):
-        (axes,) = isr_chart(ratios(age=[0, 1, 64]), "", x="age").axes
+        (axes,) = isr_chart(ratios(age=[0, 1, 64]), "").axes
     assert axes.get_xlim()[0] < 0 == axes.get_xticks()[0]
 
 

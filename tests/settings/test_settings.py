@@ -15,6 +15,7 @@ from toyformer.settings.yaml_files import read_config, recipes
 from toyformer.tasks import make_task
 from toyformer.train import train
 from toyformer.training.fit import fit
+from toyformer.workflow.resolving import resolve
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -191,7 +192,6 @@ SHAPES = [
     {"model.heads": 2},
     {"model.width": 24},
     {"model.key_dim": 5},
-    {"dim": 5},
 ]
 
 
@@ -245,6 +245,14 @@ def test_every_option_changes_the_model(change):
 )
 def test_the_shape_counts_in_every_recipe(task, change):
     assert len(trained_weights(task)) != len(trained_weights(task | change))
+
+
+@pytest.mark.parametrize("task", ["context", "causal", "weights"])
+def test_dim_is_short_for_the_key_dimension(task):
+    def resolved(**typed):
+        return resolve("train", train.run.flags, {"task": task, **typed}).flat()
+
+    assert resolved(dim="5") == resolved(**{"model.key_dim": 5}) != resolved()
 
 
 def test_deeper_models_with_heads_are_examined(tiny):

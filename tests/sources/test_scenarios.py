@@ -60,7 +60,7 @@ class Oldest(Scenario):
 def test_a_users_scenario_trains_and_opens(tiny, task):
     model = load_model(tiny(task=task, scenario=Oldest(3)).folder)
     assert model.task.exam("test", 8, 8).asked.unique().tolist() == [0, 1, 2]
-    with pytest.raises(InputError, match="asks for 3 glyphs"):
+    with pytest.raises(InputError, match="asks for 3 of the memories"):
         model.draw("あいうえ")
 
 

@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 from tests.stores.definitions import FADING
 from toyformer import STORES, GatedStore, InputError, make_store
 from toyformer.stores import theory
+from toyformer.stores.theory.setting import Setting
 from toyformer.support.randomness import generator, noisy_queries, unit_vectors
 
 NO_FORMULA = ("kda", "softmax-rope")
@@ -185,12 +186,10 @@ def test_a_sample_of_cosines_predicts_keys_that_are_not_random(spec):
     cosines, store = (keys[:, :25] @ keys[:, 25:].mT).flatten(), make_store(spec)
     noise, signal = simulated(spec, 50, 32, keys=keys)
     measured = float(noise.sum() / signal.sum()) ** 0.5
-    assert theory.isr(store, 50, 32, cosines=cosines) == pytest.approx(measured, 0.08)
+    assert theory.isr(store, Setting(50, 32, sample=cosines)) == pytest.approx(measured, 0.08)
     assert store.predicted_isr(50, 32) != pytest.approx(measured, 0.1) or spec == "window"
 
 
 def test_a_sample_of_cosines_is_used_only_where_the_law_is_about_cosines():
     for name in ("delta", "least-squares", "mesanet"):
-        assert math.isnan(theory.isr(make_store(name), 10, 8, cosines=torch.zeros(4)))
-    with pytest.raises(InputError, match="between -1 and 1"):
-        theory.isr(make_store("outer"), 10, 8, cosines=torch.tensor([torch.nan]))
+        assert math.isnan(theory.isr(make_store(name), Setting(10, 8, sample=torch.zeros(4))))

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
 
 import pandas as pd
 
@@ -16,6 +16,7 @@ from toyformer.experiments.forgetting import MOST_IN_A_CELL, measure_forgetting
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.weights import measure_weights
+from toyformer.glyphs import GlyphSet
 from toyformer.reporting.figures.bars import weight_bars
 from toyformer.reporting.figures.curves import capacity_chart, isr_chart
 from toyformer.reporting.figures.glyph_figures import age_grid
@@ -24,82 +25,71 @@ from toyformer.sources.grids import doubling
 from toyformer.stores import make_store
 
 LIMIT = 8192
-SAMPLING: dict[str, Any] = {"trials": 2, "queries": 64}
+SAMPLING = {"trials": 2, "queries": 64}
 """Far fewer than the demos' defaults, so that a chart can follow a slider."""
 AGE_TRIALS = 24
 """Each asks only once for each age. With fewer, `outer` would seem to prefer some ages."""
 
 
-def weights(context: AppContext, choices: Choices) -> Picture:
+def weights(picture: Picture, context: AppContext, choices: Choices) -> None:
     """Every memory's weight in one recall."""
-    picture = Picture()
-    count = picture.among(context, choices)
-    setup = context.setup(choices)
-    stores = choices.with_beta(choices.weighed)
-    results = _measured(context, picture, stores, lambda n: measure_weights([n], [count], setup))
+    picture.among(context, choices)
+    picture.drawn_by("weights", **choices.key_flags)
+    results = _measured(picture, context, choices.with_beta(choices.weighed), measure_weights)
     picture.chart = lambda: weight_bars(results)
-    return picture.drawn_by("weights", memories=count, **choices.key_flags)
 
 
-def interference(context: AppContext, choices: Choices) -> Picture:
+def interference(picture: Picture, context: AppContext, choices: Choices) -> None:
     """ISR against the number of memories, measured and predicted."""
-    picture = Picture()
-    setup = context.setup(choices, **SAMPLING)
-    stores = choices.with_beta(choices.stores)
-    predicted = picture.of_each_store(stores, lambda name: _capacity_of_medians(name, setup))
+    stores, keys = choices.with_beta(choices.stores), choices.key_flags
+    predicted = picture.of_each_store(stores, lambda name: _capacity_of_medians(name, **keys))
     stores = {name: stores[name] for name in predicted}
-    picture.captions.append(_caption(stores, predicted, setup))
+    picture.captions.append(_caption(stores, predicted, choices.dim))
     # A straight line between doublings could cross 1 far from where the curve does.
     crossings = {round(count) for count in predicted.values() if count and count < MOST_MEMORIES}
-    grid = sorted({*doubling(4, MOST_MEMORIES), setup.dim, *crossings})
-    results = _measured(context, picture, stores, lambda n: measure_interference([n], grid, setup))
+    grid = sorted({*doubling(4, MOST_MEMORIES), choices.dim, *crossings})
+    picture.drawn_by("interference", memories=grid, **keys, **SAMPLING)
+    results = _measured(picture, context, stores, measure_interference)
     picture.chart = lambda: isr_chart(results, "Interference")
-    return picture.drawn_by("interference", memories=grid, **choices.key_flags, **SAMPLING)
 
 
-def capacity(context: AppContext, choices: Choices) -> Picture:
+def capacity(picture: Picture, context: AppContext, choices: Choices) -> None:
     """Capacity against the key dimension, measured and predicted."""
-    picture = Picture()
-    setup = context.setup(choices, **SAMPLING)
-    dims = tuple(sorted({max(2, setup.dim >> halvings) for halvings in range(4)}))
+    dims = tuple(sorted({max(2, choices.dim >> halvings) for halvings in range(4)}))
+    picture.drawn_by("capacity", dims=dims, similarity=choices.similarity, limit=LIMIT, **SAMPLING)
     stores = {name: name for name in choices.stores}
-    results = _measured(context, picture, stores, lambda name: _capacities(name, dims, setup))
+    results = _measured(picture, context, stores, _capacities)
     # Of a store's rows, the last is for the slider's own dimension.
     predicted = dict(results.table[["store", "capacity_predicted"]].to_numpy())
-    picture.captions.append(_caption(stores, predicted, setup))
+    picture.captions.append(_caption(stores, predicted, choices.dim))
     picture.chart = lambda: capacity_chart(results)
-    return picture.drawn_by(
-        "capacity", dims=dims, similarity=setup.similarity, limit=LIMIT, **SAMPLING
-    )
 
 
-def forgetting(context: AppContext, choices: Choices) -> Picture:
+def forgetting(picture: Picture, context: AppContext, choices: Choices) -> None:
     """Each store's recall of a text at each age, from the newest to the oldest."""
-    picture = Picture()
     typed = tidied(choices.text).replace(" ", "")
     text = typed[:MOST_IN_A_CELL]
     if text != typed:
         picture.captions.append(f"Only your first {MOST_IN_A_CELL} characters fit in a cell.")
     count = picture.among(context, choices, fewest=len(text))
-    setup = context.setup(choices, trials=AGE_TRIALS, glyphs=context.glyphs_with(text))
     ages = sorted({0, *doubling(4, count - 1)[::2], count - 1})  # few enough for a phone's width
+    flags = context.glyph_flags(text) | choices.key_flags
+    picture.drawn_by("forgetting", ages=ages, trials=AGE_TRIALS, **flags)
     stores = {name: name for name in choices.aged}
-    results = _measured(
-        context, picture, stores, lambda name: measure_forgetting([name], text, count, ages, setup)
-    )
+    results = _measured(picture, context, stores, measure_forgetting, context.glyphs_with(text))
     picture.chart = lambda: age_grid(results)
-    flags = context.glyph_flags(text, count) | choices.key_flags
-    return picture.drawn_by("forgetting", ages=ages, trials=AGE_TRIALS, **flags)
 
 
 def _measured(
-    context: AppContext,
     picture: Picture,
+    context: AppContext,
     plain_names: Mapping[str, str],
-    measure: Callable[[str], Results],
+    measure: Callable[[Setup], Results],
+    glyphs: GlyphSet | None = None,
 ) -> Results:
-    """The results of single stores, as if they had been measured together."""
-    each = picture.of_each_store(plain_names, measure)
+    """What the picture's command measures, a store at a time, as if they were measured together."""
+    setup = context.setup(picture.flags, glyphs)
+    each = picture.of_each_store(plain_names, lambda name: measure(replace(setup, stores=(name,))))
     parts = list(each.values())
     table = pd.concat([part.table for part in parts], ignore_index=True)
     table["label"] = table["store"].map(plain_names)
@@ -111,22 +101,22 @@ def _measured(
 
 # These two are kept, so that ticking one more store does not repeat the others' searches.
 @functools.lru_cache(256)
-def _capacities(name: str, dims: tuple[int, ...], setup: Setup) -> Results:
-    return measure_capacity([name], dims, "isr", LIMIT, setup)
+def _capacities(setup: Setup) -> Results:
+    return measure_capacity(setup, "isr", LIMIT)
 
 
 @functools.lru_cache(256)
-def _capacity_of_medians(name: str, setup: Setup) -> float | None:
+def _capacity_of_medians(name: str, dim: int, similarity: float) -> float | None:
     """None for a store that forgets, whose formula does not predict a median."""
     store = make_store(name)
-    return None if store.forgets else store.capacity(setup.dim, similarity=setup.similarity)
+    return None if store.forgets else store.capacity(dim, similarity=similarity)
 
 
 def _caption(
-    plain_names: Mapping[str, str], capacities: Mapping[str, float | None], setup: Setup
+    plain_names: Mapping[str, str], capacities: Mapping[str, float | None], dim: int
 ) -> str:
     each = "; ".join(f"{plain_names[n]} {_in_words(count)}" for n, count in capacities.items())
-    return f"Predicted capacity in memories, at d = {setup.dim}: {each}."
+    return f"Predicted capacity in memories, at d = {dim}: {each}."
 
 
 def _in_words(capacity: float | None) -> str:

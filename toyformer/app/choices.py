@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlencode
 
 from toyformer.errors import InputError
 from toyformer.stores import make_store, name_of
+from toyformer.support.containers import Keywords, distinct
 
 MODES = {"typed": "Typed", "drawn": "Drawn", "rubbed": "Rubbed out"}
 STORE_LISTS = ("stores", "weighed", "aged")
@@ -53,11 +54,11 @@ class Choices:
 
     def validated(self, names: Iterable[str]) -> Self:
         """Refuse a bad number in one of these controls, and round those that count things."""
-        numbers: dict[str, Any] = {n: _number(n, getattr(self, n)) for n in names if n in RANGES}
+        numbers: Keywords = {n: _number(n, getattr(self, n)) for n in names if n in RANGES}
         return dataclasses.replace(self, **numbers)
 
     @property
-    def key_flags(self) -> dict[str, Any]:
+    def key_flags(self) -> Keywords:
         """How keys and queries are drawn, under the names that `Setup` and the demos share."""
         return {"dim": self.dim, "similarity": self.similarity}
 
@@ -110,7 +111,7 @@ def _read(
         return round(float(text))
     # Only the stores on offer: any other name would be imported, and an address may be anyone's.
     if name in STORE_LISTS and set(text.split()) <= set(stores):
-        return tuple(dict.fromkeys(text.split()))
+        return tuple(distinct(text.split()))
     if name in ("drawing", "rubbed") and re.fullmatch("[0-9a-f]+", text):
         return text
     if name == "text" or text in options.get(name, ()):

@@ -1,8 +1,6 @@
 """What the app was started with: its glyphs, stores and trained models."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 from toyformer.app.choices import Choices
 from toyformer.evaluation.ranking import merge
@@ -15,6 +13,7 @@ from toyformer.reporting.figures.titles import conditions
 from toyformer.runs.models import load_models, trained_runs
 from toyformer.settings import Appearance, GlyphSource
 from toyformer.stores import STORES
+from toyformer.support.containers import Keywords, distinct
 
 MOST_MEMORIES = 4096
 """For the tabs whose work would not otherwise follow a slider."""
@@ -24,14 +23,14 @@ MOST_MEMORIES = 4096
 class Comparison:
     """A folder's trained models by label, best first."""
 
-    folder: Path
+    folder: str
     models: dict[str, list[TrainedModel]]
     scores: dict[str, float]
     missing: list[str]
     conditions: str
 
 
-def open_comparison(folder: Path, device: str) -> Comparison:
+def open_comparison(folder: str, device: str) -> Comparison:
     """The models that can be drawn with, ranked as their report ranks them."""
     runs, missing = trained_runs(folder)
     models = load_models(runs, device)
@@ -54,7 +53,7 @@ class AppContext:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        self.stores = tuple(dict.fromkeys([*STORES, *self.ticked]))
+        self.stores = tuple(distinct([*STORES, *self.ticked]))
         self.defaults = Choices(self.glyphs.showcase(), self.ticked)
         self.looks = looks(self.stores)
         """From all the stores, so that each looks the same whichever others are ticked."""
@@ -70,14 +69,14 @@ class AppContext:
             limits += [len(same[0].task.glyphs) for same in self.comparison.models.values()]
         return min(limits)
 
-    def setup(self, choices: Choices, **more: Any) -> Setup:
-        """An experiment whose keys and queries are as the sliders say."""
-        return Setup(**choices.key_flags, device=self.device, **more)
+    def setup(self, flags: Keywords, glyphs: GlyphSet | None = None) -> Setup:
+        """The experiment that a demo makes of these flags."""
+        return Setup.of_flags(flags | {"device": self.device, "glyphs": glyphs})
 
     def glyphs_with(self, text: str) -> GlyphSet:
         """The glyphs, and any characters of `text` that they lack."""
         return including(self.glyphs, text, self.source)
 
-    def glyph_flags(self, text: str, count: int) -> dict[str, Any]:
-        """The flags with which a demo stores so many of the same glyphs, and pictures this text."""
-        return {"char": text, "memories": count, **self.source.model_dump(exclude_defaults=True)}
+    def glyph_flags(self, text: str) -> Keywords:
+        """The flags with which a demo stores the same glyphs, and pictures this text."""
+        return {"char": text, **self.source.model_dump(exclude_defaults=True)}

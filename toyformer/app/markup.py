@@ -1,25 +1,21 @@
 """A picture and its notes as HTML. The template escapes whatever a user typed."""
 
-from typing import Any
-
-import jinja2
-
 from toyformer.app.choices import STORE_LISTS, Choices
 from toyformer.app.context import AppContext
 from toyformer.app.download import MEDIA_TYPES
 from toyformer.app.tabs import command_for, one_at_a_time, open_tab, picture_for
-from toyformer.reporting.figures.pictures import Ink, data_address, glyph_address, side_by_side
+from toyformer.reporting.figures.pictures import data_address, glyph_address, side_by_side
 from toyformer.reporting.figures.style import house_style
 from toyformer.reporting.page.explanations import about_store
+from toyformer.reporting.page.html import TEMPLATES
+from toyformer.results import Ink
 from toyformer.settings import Appearance
+from toyformer.support.containers import Keywords
 
 PIXELS_AN_INCH, NARROWEST, WIDEST = 96, 280, 900
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("toyformer", "app"), autoescape=True, trim_blocks=True
-)
 
 
-def _glyph_image(glyphs: Ink, words: list[int] | None = None) -> dict[str, Any]:
+def _glyph_image(glyphs: Ink, words: list[int] | None = None) -> Keywords:
     picture = side_by_side(glyphs, words)
     height, width = picture.shape
     return {"address": glyph_address(picture), "aspect": width / height}
@@ -42,10 +38,10 @@ def show(context: AppContext, choices: Choices, width: int, dark: bool = False) 
             chart, reading = data_address(figure.render("png"), "png"), figure.caption
     controls = tab.controls.split()
     ticked = [store for name in STORE_LISTS if name in controls for store in getattr(choices, name)]
-    shown = _TEMPLATES.get_template("picture.html").render(
+    shown = TEMPLATES.get_template("app/picture.html").render(
         picture=picture, tab=tab, chart=chart, width=width, glyph_image=_glyph_image
     )
-    notes = _TEMPLATES.get_template("notes.html").render(
+    notes = TEMPLATES.get_template("app/notes.html").render(
         picture=picture,
         tab=tab,
         reading=reading,

@@ -13,6 +13,7 @@ from toyformer.app.choices import MODES, RANGES, STORE_LISTS, Choices
 from toyformer.app.context import AppContext
 from toyformer.app.tabs import TABS
 from toyformer.app.text import LONGEST_TEXT
+from toyformer.support.containers import Keywords
 
 VIEW = '<div class="view"></div>'
 """page.js fills it."""
@@ -20,7 +21,7 @@ VIEW = '<div class="view"></div>'
 
 def build_page(context: AppContext) -> gr.Blocks:
     """Any change redraws the picture, and any picture rewrites the address."""
-    page: gr.Blocks = gr.Blocks(title="toyformer", analytics_enabled=False, fill_width=True)
+    page = gr.Blocks(title="toyformer", analytics_enabled=False, fill_width=True)
     with page:
         gr.HTML(
             "<h1>toyformer: how transformer layers remember</h1>", js_on_load=None, elem_id="title"
@@ -73,7 +74,7 @@ def _source(name: str) -> str:
     return Path(__file__).with_name(name).read_text("utf-8")
 
 
-def _controls(context: AppContext, tab: gr.Radio) -> tuple[gr.Slider, dict[str, Any]]:
+def _controls(context: AppContext, tab: gr.Radio) -> tuple[gr.Slider, Keywords]:
     """The slider of memories, and a control for each field of `Choices`."""
     start, size = context.defaults, context.glyphs.size
     with gr.Row(elem_id="memories"):
@@ -89,8 +90,7 @@ def _controls(context: AppContext, tab: gr.Radio) -> tuple[gr.Slider, dict[str, 
         "drawing": _pad("drawing", size, mark="Pen", unmark="Eraser", nib=1),
         "rubbed": _pad("rubbed", size, mark="Rub out", unmark="Put back", nib=2),
     }
-    for name in ("dim", "beta", "similarity"):
-        label, low, high, step = RANGES[name]
+    for name, (label, low, high, step) in RANGES.items():
         label += ", softmax's sharpness" if name == "beta" else ""
         value = getattr(start, name)
         controls[name] = gr.Slider(low, high, value, step=step, label=label, elem_id=name)

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from toyformer.app.choices import Choices
 from toyformer.app.context import AppContext
 from toyformer.errors import InputError, one_line
-from toyformer.reporting.figures.pictures import Ink
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import memories_text
+from toyformer.results import Ink
 from toyformer.stores import make_store
+from toyformer.support.containers import Keywords
 from toyformer.support.randomness import generator, unit_vectors
 
 T = TypeVar("T")
@@ -41,24 +42,24 @@ class Picture:
     problems: list[str] = field(default_factory=list)
     demo: str = ""
     """The demo that draws the same when it is given `flags`, if any does."""
-    flags: dict[str, Any] = field(default_factory=dict)
+    flags: Keywords = field(default_factory=dict)
     about_command: str = "This command draws the same:"
     under_pad: Ink | None = None
     """The glyph to rub out."""
 
-    def drawn_by(self, demo: str, **flags: Any) -> Self:
+    def drawn_by(self, demo: str, **flags: Any) -> None:
         """Name the command that draws the same."""
         self.demo = demo
         self.flags |= flags
-        return self
 
     def among(self, context: AppContext, choices: Choices, fewest: int = 1) -> int:
-        """The nearest possible number of memories, which the heading then gives."""
+        """The nearest possible number of memories, which the heading and the flags then give."""
         asked, most = choices.memories, context.most_memories(choices.tab)
         if not asked or asked < 1:
             raise InputError(f"Memories must be a number from 1 to {most:,}")
         asked = round(asked)
         count = max(min(asked, most), fewest)
+        self.flags["memories"] = (count,)
         self.heading = f"Among {memories_text(count)}"
         if count != asked:
             self.heading += f", the {'most' if count < asked else 'fewest'} possible here"

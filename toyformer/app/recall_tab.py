@@ -1,6 +1,6 @@
 """The Recall tab. Its modes differ in what is stored first, the query, and how it is judged."""
 
-from collections.abc import Callable, Sequence
+import functools
 
 import torch
 from torch import Tensor
@@ -12,111 +12,85 @@ from toyformer.app.text import LOST, taken_for, tidied
 from toyformer.errors import InputError
 from toyformer.evaluation.metrics import right_pixels
 from toyformer.experiments.scene import Scene
-from toyformer.experiments.setup import Setup
+from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.characters import word_lengths
-from toyformer.glyphs.glyph_set import Pictures, Rows
+from toyformer.glyphs.glyph_set import Pictures
 from toyformer.reporting.figures.bars import verdict
 from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import NO_SIGNAL
 from toyformer.results import to_ink
 from toyformer.stores import make_store
 
-Verdict = tuple[list[str], bool]
-"""A recall's captions, and whether it fails."""
+YOURS = "\U0010fffd"
+"""The private character that a drawing is stored as."""
 
 
-def typed(context: AppContext, choices: Choices) -> Picture:
+def typed(picture: Picture, context: AppContext, choices: Choices) -> None:
     """Each store's recall of a text, with its ISR and what it is taken for."""
     text = tidied(choices.text)
-    glyphs = context.glyphs_with(text)
-    rows, slots = glyphs.distinct_rows(text)
-    picture = Picture(words=word_lengths(text))
-    count = picture.among(context, choices, fewest=len(rows))
-    scene = Scene(context.setup(choices, glyphs=glyphs), 0, count, rows)
-
-    def judge(isr: float, pixels: Pictures, nearest: Rows) -> Verdict:
-        return _by_isr(isr, taken_for(nearest, glyphs, text))
-
-    picture.cards = [Card("stored", to_ink(scene.pixels[slots]))]
-    _add_recalls(picture, choices, scene, judge, slots.tolist())
-    return picture.drawn_by("recall", **context.glyph_flags(text, count), **choices.key_flags)
+    picture.drawn_by("recall", **context.glyph_flags(text), **choices.key_flags)
+    _add_recalls(picture, context, choices, context.glyphs_with(text))
 
 
-def drawn(context: AppContext, choices: Choices) -> Picture:
+def drawn(picture: Picture, context: AppContext, choices: Choices) -> None:
     """The same for the user's own drawing."""
-    glyphs = context.glyphs
-    drawing = _marks(choices.drawing, glyphs.size).float()
-    if not drawing.any():
-        raise InputError("draw something on the pad")
-    picture = Picture(about_command="No command takes a drawing, but this page's address keeps it.")
-    count = picture.among(context, choices)
-    scene = Scene(context.setup(choices, glyphs=glyphs), 0, count)
-    scene.values[0] = scene.as_values(drawing[None])[0]
-
-    def judge(isr: float, pixels: Pictures, nearest: Rows) -> Verdict:
-        return _by_isr(isr, f"taken for {glyphs.chars[nearest] if nearest >= 0 else 'yours'}")
-
-    picture.cards = [Card("stored", to_ink(drawing[None]))]
-    _add_recalls(picture, choices, scene, judge, rival=drawing)
-    return picture
+    picture.flags = {"char": YOURS, **choices.key_flags}
+    _add_recalls(picture, context, choices, _with_drawing(context.glyphs, choices.drawing))
+    picture.about_command = "No command takes a drawing, but this page's address keeps it."
 
 
-def rubbed(context: AppContext, choices: Choices) -> Picture:
+def rubbed(picture: Picture, context: AppContext, choices: Choices) -> None:
     """Each store's completion of a glyph that is its own key."""
     char = tidied(choices.text)[0]
     glyphs = context.glyphs_with(char)
-    row = glyphs.rows(char)
-    stored = glyphs.pixels[row]
-    picture = Picture(
-        under_pad=to_ink(stored),
-        about_command="This command draws the same with the lower half rubbed out:",
-    )
-    count = picture.among(context, choices)
-    setup = Setup(dim=glyphs.size**2, cue="masked", device=context.device, glyphs=glyphs)
-    scene = Scene(setup, 0, count, row)
-    scene.own_cues = torch.where(_marks(choices.rubbed, glyphs.size), glyphs.mean, stored)
-
-    def judge(isr: float, pixels: Pictures, nearest: Rows) -> Verdict:
-        # ISR would mislead: similar glyphs count as interference, yet draw the right picture.
-        wrong = int((~right_pixels(pixels, row, glyphs)).sum())
-        errors = f"{wrong or 'no'} {'pixel' if wrong <= 1 else 'pixels'} wrong"
-        return [errors, taken_for(nearest, glyphs, char)], wrong > 0
-
-    picture.cards = [Card("stored", to_ink(stored)), Card("cue", to_ink(scene.own_cues))]
-    _add_recalls(picture, choices, scene, judge)
-    return picture.drawn_by("recall", **context.glyph_flags(char, count), cue="masked")
+    stored = glyphs.pictures_of(char)
+    cue = torch.where(_marks(choices.rubbed, glyphs.size), glyphs.mean, stored)
+    picture.drawn_by("recall", **context.glyph_flags(char), cue="masked")
+    _add_recalls(picture, context, choices, glyphs, cue)
+    picture.under_pad = to_ink(stored)
+    picture.about_command = "This command draws the same with the lower half rubbed out:"
 
 
 def _add_recalls(
     picture: Picture,
+    context: AppContext,
     choices: Choices,
-    scene: Scene,
-    judge: Callable[[float, Pictures, Rows], Verdict],
-    slots: Sequence[int] = (0,),
-    rival: Pictures | None = None,
+    glyphs: GlyphSet,
+    cue: Pictures | None = None,
 ) -> None:
-    """A card for each store. `slots` says which of the scene's first memories each glyph shows."""
-    plain_names = choices.with_beta(choices.stores)
-    setup = scene.setup
-    assert setup.glyphs is not None
+    """A card for what is stored, for the cue if there is one, and for each store."""
+    setup, text = context.setup(picture.flags, glyphs), picture.flags["char"]
+    shown, slots = glyphs.distinct_rows(text)
+    count = picture.among(context, choices, fewest=len(shown))
+    scene = Scene(setup, 0, count, shown)
+    picture.words = word_lengths(text)
+    picture.cards = [Card("stored", to_ink(scene.pixels[slots]))]
+    if cue is not None:
+        scene.own_cues = cue
+        picture.cards.append(Card("cue", to_ink(cue)))
 
     def measure(name: str) -> tuple[float, Pictures]:
-        recall = scene.recall(make_store(name), len(scene.rows), torch.arange(max(slots) + 1))
-        if not recall.interference.isfinite().all():
-            raise InputError("its recall holds NaN or infinity")
-        return recall.median_isr(), scene.as_shown(recall)[list(slots)]
+        recall = scene.recall(make_store(name), len(scene.rows), torch.arange(len(shown)))
+        return recall.median_isr(), scene.as_shown(recall)[slots]
 
+    plain_names = choices.with_beta(choices.stores)
     each = picture.of_each_store(plain_names, measure)
     recalls = torch.stack([pixels for _, pixels in each.values()])
     # One search for all the stores: reading every glyph is most of its time.
-    nearest = setup.glyphs.nearest(recalls, rival)
+    nearest = glyphs.nearest(recalls)
     nearest[~recalls.any((2, 3))] = LOST
     rows = []
     for (name, (isr, pixels)), found in zip(each.items(), nearest, strict=True):
+        reading = taken_for(found, glyphs, text).replace(YOURS, "yours")
         if (found == LOST).all():
             captions, failing = [NO_SIGNAL, "recall fails"], True
+        elif cue is None:
+            captions, failing = [*verdict(isr).split(": "), reading], isr >= 1
         else:
-            captions, failing = judge(isr, pixels, found)
+            # ISR would mislead: similar glyphs count as interference, yet draw the right picture.
+            wrong = int((~right_pixels(pixels, shown, glyphs)).sum())
+            errors = f"{wrong or 'no'} {'pixel' if wrong <= 1 else 'pixels'} wrong"
+            captions, failing = [errors, reading], wrong > 0
         picture.cards.append(Card(plain_names[name], to_ink(pixels), captions, failing))
         rows.append({"store": name, "isr": isr, **setup.columns()})
     results = setup.results("recall", rows)
@@ -124,8 +98,12 @@ def _add_recalls(
     picture.captions += results.notes
 
 
-def _by_isr(isr: float, reading: str) -> Verdict:
-    return [*verdict(isr).split(": "), reading], isr >= 1
+@functools.lru_cache(1)
+def _with_drawing(glyphs: GlyphSet, drawing: str) -> GlyphSet:
+    marks = _marks(drawing, glyphs.size)
+    if not marks.any():
+        raise InputError("draw something on the pad")
+    return glyphs.extended({YOURS: to_ink(marks.float())})
 
 
 def _marks(number: str, size: int) -> Tensor:

@@ -1,7 +1,5 @@
 """What the page asks the server for, beside Gradio's own: its picture, and the downloads."""
 
-from typing import Any
-
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.routing import APIRoute
@@ -13,12 +11,13 @@ from toyformer.app.context import AppContext
 from toyformer.app.download import MEDIA_TYPES, download
 from toyformer.app.tabs import TABS
 from toyformer.errors import InputError
+from toyformer.support.containers import Keywords
 
 
 class Asked(BaseModel):
     """What page.js sends."""
 
-    choices: dict[str, Any]
+    choices: Keywords
     width: int
     dark: bool
 
@@ -36,9 +35,9 @@ def routes(context: AppContext) -> list[APIRoute]:
         if kind not in MEDIA_TYPES:
             return Response(status_code=404)
         choices, warning = context.defaults.from_address(request.url.query, TABS, context.stores)
+        if warning:
+            return PlainTextResponse(warning, 400)
         try:
-            if warning:
-                raise InputError(warning)
             return Response(download(context, choices, kind), media_type=MEDIA_TYPES[kind])
         except InputError as error:
             return PlainTextResponse(str(error), 400)

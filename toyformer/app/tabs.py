@@ -20,7 +20,8 @@ one_at_a_time = threading.Lock()
 class Tab(NamedTuple):
     """A tab, or one mode of the Recall tab."""
 
-    draw: Callable[[AppContext, Choices], Picture]
+    draw: Callable[[Picture, AppContext, Choices], None]
+    """Fills in an empty picture."""
     controls: str
     """The fields of `Choices` that it reads, with spaces between. The page hides the others."""
     about: str
@@ -90,12 +91,13 @@ def open_tab(choices: Choices) -> Tab:
 @torch.no_grad()
 def picture_for(context: AppContext, choices: Choices) -> Picture:
     """Bad input becomes a message in the picture's place, and the app goes on."""
-    tab = open_tab(choices)
+    tab, picture = open_tab(choices), Picture()
     try:
-        return tab.draw(context, choices.validated(tab.controls.split()))
+        tab.draw(picture, context, choices.validated(tab.controls.split()))
     except InputError as error:
         first, rest = str(error)[0], str(error)[1:]
         return Picture(problems=[f"{first.upper() if first.isascii() else first}{rest}."])
+    return picture
 
 
 def command_for(context: AppContext, picture: Picture) -> str:

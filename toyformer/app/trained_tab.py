@@ -9,27 +9,28 @@ from toyformer.glyphs.characters import characters_in, word_lengths
 from toyformer.results import to_ink
 
 
-def trained(context: AppContext, choices: Choices) -> Picture:
+def trained(picture: Picture, context: AppContext, choices: Choices) -> None:
     """A text as each trained model draws it, the best model first."""
     if (comparison := context.comparison) is None:
-        return Picture(
-            "No trained models",
-            captions=[
-                "Start the app with a folder that toyformer train or toyformer compare left: "
-                "toyformer app --run FOLDER"
-            ],
+        picture.heading = "No trained models"
+        picture.captions.append(
+            "Start the app with a folder that toyformer train or toyformer compare left: "
+            "toyformer app --run FOLDER"
         )
+        return
     text = tidied(choices.text)
     tasks = [same[0].task for same in comparison.models.values()]
-    picture = Picture(words=word_lengths(text), problems=[*comparison.missing])
+    picture.words = word_lengths(text)
+    picture.problems += comparison.missing
     count = picture.among(context, choices, fewest=len(set(characters_in(text))))
     picture.conditions = comparison.conditions
     in_context = [task for task in tasks if not task.fixed_memories]
     if not in_context:
         picture.heading = "Glyphs held in the weights"
+        del picture.flags["memories"]
 
-    glyphs = tasks[0].including(text).glyphs
-    picture.cards.append(Card("stored", to_ink(glyphs.pixels[glyphs.rows(text)])))
+    stored = tasks[0].including(text).glyphs.pictures_of(text)
+    picture.cards.append(Card("stored", to_ink(stored)))
     for rank, (label, same) in enumerate(comparison.models.items(), 1):
         # Models that hold glyphs in their weights come in a few sizes: take the nearest.
         model = min(same, key=lambda model: abs(model.task.memories[0] - count))
@@ -55,8 +56,5 @@ def trained(context: AppContext, choices: Choices) -> Picture:
         picture.about_command = "No one command draws models of these different tasks."
     elif count > held_out:
         picture.about_command = f"A command can draw these among at most {held_out:,} memories."
-    elif in_context:
-        picture.drawn_by("recall", run=comparison.folder, char=text, memories=count)
     else:
         picture.drawn_by("recall", run=comparison.folder, char=text)
-    return picture

@@ -1,10 +1,9 @@
 """Explore the stores in a browser."""
 
+import functools
 import importlib.util
-import inspect
 import threading
 import webbrowser
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -54,21 +53,15 @@ def run(**given: Any) -> None:
 
 def context_of(chosen: AppFlags) -> AppContext:
     """Load what the flags name."""
-    source = GlyphSource(**chosen.model_dump(include=set(GlyphSource.model_fields)))
-    appearance = Appearance(**chosen.model_dump(include=set(Appearance.model_fields)))
+    source, appearance = GlyphSource.part_of(chosen), Appearance.part_of(chosen)
     settings_for(appearance)  # refuses a bad style now, and not at the first download
     device, comparison = choose_device(chosen.device), None
     if chosen.run is not None:
-        comparison = open_comparison(Path(chosen.run).expanduser(), device)
+        comparison = open_comparison(chosen.run, device)
         for sentence in comparison.missing:
             console.warn(sentence)
     return AppContext(load_glyph_set(source), source, chosen.stores, comparison, appearance, device)
 
 
-def parse(arguments: list[str]) -> dict[str, Any]:
-    """The flags on a command line, as keywords."""
-    return parse_flags("app", inspect.getdoc(run) or "", AppFlags, arguments)
-
-
 # The app saves no results, so it is no `@command`, but it is called as one is.
-run.parse = parse  # type: ignore[attr-defined]
+vars(run)["parse"] = functools.partial(parse_flags, "app", run, AppFlags)

@@ -1,9 +1,5 @@
 """See and save what a font and characters would store."""
 
-from typing import Annotated
-
-from pydantic import Field
-
 from toyformer.experiments.inventory import take_inventory
 from toyformer.glyphs.loading import load_table
 from toyformer.glyphs.pictures import picture_files
@@ -13,31 +9,31 @@ from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.settings import GlyphSource, flags
 from toyformer.support.files import write_atomically
-from toyformer.workflow import Job, command
+from toyformer.workflow import Common, Job, command
 
 VIEW = View("Glyphs", lambda results: [("sheet", contact_sheet(results))])
 
 
+class Flags(Common, GlyphSource):
+    export: bool = False
+    """also write a PNG for each glyph"""
+    device: flags.UnusedDevice = "auto"
+
+
 @command
-def run(
-    job: Job,
-    source: GlyphSource,
-    *,
-    export: Annotated[bool, Field(description="also write a PNG for each glyph")] = False,
-    device: flags.UnusedDevice = "auto",
-) -> Results:
+def run(job: Job, chosen: Flags) -> Results:
     """Show what would be stored and what is left out, and save the table for use as --font.
 
     Example:
       toyformer glyphs --charset kana --size 32
     """
-    table, left_out = load_table(source)
+    table, left_out = load_table(chosen)
     results = take_inventory(table, left_out)
     job.begin()
     save_table(table, job.folder / FILE_NAME, left_out)
-    if export:
+    if chosen.export:
         results.summary["files"] = []
         for name, data in picture_files(table):
-            write_atomically(job.folder / "pictures" / name, data, durable=False)
-            results.summary["files"].append(f"pictures/{name}")
+            write_atomically(job.folder / name, data, durable=False)
+            results.summary["files"].append(name)
     return job.publish(results, track_by_default=False)

@@ -10,15 +10,18 @@ from toyformer.runs import folder as files
 from toyformer.settings import flags
 from toyformer.settings.appearance import Selection
 from toyformer.sources.keys import what_changed
-from toyformer.workflow import Job, command
+from toyformer.workflow import Common, Job, command
 from toyformer.workflow.job import save_and_draw
 from toyformer.workflow.origin import saved_origin
 
 
+class Flags(Common, Selection):
+    folders: flags.Folders
+    device: flags.UnusedDevice = "auto"
+
+
 @command
-def run(
-    job: Job, selection: Selection, *, folders: flags.Folders, device: flags.UnusedDevice = "auto"
-) -> Results:
+def run(job: Job, chosen: Flags) -> Results:
     """Redraw saved results, with no training, and put them on one HTML page.
 
     Trained models are merged into one ranking, with a note where they are not like for like.
@@ -26,7 +29,7 @@ def run(
     Example:
       toyformer report runs/both --style paper --stores outer softmax --labels outer=Linear
     """
-    given = [Path(folder).expanduser() for folder in folders]
+    given = [Path(folder).expanduser() for folder in chosen.folders]
     paths = {run.resolve(): run for folder in given for run in files.find_runs(folder)}
     # An earlier report among the runs would only repeat them.
     read = [path for path in paths.values() if path in given or not _is_a_report(path)]
@@ -36,10 +39,12 @@ def run(
     models = [results for results in saved if "store" in results.summary]
     sections = _sections(saved, models, wholes)
     if not sections:
-        raise InputError(" ".join([f"no run in {', '.join(folders)} has finished.", *missing]))
-    job.lines = lines = Lines(selection, sections)
-    sections = [each for each in sections if lines.chosen_in(each) or not selection.stores]
-    sections[0].notes.extend(missing)
+        raise InputError(
+            " ".join([f"no run in {', '.join(chosen.folders)} has finished.", *missing])
+        )
+    job.lines = lines = Lines(chosen, sections)
+    sections = [each for each in sections if lines.chosen_in(each) or not chosen.stores]
+    sections[0].note(*missing)
 
     members = {f"section-{index}": results for index, results in enumerate(sections[1:], 2)}
     job.claim(members, read)
@@ -61,8 +66,7 @@ def _sections(saved: list[Results], models: list[Results], wholes: list[Path]) -
     for results in sections:
         results.summary["origin"] = saved_origin(results)  # while it has its own folder
         if "keys" in results.summary:
-            changes = what_changed(results.summary["keys"])
-            results.notes.extend([note for note in changes if note not in results.notes])
+            results.note(*what_changed(results.summary["keys"]))
         results.summary.pop("members", None)
         results.summary.update({"sources": [str(results.folder)], "files": [], "member": False})
     if models:
@@ -70,5 +74,5 @@ def _sections(saved: list[Results], models: list[Results], wholes: list[Path]) -
             sections.insert(0, merge(models))
         sections[0].summary["sources"] = [str(results.folder) for results in models]
         for folder in wholes:
-            sections[0].notes.extend(files.load_summary(folder).get("tuning_notes", []))
+            sections[0].note(*files.load_summary(folder).get("tuning_notes", []))
     return sections

@@ -1,7 +1,6 @@
 """Examining a trained model: its curves, its pictures and the facts that rank it."""
 
 import math
-from typing import Any
 
 import pandas as pd
 import torch
@@ -35,18 +34,19 @@ def examine(model: TrainedModel, seed: int = 0) -> Results:
     validation = curves(model, "validation", *(() if recipe.tuning else (BRIEF, 1)))
     table = validation if recipe.tuning else curves(model, "test")
     predicted, capacity = task.predictions(model.transformer)
-    columns: dict[str, Any] = {
+    ratios = isr_of_best_head(table, validation)
+    columns = {
         "store": task.store,
         "memories": task.memories,
         "dim": recipe.key_dim,
         "similarity": recipe.similarity,
         "seed": recipe.seed,
         "lr": recipe.lr,
-        "isr": isr_of_best_head(table, validation),
+        "isr": ratios,
         "isr_predicted": predicted,
     }
     results = Results("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
-    measured = metrics.isr_reaches_one(task.memories, columns["isr"])
+    measured = metrics.isr_reaches_one(task.memories, ratios)
     results.summary = size_of(model) | {
         "val/score": metrics.score(validation),
         "capacity": measured,
@@ -58,12 +58,12 @@ def examine(model: TrainedModel, seed: int = 0) -> Results:
     }
     if not recipe.tuning:
         results.summary["test/score"] = metrics.score(table)
-        results.summary["test/identified"] = float(table["identified"].mean())
-        results.summary["test/exact"] = float(table["exact"].mean())
+        results.summary["test/identified"] = table["identified"].mean()
+        results.summary["test/exact"] = table["exact"].mean()
     if "bits_per_parameter" in table:
-        results.summary["bits_per_parameter"] = float(table["bits_per_parameter"].iloc[0])
+        results.summary["bits_per_parameter"] = table["bits_per_parameter"][0]
     if not all(layer.store.has_weights() for layer in model.transformer.layers(ContextMemory)):
-        results.notes.append(no_isr_note(task.store))
+        results.note(no_isr_note(task.store))
     _add_pictures(results, model, seed)
     return results
 
@@ -77,7 +77,6 @@ def curves(
     rows = []
     for count in task.memories:
         exam = task.exam(split, count, recalls, sequences)
-        exam = exam._replace(inputs=model.on_own_device(exam.inputs))
         logits, isr = task.answer(model.transformer, exam)
         drawn = logits.sigmoid().float().cpu()
         isr = torch.tensor([math.nan]) if isr is None else isr.nan_to_num(MAX_ISR)
@@ -103,14 +102,10 @@ def _isr_by_head(table: pd.DataFrame) -> Float[Tensor, "points heads"]:
 
 def size_of(model: TrainedModel) -> Summary:
     """Parameters, learned options, and the numbers kept for one sequence at the largest M."""
-    shape = model.task.recipe.model
     tokens = model.task.tokens_for(max(model.task.memories))
     state = 0.0
-    dims = (model.task.recipe.key_dim, shape.width // shape.heads)
     for block in model.transformer.blocks:
-        if isinstance(block.context, ContextMemory):
-            state += shape.heads * block.context.store.base.state_size(tokens, *dims)
-        elif block.context is not None:  # a user's module, which may or may not say
+        if block.context is not None:  # a user's module may or may not say
             state += getattr(block.context, "state_size", lambda tokens: math.nan)(tokens)
     learned = {
         f"{name.removesuffix('.store')}.{option}": value
@@ -118,24 +113,23 @@ def size_of(model: TrainedModel) -> Summary:
         if isinstance(module, LearnedStore)
         for option, value in module.values().items()
     }
-    parameters = sum(parameter.numel() for parameter in model.parameters())
-    return {"parameters": parameters, "state_size": state, "learned": learned}
+    return {"parameters": model.transformer.size, "state_size": state, "learned": learned}
 
 
 def _add_pictures(results: Results, model: TrainedModel, seed: int) -> None:
     """What the model draws at each number of memories and, for an animation, between them."""
     task = model.task
-    text = model.task.showcase()
+    text = task.showcase()
     columns = model.memory_counts(text, task.memories)
     frames = [m for m in grids.with_steps_between(columns) if m in columns or m <= PIECE]
-    drawn = [model.draw(text, memories=count, seed=seed) for count in frames]
-    results.add_animation(task.store, frames, torch.stack(drawn))
+    drawn = {count: to_ink(model.draw(text, memories=count, seed=seed)) for count in frames}
+    results.add_animation(task.store, drawn)
     add_text(results, task.including(text).glyphs, text, columns)
-    results.notes.extend(task.notes(text))
+    results.note(*task.notes(text))
 
 
 def add_text(results: Results, glyphs: GlyphSet, text: str, columns: list[int]) -> None:
     """Record the text that is pictured, and the columns of the grid in which it is."""
-    results.pictures["stored"] = to_ink(glyphs.pixels[glyphs.rows(text)])
+    results.pictures["stored"] = to_ink(glyphs.pictures_of(text))
     results.summary["text"] = "".join(characters_in(text))
     results.summary |= {"words": word_lengths(text), "columns": columns}

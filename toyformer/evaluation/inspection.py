@@ -5,19 +5,17 @@ from typing import TypeVar
 
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import pad
 
-from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
+from toyformer.glyphs.glyph_set import GlyphSet, Pictures
 from toyformer.model import ContextMemory, Transformer, WeightMemory
-from toyformer.model.learned import LearnedStore
-from toyformer.tasks import Inputs
+from toyformer.tasks import Inputs, Task
 
 COLUMNS = ["layer", "head", "position", "char", "weight", "is_target"]
-Row = tuple[object, ...]
-"""Its values of `COLUMNS`, and then the number of its picture."""
 HEAVIEST = 8
 WHY_NONE = "it is no store, or its recall is not a weighted sum of the values"
-L = TypeVar("L", bound=nn.Module)
+L = TypeVar("L", bound=ContextMemory | WeightMemory)
 
 
 @dataclass(frozen=True)
@@ -48,87 +46,79 @@ class Inspection:
         return ranked.groupby(head).head(HEAVIEST).drop(columns="size")
 
 
-def has_weights(layer: torch.nn.Module) -> bool:
-    return not isinstance(layer.store, LearnedStore) or layer.store.has_weights()
-
-
 def layers_by_block(transformer: Transformer, kind: type[L]) -> dict[int, L]:
     """The layers of one class, by their block's number. Any with no weights is passed over."""
     return {
         number: layer
         for number, block in enumerate(transformer.blocks)
         for layer in block.children()
-        if isinstance(layer, kind) and has_weights(layer)
+        if isinstance(layer, kind) and (layer.store is None or layer.store.has_weights())
     }
 
 
-def inspect_context(
-    transformer: Transformer,
-    inputs: Inputs,
-    glyphs: GlyphSet,
-    stored: Rows,
-    asked: int,
-    tokens_per_memory: int,
-) -> Inspection:
-    """The weights with which the query, the last token, reads the `stored` glyphs' tokens."""
+def at_context(transformer: Transformer, task: Task, prompt: Inputs, char: str) -> Inspection:
+    """The weights with which the query, the last token, reads the stored glyphs' tokens."""
+    queries, keys, (stored,) = prompt
+    glyphs = task.glyphs
+    pictures = glyphs.pixels[stored]
+    # All the glyphs at once, however many there are: `draw` may take them in pieces.
     with transformer.watching(ContextMemory) as seen:
-        drawn = _draw(transformer, inputs)
+        logits = Task.logits(task, transformer, (queries, keys, pictures[None]))
+    writers = None if transformer.causal else len(stored)
+    layers = layers_by_block(transformer, ContextMemory)
+    table = _table(
+        {n: it.weights(seen[it], writers, first=-1)[0, :, 0] for n, it in layers.items()}
+    )
+    table["picture"] = table["position"] // task.tokens_for(1)
     # In a causal model the query reads its own token too, which holds no glyph.
     chars = [*(glyphs.chars[row] for row in stored.tolist()), ""]
-    pictures = torch.cat([glyphs.pixels[stored], torch.zeros_like(drawn)[None]])
-    writers = None if transformer.causal else len(stored)
-    rows: list[Row] = []
-    for number, layer in layers_by_block(transformer, ContextMemory).items():
-        x = seen[layer]
-        by_head = layer.weights(x, writers, first=x.shape[1] - 1)[0, :, 0]
-        for head, weights in enumerate(by_head.tolist()):
-            for position, weight in enumerate(weights):
-                memory = position // tokens_per_memory
-                rows.append(
-                    (number, head, position, chars[memory], weight, memory == asked, memory)
-                )
-    return _inspection(rows, pictures, drawn, glyphs, int(stored[asked]))
+    return _inspection(table, pad(pictures, (0, 0, 0, 0, 0, 1)), chars, logits, glyphs, char)
 
 
-def inspect_hidden_units(
-    transformer: Transformer, inputs: Inputs, glyphs: GlyphSet, target: int
-) -> Inspection:
+def at_hidden_units(transformer: Transformer, task: Task, prompt: Inputs, char: str) -> Inspection:
     """Each unit's weight. It is pictured as what it adds to the pixels' log-odds.
 
     A unit's value goes straight through the output layer, leaving out any later block.
     """
+    glyphs = task.glyphs
     with transformer.watching(WeightMemory) as seen:
-        drawn = _draw(transformer, inputs)
+        logits = task.logits(transformer, prompt)
     to_pixels = transformer.to_pixels.weight * transformer.norm.weight * transformer.gain()
-    rows: list[Row] = []
-    added = []
+    weights, added = {}, []
     for number, layer in layers_by_block(transformer, WeightMemory).items():
-        values = layer.values.chunk(layer.heads)
-        outputs = to_pixels.chunk(layer.heads, 1)
-        for head, weights in enumerate(layer.weights(seen[layer])[0, 0]):
-            adds = (weights.sign()[:, None] * values[head]) @ outputs[head].T
-            adds = adds.float().cpu().view(-1, *drawn.shape)
-            added.append(adds)
-            nearest = glyphs.nearest(glyphs.mean + adds).tolist()
-            for unit, weight in enumerate(weights.tolist()):
-                like = nearest[unit]
-                rows.append(
-                    (number, head, unit, glyphs.chars[like], weight, like == target, len(rows))
-                )
-    changes = torch.cat(added)
+        weights[number] = layer.weights(seen[layer])[0, 0]
+        outputs = torch.block_diag(*layer.values.chunk(layer.heads))  # each head has its own slice
+        added.append(weights[number].sign().reshape(-1, 1) * outputs @ to_pixels.T)
+    changes = torch.cat(added).float().cpu().view(-1, *glyphs.mean.shape)
+    table = _table(weights)
+    table["picture"] = table.index
+    chars = [glyphs.chars[row] for row in glyphs.nearest(glyphs.mean + changes).tolist()]
     # Grey is no change. Each picture is as dark, or as light, as it can be.
     largest = changes.abs().amax((1, 2), keepdim=True).clamp(min=1e-30)
-    return _inspection(rows, 0.5 + 0.5 * changes / largest, drawn, glyphs, target)
+    return _inspection(table, 0.5 + 0.5 * changes / largest, chars, logits, glyphs, char)
 
 
-def _draw(transformer: Transformer, inputs: Inputs) -> Pictures:
-    logits: Tensor = transformer(*inputs)
-    return logits[0, 0].sigmoid().float().cpu()
+def _table(by_layer: dict[int, Tensor]) -> pd.DataFrame:
+    rows = [
+        {"layer": layer, "head": head, "position": position, "weight": weight}
+        for layer, by_head in by_layer.items()
+        for head, weights in enumerate(by_head.tolist())
+        for position, weight in enumerate(weights)
+    ]
+    return pd.DataFrame(rows)
 
 
 def _inspection(
-    rows: list[Row], pictures: Pictures, drawn: Pictures, glyphs: GlyphSet, target: int
+    table: pd.DataFrame,
+    pictures: Pictures,
+    chars: list[str],
+    logits: Tensor,
+    glyphs: GlyphSet,
+    char: str,
 ) -> Inspection:
-    table = pd.DataFrame(rows, columns=[*COLUMNS, "picture"])
+    """`chars` names each of the `pictures`, and `char` was asked for."""
+    target, drawn = int(glyphs.rows(char)), logits[0, 0].sigmoid().float().cpu()
+    table["char"] = [chars[picture] for picture in table["picture"]]
+    table["is_target"] = table["char"] == glyphs.chars[target]
     taken_for = glyphs.chars[glyphs.nearest(drawn)]
     return Inspection(table, pictures, glyphs.pixels[target], drawn, taken_for)

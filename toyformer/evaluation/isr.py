@@ -64,8 +64,7 @@ def split_recall(
         return Recall(weight, weights.scatter(1, targets[:, None], 0.0) @ values, wanted)
     # All the weights would cost M² here, so mark the targets alone in extra columns of values.
     marks = one_hot(targets, len(keys)).T.to(values.dtype)
-    marked = torch.cat([values, marks], 1)
-    both = running.answer(running.form_of(store), queries, keys, marked, False, {}, checked=True)
+    both = store.recall(queries, keys, torch.cat([values, marks], 1))
     recalled, marked = both.split([values.shape[1], len(targets)], 1)
     weight = marked.diagonal()[:, None]
     return Recall(weight, recalled - weight * wanted, wanted)

@@ -1,22 +1,41 @@
 """How a recall is scored, and the table of all that is known about each column of results."""
 
+import itertools
 import math
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import pandas as pd
+import torch
 from torch import Tensor
 
 from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
+from toyformer.tasks.base import Scores
 
 NEAR_ENOUGH = 0.25
 """A pixel this near to its value is right too, or middle grey would be right only by chance."""
 
 
+RIVALS = 1024
+"""The glyphs that recalls are compared with at a time: few enough to stay in the cache."""
+
+
 def identified(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> Tensor:
-    """Whether each recall is nearer to the right glyph than to any other."""
-    return glyphs.is_nearest(drawn, rows)
+    """Whether each recall is nearer to the right glyph than to any other.
+
+    It is `glyphs.nearest(drawn) == rows`, but quicker: a recall drops out once it is beaten.
+    """
+    centred, wanted = glyphs.centred(drawn), rows.flatten()
+    own = (centred * glyphs.directions[wanted]).sum(-1)
+    standing = torch.ones_like(wanted, dtype=torch.bool)
+    for number, rivals in enumerate(glyphs.directions.split(RIVALS)):
+        scores = centred[standing] @ rivals.T
+        place = wanted[standing]
+        here = place // RIVALS == number
+        scores[here, place[here] % RIVALS] = -math.inf  # a glyph is not its own rival
+        standing[standing.clone()] = scores.amax(-1) < own[standing]
+    return standing.view(rows.shape)
 
 
 def right_pixels(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> Tensor:
@@ -202,7 +221,9 @@ SCORE = Column(
     "score",
     "The mean of identified and exact over all numbers of memories, ± its standard deviation "
     "over seeds. It ranks the models.",
+    axis="score",
 )
+COLUMNS |= {"score": SCORE, "state_size": MODEL_FACTS["state_size"]}
 
 
 def ranked_columns() -> dict[str, Column]:
@@ -215,7 +236,7 @@ def measured_in(table: pd.DataFrame, columns: Iterable[str] = METRICS) -> list[s
     return [name for name in columns if name in table and table[name].notna().any()]
 
 
-def glyph_scores(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> dict[str, float]:
+def glyph_scores(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> Scores:
     """Every metric that can be read off the drawings of the glyphs in `rows`."""
     return {
         name: metric.measure(drawn.cpu(), rows, glyphs).double().mean().item()
@@ -240,10 +261,9 @@ def identified_falls_to_half(memories: Sequence[float], shares: Sequence[float])
 
 
 def _crossing(xs: Sequence[float], rising: Sequence[float], level: float) -> float:
-    for index, y in enumerate(rising):
-        if math.isnan(y) or (y >= level and index == 0):
-            return math.nan
-        if y >= level:
-            share = (level - rising[index - 1]) / (y - rising[index - 1])
-            return xs[index - 1] + share * (xs[index] - xs[index - 1])
+    if rising and not rising[0] < level:
+        return math.nan
+    for (x0, y0), (x1, y1) in itertools.pairwise(zip(xs, rising, strict=False)):
+        if not y1 < level:  # a NaN ends the search too, and gives NaN
+            return x0 + (level - y0) / (y1 - y0) * (x1 - x0)
     return math.inf

@@ -9,14 +9,14 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import torch
 
 from toyformer.evaluation.metrics import METRICS, MODEL_FACTS, identified_falls_to_half, score
-from toyformer.results import Results
+from toyformer.results import Ink, Results
 from toyformer.settings import GlyphSource
 from toyformer.settings.recipe import INCIDENTAL
 from toyformer.settings.validation import flatten
 from toyformer.summary import Entry, Line, label_of
+from toyformer.support.containers import Keywords, distinct
 from toyformer.tasks import task_class
 
 LEAST_SCORE = 0.01
@@ -33,7 +33,7 @@ _INDIRECT = (*GlyphSource.model_fields, "memories", "default_memories")
 
 def by_label(runs: Sequence[Results]) -> dict[str, list[Results]]:
     """The runs of each store and setting. They differ in their seed or, in the weights, load."""
-    entries: dict[str, list[Results]] = defaultdict(list)
+    entries = defaultdict(list)
     for run in runs:
         entries[repr(sorted(_conditions(run).items()))].append(run)
     labels = _labels([same[0] for same in entries.values()])
@@ -43,7 +43,7 @@ def by_label(runs: Sequence[Results]) -> dict[str, list[Results]]:
 def merge(runs: Sequence[Results]) -> Results:
     """One entry for each store and setting, whose seeds are averaged, ranked by score."""
     labelled = by_label(runs)
-    merged = Results("models", pd.DataFrame())
+    merged = Results("models")
     ranking = []
     for label, same in labelled.items():
         table = _table(label, same, merged.notes)
@@ -54,7 +54,7 @@ def merge(runs: Sequence[Results]) -> Results:
     merge_animations(merged, labelled)
     ranking.sort(key=lambda entry: -entry["score"] if entry["seeds"] else math.inf)
     merged.summary |= {"ranking": ranking, "task": runs[0].settings["task"]}
-    merged.notes.extend([*_differences(runs), *_cautions(ranking)])
+    merged.note(*_differences(runs), *_cautions(ranking))
     return merged
 
 
@@ -99,24 +99,25 @@ def _history(label: str, runs: list[Results]) -> pd.DataFrame | None:
 def merge_animations(merged: Results, labelled: dict[str, list[Results]]) -> None:
     """For each label, what its first seed drew. Runs that pictured other glyphs are left out."""
     for label, same in labelled.items():
-        frames: dict[int, Any] = {}
-        for run in (run for run in same if "stored" in run.pictures):
+        frames: dict[int, Ink] = {}
+        for run in same:
+            if "stored" not in run.pictures:
+                continue
             stored = merged.pictures.setdefault("stored", run.pictures["stored"])
             merged.summary.setdefault("text", run.summary["text"])
             merged.summary.setdefault("words", run.summary.get("words", []))
             if not np.array_equal(stored, run.pictures["stored"]):
-                merged.notes.append(f"{label} pictured other glyphs, and is not in the grid.")
+                merged.note(f"{label} pictured other glyphs, and is not in the grid.")
                 continue
             frames = run.animation(run.summary["animations"][0]) | frames
             columns = {*merged.summary.get("columns", []), *run.summary["columns"]}
             merged.summary["columns"] = sorted(columns)
-            merged.notes.extend(note for note in run.notes if note not in merged.notes)
+            merged.note(*run.notes)
         if frames:
-            drawn = torch.from_numpy(np.stack([frames[count] for count in sorted(frames)]))
-            merged.add_animation(label, sorted(frames), drawn)
+            merged.add_animation(label, frames)
 
 
-def _conditions(run: Results) -> dict[str, Any]:
+def _conditions(run: Results) -> Keywords:
     """All that must be equal for two runs to count as seeds of one experiment."""
     task = task_class(run.settings["task"])
     ignored = ("seed", *INCIDENTAL, *_INDIRECT)
@@ -134,20 +135,27 @@ def line_of(run: Results) -> Line:
     return run.summary.get("line") or {"store": run.summary["store"], "varied": {}}
 
 
+def _differing(runs: Sequence[Results]) -> dict[str, list[str]]:
+    """The conditions in which these runs differ, each with its values."""
+    values = defaultdict(list)
+    for run in runs:
+        for key, value in _conditions(run).items():
+            values[key].append(str(value))
+    return {key: distinct(each) for key, each in values.items() if len(set(each)) > 1}
+
+
 def _labels(runs: Sequence[Results]) -> list[str]:
     """A store's name with what `compare` varied and, if that is not enough, what else differs."""
-    conditions = [_conditions(run) for run in runs]
     labels: list[str] = []
-    for run, own in zip(runs, conditions, strict=True):
-        namesakes = [c for r, c in zip(runs, conditions, strict=True) if line_of(r) == line_of(run)]
-        differing = [key for key in own if any(other.get(key) != own[key] for other in namesakes)]
-        dims = {other["model.key_dim"] for other in namesakes}
-        if "model.key_dim" in differing and len(dims) == len(namesakes):
+    for run in runs:
+        namesakes = [other for other in runs if line_of(other) == line_of(run)]
+        differing, own = _differing(namesakes), _conditions(run)
+        if len(differing.get("model.key_dim", [])) == len(namesakes):
             details = [f"d = {run.summary['dim']}"]
-        elif len(differing) <= 2 and not {"glyphs", "source", "memories"} & set(differing):
-            details = [f"{key.rpartition('.')[2]} {own[key]}" for key in differing]
+        elif len(differing) <= 2 and not differing.keys() & {"glyphs", "source", "memories"}:
+            details = [f"{key.rpartition('.')[2]} {own.get(key)}" for key in differing]
         else:
-            details = [run.folder.resolve().name] if run.folder else []
+            details = [run.folder.resolve().name]
         label = label_of(line_of(run), *details)
         labels.append(label if label not in labels else f"{label} #{len(labels) + 1}")
     return labels
@@ -157,7 +165,7 @@ def _entry(label: str, same: list[Results], counted: list[Results], table: pd.Da
     """A line with no run that counts has no measurements."""
     first = same[0]
     line = line_of(first)
-    entry: Any = {
+    entry = {
         "label": label,
         "store": first.summary["store"],
         "dim": first.summary["dim"],
@@ -187,7 +195,6 @@ def _entry(label: str, same: list[Results], counted: list[Results], table: pd.Da
     if not counted:
         entry["status"] = next(run.summary["status"] for run in same if run.table.empty)
         return cast(Entry, entry)
-
     entry["most_memories"] = int(table["memories"].max())
     for name, metric in METRICS.items():
         if metric.measure is not None and name in table:
@@ -205,22 +212,21 @@ def _mean(numbers: list[Any]) -> float:
 
 
 def _differences(runs: Sequence[Results]) -> list[str]:
-    conditions = [_conditions(run) for run in runs]
-    found: dict[str, list[str]] = defaultdict(list)
-    dims: dict[str, set[int]] = defaultdict(set)
+    found = defaultdict(list)
+    dims = defaultdict(set)
     on_purpose = {"store", "source", "state", "lr", "model.key_dim"}
     on_purpose.update(name for run in runs for name in line_of(run)["varied"])
     if on_purpose & set(_INDIRECT):
         on_purpose |= {"glyphs", "memories"}
-    for run in (run for run in runs if "state" not in line_of(run)):
-        dims[run.summary["store"]].add(run.summary["dim"])
+    for run in runs:
+        if "state" not in line_of(run):
+            dims[run.summary["store"]].add(run.summary["dim"])
     if len(set(map(frozenset, dims.values()))) > 1:  # every store at every d is fair
         found["recipe"] = [
             f"{store}: d = {', '.join(map(str, sorted(dims[store])))}" for store in dims
         ]
-    for key in dict.fromkeys(key for each in conditions for key in each):
-        values = list(dict.fromkeys(str(each[key]) for each in conditions if key in each))
-        if len(values) > 1 and key not in on_purpose:
+    for key, values in _differing(runs).items():
+        if key not in on_purpose:
             kind = "budget" if key in _BUDGET else "glyphs" if key == "glyphs" else "recipe"
             found[kind].append(f"{key}: {', '.join(values)}")
     return [

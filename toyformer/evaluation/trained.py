@@ -22,8 +22,7 @@ class TrainedModel(nn.Module):
         self.task = task
 
     def forward(self, *inputs: Tensor) -> Pictures:
-        logits: Pictures = self.transformer(*self.on_own_device(inputs))
-        return logits.sigmoid()
+        return Task.logits(self.task, self.transformer, inputs).sigmoid()
 
     @torch.no_grad()
     def draw(self, text: str, *, memories: int | None = None, seed: int = 0) -> Pictures:
@@ -31,12 +30,11 @@ class TrainedModel(nn.Module):
 
         A model that holds its glyphs in its weights draws from the code points alone.
         """
-        inputs = self.prompt(text, memories, seed)
+        inputs = self._prompt(text, memories, seed)
         task = self.task if self.task.fixed_memories else self.task.including(text)
         return task.logits(self.transformer, inputs)[0].sigmoid().float().cpu()
 
-    def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
-        """The inputs from which `draw` draws."""
+    def _prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
         text = "".join(characters_in(text))
         if not text:
             raise InputError("there is no character to draw: the text is empty")
@@ -44,13 +42,11 @@ class TrainedModel(nn.Module):
             raise InputError(
                 f"memories must be above 0 and seed at least 0, not {memories} and {seed}"
             )
-        return self.on_own_device(self.task.prompt(text, memories, seed))
+        return self.task.prompt(text, memories, seed)
 
     def recall(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Pictures:
         """Store pixels (..., M, H, W) in 0..1 under unit keys (..., M, d), and draw each query."""
-        drawn: Pictures = self(*self.task.inputs_from(queries, keys, pixels))
-        batch = torch.broadcast_shapes(queries.shape[:-2], keys.shape[:-2], pixels.shape[:-3])
-        return drawn.view(*batch, *drawn.shape[1:])
+        return self.task.recall(self.transformer, queries, keys, pixels).sigmoid()
 
     def inspect(self, char: str, *, memories: int | None = None, seed: int = 0) -> pd.DataFrame:
         """The weights in `draw`'s recall: a row for each layer, head, and token or hidden unit."""
@@ -64,16 +60,9 @@ class TrainedModel(nn.Module):
             raise InputError(f"one recall is of one character, and {char!r} has {length}")
         if not self.can_inspect():
             raise InputError(f"{task.store} has no weights to look at: {inspection.WHY_NONE}")
-        glyphs = task.including(char).glyphs
-        inputs = self.prompt(char, memories, seed)
-        if task.fixed_memories:
-            target = int(glyphs.rows(char))
-            return inspection.inspect_hidden_units(self.transformer, inputs, glyphs, target)
-        stored, asked = task.stored(char, memories, seed)
-        # All the glyphs at once, however many there are: `draw` may take them in pieces.
-        inputs = self.on_own_device((*inputs[:2], glyphs.pixels[stored][None]))
-        return inspection.inspect_context(
-            self.transformer, inputs, glyphs, stored, int(asked), task.tokens_for(1)
+        look = inspection.at_hidden_units if task.fixed_memories else inspection.at_context
+        return look(
+            self.transformer, task.including(char), self._prompt(char, memories, seed), char
         )
 
     def can_inspect(self) -> bool:
@@ -81,17 +70,12 @@ class TrainedModel(nn.Module):
         kind = WeightMemory if self.task.fixed_memories else ContextMemory
         return bool(inspection.layers_by_block(self.transformer, kind))
 
-    def memory_counts(self, text: str, usual: list[int]) -> list[int]:
+    def memory_counts(self, text: str, usual: list[int], asked: bool = False) -> list[int]:
         """Those of the `usual` counts that have room for `text`, or the one that training fixed."""
         if self.task.fixed_memories:
             return self.task.memories
         shown = self.task.including(text).glyphs.rows(text).unique()
-        return grids.with_room_for(len(shown), usual, asked=False)
-
-    def on_own_device(self, inputs: Inputs) -> Inputs:
-        """Inputs on the model's device and, if they are not whole numbers, in its precision."""
-        like = self.transformer.mean_glyph
-        return tuple(x.to(like) if x.is_floating_point() else x.to(like.device) for x in inputs)
+        return grids.with_room_for(len(shown), usual, asked)
 
 
 Models = dict[str, list[TrainedModel]]

@@ -1,7 +1,6 @@
 """How many memories a store holds: double them until recall fails."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -12,11 +11,12 @@ import torch
 from toyformer.evaluation import metrics
 from toyformer.evaluation.isr import no_isr_note
 from toyformer.experiments.curves import isr_curves
-from toyformer.experiments.setup import Advance, Setup
+from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import random_trial
 from toyformer.results import Results
 from toyformer.sources.grids import doubling
-from toyformer.stores import Store, make_store
+from toyformer.stores import make_store
+from toyformer.support import console
 
 Criterion = Literal["isr", "identified"]
 MEMORIES_IN_ALL_TRIALS = 2**20
@@ -27,13 +27,7 @@ moves the crossing a long way; such a curve is measured again with twenty times 
 
 
 def measure_capacity(
-    names: Sequence[str],
-    dims: Sequence[int],
-    criterion: Criterion,
-    limit: int,
-    setup: Setup,
-    advance: Advance = lambda share: None,
-    most_held: int | None = None,
+    setup: Setup, criterion: Criterion, limit: int, most_held: int | None = None
 ) -> Results:
     """A row for each store and dimension. The search never looks at the prediction.
 
@@ -41,97 +35,86 @@ def measure_capacity(
     must hold all its memories at once, the search may end sooner, at `most_held`.
     """
     limit = min(limit, setup.supply()[0])
-    stores = {name: make_store(name) for name in names}
+    stores, largest = setup.each_store(), max(setup.dims)
     limits = {
         name: limit if setup.streams(store) else min(limit, most_held or limit)
         for name, store in stores.items()
     }
     if criterion == "identified" or not all(map(setup.streams, stores.values())):
-        replace(setup, dim=max(dims)).require_room(min(limit, 8 * max(dims) ** 2))
+        replace(setup, dim=largest).require_room(min(limit, 8 * largest**2))
     rows = []
-    for dim in dims:
+    for dim in sorted(setup.dims):
         own = replace(setup, dim=dim)
-        found = _search(stores, criterion, limits, own, lambda share: advance(share / len(dims)))
-        for name, store in stores.items():
-            beyond = math.isinf(found[name])
-            predicted = store.capacity(dim, similarity=setup.similarity)
+        capacities = _search(own, criterion, limits)
+        for name, found in capacities.items():
+            beyond = math.isinf(found)
+            predicted = stores[name].capacity(dim, similarity=setup.similarity)
             rows.append(
                 {
                     "store": name,
                     **own.columns(),
-                    "capacity": math.nan if beyond else found[name],
+                    "capacity": math.nan if beyond else found,
                     "more_than": limits[name] if beyond else math.nan,
                     "capacity_predicted": predicted if criterion == "isr" else math.nan,
                 }
             )
     results = Results("capacity", pd.DataFrame(rows), summary={"criterion": criterion})
     if criterion == "isr":
-        results.notes.extend(no_isr_note(name) for name in stores if math.isnan(found[name]))
+        results.note(*(no_isr_note(name) for name in stores if math.isnan(capacities[name])))
     return results
 
 
-def _search(
-    stores: dict[str, Store],
-    criterion: Criterion,
-    limits: dict[str, int],
-    setup: Setup,
-    advance: Advance,
-) -> dict[str, float]:
+def _search(setup: Setup, criterion: Criterion, limits: dict[str, int]) -> dict[str, float]:
     crossing = metrics.isr_reaches_one if criterion == "isr" else metrics.identified_falls_to_half
     limit = max(limits.values())
+    dim = setup.dim
     # Least squares changes its ways at M = d, so the grid passes through d.
-    below = [setup.dim >> n for n in range(setup.dim.bit_length())]
-    grid = sorted(
-        m for m in {1, *below, *doubling(setup.dim, limit), *limits.values()} if m <= limit
-    )
-    curves: dict[str, list[float]] = {name: [] for name in stores}
-    found = dict.fromkeys(stores, math.inf)
-    for done, count in enumerate(grid, 1):
-        if holding := [
-            name for name in stores if math.isinf(found[name]) and count <= limits[name]
-        ]:
-            repeats = _repeats(setup.trials, count)
-            scores = _scores([stores[name] for name in holding], count, criterion, setup, repeats)
-            for name, score in zip(holding, scores, strict=True):
-                curves[name].append(score)
-                found[name] = crossing(grid[:done], curves[name])
-        advance(count / sum(grid))
+    below = [dim >> n for n in range(dim.bit_length())]
+    grid = sorted(m for m in {*below, *doubling(dim, limit), *limits.values()} if m <= limit)
+
+    def scores(names: list[str], count: int, trials: int) -> list[float]:
+        # Many memories average out by themselves, and need fewer trials.
+        enough = max(FEWEST_TRIALS, MEMORIES_IN_ALL_TRIALS // count)
+        own = replace(setup, stores=names, trials=min(trials, enough))
+        if criterion == "identified":
+            return _identified(own, count)
+        _, pooled = isr_curves(own, [count])
+        return pooled[:, 0].tolist()
+
+    curves: dict[str, list[float]] = {name: [] for name in limits}
+    found = dict.fromkeys(limits, math.inf)
+    for count in console.progress(f"capacity at d = {dim}", grid):
+        holding = [name for name in limits if math.isinf(found[name]) and count <= limits[name]]
+        if not holding:
+            break
+        for name, score in zip(holding, scores(holding, count, setup.trials), strict=True):
+            curves[name].append(score)
+            found[name] = crossing(grid, curves[name])
+
     for name, curve in curves.items():
         if not math.isfinite(found[name]) or len(curve) == 1:
             continue
-        if grid[len(curve) - 1] == setup.dim:
+        if grid[len(curve) - 1] == dim:
             # The curve may have a pole here, and a line drawn to that would cross at once.
-            near = sorted({round(m) for m in np.linspace(setup.dim // 2, setup.dim, 17)})
-            again = [_scores([stores[name]], m, criterion, setup, setup.trials)[0] for m in near]
-            found[name] = min(crossing([1, *near], [curve[0], *again]), setup.dim)
+            near = sorted({round(m) for m in np.linspace(dim // 2, dim, 17)})
+            again = [scores([name], m, setup.trials)[0] for m in near]
+            found[name] = min(crossing([1, *near], [curve[0], *again]), dim)
         elif criterion == "isr" and curve[-1] < FLAT * curve[-2]:
             near = grid[max(1, len(curve) - 3) : len(curve) + 1]
-            again = [
-                _scores([stores[name]], m, "isr", setup, _repeats(20 * setup.trials, m))[0]
-                for m in near
-            ]
+            again = [scores([name], m, 20 * setup.trials)[0] for m in near]
             found[name] = min(crossing(near, again), near[-1])
     return found
 
 
-def _repeats(trials: int, count: int) -> int:
-    """Many memories average out by themselves, and need fewer trials."""
-    return min(trials, max(FEWEST_TRIALS, MEMORIES_IN_ALL_TRIALS // count))
-
-
-def _scores(
-    stores: list[Store], count: int, criterion: Criterion, setup: Setup, trials: int
-) -> list[float]:
-    if criterion == "isr":
-        _, pooled = isr_curves(stores, [count], replace(setup, trials=trials))
-        return pooled[:, 0].tolist()
-    right = torch.zeros(len(stores))
-    for number in range(trials):
+def _identified(setup: Setup, count: int) -> list[float]:
+    """For each store, the share of recalls that are nearest to the right value."""
+    right = torch.zeros(len(setup.stores))
+    for number in range(setup.trials):
         trial = random_trial(setup, number, count)
         targets = trial.questions(count)
         queries = setup.ask(number, trial.keys[targets])
-        for index, store in enumerate(stores):
+        for index, store in enumerate(map(make_store, setup.stores)):
             likeness = store.recall(queries, trial.keys, trial.values) @ trial.values.T
             # NumPy's argmax is several times quicker.
             right[index] += (likeness.cpu().numpy().argmax(-1) == targets.numpy()).mean()
-    return (right / trials).tolist()
+    return (right / setup.trials).tolist()

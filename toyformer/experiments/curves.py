@@ -9,10 +9,13 @@ import torch
 from torch import Tensor
 
 from toyformer.evaluation.isr import Recall, pooled_isr
-from toyformer.experiments.setup import Advance, Setup
+from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import random_trial
-from toyformer.stores import Store, name_of
+from toyformer.stores import Store, make_store, name_of
+from toyformer.stores.kernels.blocks import spans
 from toyformer.stores.kernels.gates import gate_in_place
+from toyformer.support import console
+from toyformer.support.devices import torch_threads
 
 NUMBERS_IN_A_BLOCK = 2**18
 
@@ -22,28 +25,23 @@ Readings = Iterator[tuple[int, int, Recall]]
 """A store's place in the list, a number of memories, and what the store recalls among them."""
 
 
-def isr_curves(
-    stores: Sequence[Store],
-    memories: Sequence[int],
-    setup: Setup,
-    advance: Advance = lambda share: None,
-) -> tuple[Tensor, Tensor]:
+def isr_curves(setup: Setup, memories: Sequence[int]) -> tuple[Tensor, Tensor]:
     """Two kinds of ISR, each as (stores, memories).
 
     The first is the post's: the median over queries, averaged over trials. The second is what the
     formulas predict: the root mean square of all the interference over that of all the signals.
     """
-    streamed = {index: store for index, store in enumerate(stores) if setup.streams(store)}
-    held = {index: store for index, store in enumerate(stores) if index not in streamed}
+    stores = dict(enumerate(map(make_store, setup.stores)))
+    streamed = {row: store for row, store in stores.items() if setup.streams(store)}
+    held = {row: store for row, store in stores.items() if row not in streamed}
     medians = torch.zeros(len(stores), len(memories), dtype=torch.float64)
     squares = medians.repeat(2, 1, 1)
-    for trial in range(setup.trials):
+    for trial in console.progress("interference", range(setup.trials)):
         for chosen, measure in [(held, _held_trial), (streamed, _streamed_trial)]:
             for row, count, recall in measure(chosen, memories, setup, trial) if chosen else ():
                 column = memories.index(count)
                 medians[row, column] += recall.median_isr()
                 squares[:, row, column] += recall.squares().sum(-1)
-                advance(count / sum(memories) / len(stores) / setup.trials)
     return medians / setup.trials, pooled_isr(squares)
 
 
@@ -67,14 +65,11 @@ def _streamed_trial(
     queries = setup.ask(trial, own_keys)
 
     # A β rule is another gate at each M. Equal gates share one sum, kept until their last M.
-    settings = {
-        (i, m): store.with_defaults_for(setup.dim, m)
-        for i, store in stores.items()
-        for m in memories
-    }
-    names = {setting: name_of(gate) for setting, gate in settings.items()}
-    gates = {names[setting]: gate for setting, gate in settings.items()}
-    last = {name: m for (_, m), name in sorted(names.items(), key=lambda item: item[0][1])}
+    names, gates, last = {}, {}, {}
+    for count, index in itertools.product(sorted(memories), stores):
+        gate = stores[index].with_defaults_for(setup.dim, count)
+        name = names[index, count] = name_of(gate)
+        gates[name], last[name] = gate, count
     own_similarity = (queries * own_keys).sum(-1, keepdim=True).cpu().double()
     signals = {name: gate_in_place(gate, own_similarity.clone()) for name, gate in gates.items()}
     extreme = {name for name, signal in signals.items() if not 1e-15 < signal.abs().max() < 1e15}
@@ -84,7 +79,9 @@ def _streamed_trial(
         own = own_keys[start:end], own_values[start:end]
         keys, values = own if end <= asked else setup.draw(trial, start, end)
         similarity, sums = queries @ keys.T, {}
-        for name in (name for name in gates if last[name] >= end):
+        for name in gates:
+            if last[name] < end:
+                continue
             precise = similarity.cpu().double() if name in extreme else similarity
             weights = gate_in_place(gates[name], precise.clone())
             if end <= asked:
@@ -113,10 +110,7 @@ def _in_parallel(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
     if threads == 1 or len(jobs) < 2 * threads:
         yield from map(work, jobs)
         return
-    torch.set_num_threads(1)
-    try:
-        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            for first in range(0, len(jobs), 32 * threads):
-                yield from pool.map(work, jobs[first : first + 32 * threads])
-    finally:
-        torch.set_num_threads(threads)
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    with torch_threads(1), pool:
+        for some in spans(len(jobs), 32 * threads):
+            yield from pool.map(work, jobs[some])

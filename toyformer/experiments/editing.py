@@ -17,7 +17,7 @@ from toyformer.evaluation.trained import Models, TrainedModel
 from toyformer.glyphs.characters import characters_in, describe
 from toyformer.glyphs.glyph_set import Pictures
 from toyformer.model import WeightMemory
-from toyformer.results import Results, to_ink
+from toyformer.results import Results, stacked_ink
 
 PICTURED = 6
 MOST_STEPS = 1000
@@ -41,6 +41,7 @@ def measure_edits(models: Models, char: str, into: str) -> Results:
     """A row for each model and method. Row n's pictures are `pictures["drawn"][edit]`."""
     if len(characters_in(char)) != 1 or len(characters_in(into)) != 1:
         raise InputError("--char and --into must each be one character")
+    (char,) = characters_in(char)
     rows: list[dict[str, object]] = []
     pictures = []
     for label, same in models.items():
@@ -51,11 +52,11 @@ def measure_edits(models: Models, char: str, into: str) -> Results:
                 raise InputError(
                     f"{char} was never stored in {label}, which holds {describe(stored)}"
                 )
-            # The glyph to change goes first.
-            others = task.trained_on[task.trained_on != task.glyphs.rows(char)]
-            text = char + "".join(task.glyphs.chars[row] for row in others)
+            own = task.glyphs.chars[task.glyphs.rows(char)]
+            others = "".join(stored).replace(own, "")
+            text = char + others  # the glyph to change goes first
             glyphs = task.including(into).glyphs
-            wanted = torch.cat([glyphs.rows(into), others])
+            wanted = glyphs.rows(into + others)
             with model.transformer.watching(WeightMemory) as seen:
                 before = model.draw(text)
             K = layer.weights(seen[layer]).detach()[:, 0].transpose(0, 1).cpu().double()
@@ -75,11 +76,8 @@ def measure_edits(models: Models, char: str, into: str) -> Results:
                 pictures.append(
                     torch.stack([before, after])[:, torch.arange(PICTURED) % len(after)]
                 )
-    if len({pair.shape for pair in pictures}) > 1:
-        raise InputError("these models draw glyphs of different sizes: edit one at a time")
-    results = Results("edit", pd.DataFrame(rows), {"drawn": to_ink(torch.stack(pictures))})
-    results.summary["text"] = f"{char} into {into}"
-    return results
+    drawn = {"drawn": stacked_ink(pictures)}
+    return Results("edit", pd.DataFrame(rows), drawn, {"text": f"{char} into {into}"})
 
 
 def _last_mlp(label: str, model: TrainedModel) -> WeightMemory:
@@ -101,10 +99,10 @@ def _change_that_draws(
     """Gradient steps on r, until every pixel is clearly right. A larger r would do more harm."""
     r = layer.values.new_zeros(layer.heads * layer.values.shape[-1], requires_grad=True)
     glyph = glyph.to(r)
-    optimizer, prompt = torch.optim.Adam([r], lr=1.0), model.prompt(char, None, 0)
+    optimizer, prompt = torch.optim.Adam([r], lr=1.0), model.task.prompt(char, None, 0)
     with layer.register_forward_hook(lambda module, inputs, output: output + r):
         for _ in range(MOST_STEPS):
-            logits = model.transformer(*prompt)[0, 0]
+            logits = model.task.logits(model.transformer, prompt)[0, 0]
             if (logits.sigmoid() - glyph).abs().max() < 0.2:
                 break
             optimizer.zero_grad()

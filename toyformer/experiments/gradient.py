@@ -4,17 +4,15 @@ For y = Wx, a step adds −η g xᵀ to W, where g is the loss's gradient at y. 
 key x and value −ηg (Irie, Csordás and Schmidhuber, arXiv 2202.05798).
 """
 
-from collections.abc import Sequence
-
 import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from toyformer.errors import DivergedError
+from toyformer.evaluation.examination import add_text
 from toyformer.experiments.setup import Setup
-from toyformer.glyphs.characters import characters_in
-from toyformer.results import Results, to_ink
+from toyformer.results import Ink, Results, to_ink
 from toyformer.sources import grids
 from toyformer.stores import make_store
 from toyformer.support.limits import require_memory
@@ -25,16 +23,12 @@ NOISE = 0.1
 HEAVIEST = 8
 
 
-def measure_gradient(
-    names: Sequence[str], text: str | None, steps: int, lr: float, setup: Setup
-) -> Results:
-    """Train a layer to clean noisy glyphs, then rebuild its output for `text` as a recall.
+def measure_gradient(setup: Setup, steps: int, lr: float) -> Results:
+    """Train a layer to clean noisy glyphs, then rebuild its output for the text as a recall.
 
     Each store reads the same keys and values; `error` is its relative distance from the layer.
     """
-    glyphs = setup.glyphs
-    assert glyphs is not None
-    text = glyphs.showcase() if text is None else text
+    glyphs, text = setup.glyphs_and_text()
     shown = glyphs.rows(text)
     pixels = glyphs.size**2
     require_memory(
@@ -60,23 +54,21 @@ def measure_gradient(
     keys = keys.flatten(0, 1)
     values = values.flatten(0, 1)
 
-    def as_picture(vectors: Tensor) -> Tensor:
-        picture: Tensor = (length * vectors.cpu()).view(-1, *glyphs.mean.shape) + glyphs.mean
-        return picture
+    def as_ink(vectors: Tensor) -> Ink:
+        return to_ink((length * vectors.cpu()).view(-1, *glyphs.mean.shape) + glyphs.mean)
 
-    results = Results("gradient", pd.DataFrame(), summary={"text": "".join(characters_in(text))})
+    results = Results("gradient")
+    add_text(results, glyphs, text, [])
     rows = []
-    for name in names:
+    for name, store in setup.each_store().items():
         for step in sorted({*grids.doubling(1, steps), steps}):
             count = step * BATCH
             output = outputs[step - 1]
-            rebuilt = queries @ start.T + make_store(name).recall(
-                queries, keys[:count], values[:count]
-            )
+            rebuilt = queries @ start.T + store.recall(queries, keys[:count], values[:count])
             error = float((rebuilt - output).norm() / output.norm())
             setting = {"store": name, "memories": count, **setup.columns(), "dim": pixels}
             rows.append(setting | {"lr": lr, "error": error})
-        results.pictures[f"rebuilt/{name}"] = to_ink(as_picture(rebuilt))
+        results.pictures[f"rebuilt/{name}"] = as_ink(rebuilt)
     results.table = pd.DataFrame(rows)
 
     # A glyph's weight is its inputs' similarity to the query, times the length of what they wrote.
@@ -84,9 +76,8 @@ def measure_gradient(
     by_glyph = torch.zeros(len(shown), len(glyphs)).index_add_(1, seen.flatten(), weights)
     heaviest = by_glyph.topk(min(HEAVIEST, len(seen.unique())))
     results.pictures |= {
-        "stored": to_ink(glyphs.pixels[shown]),
-        "cue": to_ink(as_picture(queries)),
-        "output": to_ink(as_picture(outputs[-1])),
+        "cue": as_ink(queries),
+        "output": as_ink(outputs[-1]),
         "heaviest": to_ink(glyphs.pixels[heaviest.indices]),
         "shares": (heaviest.values / by_glyph.abs().sum(-1, keepdim=True).clamp(min=1e-30)).numpy(),
     }
@@ -102,16 +93,14 @@ def _train(
     """Ordinary SGD. Returns −ηg for every input, and the layer's answers after each step."""
     weight = nn.Parameter(start.clone())
     optimiser = torch.optim.SGD([weight], lr=lr)
-    written = []
+    written: list[Tensor] = []
     answers = []
     for batch, wanted in zip(inputs, targets, strict=True):
         output = batch @ weight.T
-        output.retain_grad()
+        output.register_hook(lambda gradient: written.append(-lr * gradient))
         optimiser.zero_grad()
         torch.autograd.backward((output - wanted).square().sum(-1).mean() / 2)
         optimiser.step()
-        assert output.grad is not None
-        written.append(-lr * output.grad)
         answers.append(queries @ weight.detach().T)
     if not answers[-1].abs().max() < 1e6:
         raise DivergedError(f"the layer diverged at --lr {lr:g}: use a smaller one")

@@ -19,14 +19,14 @@ def take_inventory(glyphs: Dataset, left_out: LeftOut) -> Results:
     every = -(-len(pixels) // ON_THE_SHEET)
     results = Results("glyphs", table, {"sheet": pixels[::every]}, {"glyphs": len(pixels)})
     size = pixels.shape[-1]
-    results.notes.append(f"Stored: {len(pixels):,} glyphs of {size} × {size} pixels ({counts}).")
+    results.note(f"Stored: {len(pixels):,} glyphs of {size} × {size} pixels ({counts}).")
     if twins := "".join(table["aliases"]):
-        results.notes.append(
+        results.note(
             f"{len(twins):,} characters look exactly like another, and share its glyph: "
             f"{describe(twins)}."
         )
     for reason, codes in left_out.items():
-        results.notes.append(f"Left out, {len(codes):,} {reason}: {describe(map(chr, codes))}.")
+        results.note(f"Left out, {len(codes):,} {reason}: {describe(map(chr, codes))}.")
         chars = [chr(code) if chr(code).isprintable() else "" for code in codes]
         rows = {"char": chars, "codepoint": codes, "aliases": "", "split": "", "reason": reason}
         results.table = pd.concat([results.table, pd.DataFrame(rows)], ignore_index=True)

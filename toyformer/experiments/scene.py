@@ -7,8 +7,7 @@ from torch.nn.functional import normalize
 from toyformer.evaluation.isr import LOST_ISR, Recall
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import Trial
-from toyformer.glyphs.glyph_set import Pictures, Rows
-from toyformer.sources.scenarios import placed
+from toyformer.glyphs.glyph_set import Pictures, Rows, placed, starting_with
 from toyformer.support.randomness import generator, growing_unit_vectors
 
 DAMAGE = {"masked": 0.5, "noisy": 0.15}
@@ -25,8 +24,7 @@ class Scene(Trial):
     def __init__(self, setup: Setup, number: int, count: int, first: Rows = NO_ROWS) -> None:
         assert setup.glyphs is not None
         glyphs = setup.glyphs
-        order = setup.glyph_order(number)
-        self.rows = torch.cat([first, order[~torch.isin(order, first)]])[:count]
+        self.rows = starting_with(first, setup.glyph_order(number))[:count]
         self.pixels = glyphs.pixels[self.rows]
         # Ink is never negative, so uncentred glyphs share a mean that adds up and drowns the rest.
         self.offset = glyphs.mean * setup.centre
@@ -72,6 +70,4 @@ class Scene(Trial):
 
     def _written(self, count: int) -> tuple[Tensor, Tensor, Rows]:
         keys, values, asked = super()._written(count)
-        every = torch.arange(count)
-        order = placed(every[: len(asked)], every[len(asked) :], asked, count)
-        return keys, values[order], asked
+        return keys, placed(values, asked), asked

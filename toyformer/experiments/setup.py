@@ -1,9 +1,9 @@
 """The conditions of a demo's experiment, and the rows in which it reports under them."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import pandas as pd
 import torch
@@ -17,20 +17,26 @@ from toyformer.sources.keys import RealKeys, sampled_cosines
 from toyformer.sources.scenarios import make_scenario
 from toyformer.stores import Store, make_store, theory
 from toyformer.stores.base import sums_over_memories
+from toyformer.stores.theory.setting import Setting
+from toyformer.support.containers import Keywords
 from toyformer.support.limits import MAX_MEMORIES, require_memory
 from toyformer.support.randomness import generator, many_unit_vectors, noisy_queries, seed_for
 
 Cue = Literal["key", "masked", "noisy"]
-Advance = Callable[[float], None]
-"""Is told each share of the work as it is done."""
 COSINE_BINS = 500
 """In the histogram of the cosines between real keys, from −1 to 1."""
 
 
 @dataclass(frozen=True)
 class Setup:
-    """How memories and queries are drawn. The fields have the names of the demos' flags."""
+    """What is measured, and how memories and queries are drawn. The fields are the demos' flags."""
 
+    stores: Sequence[str] = ()
+    memories: Sequence[int] = ()
+    """The numbers of memories that were asked for. Without any, each experiment has its own."""
+    ages: Sequence[int] = ()
+    char: str | None = None
+    dims: Sequence[int] = ()
     dim: int = 64
     similarity: float = 1.0
     trials: int = 1
@@ -47,15 +53,31 @@ class Setup:
     damage: float | None = None
     centre: bool = True
 
+    @classmethod
+    def of_flags(cls, flags: Keywords) -> Self:
+        """From those of a demo's flags that say what to measure, and are given."""
+        given = {name: flags.get(name) for name in cls.__dataclass_fields__}
+        setup = cls(**{name: value for name, value in given.items() if value is not None})
+        # A glyph that is its own key has a dimension for each pixel.
+        return setup if setup.cue == "key" else replace(setup, dim=flags["glyphs"].size ** 2)
+
+    def each_store(self) -> dict[str, Store]:
+        return {name: make_store(name) for name in self.stores}
+
+    def glyphs_and_text(self) -> tuple[GlyphSet, str]:
+        """For an experiment that has glyphs: those, and the characters to picture."""
+        assert self.glyphs is not None
+        return self.glyphs, self.glyphs.showcase() if self.char is None else self.char
+
     def supply(self) -> tuple[int, str]:
         """The most memories that can be stored, and what there are no more of."""
         sources = {"glyphs": self.glyphs, "keys": self.keys}
         sizes = [(len(source), kind) for kind, source in sources.items() if source is not None]
         return min(sizes, default=(MAX_MEMORIES, "memories"))
 
-    def grid(self, asked: Sequence[int] | None, first: int, last: int) -> list[int]:
+    def grid(self, first: int, last: int) -> list[int]:
         """The numbers of memories that were asked for, or doublings, while the supply lasts."""
-        return fitted(asked, first, last, *self.supply())
+        return fitted(self.memories, first, last, *self.supply())
 
     def draw(self, trial: int, start: int, end: int) -> tuple[Tensor, Tensor]:
         """Unit keys and values number `start` to `end`, the same whenever they are asked for."""
@@ -90,17 +112,17 @@ class Setup:
             "take them a few at a time, such as outer, relu2 and softmax",
         )
 
-    def columns(self) -> dict[str, Any]:
+    def columns(self) -> Keywords:
         """What every row of results says of its conditions."""
         return {"dim": self.dim, "similarity": self.similarity, "seed": self.seed}
 
-    def row(self, name: str, memories: int, isr: float, age: int | None = None) -> dict[str, Any]:
+    def row(self, name: str, memories: int, isr: float, age: int | None = None) -> Keywords:
         """A row of results: the store, the conditions and the ISR, with the prediction for them.
 
         For real keys that comes from their cosines, and `isr_random` is added.
         """
         store = make_store(name)
-        options: dict[str, Any] = {"similarity": self.similarity}
+        options: Keywords = {"similarity": self.similarity}
         if store.forgets:
             options["age"] = age
         if self.glyphs is not None and not self.centre:
@@ -108,28 +130,29 @@ class Setup:
         # Glyphs as keys are far from random, so no formula applies to them. A forgetting store's
         # formula for all ages is ruled by the newest memories, and says nothing of a median query.
         has_formula = self.cue == "key" and not (store.forgets and age is None)
-        predict = make_scenario(self.scenario).predicted_isr
-        predicted = predict(store, memories, self.dim, **options) if has_formula else math.nan
+        predicted = math.nan
+        if has_formula and make_scenario(self.scenario).follows_formula(store):
+            predicted = store.predicted_isr(memories, self.dim, **options)
         row = {"store": name, "memories": memories, **self.columns(), "isr": isr}
         row["isr_predicted"] = predicted
         if self.keys is not None:
             row["isr_random"] = predicted
             if not math.isnan(predicted):
                 cosines = sampled_cosines(self.keys, self.similarity)
-                own = theory.isr(store, memories, self.dim, cosines=cosines, **options)
-                row["isr_predicted"] = own
+                setting = Setting(memories, self.dim, sample=cosines, **options)
+                row["isr_predicted"] = theory.isr(store, setting)
         return row
 
     def results(self, kind: str, rows: Iterable[dict[Any, Any]]) -> Results:
         """These rows, with the scenario and the keys, unless those are the usual ones."""
         table = pd.DataFrame(rows)
         results = Results(kind, table)
-        results.notes.extend(map(no_isr_note, table["store"][table["isr"].isna()].unique()))
+        results.note(*map(no_isr_note, table["store"][table["isr"].isna()].unique()))
         if self.scenario != "all":
             results.summary["scenario"] = self.scenario
         if self.keys is not None:
             cosines = sampled_cosines(self.keys, 1.0)
             results.pictures["cosines"] = cosines.histc(COSINE_BINS, -1, 1).numpy()
             results.summary["keys"] = self.keys.record
-            results.notes.extend(self.keys.notes)
+            results.note(*self.keys.notes)
         return results

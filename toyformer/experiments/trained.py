@@ -14,56 +14,46 @@ from toyformer.evaluation.examination import add_text, curves, examine, isr_of_b
 from toyformer.evaluation.inspection import WHY_NONE
 from toyformer.evaluation.ranking import merge_animations
 from toyformer.evaluation.trained import Models, TrainedModel
-from toyformer.experiments.forgetting import ages_among
-from toyformer.glyphs.characters import characters_in
-from toyformer.results import Results, to_ink
+from toyformer.experiments.forgetting import MEMORIES, ages_among, in_a_cell, memories_written
+from toyformer.experiments.setup import Setup
+from toyformer.results import Results, stacked_ink, to_ink
 from toyformer.sources import grids
 from toyformer.sources.scenarios import OfAge
 from toyformer.support import console
 from toyformer.tasks.context import ContextTask
 
-MEMORIES = 256
-"""Among so many, `demo weights` and `demo forgetting` recall unless they are told otherwise."""
 
-
-def measure_trained_recall(models: Models, memories: Sequence[int] | None, seed: int) -> Results:
+def measure_trained_recall(models: Models, setup: Setup) -> Results:
     """Examine the models afresh, on their held-out glyphs."""
     for same in models.values():  # first, so that a model which refuses does so before any work
         for model in same:
-            _set_memories(model, memories)
-    examined = {}
-    tables = []
-    with console.progress("recall", len(models)) as advance:
-        for label, same in models.items():
-            examined[label] = [examine(model, seed) for model in same]
-            tables += [run.table.assign(label=label) for run in examined[label]]
-            advance()
+            _set_memories(model, setup.memories)
+    examined = {
+        label: [examine(model, setup.seed) for model in same]
+        for label, same in console.progress("recall", models.items())
+    }
+    tables = [run.table.assign(label=label) for label, runs in examined.items() for run in runs]
     results = Results("recall", pd.concat(tables, ignore_index=True))
-    results.summary["task"] = next(iter(models.values()))[0].task.recipe.task
     merge_animations(results, examined)
     return results
 
 
-def _set_memories(model: TrainedModel, asked: Sequence[int] | None) -> None:
+def _set_memories(model: TrainedModel, asked: Sequence[int]) -> None:
     task = model.task
     if task.fixed_memories and not asked:
         return
     held_out = len(task.glyphs.splits[task.split])
     grid = grids.fitted(asked, 4, 2048, held_out, f"{task.split} glyphs")
-    text = task.showcase()
-    shown = task.including(text).glyphs.rows(text).unique()
-    grids.with_room_for(len(shown), grid, asked=bool(asked))
+    model.memory_counts(task.showcase(), grid, asked=bool(asked))
     model.task = task.changed(memories=tuple(grid))
 
 
-def measure_trained_weights(
-    models: Models, char: str | None, memories: Sequence[int] | None, seed: int
-) -> Results:
+def measure_trained_weights(models: Models, setup: Setup) -> Results:
     """A row for each of the heaviest memories, in each model, layer and head.
 
     Row n's glyph is `pictures["heaviest"][n]`, and its recall's `pictures["drawn"][recall]`.
     """
-    results = Results("weights", pd.DataFrame())
+    results, char = Results("weights"), setup.char
     tables: list[pd.DataFrame] = []
     heaviest = []
     drawn = []
@@ -71,17 +61,17 @@ def measure_trained_weights(
         first = same[0]
         task = first.task
         if not first.can_inspect():
-            results.notes.append(f"Left out, since {WHY_NONE}: {label}.")
+            results.note(f"Left out, since {WHY_NONE}: {label}.")
             continue
         if char is None:
             char = task.showcase()[0]
-        results.summary |= {"task": task.recipe.task, "text": char}
+        results.summary["text"] = char
         usual = [min(MEMORIES, len(task.glyphs))]
         # Models that hold their glyphs in their weights come one to a number of memories.
         by_count = {model.memory_counts(char, usual)[0]: model for model in same}
-        for count in memories or by_count:
+        for count in setup.memories or by_count:
             model = by_count.get(count, first)
-            seen = model.look_inside(char, count, seed)
+            seen = model.look_inside(char, count, setup.seed)
             rows = seen.heaviest()
             heaviest.append(seen.pictures[rows.pop("picture").tolist()])
             drawn.append(torch.stack([seen.wanted, seen.drawn]))
@@ -89,54 +79,42 @@ def measure_trained_weights(
                 "store": task.store,
                 "label": label,
                 "memories": count,
-                "seed": seed,
+                "seed": setup.seed,
                 "recall": len(tables),
                 "taken_for": seen.taken_for,
             }
             tables.append(pd.DataFrame(setting, rows.index).join(rows))
-            results.notes.extend(n for n in model.task.notes(char) if n not in results.notes)
+            results.note(*model.task.notes(char))
     if not tables:
         raise InputError(f"{', '.join(models)} has no weights to look at: {WHY_NONE}")
-    if len({pair.shape for pair in drawn}) > 1:
-        raise InputError("these models draw glyphs of different sizes: look at one at a time")
     results.table = pd.concat(tables, ignore_index=True)
+    results.pictures["drawn"] = stacked_ink(drawn)
     results.pictures["heaviest"] = to_ink(torch.cat(heaviest))
-    results.pictures["drawn"] = to_ink(torch.stack(drawn))
     return results
 
 
-def measure_trained_forgetting(
-    models: Models,
-    text: str | None,
-    memories: int | None,
-    asked: Sequence[int] | None,
-    trials: int,
-    seed: int,
-) -> Results:
-    """Each model's scores for one held-out glyph of each age, in so many sequences."""
-    count = memories or max(MEMORIES, 1 + max(asked or [0]))
-    ages = ages_among(count, asked)
-    results = Results("forgetting", pd.DataFrame())
-    with console.progress("forgetting", len(models) * len(ages)) as advance:
-        for label, (model, *_) in models.items():
-            if not isinstance(model.task, ContextTask):
-                raise InputError(f"{label} holds its glyphs in its weights, so they have no age")
-            task = model.task = model.task.changed(memories=(count,))
-            text = text or task.showcase()
-            scores, drawn = [], []
-            for age in ages:
-                task.scenario = OfAge(age)
-                scores.append(curves(model, task.split, trials, trials))
-                each = [model.draw(char, memories=count, seed=seed) for char in characters_in(text)]
-                drawn.append(torch.cat(each))
-                advance()
-            table = pd.concat(scores, ignore_index=True)
-            table["isr"] = isr_of_best_head(table, table)
-            setting = {"store": task.store, "label": label, "memories": count, "age": ages}
-            setting |= {"dim": task.recipe.key_dim, "similarity": task.recipe.similarity}
-            table = pd.DataFrame(setting).join(table).assign(isr_predicted=math.nan)
-            results.table = pd.concat([results.table, table], ignore_index=True)
-            results.add_animation(label, ages, torch.stack(drawn))
-            results.summary["task"] = task.recipe.task
-            add_text(results, task.including(text).glyphs, text, ages)
+def measure_trained_forgetting(models: Models, setup: Setup) -> Results:
+    """Each model's scores for one held-out glyph of each age, in a sequence for each trial."""
+    count, text = memories_written(setup), ""
+    ages = ages_among(count, setup.ages)
+    results = Results("forgetting")
+    for label, (model, *_) in models.items():
+        if not isinstance(model.task, ContextTask):
+            raise InputError(f"{label} holds its glyphs in its weights, so they have no age")
+        task = model.task = model.task.changed(memories=(count,))
+        text = text or in_a_cell(task.showcase())
+        add_text(results, task.including(text).glyphs, text, ages)
+        scores, drawn = [], {}
+        for age in console.progress(label, ages):
+            task.scenario = OfAge(age)
+            scores.append(curves(model, task.split, setup.trials, setup.trials))
+            each = [model.draw(char, memories=count, seed=setup.seed) for char in text]
+            drawn[age] = to_ink(torch.cat(each))
+        table = pd.concat(scores, ignore_index=True)
+        table["isr"] = isr_of_best_head(table, table)
+        setting = {"store": task.store, "label": label, "memories": count, "age": ages}
+        setting |= {"dim": task.recipe.key_dim, "similarity": task.recipe.similarity}
+        table = pd.DataFrame(setting).join(table).assign(isr_predicted=math.nan)
+        results.table = pd.concat([results.table, table], ignore_index=True)
+        results.add_animation(label, drawn)
     return results

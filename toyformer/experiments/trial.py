@@ -1,27 +1,29 @@
 """Write, ask, measure: the one experiment that every demo repeats."""
 
 import functools
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from toyformer.errors import InputError
 from toyformer.evaluation.isr import Recall, split_recall
 from toyformer.experiments.setup import Setup
 from toyformer.glyphs.glyph_set import Rows
-from toyformer.sources.scenarios import make_scenario
+from toyformer.sources.scenarios import make_scenario, require_questions
 from toyformer.stores import Store
 from toyformer.support.randomness import generator
 
 
+@dataclass
 class Trial:
     """One draw of memories, of which the first `count` are written for each recall."""
 
-    def __init__(self, setup: Setup, number: int, keys: Tensor, values: Tensor) -> None:
-        self.setup = setup
-        self.number = number
-        self.keys = keys
-        self.values = values
+    setup: Setup
+    number: int
+    keys: Tensor
+    values: Tensor
+
+    def __post_init__(self) -> None:
         self.written = functools.lru_cache(1)(self._written)  # every store is given the same
 
     def _written(self, count: int) -> tuple[Tensor, Tensor, Rows]:
@@ -43,11 +45,7 @@ class Trial:
     def recall(self, store: Store, count: int, questions: Rows) -> Recall:
         """Write `count` memories, and put these of the scenario's questions."""
         keys, values, asked = self.written(count)
-        if questions.max() >= len(asked):
-            raise InputError(
-                f"the scenario {self.setup.scenario} asks for {len(asked)} of {count:,} "
-                f"memories: give --char at most {len(asked)} different characters"
-            )
+        require_questions(len(questions), asked, self.setup.scenario)
         targets = asked[questions].to(keys.device)
         return split_recall(store, self.queries(questions, keys[targets]), keys, values, targets)
 

@@ -1,30 +1,28 @@
 """Every memory's weight in one recall."""
 
-from collections.abc import Sequence
-
 import torch
 
 from toyformer.errors import InputError
 from toyformer.evaluation.isr import LOST_ISR, Recall
 from toyformer.experiments.setup import Setup
 from toyformer.results import Results
-from toyformer.stores import make_store, running
+from toyformer.stores import running
 from toyformer.support.randomness import growing_unit_vectors
 
 MOST_BARS = 2**16
 
 
-def measure_weights(names: Sequence[str], asked: Sequence[int] | None, setup: Setup) -> Results:
+def measure_weights(setup: Setup) -> Results:
     """The weights in the recall of one memory, its own first.
 
     Adding memories leaves the earlier ones as they were.
     """
-    grid = setup.grid(asked, 32, 256)
-    memories = grid if asked else sorted({grid[0], grid[-1]})
-    if max(memories) > MOST_BARS:
-        raise InputError(f"{max(memories):,} memories are too many bars: at most {MOST_BARS:,}")
-    setup.require_room(max(memories))
-    keys, values = setup.draw(0, 0, max(memories))
+    grid = setup.grid(32, 256)
+    most = grid[-1]
+    if most > MOST_BARS:
+        raise InputError(f"{most:,} memories are too many bars: at most {MOST_BARS:,}")
+    setup.require_room(most)
+    keys, values = setup.draw(0, 0, most)
     if setup.keys is None:
         keys = growing_unit_vectors("keys", setup.seed, *keys.shape).to(keys)
     if setup.glyphs is None:
@@ -32,13 +30,12 @@ def measure_weights(names: Sequence[str], asked: Sequence[int] | None, setup: Se
     query = setup.ask(0, keys[:1])
     rows = []
     pictures = {}
-    for name in names:
-        store = make_store(name)
-        for count in memories:
+    for name, store in setup.each_store().items():
+        for count in setup.memories or sorted({grid[0], most}):
             # The target is written half-way, where it is drawn: to some stores, the order matters.
             written = keys[:count].roll(count // 2, 0)
             weights = values.new_full((1, count), torch.nan)
-            if running.is_weighted_sum(store, keys.shape[-1], values.shape[-1], keys):
+            if running.is_weighted_sum(store, setup.dim, values.shape[-1], keys):
                 weights = running.weights(store, query, written, False, {}).roll(-(count // 2), 1)
             isr = Recall(weights[:, :1], weights[:, 1:] @ values[1:count], values[:1]).median_isr()
             # A lost target has no weight to speak of, so the heaviest sets the scale.

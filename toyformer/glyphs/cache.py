@@ -8,10 +8,9 @@ from pathlib import Path
 
 import PIL
 import platformdirs
-from datasets import Dataset
 
 from toyformer.errors import InputError, RunError
-from toyformer.glyphs.table import LeftOut, read_table, save_table
+from toyformer.glyphs.table import Rendered, read_table, save_table
 from toyformer.support.files import digest
 
 RENDERING_VERSION = 2
@@ -23,7 +22,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TOYFORMER_CACHE") or platformdirs.user_cache_dir("toyformer"))
 
 
-def cached(key: str, render: Callable[[], tuple[Dataset, LeftOut]]) -> tuple[Dataset, LeftOut]:
+def cached(key: str, render: Callable[[], Rendered]) -> Rendered:
     """The table for `key`, from the cache if it is there and whole."""
     versions = (RENDERING_VERSION, PIL.__version__, unicodedata.unidata_version)
     path = cache_folder() / f"{digest(f'{versions} {key}')}.parquet"

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 
 from toyformer.errors import InputError
 from toyformer.glyphs.characters import characters_in
+from toyformer.support.containers import distinct
 
 _HEX = "[0-9A-Fa-f]"
 _TO = r"(?:[-–—~〜]|\.\.)"
@@ -38,15 +39,16 @@ def code_points(span: str) -> range:
     >>> "".join(map(chr, code_points("U+3041-3045")))
     'ぁあぃいぅ'
     """
+    shown = span[:40]
     if not SPAN.fullmatch(span) or "?" in span:
-        raise InputError(f"{span[:40]!r} is not a code such as U+3041, or a range: U+3041-3096")
+        raise InputError(f"{shown!r} is not a code such as U+3041, or a range: U+3041-3096")
     ends = [_number(code.strip()) for code in re.split(_TO, span)]
     if max(ends) > sys.maxunicode:
-        raise InputError(f"{span[:40]} goes past the last code point, U+10FFFF")
+        raise InputError(f"{shown} goes past the last code point, U+10FFFF")
     if any(end in _SURROGATES for end in ends):
-        raise InputError(f"{span[:40]} is half of a UTF-16 pair: write the whole, as in U+1F600")
+        raise InputError(f"{shown} is half of a UTF-16 pair: write the whole, as in U+1F600")
     if ends[0] > ends[-1]:
-        raise InputError(f"the range {span[:40]} ends before it starts")
+        raise InputError(f"the range {shown} ends before it starts")
     return range(ends[0], ends[-1] + 1)
 
 
@@ -65,7 +67,7 @@ def is_item(cell: str) -> bool:
 def spans_of(cells: Iterable[str]) -> list[range]:
     """The code points of cells, each of which is a code, a range, or text."""
     spans: list[range] = []
-    for cell in dict.fromkeys(cells):
+    for cell in distinct(cells):
         spans += [code_points(cell)] if SPAN.fullmatch(cell) else _in_text(cell)
     return spans
 

@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from toyformer.errors import InputError, one_line
 from toyformer.glyphs.cell import Bitmap, NoGlyph, place
-from toyformer.glyphs.characters import has_shape, is_private
+from toyformer.glyphs.characters import has_shape, is_private, named_characters
 from toyformer.glyphs.ink import ink_of
 from toyformer.support import limits
 
@@ -108,10 +108,12 @@ class Font:
         self._scale = 1.0 if outline else self.size / (ascent + descent)
         self._baseline = round(self.size * ascent / (ascent + descent))
 
-    def icons(self) -> list[str]:
-        """The private-use characters of an icon font, which is one that has little else."""
+    @property
+    def characters(self) -> list[str]:
+        """All that have a shape and, in an icon font, which has little else, the private ones."""
         private = list(filter(is_private, map(chr, self._covered))) if self._tables else []
-        return private if 2 * len(private) > len(self._covered) else []
+        icons = private if 2 * len(private) > len(self._covered) else []
+        return [*named_characters("all"), *icons]
 
     def draw(self, char: str) -> Bitmap:
         """The character's bitmap. Raises `NoGlyph` rather than return a box or a blank."""

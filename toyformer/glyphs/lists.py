@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from toyformer.errors import InputError, one_line
+from toyformer.errors import InputError, as_input_error
 from toyformer.glyphs.characters import is_visible
 from toyformer.glyphs.code_points import SPAN, code_points, is_item, spans_of
 from toyformer.glyphs.spreadsheets import (
@@ -24,7 +24,8 @@ from toyformer.glyphs.spreadsheets import (
     split_rows,
 )
 from toyformer.support import limits
-from toyformer.support.files import decode, read_bytes
+from toyformer.support.containers import distinct
+from toyformer.support.files import read_text
 
 _DOCUMENTS = {".xlsx", ".xls", ".ods", ".numbers", ".docx", ".doc", ".odt", ".rtf", ".pdf"}
 _PARSERS: dict[str, Callable[[str], Any]] = {
@@ -51,15 +52,15 @@ def read_list(path: Path, encoding: str | None = None) -> CharacterList:
     suffix = path.suffix.lower()
     if suffix in _DOCUMENTS:
         raise InputError(f"{path} is not plain text: save it as CSV or as text, in UTF-8")
-    text = decode(read_bytes(path, "character list", limits.MAX_LIST_BYTES), path, encoding)
-    try:
+    remedy = ", or name its encoding with --encoding"
+    text = read_text(path, "character list", limits.MAX_LIST_BYTES, encoding, remedy)
+    problem = f"cannot read the character list {path}"
+    with as_input_error(problem, ValueError, RecursionError, yaml.YAMLError):
         if suffix in _PARSERS:
             spans, how = _from_data(_PARSERS[suffix](text))
         else:
             spans, how = _from_lines(text, spreadsheet=suffix in (".csv", ".tsv"))
         return CharacterList(_distinct(spans), how)
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
-        raise InputError(f"cannot read the character list {path}: {one_line(error)}") from error
 
 
 def _distinct(spans: Iterable[range]) -> list[str]:
@@ -90,7 +91,7 @@ def _from_data(data: Any) -> Found:
         return spans_of(entries), "from the strings"
     names: list[str] = []
     if all(isinstance(entry, dict) for entry in entries):
-        names = list(dict.fromkeys(name for record in entries for name in record))[:MOST_COLUMNS]
+        names = distinct(name for record in entries for name in record)[:MOST_COLUMNS]
         entries = [[record.get(name) for name in names] for record in entries]
     if all(isinstance(entry, list) for entry in entries):
         rows = [[str(cell) if isinstance(cell, str | int) else "" for cell in r] for r in entries]

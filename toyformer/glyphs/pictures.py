@@ -30,7 +30,7 @@ def picture_files(table: Dataset) -> Iterator[tuple[str, bytes]]:
         picture = Image.merge("LA", [Image.new("L", bitmap.shape), Image.fromarray(bitmap)])
         file = io.BytesIO()
         picture.save(file, "PNG")
-        yield f"U+{codepoint:04X}.png", file.getvalue()
+        yield f"pictures/U+{codepoint:04X}.png", file.getvalue()
 
 
 class PictureFolder:
@@ -38,14 +38,15 @@ class PictureFolder:
 
     def __init__(self, folder: Path, size: int) -> None:
         self.size = size
-        self._files: dict[str, Path] = {}
+        self.characters: dict[str, Path] = {}
         paths = self.files(folder)
         for number, (path, name) in enumerate(zip(paths, _names(paths), strict=True)):
             char = name or chr(PRIVATE_USE + number)
-            if char in self._files:
-                raise InputError(f"{self._files[char]} and {path} are pictures of one character")
-            self._files[char] = path
-        self.characters = list(self._files)
+            if char in self.characters:
+                raise InputError(
+                    f"{self.characters[char]} and {path} are pictures of one character"
+                )
+            self.characters[char] = path
 
     @staticmethod
     def files(folder: Path) -> list[Path]:
@@ -63,10 +64,10 @@ class PictureFolder:
 
     def draw(self, char: str) -> Bitmap:
         """The character's picture, fitted to the cell."""
-        if char not in self._files:
+        if char not in self.characters:
             raise NoGlyph("not in the folder")
         try:
-            with Image.open(self._files[char]) as picture:
+            with Image.open(self.characters[char]) as picture:
                 return fit(ink_of(upright(picture)), self.size)
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise NoGlyph("cannot be drawn") from error
@@ -96,11 +97,10 @@ class SavedGlyphs:
     def __init__(self, table: Dataset, size: int | None) -> None:
         self._pixels = pixels_of(table)
         self.size: int = size or self._pixels.shape[-1]
-        self._rows = rows_by_character(table)
-        self.characters = list(self._rows)
+        self.characters = rows_by_character(table)
 
     def draw(self, char: str) -> Bitmap:
         """The character's saved bitmap."""
-        if char not in self._rows:
+        if char not in self.characters:
             raise NoGlyph("not in the table")
-        return fit(Image.fromarray(self._pixels[self._rows[char]]), self.size)
+        return fit(Image.fromarray(self._pixels[self.characters[char]]), self.size)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from datasets import Array2D, Dataset, Features, List, Value
 
-from toyformer.errors import InputError, one_line
+from toyformer.errors import as_input_error
 from toyformer.glyphs.cell import Bitmap
 from toyformer.support import limits
 from toyformer.support.files import digest, read_bytes, write_atomically
@@ -25,6 +25,8 @@ SHOWCASE = "記憶"
 LeftOut = dict[str, list[int]]
 """The code points that were asked for and not stored, by reason."""
 
+Rendered = tuple[Dataset, LeftOut]
+
 
 def build_table(bitmaps: dict[str, Bitmap], split_of: dict[str, str] | None = None) -> Dataset:
     """Merge characters that share a bitmap, so that no two splits can share one.
@@ -35,6 +37,7 @@ def build_table(bitmaps: dict[str, Bitmap], split_of: dict[str, str] | None = No
     for char in sorted(bitmaps):
         sharing.setdefault(bitmaps[char].tobytes(), []).append(char)
     names = list(sharing.values())
+    split_of = split_of or _splits(sharing)
     pixels = np.stack([bitmaps[chars[0]] for chars in names])
     # Straight from the array: by way of Python lists this takes seconds.
     column = pa.array(pixels.reshape(-1))
@@ -46,17 +49,10 @@ def build_table(bitmaps: dict[str, Bitmap], split_of: dict[str, str] | None = No
         "char": [chars[0] for chars in names],
         "codepoint": [ord(chars[0]) for chars in names],
         "aliases": [chars[1:] for chars in names],
-        "split": _splits(sharing) if split_of is None else _kept_splits(names, split_of),
+        "split": [next((split_of[c] for c in chars if c in split_of), "test") for chars in names],
         "pixels": pa.ExtensionArray.from_storage(features["pixels"](), column),
     }
     return _dataset(pa.table(columns, schema=features.arrow_schema))
-
-
-def replace_rows(table: Dataset, rows: list[int], others: Dataset) -> Dataset:
-    """`table` with `others` in the place of some rows, in order of code point."""
-    both = pa.concat_tables([table.data.table, others.data.table.cast(table.data.table.schema)])
-    kept = np.delete(np.arange(len(both)), rows)
-    return _dataset(both.take(kept[both["codepoint"].to_numpy()[kept].argsort()]))
 
 
 def _features(size: int) -> Features:
@@ -73,17 +69,12 @@ def _dataset(table: pa.Table) -> Dataset:
     return Dataset(table, fingerprint=uuid.uuid4().hex)  # by default it would hash every pixel
 
 
-def _splits(sharing: dict[bytes, list[str]]) -> list[str]:
+def _splits(sharing: dict[bytes, list[str]]) -> dict[str, str]:
     """A tenth each for test and validation, by a hash of the bitmap: no seed moves a glyph."""
     held_out = max(1, int(HELD_OUT_SHARE * len(sharing))) if len(sharing) >= 3 else 0
     order = sorted(sharing, key=lambda b: (set(SHOWCASE).isdisjoint(sharing[b]), digest(b)))
-    split = dict.fromkeys(order[:held_out], "test")
-    split |= dict.fromkeys(order[held_out : 2 * held_out], "validation")
-    return [split.get(bitmap, "train") for bitmap in sharing]
-
-
-def _kept_splits(names: list[list[str]], split_of: dict[str, str]) -> list[str]:
-    return [next((split_of[c] for c in chars if c in split_of), "test") for chars in names]
+    splits = ["test"] * held_out + ["validation"] * held_out + ["train"] * len(order)
+    return {sharing[bitmap][0]: split for bitmap, split in zip(order, splits, strict=False)}
 
 
 def pixels_of(table: Dataset) -> Bitmap:
@@ -95,12 +86,8 @@ def pixels_of(table: Dataset) -> Bitmap:
 
 def rows_by_character(table: Dataset) -> dict[str, int]:
     """The row of each character, and of each alias."""
-    rows = {char: row for row, char in enumerate(table.data.column("char").to_pylist())}
-    # Through Arrow, because a Python list for every row is slow, and few rows have aliases.
-    aliases = table.data.column("aliases").combine_chunks()
-    owners = aliases.value_parent_indices().to_pylist()
-    rows.update(zip(aliases.flatten().to_pylist(), owners, strict=True))
-    return rows
+    names = zip(table["char"][:], table["aliases"][:], strict=True)
+    return {name: row for row, (char, aliases) in enumerate(names) for name in (char, *aliases)}
 
 
 def save_table(table: Dataset, path: Path, left_out: LeftOut | None = None) -> None:
@@ -113,10 +100,11 @@ def save_table(table: Dataset, path: Path, left_out: LeftOut | None = None) -> N
     write_atomically(path, file.getvalue())
 
 
-def read_table(path: Path) -> tuple[Dataset, LeftOut]:
+def read_table(path: Path) -> Rendered:
     """Open what `save_table`, or `Dataset.to_parquet`, wrote."""
     data = read_bytes(path, "glyph table", limits.MAX_FONT_BYTES)
-    try:
+    # A foreign file fails in too many ways to list.
+    with as_input_error(f"{path} is not a readable glyph table", Exception):
         arrow = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
         ours = json.loads((arrow.schema.metadata or {}).get(b"toyformer", "{}"))
         if ours.get("format_version", 1) > FORMAT_VERSION:
@@ -124,6 +112,4 @@ def read_table(path: Path) -> tuple[Dataset, LeftOut]:
         table = _dataset(arrow)
         if not len(table) or table.features != _features(pixels_of(table).shape[-1]):
             raise ValueError("it is empty, or has other columns")
-    except Exception as error:  # a foreign file fails in too many ways to list
-        raise InputError(f"{path} is not a readable glyph table: {one_line(error)}") from error
     return table, ours.get("left_out", {})

@@ -1,17 +1,16 @@
 """The two places where a transformer keeps memories: its context and its weights."""
 
-import math
-
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import rms_norm, silu, threshold
+from torch.linalg import vector_norm
+from torch.nn.functional import normalize, rms_norm, silu
 
 from toyformer.model import arguments
 from toyformer.model.arguments import Mask, Tokens
 from toyformer.model.learned import LearnedStore, TokenGate
 from toyformer.stores import PerChannel, Store, make_store, running
-from toyformer.stores.tensors import Inputs, Keys, Queries, Recalled, State, Values, widened
+from toyformer.stores.tensors import Inputs, Keys, Queries, Recalled, State, Values, moved, widened
 
 UNTIED_SWIGLU = "swiglu-untied"
 
@@ -62,7 +61,7 @@ class ContextMemory(nn.Module):
         keys, values, inputs = self.to_memories(writers, mask)
         form = running.form_of(self.store())
         recalled = running.answer(form, queries, keys, values, causal, inputs)
-        return self.to_output(recalled, readers.dtype)
+        return self.to_output(recalled, readers)
 
     def to_queries(self, x: Tokens) -> Queries:
         """A unit query for each head and token."""
@@ -78,10 +77,10 @@ class ContextMemory(nn.Module):
                 inputs[name] = _split(widened(gate(x)).sigmoid(), self.heads)
         return keys, values, inputs if mask is None else _without_padding(inputs, mask, keys)
 
-    def to_output(self, recalled: Recalled, dtype: torch.dtype) -> Tokens:
+    def to_output(self, recalled: Recalled, like: Tokens) -> Tokens:
         """Stores differ hugely in the size of what they return, so only its direction is kept."""
         direction = rms_norm(recalled, recalled.shape[-1:], eps=1e-6)
-        output: Tokens = self.output(_join(direction).to(dtype))
+        output: Tokens = self.output(moved(_join(direction), like))
         return output
 
     # The ways to call it.
@@ -123,18 +122,22 @@ class ContextMemory(nn.Module):
         keys, values, inputs = self.to_memories(x, mask)
         held = running.Remembering(self.store(), keys.shape[:-2], keys, values, state)
         recalled = held.scan(self.to_queries(x), keys, values, inputs) if x.numel() else values
-        output = self.to_output(recalled, x.dtype)
+        output = self.to_output(recalled, x)
         return output if mask is None else output.where(mask[..., None], 0), held.state()
 
     def weights(
         self, x: Tokens, memories: int | None = None, *, first: int = 0
     ) -> Float[Tensor, "batch heads readers writers"]:
         """How much each token counts in each recall of `forward`."""
+        store, queries = self.store(), self.to_queries(x)
         keys, _, inputs = self.to_memories(x[..., :memories, :])
-        if memories is not None:
-            queries = self.to_queries(x[..., first:, :])
-            return running.weights(self.store(), queries, keys, False, inputs)
-        return running.weights(self.store(), self.to_queries(x), keys, True, inputs)[..., first:, :]
+        if memories is None:
+            return running.weights(store, queries, keys, True, inputs)[..., first:, :]
+        return running.weights(store, queries[..., first:, :], keys, False, inputs)
+
+    def state_size(self, tokens: int) -> float:
+        """The numbers that it keeps for one sequence."""
+        return self.heads * self.store.base.state_size(tokens, *self.store.sizes)
 
 
 class WeightMemory(nn.Module):
@@ -207,14 +210,20 @@ def _without_padding(inputs: Inputs, mask: Mask, keys: Keys) -> Inputs:
 
 
 def _unit(vectors: Tensor) -> Tensor:
-    """Of length 1, in at least float32. A zero vector stays zero, and passes no gradient back."""
+    """Of length 1, in at least float32. A zero vector stays zero."""
     vectors = widened(vectors)
-    squared_length = (vectors * vectors).sum(-1, keepdim=True)
-    return vectors * threshold(squared_length, 1e-24, math.inf).rsqrt()
+    if not vectors.requires_grad:
+        return vectors.div(vector_norm(vectors, dim=-1, keepdim=True).clamp_min_(1e-12))
+    # At zero the gradient would be huge, so a zero vector is swapped for ones, and then masked.
+    nonzero = vectors.detach().abs().amax(-1, keepdim=True).sign()
+    return normalize(vectors + (1 - nonzero), dim=-1) * nonzero
 
 
 def _split(x: Float[Tensor, "... tokens width"], heads: int) -> Float[Tensor, "... heads tokens d"]:
-    return x.view(*x.shape[:-1], heads, x.shape[-1] // heads).transpose(-2, -3)
+    *batch, tokens, width = x.shape
+    if tokens == 1:  # as in decoding, where every call counts
+        return x.view(*batch, heads, 1, width // heads)
+    return x.view(*batch, tokens, heads, width // heads).transpose(-2, -3)
 
 
 def _join(x: Float[Tensor, "... heads tokens d"]) -> Float[Tensor, "... tokens width"]:

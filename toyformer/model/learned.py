@@ -74,7 +74,7 @@ class LearnedStore(nn.Module):
         self.sizes = dim, value_dim
         self.options = nn.ModuleDict(
             {
-                name: Scalar(option.start, option.fraction)
+                name: Scalar(*option)
                 for name, option in store.learnable(dim, unit_keys).items()
                 if getattr(store, name) is None
             }

@@ -7,21 +7,23 @@ import torch
 from torch import nn
 
 from toyformer import plugins
-from toyformer.errors import InputError, one_line
+from toyformer.errors import InputError, as_input_error
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
 from toyformer.settings import ModelConfig
 from toyformer.stores import STORES, Store, make_store, running
 from toyformer.stores.loop import ByLoop
+from toyformer.support.randomness import generator
 
 
 def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:
     """A ContextMemory, a user's own module, or nothing. `length` is the training length."""
-    if config.context_store == "none":
+    name = config.context_store
+    if name == "none":
         return None
-    key_dim = config.key_dim or config.width // config.heads
-    module = users_class(config.context_store)
+    key_dim, _ = config.head_sizes
+    module = users_class(name)
     if module is None or not issubclass(module, nn.Module):
-        store = make_store(config.context_store).with_defaults(length=length)
+        store = make_store(name).with_defaults(length=length)
         write_gate = causal if config.write_gate is None else config.write_gate
         memory = ContextMemory(
             store, config.width, heads=config.heads, key_dim=key_dim, write_gate=write_gate
@@ -30,15 +32,15 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
         # give it another start than a built-in store gets.
         if causal and module is not None and not isinstance(running.form_of(store), ByLoop):
             running.form_of(store).require_inputs(["causal"])
-            _require_causal(memory, config.context_store, config.width)
+            _require_causal(memory, name, config.width)
         return memory
     if not causal:
-        raise InputError(f"{config.context_store} is an nn.Module, which needs --config causal")
+        raise InputError(f"{name} is an nn.Module, which needs --config causal")
     accepted = inspect.signature(module).parameters
     sizes = {k: v for k, v in {"heads": config.heads, "key_dim": key_dim}.items() if k in accepted}
-    options = sizes | plugins.parse_spec(config.context_store)[1]
+    options = sizes | plugins.parse_spec(name)[1]
     layer = plugins.instantiate(module, options, config.width)
-    _require_causal(layer, config.context_store, config.width)
+    _require_causal(layer, name, config.width)
     return layer
 
 
@@ -71,15 +73,11 @@ def _require_causal(layer: nn.Module, name: str, width: int) -> None:
     """A layer that looks ahead would win unfairly, so change the future and watch the past."""
     tokens = torch.randn(2, 9, width)
     changed = torch.cat([tokens[:, :5], torch.randn(2, 4, width)], 1)
-    start, noise = copy.deepcopy(layer.state_dict()), torch.Generator().manual_seed(0)
+    start, noise = copy.deepcopy(layer.state_dict()), generator("trial")
     # The second time, with disturbed weights: an output layer that starts at zero hides everything.
     for _ in range(2):
-        try:
+        with as_input_error(f"{name} fails on a (batch, tokens, width) input", Exception):
             before, after = layer.eval()(tokens), layer(changed)
-        except Exception as error:  # the user's code may raise anything
-            raise InputError(
-                f"{name} fails on a (batch, tokens, width) input: {one_line(error)}"
-            ) from error
         if not isinstance(before, torch.Tensor) or before.shape != tokens.shape:
             raise InputError(f"{name} must return one tensor, shaped (batch, tokens, width)")
         if not torch.allclose(before[:, :5], after[:, :5], atol=1e-4, rtol=1e-3, equal_nan=True):

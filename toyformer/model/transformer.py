@@ -98,6 +98,11 @@ class Transformer(nn.Module):
             x = block(x, memories, x.shape[1] - answers if block is self.blocks[-1] else 0)
         return self.draw(x)
 
+    def on_own_device(self, *inputs: Tensor) -> list[Tensor]:
+        """Inputs on the model's device and, if they are not whole numbers, in its precision."""
+        like = self.mean_glyph
+        return [x.to(like) if x.is_floating_point() else x.to(like.device) for x in inputs]
+
     def draw(self, x: Tokens) -> Glyphs:
         """The same, from the last block's output."""
         logits: Tensor = self.to_pixels(self.gain() * self.norm(x))
@@ -117,6 +122,11 @@ class Transformer(nn.Module):
         """The layers of one class, first block first."""
         return [module for module in self.modules() if isinstance(module, kind)]
 
+    @property
+    def size(self) -> int:
+        """How many numbers it learns."""
+        return sum(parameter.numel() for parameter in self.parameters())
+
     @contextlib.contextmanager
     def watching(self, kind: type[L]) -> Iterator[dict[L, Tokens]]:
         """Yields a dict that a forward pass fills with the input of each layer of this class."""
@@ -124,5 +134,5 @@ class Transformer(nn.Module):
         with contextlib.ExitStack() as hooks:
             for layer in self.layers(kind):
                 hook = layer.register_forward_pre_hook(lambda it, x: seen.__setitem__(it, x[0]))
-                hooks.callback(hook.remove)
+                hooks.enter_context(hook)
             yield seen

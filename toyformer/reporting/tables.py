@@ -9,6 +9,7 @@ import pandas as pd
 from toyformer.evaluation.isr import LOST_ISR
 from toyformer.evaluation.metrics import CAPACITIES, COLUMNS, ranked_columns
 from toyformer.results import Results
+from toyformer.support.containers import Keywords
 
 Table = tuple[list[str], list[list[str]]]
 MOST_COLUMNS = 6
@@ -20,11 +21,19 @@ def labels_of(table: pd.DataFrame) -> pd.Series:
     return table["label" if "label" in table else "store"]
 
 
-def pivot(
-    results: Results, corner: str, cell: Callable[[Any], str], column: str = "memories"
-) -> Table:
+def stores_by_label(table: pd.DataFrame) -> dict[str, str]:
+    return dict(zip(labels_of(table), table["store"], strict=True))
+
+
+def axis_of(table: pd.DataFrame) -> str:
+    """The column that the others are shown against. It is empty if the table has none."""
+    return next((name for name in ("step", "age", "memories", "dim") if name in table), "")
+
+
+def pivot(results: Results, corner: str, cell: Callable[[Any], str]) -> Table:
     """A row for each store, and a few columns, such as numbers of memories. `cell` writes a row."""
     table = results.table
+    column = axis_of(table)
     counts = table[column].value_counts()
     shared = sorted(counts.index[counts == counts.max()])
     shown = shared[:: -math.ceil(len(shared) / MOST_COLUMNS)][::-1]
@@ -44,7 +53,7 @@ def isr_text(isr: float) -> str:
     return count_cell(isr)  # which is blank for NaN
 
 
-def isr_cell(row: dict[str, Any]) -> str:
+def isr_cell(row: Keywords) -> str:
     """The measured ratio and, in brackets, the predicted one."""
     if math.isnan(row["isr_predicted"]) or row["isr"] >= LOST_ISR:
         return isr_text(row["isr"])
@@ -88,13 +97,14 @@ def _ranking_cells(entry: Any, table: pd.DataFrame, without: Container[str]) -> 
     for name, column in ranked_columns().items():
         if name not in entry or name in without:
             continue
+        value = entry[name]
         if column.format:
-            text = format(entry[name], column.format)
-        elif name == "half_identified" and math.isnan(entry[name]):
+            text = format(value, column.format)
+        elif name == "half_identified" and math.isnan(value):
             text = f"< {tested.min():,}"
-        elif name in CAPACITIES and entry[name] > tested.max():
+        elif name in CAPACITIES and value > tested.max():
             text = f"> {tested.max():,}"
         else:
-            text = count_cell(entry[name])
+            text = count_cell(value)
         cells[column.heading] = text
     return cells

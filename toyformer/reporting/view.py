@@ -1,7 +1,6 @@
 """How results are shown. A command's script declares its own, as `VIEW`."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 from toyformer.reporting import exports, tables
@@ -31,8 +30,6 @@ class View(NamedTuple):
     table: Callable[[Results], tables.Table] = lambda results: ([], [])
     animation: Callable[[Results], bytes] = recall_animation
     """The GIF, for results that hold recall pictures."""
-    axis: str = "memories"
-    """The column that those pictures follow, and with them the report's slider."""
     about: str = ""
     """What was done. The report opens with its first paragraph."""
 
@@ -58,7 +55,7 @@ def recall_figures(results: Results) -> Figures:
     sized = [e for e in results.summary.get("ranking", []) if e["seeds"] and e["state_size"] > 0]
     if len(sized) > 1:
         yield "state", state_chart(sized, looks_in(results.table), conditions(results))
-    if results.kind == "models" and results.table["memories"].max() >= LONG_CONTEXT:
+    if results.kind == "models" and results.most_memories >= LONG_CONTEXT:
         yield "long-context", long_context_chart(results)
 
 
@@ -70,9 +67,7 @@ TRAINED_MODELS = View(
 )
 
 
-def write_figures(
-    results: Results, view: View, folder: Path, appearance: Appearance, lines: Lines
-) -> list[str]:
+def write_figures(results: Results, view: View, appearance: Appearance, lines: Lines) -> list[str]:
     """Draw the figures into `results.figures`, save them and any ranking, and name the files."""
     shown = lines.shown(results)
     results.figures = view.draw(shown, appearance)
@@ -90,7 +85,7 @@ def write_figures(
         ranking = tables.ranking(shown, without=["steps_per_second"])  # which is the machine's
         files |= {name: write(ranking) for name, write in RANKINGS.items()}
     for name, data in files.items():
-        write_atomically(folder / name, data)
+        write_atomically(results.folder / name, data)
     return list(files)
 
 

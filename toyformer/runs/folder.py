@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-import math
 import re
 import shutil
 from collections.abc import Iterator
@@ -25,6 +24,7 @@ from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import FORMAT_VERSION, config_text, read_config
 from toyformer.summary import Summary
 from toyformer.support import limits
+from toyformer.support.containers import Keywords
 from toyformer.support.files import PARTIAL, read_bytes, write_atomically
 
 CONFIG = "config.yaml"
@@ -115,7 +115,7 @@ def clear(folder: Path) -> None:
                 (folder / inner).rmdir()
 
 
-def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
+def save_config(folder: Path, command: str, settings: Keywords) -> None:
     """Write the file that repeats the run."""
     write_atomically(folder / CONFIG, config_text(command, settings))
 
@@ -123,19 +123,11 @@ def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
 def save_summary(folder: Path, summary: Summary) -> None:
     """Write the run's status and facts, with the versions of the main libraries."""
     versions = {name: metadata.version(name) for name in _PACKAGES}
-    content: Any = {"format_version": FORMAT_VERSION, "versions": versions, **summary}
-    write_atomically(folder / SUMMARY, json.dumps(_plain(content), indent=2, allow_nan=False))
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN or infinity. Pydantic 2.11 could write them, but drops undeclared keys."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value.item() if isinstance(value, np.generic) else value
+    content = {"format_version": FORMAT_VERSION, "versions": versions, **summary}
+    # JSON has no NaN or infinity. Pydantic 2.11 could write them, but drops undeclared keys.
+    spelt = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
+    plain = json.loads(json.dumps(content, default=np.generic.item), parse_constant=spelt.get)
+    write_atomically(folder / SUMMARY, json.dumps(plain, indent=2))
 
 
 def save_results(folder: Path, results: Results) -> None:
@@ -200,13 +192,13 @@ def load_summary(folder: Path) -> Summary:
         return _SUMMARY.validate_python(saved | {"status": saved["status"]})  # it must have one
 
 
-def load_settings(folder: Path) -> dict[str, Any]:
+def load_settings(folder: Path) -> Keywords:
     """A run's settings, with the old behaviour for any that were added since it was saved."""
     data = read_part(folder, CONFIG)
     if "format_version" not in read_config(folder / CONFIG):
         raise InputError(f"{folder / CONFIG} is not a run's config: it has no format_version")
     with report_as_damaged(folder / CONFIG):
-        settings: dict[str, Any] = yaml.safe_load(data)
+        settings = yaml.safe_load(data)
         if "wandb" not in settings:  # the last to be written; defaults must not fill in the rest
             raise ValueError("it is cut short")
     if "task" in settings:
@@ -222,7 +214,7 @@ def command_of(folder: Path) -> str:
 def load_results(folder: Path) -> Results:
     """Undo `save_results`. A run that did not finish has its summary and an empty table."""
     summary = load_summary(folder)
-    results = Results(summary.get("kind", "models"), pd.DataFrame(), summary=summary, folder=folder)
+    results = Results(summary.get("kind", "models"), summary=summary, folder=folder)
     results.settings = load_settings(folder)
     if summary["status"] != "finished":
         return results

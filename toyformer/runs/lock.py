@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from toyformer.errors import InputError, one_line
+from toyformer.errors import InputError, as_input_error
 
 LOCK = ".writing"
 
@@ -20,15 +20,14 @@ def writing(folder: Path, patience: float = 0) -> Iterator[None]:
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     lock = FileLock(folder / LOCK, timeout=patience)
     try:
-        try:
+        with as_input_error(f"cannot write in {folder}", OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"another command is writing in {folder}: wait for it, or choose another --out"
-            ) from None
-        except OSError as error:
-            raise InputError(f"cannot write in {folder}: {one_line(error)}") from None
+            try:
+                lock.acquire()
+            except Timeout:
+                raise InputError(
+                    f"another command is writing in {folder}: wait for it, or choose another --out"
+                ) from None
         try:
             yield
         finally:

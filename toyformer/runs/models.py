@@ -7,7 +7,7 @@ from typing import Any
 import safetensors.torch
 
 from toyformer import plugins
-from toyformer.errors import InputError
+from toyformer.errors import InputError, as_input_error
 from toyformer.evaluation.ranking import by_label
 from toyformer.evaluation.trained import Models, TrainedModel
 from toyformer.glyphs import GlyphSet
@@ -60,6 +60,7 @@ def load_task(folder: Path, device: str = "cpu") -> Task:
     with files.report_as_damaged(folder / files.CONFIG):
         recipe = validated(Recipe, settings | {"device": device})
     for spec, saved in files.load_summary(folder).get("layers", {}).items():
+        source = folder / files.LAYERS / saved["file"]
         try:
             if users_class(spec) is None:
                 raise InputError("it was defined in a notebook or a script")
@@ -69,12 +70,12 @@ def load_task(folder: Path, device: str = "cpu") -> Task:
             remedy = f"copy it to the working folder as {module}.py" if module else f"define {name}"
             raise InputError(
                 f"{folder} needs {spec}, which is missing ({error}). Its source is "
-                f"saved in {folder / files.LAYERS / saved['file']}: read it, then {remedy}"
+                f"saved in {source}: read it, then {remedy}"
             ) from error
         if users_layers(spec)[spec]["digest"] != saved["digest"]:
             console.warn(
                 f"the source of {spec} has changed since {folder} was trained; "
-                f"what it was is in {folder / files.LAYERS / saved['file']}"
+                f"what it was is in {source}"
             )
     return make_task(recipe, GlyphSet(read_table(folder / files.GLYPHS)[0]))
 
@@ -88,15 +89,8 @@ def save_model(folder: Path, model: TrainedModel) -> None:
 def start_from(model: Transformer, folder: str) -> None:
     """Give a new model the weights of the trained one in this folder."""
     saved = load_model(folder).transformer.state_dict()
-    own = model.state_dict()
-    for name in sorted(saved.keys() | own.keys()):
-        there, here = (tuple(x[name].shape) if name in x else "absent" for x in (saved, own))
-        if there != here:
-            raise InputError(
-                f"cannot start from {folder}, which has another shape: "
-                f"{name} is {there} there and {here} here"
-            )
-    model.load_state_dict(saved)
+    with as_input_error(f"cannot start from {folder}, which has another shape", RuntimeError):
+        model.load_state_dict(saved)
 
 
 def glyphs_seen(folder: Path) -> set[str]:
@@ -114,26 +108,29 @@ def glyphs_seen(folder: Path) -> set[str]:
     return seen
 
 
-def trained_runs(folder: Path) -> tuple[list[Results], list[str]]:
-    """The runs in a folder that have a model, and a sentence on each model that is not there."""
-    runs = files.find_runs(folder)
-    trained = []
-    missing = [lack for whole in files.whole_runs(folder) for lack in files.missing_from(whole)]
-    for run in runs:
-        summary = files.load_summary(run)
-        if (run / files.MODEL).exists() and summary["status"] == "finished":
-            trained.append(files.load_results(run))
-        elif "store" in summary:
-            missing.append(f"{run} holds no trained model (its status is {summary['status']}).")
-    if not trained:
-        require_model(runs[0])
-        raise InputError(" ".join(missing))
+def trained_runs(*folders: str) -> tuple[list[Results], list[str]]:
+    """The runs in these folders that have a model, and a sentence on each model that is missing."""
+    trained: list[Results] = []
+    missing = []
+    for folder in (Path(name).expanduser() for name in folders):
+        runs, before = files.find_runs(folder), len(trained)
+        missing += [
+            lack for whole in files.whole_runs(folder) for lack in files.missing_from(whole)
+        ]
+        for run in runs:
+            summary = files.load_summary(run)
+            if (run / files.MODEL).exists() and summary["status"] == "finished":
+                trained.append(files.load_results(run))
+            elif "store" in summary:
+                missing.append(f"{run} holds no trained model (its status is {summary['status']}).")
+        if len(trained) == before:
+            require_model(runs[0])
+            raise InputError(" ".join(missing))
     return trained, missing
 
 
 def load_for_test(run: Results, device: str, **settings: Any) -> TrainedModel:
     """A run's model under a test's settings. The others stay as they were in training."""
-    assert run.folder is not None
     model = load_model(run.folder).to(device)
     has_other_glyphs = settings.keys() & GlyphSource.model_fields
     seen = glyphs_seen(run.folder) if has_other_glyphs else set()

@@ -6,10 +6,11 @@ from toyformer import plugins
 from toyformer.model.slots import users_class
 from toyformer.runs import folder as files
 from toyformer.sources.scenarios import SCENARIOS
+from toyformer.summary import UsersLayers
 from toyformer.support.files import digest, file_name, write_atomically
 
 
-def users_layers(*specs: str) -> dict[str, dict[str, str]]:
+def users_layers(*specs: str) -> UsersLayers:
     """For each of the user's own layers among `specs`: its `source`, `digest` and `file` name."""
     layers = {}
     for spec in specs:
@@ -25,7 +26,7 @@ def users_layers(*specs: str) -> dict[str, dict[str, str]]:
     return layers
 
 
-def save_layers(folder: Path, layers: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+def save_layers(folder: Path, layers: UsersLayers) -> UsersLayers:
     """Keep their source beside the run, and return the rest for its summary."""
     for layer in layers.values():
         write_atomically(folder / files.LAYERS / layer["file"], layer["source"])

@@ -1,7 +1,7 @@
 """Settings, checked in one way whether they come as flags, as keywords or from a YAML file."""
 
 from toyformer.settings.appearance import Appearance
-from toyformer.settings.groups import GlyphSource, Sampling, Wandb
+from toyformer.settings.groups import GlyphSource, Wandb
 from toyformer.settings.recipe import ModelConfig, Recipe
 from toyformer.settings.validation import Settings, validated
 
@@ -10,7 +10,6 @@ __all__ = [
     "GlyphSource",
     "ModelConfig",
     "Recipe",
-    "Sampling",
     "Settings",
     "Wandb",
     "validated",

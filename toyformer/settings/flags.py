@@ -12,6 +12,7 @@ from toyformer.settings.validation import flatten
 from toyformer.sources.scenarios import Scenario
 from toyformer.stores import Store, make_store, name_of
 from toyformer.support import devices, limits
+from toyformer.support.containers import distinct
 
 
 def _one_or_several(given: Any) -> list[Any]:
@@ -76,14 +77,6 @@ def _no_thousands_point(given: Any) -> Any:
     return given
 
 
-def _distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(dict.fromkeys(items))
-
-
-def _ascending(items: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(sorted(items))
-
-
 def _not_a_switch(given: Any) -> Any:
     if isinstance(given, bool):
         raise ValueError(f"should be a number, not {given}")
@@ -108,12 +101,9 @@ def _text(given: Any) -> Any:
     return str(given) if type(given) is int else given
 
 
-def _layer_name(given: Any) -> Any:
-    return name_of(given) if isinstance(given, Store | str | type) else given
-
-
-def _scenario_name(given: Any) -> Any:
-    return plugins.name_of(given) if isinstance(given, Scenario | type) else given
+def _name(given: Any) -> Any:
+    """From Python, a store or a scenario may come as an object or a class."""
+    return name_of(given) if isinstance(given, Store | Scenario | str | type) else given
 
 
 def _known_store(name: str) -> str:
@@ -126,7 +116,9 @@ READS_FILE = "a file or a folder"
 READS_RUNS = "trained models"
 
 T = TypeVar("T")
-Several = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Several = Annotated[
+    tuple[T, ...], BeforeValidator(_as_list), AfterValidator(lambda items: tuple(distinct(items)))
+]
 Unsplit = Annotated[tuple[T, ...], BeforeValidator(_one_or_several)]
 """Several paths or names of lines, which may hold commas and spaces."""
 Pairs = Annotated[tuple[str, ...], BeforeValidator(_as_pairs)]
@@ -143,21 +135,24 @@ Dimension = Annotated[Whole, Field(ge=2, le=limits.MAX_DIM)]
 MemoryCount = Annotated[
     Whole, Field(gt=0, le=limits.MAX_MEMORIES), BeforeValidator(_as_on_the_axes)
 ]
-LayerName = Annotated[str, BeforeValidator(_layer_name)]
+LayerName = Annotated[str, BeforeValidator(_name)]
 
+StoreNames = Several[Annotated[LayerName, AfterValidator(_known_store)]]
+MemoryCounts = Annotated[Several[MemoryCount], AfterValidator(lambda counts: tuple(sorted(counts)))]
+Characters = Annotated[Text, Field(max_length=64)]
+
+# Those from here on bring their line of the help with them.
 Stores = Annotated[
-    Several[Annotated[LayerName, AfterValidator(_known_store)]],
-    Field(description="the stores, as in outer relu2 softmax:beta=4 my_module.MyStore"),
+    StoreNames, Field(description="the stores, as in outer relu2 softmax:beta=4 my_module.MyStore")
 ]
 Memories = Annotated[
-    Annotated[Several[MemoryCount], AfterValidator(_ascending)] | None,
-    Field(description="how many memories to store, as in 16 256 4k"),
+    MemoryCounts | None, Field(description="how many memories to store, as in 16 256 4k")
 ]
-Dim = Annotated[Dimension, Field(description="how many numbers make up a key")]
-Dims = Annotated[Several[Dimension], Field(description="the dimensions of the keys")]
-Callbacks = Annotated[
-    tuple[Any, ...], Field(exclude=True, repr=False, description="Lightning callbacks, from Python")
+Char = Annotated[
+    Characters | None,
+    Field(description="the characters to picture (default: 記, or else a test glyph)"),
 ]
+
 Folders = Annotated[
     Unsplit[Text],
     Field(min_length=1, description="run folders, comparisons, or folders that hold them"),
@@ -165,9 +160,10 @@ Folders = Annotated[
 ]
 ScenarioName = Annotated[
     Text,
-    BeforeValidator(_scenario_name),
+    BeforeValidator(_name),
     Field(description="what is asked for: all, recent, overwrite, needles or my_module.Mine"),
 ]
+
 ScenarioOrOwn = Annotated[
     ScenarioName | None,
     Field(
@@ -175,7 +171,6 @@ ScenarioOrOwn = Annotated[
         "(default: all, or a model's own)"
     ),
 ]
-Resume = Annotated[bool, Field(description="go on with the run in --out")]
 Similarity = Annotated[
     Number, Field(gt=0, le=1, description="cosine between a query and its key; under 1 is noisy")
 ]
@@ -187,13 +182,10 @@ Seed = Annotated[Whole, Field(ge=0, lt=2**32, description="the seed of all rando
 Seeds = Annotated[Several[Seed], BeforeValidator(_with_ranges)]
 Trials = Annotated[Count, Field(le=10**5, description="fresh sets of memories to average over")]
 QueryCount = Annotated[Count, Field(le=4096, description="queries in each trial")]
-Char = Annotated[
-    Annotated[Text, Field(max_length=64)] | None,
-    Field(description="the characters to picture (default: 記, or else a test glyph)"),
-]
 Device = Annotated[
     Text,
     AfterValidator(devices.available),
     Field(description="auto (CUDA if present), cpu, cuda or mps"),
 ]
+
 UnusedDevice = Annotated[Device, Field(description="has no effect: this command uses the CPU")]

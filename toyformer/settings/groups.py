@@ -37,14 +37,6 @@ class GlyphSource(Settings):
     """the text encoding of a --charset file that is not UTF-8, such as gbk or shift_jis"""
 
 
-class Sampling(GlyphSource):
-    """What every demo draws its memories and queries with."""
-
-    similarity: flags.Similarity = 1.0
-    seed: flags.Seed = 0
-    device: flags.Device = "auto"
-
-
 class KeySource(Settings):
     """Where a demo's keys come from."""
 

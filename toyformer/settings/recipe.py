@@ -6,7 +6,7 @@ for what a saved run lacks. Better values go in the recipes of configs/, which l
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -66,6 +66,12 @@ class ModelConfig(Settings):
             for index in range(max(self.depth, len(context), len(weight)))
         ]
 
+    @property
+    def head_sizes(self) -> tuple[int, int]:
+        """The dimensions of a head's keys and of its values."""
+        value_dim = self.width // self.heads
+        return self.key_dim or value_dim, value_dim
+
 
 class TrainerConfig(Settings):
     """What is passed on to Lightning's Trainer."""
@@ -86,8 +92,16 @@ class TrainerConfig(Settings):
 _PRECISIONS = {"32": "32-true", "64": "64-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 
 
-INCIDENTAL: tuple[str, ...] = ("wandb", "device", "char", "validate_every", "checkpoint_every")
-INCIDENTAL += ("style", "figure_width", "default_stores")
+INCIDENTAL = (
+    "wandb",
+    "device",
+    "char",
+    "validate_every",
+    "checkpoint_every",
+    "style",
+    "figure_width",
+    "default_stores",
+)
 """The settings that change neither a model's weights nor its scores."""
 
 
@@ -101,25 +115,15 @@ class Recipe(GlyphSource):
     lr: Positive = 1e-3
     """the peak learning rate"""
     seed: flags.Seed = 0
-    memories: Annotated[
-        flags.Memories,
-        Field(
-            description="the numbers of memories to test at, as in 16 256 4k (default: 4 to "
-            "1,024); in the weights task, how many glyphs the model learns"
-        ),
-    ] = None
-    default_memories: Annotated[
-        flags.Memories,
-        Field(description="used if --memories is not given; lowered if glyphs are too few"),
-    ] = None
-    default_stores: Annotated[
-        flags.Several[LayerName] | None,
-        Field(description="the stores that compare trains if --stores is not given"),
-    ] = None
+    memories: flags.MemoryCounts | None = None
+    """the numbers of memories to test at, as in 16 256 4k (default: 4 to 1,024); in the weights
+    task, how many glyphs the model learns"""
+    default_memories: flags.MemoryCounts | None = None
+    """used if --memories is not given; lowered if glyphs are too few"""
+    default_stores: flags.Several[LayerName] | None = None
+    """the stores that compare trains if --stores is not given"""
     scenario: flags.ScenarioName = "all"
     similarity: flags.Similarity = 1.0
-    dim: Dimension | None = Field(default=None, exclude=True)
-    """short for --model.key_dim"""
     batch: MemoryCount = 256
     """glyphs in a batch"""
     train_memories: MemoryCount = 128
@@ -149,14 +153,6 @@ class Recipe(GlyphSource):
     model: ModelConfig = ModelConfig()
     trainer: TrainerConfig = TrainerConfig()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _dim_is_key_dim(cls, given: Any) -> Any:
-        model = given.get("model", {})
-        if given.get("dim") is None or not isinstance(model, dict):
-            return given
-        return {**given, "model": model | {"key_dim": given["dim"]}}
-
     @model_validator(mode="after")
     def _heads_divide_the_width(self) -> Self:
         if self.model.width % self.model.heads:
@@ -174,4 +170,4 @@ class Recipe(GlyphSource):
     @property
     def key_dim(self) -> int:
         """The dimension of the keys of the store under study."""
-        return self.model.key_dim or self.model.width // self.model.heads
+        return self.model.head_sizes[0]

@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from toyformer.errors import InputError, suggestion
+from toyformer.support.containers import Keywords
 
 
 class Settings(BaseModel):
@@ -26,7 +27,7 @@ class Settings(BaseModel):
         """This group, out of checked settings that include it."""
         return cls.model_construct(**{name: getattr(whole, name) for name in cls.model_fields})
 
-    def flat(self) -> dict[str, Any]:
+    def flat(self) -> Keywords:
         """The settings as a config file has them, under dotted names."""
         return flatten(self.model_dump(mode="json"))
 
@@ -34,7 +35,7 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
-def validated(group: type[S], given: Mapping[str, Any]) -> S:
+def validated(group: type[S], given: Keywords) -> S:
     """`given`, dotted or nested, as settings, or an `InputError` that names the first bad one."""
     try:
         return group.model_validate(nest(given))
@@ -61,9 +62,9 @@ def leaves(group: type[Settings], prefix: str = "") -> Iterator[tuple[str, Any]]
             yield f"{prefix}{name}", field
 
 
-def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> Keywords:
     """`{"model": {"width": 8}}` as `{"model.width": 8}`, the form in which settings merge."""
-    flat: dict[str, Any] = {}
+    flat: Keywords = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")
@@ -72,9 +73,9 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+def nest(flat: Keywords) -> Keywords:
     """Undo `flatten`."""
-    nested: dict[str, Any] = {}
+    nested: Keywords = {}
     for key, value in flat.items():
         group, dot, name = key.partition(".")
         if (dot and group in flat) or not dot:

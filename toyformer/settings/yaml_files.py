@@ -1,16 +1,16 @@
 """Config files: named recipes, users' own files, and the `config.yaml` of a run."""
 
-from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from toyformer.errors import InputError, one_line, suggestion
+from toyformer.errors import InputError, one_line, unknown
 from toyformer.settings.validation import flatten
 from toyformer.support import limits
-from toyformer.support.files import decode, read_bytes
+from toyformer.support.containers import Keywords
+from toyformer.support.files import read_text
 
 FORMAT_VERSION = 1
 
@@ -39,29 +39,20 @@ def recipes() -> dict[str, Path]:
     return {p.stem: p for p in sorted(folder.glob("*.yaml")) if not p.stem.startswith("sweep")}
 
 
-def find_config(name: str | Path) -> Path:
+def find_config(name: str) -> Path:
     """A recipe's name, a file, or a run folder."""
     known = recipes()
     path = Path(name).expanduser()
     if name in known:
-        return known[str(name)]
+        return known[name]
     if not path.exists():
-        raise InputError(
-            f"unknown config {str(name)!r}{suggestion(str(name), known)}: "
-            f"give one of {', '.join(known)}, or a YAML file"
-        )
+        raise unknown("config", name, known, ", or give a YAML file")
     return path / "config.yaml" if path.is_dir() else path
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> Keywords:
     """A file's settings under dotted names, with `format_version` and `command` if it has them."""
-    data = read_bytes(path, "config", limits.MAX_CONFIG_BYTES)
-    try:
-        text = decode(data, path).replace("\xa0", " ")
-    except InputError:
-        raise InputError(
-            f"the config {path} is not UTF-8 or UTF-16 text: save it as UTF-8"
-        ) from None
+    text = read_text(path, "config", limits.MAX_CONFIG_BYTES).replace("\xa0", " ")
     try:
         content = yaml.load(text, _Loader)
         if not isinstance(content, dict):
@@ -82,7 +73,7 @@ def read_config(path: Path) -> dict[str, Any]:
     return settings
 
 
-def config_text(command: str, settings: Mapping[str, Any]) -> str:
+def config_text(command: str, settings: Keywords) -> str:
     """The `config.yaml` that repeats a run."""
     content = {"format_version": FORMAT_VERSION, "command": command, **settings}
     content["wandb"] = content.pop("wandb")  # last, so that a file cut short can be told

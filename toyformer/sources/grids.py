@@ -15,15 +15,19 @@ def doubling(first: int, last: int) -> list[int]:
 def fitted(asked: Sequence[int] | None, first: int, last: int, glyphs: int, kind: str) -> list[int]:
     """What was asked for, if there are glyphs enough, or else the default shrunk to fit."""
     if asked:
-        if max(asked) > glyphs:
-            raise InputError(
-                f"{max(asked):,} memories were asked for, and there are {glyphs:,} {kind}: "
-                f"ask for at most {glyphs:,}"
-            )
+        require_enough(max(asked), glyphs, kind)
         return list(asked)
     last = min(last, glyphs)
     grid = doubling(first if last >= 4 * first else min(2, last), last)
     return grid if len(grid) > 4 else sorted({*grid, last})
+
+
+def require_enough(memories: int, supply: int, kind: str) -> None:
+    if memories > supply:
+        raise InputError(
+            f"{memories:,} memories were asked for, and there are {supply:,} {kind}: "
+            f"ask for at most {supply:,}"
+        )
 
 
 def with_room_for(count: int, memories: list[int], asked: bool) -> list[int]:

@@ -6,7 +6,6 @@ Neither format can hold code, and no other is opened.
 import json
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from toyformer.errors import InputError, one_line, suggestion
+from toyformer.support.containers import Keywords
 from toyformer.support.files import read_bytes
 from toyformer.support.limits import MAX_RUN_FILE_BYTES, require_memory
 
@@ -119,7 +119,7 @@ def _from_hub(source: str, download: bool) -> Path:
         uri = parse_hf_uri(source)
         if not uri.path_in_repo:
             raise ValueError(f"write it as {HUB}owner/model/file")
-        where: dict[str, Any] = {"repo_type": uri.type, "revision": uri.revision}
+        where: Keywords = {"repo_type": uri.type, "revision": uri.revision}
         return Path(
             hf_hub_download(uri.id, uri.path_in_repo, local_files_only=not download, **where)
         )

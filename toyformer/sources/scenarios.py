@@ -1,8 +1,6 @@
 """Scenarios: what is written, in what order, and what is then asked for."""
 
-import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from jaxtyping import Float, Int
@@ -10,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from toyformer import plugins
-from toyformer.errors import InputError, one_line
+from toyformer.errors import InputError, as_input_error
 from toyformer.stores import Store
 
 FEW = 8
@@ -31,9 +29,9 @@ class Scenario:
         """
         raise InputError("it must define arrange(self, keys, random)")
 
-    def predicted_isr(self, store: Store, memories: int, dim: int, **options: Any) -> float:
-        """NaN, unless the scenario is one that the store's formula describes."""
-        return math.nan
+    def follows_formula(self, store: Store) -> bool:
+        """Whether the store's `predicted_isr` describes this scenario."""
+        return False
 
     def arranged(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
         """`arrange`, checked, for keys (M, d) or for each sequence of (batch, M, d)."""
@@ -44,13 +42,9 @@ class Scenario:
             if len({len(positions) for positions in asked}) > 1:
                 raise InputError(f"{name} must ask as many questions each time, among {count:,}")
             return torch.stack(written), torch.stack(asked)
-        try:
+        problem = f"the scenario {name} did not return (keys, positions) for {count:,} memories"
+        with as_input_error(problem, Exception):
             ordered, positions = map(torch.as_tensor, self.arrange(keys.clone(), random))
-        except Exception as error:  # the user's code may raise anything
-            raise InputError(
-                f"the scenario {name} did not return (keys, positions) for {count:,} memories: "
-                f"{one_line(error)}"
-            ) from error
         if ordered.shape != keys.shape or not ordered.isfinite().all():
             raise InputError(
                 f"{name} must return finite keys of shape {tuple(keys.shape)}, as it was given; "
@@ -82,8 +76,8 @@ class All(_Batched):
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
         return keys, _positions(keys)
 
-    def predicted_isr(self, store: Store, memories: int, dim: int, **options: Any) -> float:
-        return store.predicted_isr(memories, dim, **options)
+    def follows_formula(self, store: Store) -> bool:
+        return True
 
 
 class Recent(_Batched):
@@ -92,9 +86,9 @@ class Recent(_Batched):
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
         return keys, _positions(keys)[..., -FEW:]
 
-    def predicted_isr(self, store: Store, memories: int, dim: int, **options: Any) -> float:
+    def follows_formula(self, store: Store) -> bool:
         """To a store that does not forget, the last memories are like any others."""
-        return math.nan if store.forgets else store.predicted_isr(memories, dim, **options)
+        return not store.forgets
 
 
 class Overwrite(_Batched):
@@ -151,16 +145,10 @@ def make_scenario(spec: str) -> Scenario:
     return SCENARIOS.get(spec) or plugins.make_own(Scenario, spec, list(SCENARIOS))
 
 
-def placed(shown: Tensor, others: Tensor, asked: Tensor, count: int) -> Tensor:
-    """`count` glyphs in the order of writing: `shown` at the first positions asked for."""
-    positions = asked[: len(shown)]
-    if len(positions) < len(shown):
+def require_questions(characters: int, asked: Tensor, scenario: str) -> None:
+    """Each character that is pictured takes one of the scenario's questions."""
+    if characters > len(asked):
         raise InputError(
-            f"this scenario asks for {len(positions)} glyphs, so at most {len(positions)} "
-            f"characters can be pictured, not {len(shown)}"
+            f"the scenario {scenario} asks for {len(asked)} of the memories, so at most "
+            f"{len(asked)} different characters can be pictured, not {characters}"
         )
-    taken = torch.zeros(count, dtype=torch.bool).index_fill_(0, positions, True)
-    rows = torch.empty(count, dtype=torch.long)
-    rows[positions] = shown
-    rows[~taken] = others[: count - len(shown)]
-    return rows

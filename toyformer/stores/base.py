@@ -4,10 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from torch import Tensor
-
 import toyformer.stores  # whose other modules build on `Store`, and so are looked up when called
-from toyformer.stores.options import Bounds, Learnable
+from toyformer.stores.options import Bounds, Learnables, Option
 from toyformer.stores.tensors import Keys, PerMemory, Queries, Recalled, Values, Weights
 
 RULE_NAMES = {"gate", "weigh", "start", "write", "read", "learns_start"}
@@ -72,7 +70,8 @@ class Store:
         values' squared length that lies in their mean. `age` is how many memories were written
         after the one that is asked for; with none, all ages are pooled.
         """
-        return toyformer.stores.theory.isr(self, memories, dim, similarity, mean_share, age)
+        theory = toyformer.stores.theory
+        return theory.isr(self, theory.setting.Setting(memories, dim, similarity, mean_share, age))
 
     def capacity(self, dim: int, *, similarity: float = 1.0) -> float:
         """The first number of memories with a predicted ISR of 1: infinite beyond 2**60, or NaN."""
@@ -80,11 +79,11 @@ class Store:
 
     # Options
 
-    def usual_inputs(self, dim: int) -> dict[str, float | Tensor]:
+    def usual_inputs(self, dim: int) -> dict[str, Option]:
         """The inputs that every memory has where `recall` is not given them."""
         return {}
 
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
+    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
         """The options that a layer may learn where the user left them unset."""
         return {}
 
@@ -114,7 +113,7 @@ class Fading(Store):
     token_inputs: ClassVar[dict[str, float]] = {"keep": 4.0}
     forgets = True
 
-    def usual_inputs(self, dim: int) -> dict[str, float | Tensor]:
+    def usual_inputs(self, dim: int) -> dict[str, Option]:
         return {"keep": 1 - 1 / dim if self.keep is None else self.keep}
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
-from torch import Tensor
 
 from toyformer.stores.delta import Delta
 from toyformer.stores.options import Option, PerChannel
@@ -19,7 +18,7 @@ class _FadingByChannel(RecurrentStore):
     family = "channels"
     token_inputs: ClassVar[dict[str, float]] = {"channel_keep": PerChannel(4.0)}
 
-    def usual_inputs(self, dim: int) -> dict[str, float | Tensor]:
+    def usual_inputs(self, dim: int) -> dict[str, Option]:
         spans = dim * torch.logspace(-1, 1, dim, base=8, dtype=torch.float64)
         return {"channel_keep": torch.exp(-1 / spans)}
 

@@ -1,7 +1,6 @@
 """Refusing arguments that do not fit together, in words that name the cause."""
 
 import inspect
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from toyformer.stores.tensors import (
     fixed_for_the_compiler,
     is_traced,
 )
+from toyformer.support.containers import Keywords
 
 
 def batch_shape(queries: Queries, keys: Keys, values: Values, causal: bool = False) -> torch.Size:
@@ -53,13 +53,18 @@ def is_per_channel(store: Store, name: str) -> bool:
     return isinstance(store.token_inputs.get(name), PerChannel)
 
 
-def checked_inputs(store: Store, keys: Keys, given: Mapping[str, Any]) -> Inputs:
+def input_shape(store: Store, name: str, keys: Keys) -> torch.Size:
+    """That of an input as a user passes it, less any batch."""
+    return keys.shape[-2:] if is_per_channel(store, name) else keys.shape[-2:-1]
+
+
+def checked_inputs(store: Store, keys: Keys, given: Keywords) -> Inputs:
     """The inputs that a user passed, with a row for each memory, as keys and values have."""
     inputs = {}
     for name, numbers in given.items():
         if numbers is None:
             continue
-        shape = keys.shape[-2:] if is_per_channel(store, name) else keys.shape[-2:-1]
+        shape = input_shape(store, name, keys)
         if not isinstance(numbers, Tensor) or numbers.shape[-len(shape) :] != shape:
             raise InputError(
                 f"{name} must be a tensor of shape (..., {', '.join(map(str, shape))}), "
@@ -88,16 +93,6 @@ def _require_in_range(name: str, numbers: Tensor) -> None:
 def takes(cls: type, method: str, keyword: str) -> bool:
     parameters = inspect.signature(getattr(cls, method)).parameters
     return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-
-
-def require_keywords(store: Store, method: str, keywords: Iterable[str]) -> None:
-    """Refuse a store whose method lacks a keyword that is needed."""
-    for keyword in keywords:
-        if not takes(type(store), method, keyword):
-            raise InputError(
-                f"{type(store).__name__}.{method} must take the keyword {keyword} "
-                "to be used in this way"
-            )
 
 
 def require_state(state: Any, start: State, batch: torch.Size) -> None:

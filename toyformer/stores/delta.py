@@ -6,7 +6,7 @@ from typing import Annotated
 import torch
 
 from toyformer.stores.base import Fading
-from toyformer.stores.options import Bounds, Learnable, Option
+from toyformer.stores.options import Bounds, Learnable, Learnables, Option
 from toyformer.stores.recurrent import RecurrentStore
 from toyformer.stores.tensors import Key, Matrix, Value
 
@@ -35,7 +35,7 @@ class Delta(RecurrentStore):
     def step_size(self) -> Option:
         return 1.0 if self.rate is None else self.rate
 
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
+    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
         return {"rate": Learnable(0.5, fraction=True)}
 
 

@@ -4,7 +4,7 @@ The forms here and in loop.py follow a rule to the letter. Those in `kernels/` a
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from toyformer.stores.base import author_of
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.memories import Memories
 from toyformer.stores.tensors import Inputs, Keys, Queries, Recalled, State, Weights, moved
+from toyformer.support.containers import Keywords, distinct
 from toyformer.support.limits import require_memory
 
 
@@ -27,16 +28,27 @@ class Form:
 
     def __init__(self, store: Any) -> None:
         self.store = store
+        self.name = type(store).__name__
 
     def start(self, dim: int, value_dim: int) -> State:
         """The state before any write, with no batch dimension."""
-        widths = [dim if checks.is_per_channel(self.store, name) else 1 for name in self._names()]
+        names = self.listed_inputs()
+        widths = [dim if checks.is_per_channel(self.store, name) else 1 for name in names]
         return tuple(torch.zeros(0, width) for width in (dim, value_dim, *widths))
 
     def write(self, state: State, memories: Memories) -> State:
-        """A new state that holds these memories too."""
-        inputs = [memories.inputs.get(name) for name in self._names()]
-        return appended(state, memories.keys, memories.values, *inputs)
+        """A new state that holds these memories too. Where an input is missing, it is 1."""
+        earlier = state[0].shape[-2]
+        additions = memories.keys, memories.values, *map(memories.inputs.get, self.listed_inputs())
+        longer = []
+        for old, new in zip(state, additions, strict=True):
+            if new is not None:
+                old = pad(old, (0, 0, 0, earlier), value=1) if old.shape[-2] < earlier else old
+                old = torch.cat([old, new], -2)
+            elif old.shape[-2]:
+                old = pad(old, (0, 0, 0, memories.length), value=1)
+            longer.append(old)
+        return tuple(longer)
 
     def read(self, state: State, queries: Queries) -> Recalled:
         """Recall among all that a state holds."""
@@ -49,7 +61,7 @@ class Form:
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         """Recall among these memories alone."""
-        raise InputError(f"{type(self.store).__name__} must define recall(queries, keys, values)")
+        raise InputError(f"{self.name} must define recall(queries, keys, values)")
 
     def weights(self, queries: Queries, memories: Memories) -> Weights:
         """If the values are the identity matrix, what is recalled is the weights."""
@@ -64,7 +76,14 @@ class Form:
 
     def require_inputs(self, names: Collection[str]) -> None:
         """Refuse keywords of `recall` that the rule has no use for."""
-        checks.require_keywords(self.store, "gate", set(names) - {"causal", "strength", "keep"})
+        self.require_keywords("gate", set(names) - {"causal", "strength", "keep"})
+
+    def require_keywords(self, method: str, keywords: Iterable[str]) -> None:
+        for keyword in keywords:
+            if not checks.takes(type(self.store), method, keyword):
+                raise InputError(
+                    f"{self.name}.{method} must take the keyword {keyword} to be used in this way"
+                )
 
     def inner_batch(self, batch: torch.Size) -> tuple[int, ...]:
         """The batch dimensions that this form works with, in the place of the caller's."""
@@ -83,11 +102,12 @@ class Form:
 
     def kept_in(self, state: State) -> Memories:
         keys, values, *columns = state
-        inputs = dict(zip(self._names(), columns, strict=False))
+        inputs = dict(zip(self.listed_inputs(), columns, strict=False))
         return Memories(keys, values, {name: x for name, x in inputs.items() if x.shape[-2]})
 
-    def _names(self) -> list[str]:
-        return list(dict.fromkeys(["strength", "keep", *self.store.token_inputs]))
+    def listed_inputs(self) -> list[str]:
+        """The inputs that the state has a column for."""
+        return distinct(["strength", "keep", *self.store.token_inputs])
 
 
 class ByWeights(Form):
@@ -103,14 +123,15 @@ class ByWeights(Form):
         return self.weights(queries, memories) @ memories.values
 
     def size(self, memories: int, dim: int, value_dim: int) -> float:
-        return memories * (dim + value_dim + len(self.store.usual_inputs(dim)))
+        inputs = self.store.usual_inputs(dim).keys() & self.listed_inputs()
+        return memories * (dim + value_dim + len(inputs))
 
 
 class ByOwnRecall(Form):
     """A user's `recall`. It is given the caller's batch dimensions, and the keywords in use."""
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
-        keywords: dict[str, Any] = checks.as_passed(self.store, memories.inputs)
+        keywords: Keywords = checks.as_passed(self.store, memories.inputs)
         earlier = 0
         if memories.causal_queries:
             # Causal recall needs a query for every memory. The earlier keys stand in for theirs.
@@ -123,30 +144,14 @@ class ByOwnRecall(Form):
             raise
         shape = (*queries.shape[:-1], memories.values.shape[-1])
         if not isinstance(recalled, Tensor) or recalled.shape != shape:
-            name = type(self.store).__name__
-            raise InputError(f"{name}.recall must return (..., queries, value_dim)")
+            raise InputError(f"{self.name}.recall must return (..., queries, value_dim)")
         return recalled[..., earlier:, :]
 
     def require_inputs(self, names: Collection[str]) -> None:
-        checks.require_keywords(self.store, "recall", names)
+        self.require_keywords("recall", names)
 
     def inner_batch(self, batch: torch.Size) -> tuple[int, ...]:
         return batch
 
     def with_usual_inputs(self, keys: Keys, inputs: Inputs) -> Inputs:
         return inputs
-
-
-def appended(state: State, *additions: Tensor | None) -> State:
-    """A list state with more keys, values and inputs. Where an input is missing, it is 1."""
-    assert additions[0] is not None
-    earlier, added = state[0].shape[-2], additions[0].shape[-2]
-    longer = []
-    for old, new in zip(state, additions, strict=True):
-        if new is not None:
-            old = pad(old, (0, 0, 0, earlier), value=1) if old.shape[-2] < earlier else old
-            old = torch.cat([old, new], -2)
-        elif old.shape[-2]:
-            old = pad(old, (0, 0, 0, added), value=1)
-        longer.append(old)
-    return tuple(longer)

@@ -6,7 +6,7 @@ from typing import Annotated
 import torch
 
 from toyformer.stores.base import Fading
-from toyformer.stores.options import Bounds, Learnable, Option
+from toyformer.stores.options import Bounds, Learnable, Learnables, Option
 from toyformer.stores.recurrent import RecurrentStore
 from toyformer.stores.tensors import Key, State, Value
 
@@ -51,7 +51,7 @@ class LeastSquares(RecurrentStore):
         """λ."""
         return self.usual_ridge if self.ridge is None else self.ridge
 
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
+    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
         return {"ridge": Learnable(0.1)}
 
 

@@ -10,9 +10,11 @@ from toyformer.errors import InputError, one_line
 from toyformer.stores import checks
 from toyformer.stores.forms import Form
 from toyformer.stores.memories import Memories
-from toyformer.stores.tensors import Key, Keys, Queries, Recalled, State, Value, Values, moved
+from toyformer.stores.tensors import Key, Queries, Recalled, State, Value, moved
 
 R = TypeVar("R")
+Token = dict[str, Tensor]
+"""A key, a value and inputs, and perhaps a query and a mask. Or a column of each of those."""
 
 
 class ByLoop(Form):
@@ -44,43 +46,34 @@ class ByLoop(Form):
 
     def require_inputs(self, names: Collection[str]) -> None:
         if not hasattr(self.store, "write"):
-            name = type(self.store).__name__
-            raise InputError(f"{name} must define write(self, state, key, value)")
-        checks.require_keywords(self.store, "write", set(names) - {"causal", "strength"})
+            raise InputError(f"{self.name} must define write(self, state, key, value)")
+        self.require_keywords("write", set(names) - {"causal", "strength"})
 
     def _run(
         self, state: State, memories: Memories, queries: Queries | None
     ) -> tuple[State, list[Tensor]]:
         """The last state and, if there are queries, what each recalls just after its own write."""
-        inputs = checks.as_passed(self.store, memories.inputs)
+        tokens = checks.as_passed(self.store, memories.inputs)
+        tokens |= {"key": memories.keys, "value": memories.values}
         if memories.strength is not None:
-            inputs["is_masked"] = _neither_writes_nor_fades(memories)
-        tokens = [memories.keys, memories.values, inputs]
+            tokens["is_masked"] = _neither_writes_nor_fades(memories)
         if queries is not None:
-            tokens.append(queries)
-        return self._batched(self._one_sequence, state, *tokens)
+            tokens["query"] = queries
+        return self._batched(self._one_sequence, state, tokens)
 
-    def _one_sequence(
-        self,
-        state: State,
-        keys: Keys,
-        values: Values,
-        inputs: dict[str, Tensor],
-        queries: Queries | None = None,
-    ) -> tuple[State, list[Value]]:
+    def _one_sequence(self, state: State, tokens: Token) -> tuple[State, list[Value]]:
         takes_strength = checks.takes(type(self.store), "write", "strength")
-        columns = {name: column.unbind() for name, column in inputs.items()}
         recalled = []
-        for t, (key, value) in enumerate(zip(keys, values, strict=True)):
-            token = {name: column[t] for name, column in columns.items()}
-            state = self._write_one(state, key, value, token, takes_strength)
-            if queries is not None:
-                recalled.append(self._read_one(state, queries[t]))
+        for row in zip(*tokens.values(), strict=True):
+            token = dict(zip(tokens, row, strict=True))
+            query = token.pop("query", None)
+            state = self._write_one(state, token, takes_strength)
+            if query is not None:
+                recalled.append(self._read_one(state, query))
         return state, recalled
 
-    def _write_one(
-        self, old: State, key: Key, value: Value, token: dict[str, Tensor], takes_strength: bool
-    ) -> State:
+    def _write_one(self, old: State, token: Token, takes_strength: bool) -> State:
+        key, value = token.pop("key"), token.pop("value")
         is_masked = token.pop("is_masked", None)
         share = None if takes_strength else token.pop("strength", None)
         copy = tuple(part.clone() for part in old)  # since a rule may say `W += ...`
@@ -88,7 +81,7 @@ class ByLoop(Form):
         before, after = ([checks.described(part) for part in state] for state in (old, new))
         if after != before:
             raise InputError(
-                f"{type(self.store).__name__}.write must return a state of the shape that it is "
+                f"{self.name}.write must return a state of the shape that it is "
                 f"given, {' and '.join(before)}, not {' and '.join(after)}"
             )
         if share is not None:
@@ -106,7 +99,7 @@ class ByLoop(Form):
             return torch.vmap(function)(*arguments)
         except RuntimeError as error:
             raise InputError(
-                f"the rule of {type(self.store).__name__} cannot be run on a batch, by "
+                f"the rule of {self.name} cannot be run on a batch, by "
                 f"torch.vmap: {one_line(error)}"
             ) from error
 

@@ -45,6 +45,10 @@ class Memories(NamedTuple):
     def keep(self) -> Column | None:
         return self.inputs.get("keep")
 
+    def strengths(self) -> Column:
+        """`strength`, with the ones spelt out."""
+        return torch.ones_like(self.keys[..., :1]) if self.strength is None else self.strength
+
     def presence(self) -> Weights:
         """For each query and memory: strength × fade. It is 0 for a memory in the query's future.
 
@@ -60,9 +64,7 @@ class Memories(NamedTuple):
 
     def written(self) -> Column:
         """False for a memory with a strength of 0, which is not counted in positions and ages."""
-        if self.strength is None:
-            return self.keys.new_ones(1, self.length, 1, dtype=torch.bool)
-        return self.strength > 0
+        return self.strengths() > 0
 
     def position(self) -> Column:
         """For each memory, how many have been written up to and including it."""

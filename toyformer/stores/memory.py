@@ -52,11 +52,11 @@ class Memory:
                 f"(..., dim, value_dim) was {self._layout} and is now {layout}"
             )
         if not self._count:
-            self._held = running.Remembering(self.store, batch, keys, values)
+            self._held = running.Remembering(self.store, batch, keys, values, checked=True)
 
         sizes = [self.store.state_size(self._count + n, dim, value_dim) for n in (count, count + 1)]
         if count and sizes[0] == sizes[1]:
-            self._settled().write(keys, values, inputs, checked=True)
+            self._settled().write(keys, values, inputs)
         elif count:
             # Each write would copy a state that grows, so writes wait for the next read. They
             # wait as copies, since the caller may fill the same tensors again.
@@ -87,7 +87,7 @@ class Memory:
             writes = list(group)
             rows = {name: torch.cat([write[name] for write in writes], -2) for name in names}
             keys, values = rows.pop("keys"), rows.pop("values")
-            self._held.write(keys, values, rows, checked=True)
+            self._held.write(keys, values, rows)
         self._waiting = []
         return self._held
 
@@ -95,5 +95,4 @@ class Memory:
         numbers = torch.as_tensor(numbers, dtype=widened(keys[:0]).dtype, device=keys.device)
         if numbers.ndim:
             return numbers
-        per_channel = checks.is_per_channel(self.store, name)
-        return numbers.expand(keys.shape[-2:] if per_channel else keys.shape[-2:-1])
+        return numbers.expand(checks.input_shape(self.store, name, keys))

@@ -1,6 +1,7 @@
 """How a store declares its options: their bounds, and where learning them starts."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -12,12 +13,14 @@ class PerChannel(float):
     """In `token_inputs`, the starting logit of an input with a number for each entry of the key."""
 
 
-@dataclass(frozen=True)
-class Learnable:
+class Learnable(NamedTuple):
     """An option that a layer may learn: positive, and below one if it is a fraction."""
 
     start: float
     fraction: bool = False
+
+
+Learnables = dict[str, Learnable]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Stores by name: `relu2`, `softmax:beta=2` or `my_module.MyStore`."""
 
 import dataclasses
-from typing import Any, get_args
+from typing import get_args
 
 from toyformer import plugins
 from toyformer.errors import InputError
@@ -20,6 +20,7 @@ from toyformer.stores.softmax import (
     Softmax,
     YarnSoftmax,
 )
+from toyformer.support.containers import Keywords
 
 BUILT_IN: dict[str, Store] = {
     "outer": Outer(),
@@ -68,7 +69,7 @@ def make_store(spec: str | Store) -> Store:
     return plugins.make_own(Store, spec, STORES)
 
 
-def name_of(store: str | Store | type) -> str:
+def name_of(store: object) -> str:
     """The name under which results list a store, and from which `make_store` makes it again."""
     if isinstance(store, str):
         return store.strip()
@@ -83,7 +84,7 @@ def name_of(store: str | Store | type) -> str:
     return plugins.format_spec(closest, changes[closest])
 
 
-def _check_options(name: str, options: dict[str, Any]) -> None:
+def _check_options(name: str, options: Keywords) -> None:
     fields = dataclasses.fields(BUILT_IN[name])
     known = {field.name: get_args(field.type)[1] for field in fields if get_args(field.type)}
     for option, value in options.items():

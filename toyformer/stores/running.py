@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -27,6 +27,8 @@ from toyformer.stores.tensors import (
     moved,
     widened,
 )
+from toyformer.support.containers import Keywords
+from toyformer.support.randomness import generator
 
 TRIED = 16
 """The memories with which a rule is tried."""
@@ -48,7 +50,7 @@ def by_rule(
     keys: Keys,
     values: Values | None,
     causal: bool,
-    given: Mapping[str, Any],
+    given: Keywords,
 ) -> Tensor:
     """`Store.recall` or, with no values, `Store.weights`: `answer`, with every argument checked."""
     checks.batch_shape(queries, keys, keys if values is None else values, causal)
@@ -65,7 +67,7 @@ def is_weighted_sum(store: Store, dim: int, value_dim: int, like: Tensor) -> boo
 
     if it is, then to multiply every value by a matrix is to multiply the recall by that matrix.
     """
-    form, random = form_of(store), torch.Generator().manual_seed(0)
+    form, random = form_of(store), generator("trial")
     if type(form) not in (ByLoop, ByOwnRecall):
         return True
     sizes = (TRIED, dim), (TRIED, value_dim), (value_dim, value_dim)
@@ -90,7 +92,7 @@ def weights(store: Store, queries: Queries, keys: Keys, causal: bool, inputs: In
     """The weights in what `store.recall` gives. A user's `weights` is trusted to say."""
     if type(store).weights is Store.weights:
         return answer(form_of(store), queries, keys, None, causal, inputs)
-    keywords: dict[str, Any] = checks.as_passed(store, inputs)
+    keywords: Keywords = checks.as_passed(store, inputs)
     if causal:
         keywords["causal"] = True
     return store.weights(queries, keys, **keywords)
@@ -118,51 +120,78 @@ def answer(
     if not causal and all(x.ndim == 2 for x in written):
         # The whole batch reads the same memories, as in an MLP: do not copy them.
         queries, batch = queries.flatten(0, -2), torch.Size()
-    like = widened(values)
-    memories = _laid_out_memories(form, keys, like, inputs, batch, like)
-    memories = memories._replace(causal_queries=shape[-2] if causal else 0, checked=checked)
-    with _in_full_precision(like):
-        result = compute(_laid_out(form, queries, batch, like), memories)
+    layout = Layout(form, batch, values, checked)
+    with layout.in_full_precision():
+        result = compute(layout.rows(queries), layout.memories(keys, values, inputs, causal))
     if result.numel() != math.prod(shape):  # a user's own `recall` has been checked already
-        name = type(form.store).__name__
-        raise InputError(f"{name}.read must return one value, of length {width}")
+        raise InputError(f"{form.name}.read must return one value, of length {width}")
     return result.reshape(shape).to(values.dtype)
 
 
-class Remembering:
-    """A state in a form's own layout, for a caller whose tensors have the batch `batch`."""
+class Layout:
+    """Lays out tensors of the batch `batch` as a form wants them, in the precision of `like`."""
+
+    def __init__(self, form: Form, batch: torch.Size, like: Tensor, checked: bool) -> None:
+        self.form = form
+        self.batch = batch
+        self.inner = form.inner_batch(batch)
+        self.like = widened(like)
+        self.device = like.device.type
+        self.checked = checked
+
+    def rows(self, tensor: Tensor) -> Tensor:
+        *batch, rows, columns = tensor.shape
+        if tuple(batch) != self.batch:
+            tensor = tensor.expand(*self.batch, rows, columns)
+        return moved(tensor.reshape(*self.inner, rows, columns), self.like)
+
+    def memories(self, keys: Keys, values: Values, inputs: Inputs, causal: bool) -> Memories:
+        keys = self.rows(keys)
+        inputs = self.form.with_usual_inputs(keys, {n: self.rows(x) for n, x in inputs.items()})
+        causal_queries = keys.shape[-2] if causal else 0
+        return Memories(keys, self.rows(values), inputs, causal_queries, self.checked)
+
+    def in_full_precision(self) -> contextlib.AbstractContextManager[Any]:
+        if self.device == "meta" or not torch.is_autocast_enabled(self.device):
+            return contextlib.nullcontext()
+        return torch.autocast(self.device, enabled=False)
+
+
+class Remembering(Layout):
+    """A state in a form's own layout."""
 
     def __init__(
-        self, store: Store, batch: torch.Size, keys: Keys, values: Values, state: Any = None
+        self,
+        store: Store,
+        batch: torch.Size,
+        keys: Keys,
+        values: Values,
+        state: Any = None,
+        checked: bool = False,
     ) -> None:
         """Go on from `state`, or else from nothing. Only the others' widths and type are used."""
-        self.form, self.batch = form_of(store), batch
+        super().__init__(form_of(store), batch, values, checked)
         start = self.form.start(keys.shape[-1], values.shape[-1])
         if state is None:
-            state = [moved(part, widened(values)).expand(*batch, *part.shape) for part in start]
+            state = [moved(part, self.like).expand(*batch, *part.shape) for part in start]
         else:
             checks.require_state(state, start, batch)
-        inner = self.form.inner_batch(batch)
-        self.parts = tuple(
-            widened(part).reshape(*inner, *part.shape[len(batch) :]) for part in state
-        )
+        self.parts = _rebatched(map(widened, state), batch, self.inner)
+        self.like = self.parts[0]
 
     def state(self) -> State:
         """The state, with the caller's batch dimensions."""
-        inner = len(self.form.inner_batch(self.batch))
-        return tuple(part.reshape(*self.batch, *part.shape[inner:]) for part in self.parts)
+        return _rebatched(self.parts, self.inner, self.batch)
 
-    def write(self, keys: Keys, values: Values, inputs: Inputs, checked: bool = False) -> None:
-        like = self.parts[0]
-        memories = _laid_out_memories(self.form, keys, values, inputs, self.batch, like)
-        with _in_full_precision(like):
-            self.parts = self.form.write(self.parts, memories._replace(checked=checked))
+    def write(self, keys: Keys, values: Values, inputs: Inputs) -> None:
+        with self.in_full_precision():
+            self.parts = self.form.write(self.parts, self.memories(keys, values, inputs, False))
+        self.like = self.parts[0]
 
     def read(self, queries: Queries) -> Recalled:
         """The queries' batch must be the state's, or broadcast to it."""
-        like = self.parts[0]
-        with _in_full_precision(like):
-            recalled = self.form.read(self.parts, _laid_out(self.form, queries, self.batch, like))
+        with self.in_full_precision():
+            recalled = self.form.read(self.parts, self.rows(queries))
         return moved(recalled, queries).reshape(*self.batch, *recalled.shape[-2:])
 
     def scan(self, queries: Queries, keys: Keys, values: Values, inputs: Inputs) -> Recalled:
@@ -170,31 +199,12 @@ class Remembering:
         if keys.shape[-2] == 1:
             self.write(keys, values, inputs)
             return self.read(queries)
-        form, like = self.form, self.parts[0]
-        memories = _laid_out_memories(form, keys, values, inputs, self.batch, like)
-        memories = memories._replace(causal_queries=memories.length)
-        with _in_full_precision(like):
-            recalled = form.scan(self.parts, _laid_out(form, queries, self.batch, like), memories)
+        memories = self.memories(keys, values, inputs, True)
+        with self.in_full_precision():
+            recalled = self.form.scan(self.parts, self.rows(queries), memories)
         self.write(keys, values, inputs)
         return moved(recalled, values).reshape(values.shape)
 
 
-def _laid_out(form: Form, tensor: Tensor, batch: torch.Size, like: Tensor) -> Tensor:
-    rows_and_columns = tensor.shape[-2:]
-    if tensor.shape[:-2] != batch:
-        tensor = tensor.expand(*batch, *rows_and_columns)
-    return moved(tensor.reshape(*form.inner_batch(batch), *rows_and_columns), like)
-
-
-def _laid_out_memories(
-    form: Form, keys: Keys, values: Values, inputs: Inputs, batch: torch.Size, like: Tensor
-) -> Memories:
-    keys, values = (_laid_out(form, x, batch, like) for x in (keys, values))
-    inputs = {name: _laid_out(form, x, batch, like) for name, x in inputs.items()}
-    return Memories(keys, values, form.with_usual_inputs(keys, inputs))
-
-
-def _in_full_precision(like: Tensor) -> contextlib.AbstractContextManager[Any]:
-    if like.is_meta or not torch.is_autocast_enabled(like.device.type):
-        return contextlib.nullcontext()
-    return torch.autocast(like.device.type, enabled=False)
+def _rebatched(state: Iterable[Tensor], old: tuple[int, ...], new: tuple[int, ...]) -> State:
+    return tuple(part.reshape(*new, *part.shape[len(old) :]) for part in state)

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import torch
 
 from toyformer.stores.gated import GatedStore
-from toyformer.stores.options import Bounds, Learnable, Option
+from toyformer.stores.options import Bounds, Learnable, Learnables, Option
 from toyformer.stores.tensors import Weights
 
 
@@ -30,19 +30,15 @@ class ExpSeries(GatedStore):
         )
 
     def gate(self, similarity: Weights) -> Weights:
-        beta = 1.0 if self.beta is None else self.beta
-        coefficients = [
-            torch.as_tensor(beta**n / math.factorial(n), dtype=similarity.dtype).to(similarity)
-            for n in range(self.terms)
-        ]
-        # Horner's rule: a + s(b + s(c + ...)).
-        total = coefficients.pop() * similarity
-        while len(coefficients) > 1:
-            total = total.add_(coefficients.pop()).mul_(similarity)
-        return total.add_(coefficients.pop())
+        x = similarity if self.beta is None else self.beta * similarity
+        # From the inside out: 1 + x(1 + x/2 (1 + x/3 (...))).
+        total = one = x.new_ones(())
+        for n in range(self.terms - 1, 0, -1):
+            total = torch.addcmul(one, total, x, value=1 / n)
+        return total
 
     def with_defaults_for(self, dim: int, memories: float) -> Self:
         return self.with_defaults(beta=math.sqrt(dim))
 
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
+    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
         return {"beta": Learnable(math.sqrt(dim) if unit_keys else 1.0)}

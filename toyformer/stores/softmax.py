@@ -9,7 +9,7 @@ from torch import Tensor
 
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.memories import Memories, is_present
-from toyformer.stores.options import Bounds, Learnable, Option
+from toyformer.stores.options import Bounds, Learnable, Learnables, Option
 from toyformer.stores.tensors import Queries, Weights
 
 
@@ -63,7 +63,7 @@ class Softmax(GatedStore):
     def with_defaults_for(self, dim: int, memories: float) -> Self:
         return self.with_defaults(beta=math.sqrt(dim))
 
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
+    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
         return {"beta": Learnable(10.0 if unit_keys else 1.0)}
 
 

@@ -4,15 +4,21 @@ import contextlib
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
+from tqdm import tqdm
+
+from toyformer.support.containers import Keywords
+
+T = TypeVar("T")
+Advance = Callable[..., None]
+"""Is told the training steps that were just done, and perhaps a remark."""
 
 
 def _printable(text: str) -> str:
@@ -26,14 +32,14 @@ def quoted(*words: Path | str) -> str:
     return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(map(str, words))
 
 
-def say(text: str = "") -> None:
+def say(text: str) -> None:
     """Print a line of results."""
     print(_printable(text), flush=True)
 
 
 def warn(text: str) -> None:
     """Print a line about something that the user should know, though the work goes on."""
-    print(_printable(f"warning: {text}"), file=sys.stderr, flush=True)
+    tqdm.write(_printable(f"warning: {text}"), sys.stderr)  # above any progress bar
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -46,35 +52,25 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     Console(width=400).print(table)
 
 
+def progress(title: str, items: Iterable[T]) -> "tqdm[T]":
+    """A progress bar over some items. It shows on a terminal, once the work takes a while."""
+    shape = "{desc} {bar:40} {percentage:3.0f}% {remaining} left{postfix}"
+    return tqdm(items, title, leave=False, disable=None, delay=0.5, bar_format=shape)
+
+
 @contextlib.contextmanager
-def progress(title: str, total: float = 1) -> Iterator[Callable[..., None]]:
-    """A progress bar. Call what it yields with the work just done, and a remark if any."""
-    bar = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(elapsed_when_finished=True),
-        TextColumn("{task.fields[remark]}", markup=False),
-        console=Console(stderr=True, force_jupyter=False),
-        refresh_per_second=4,
-        redirect_stdout=False,
-    )
-    task = bar.add_task(_printable(title), total=total, remark="")
+def training_progress(title: str, steps: int) -> Iterator[Advance]:
+    """The same, for steps that are reported as they are done."""
+    with progress(title, range(steps)) as bar:
 
-    def advance(amount: float = 1, remark: str = "") -> None:
-        bar.update(task, advance=amount, remark=remark)
-        if amount and not bar.live.is_started:  # not before: a refusal should be the only line
-            bar.start()
+        def advance(steps: int, remark: str = "") -> None:
+            bar.set_postfix_str(remark, refresh=False)
+            bar.update(steps)
 
-    try:
         yield advance
-        bar.update(task, completed=total)  # shares may add up to a hair less
-    finally:
-        if bar.live.is_started:
-            bar.stop()
 
 
-def command_line(command: str, flags: Mapping[str, Any]) -> str:
+def command_line(command: str, flags: Keywords) -> str:
     """`toyformer demo recall --stores outer relu2`, quoted for this system's shell."""
     # The folders go first: after a flag that takes a list, they would be read as part of it.
     words = ["toyformer", *command.split(), *map(str, flags.get("folders", ()))]

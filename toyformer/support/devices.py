@@ -63,6 +63,17 @@ def out_of_memory_as_error() -> Iterator[None]:
         ) from error
 
 
+@contextlib.contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Inside this, torch uses so many threads."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def torchrun_size() -> tuple[int, int] | None:
     """The processes on each machine and the machines, if torchrun started this process."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:

@@ -9,7 +9,7 @@ import time
 import uuid
 from pathlib import Path
 
-from toyformer.errors import InputError, RunError, one_line
+from toyformer.errors import InputError, RunError, as_input_error, one_line
 from toyformer.support.limits import MEGABYTE
 
 PARTIAL = ".partial"
@@ -17,30 +17,29 @@ PARTIAL = ".partial"
 
 def read_bytes(path: Path, what: str, limit: int) -> bytes:
     """A user's file, or an error that says why it cannot be had."""
-    try:
+    with as_input_error(f"cannot read the {what} {path}", OSError):
+        if not path.exists():
+            raise InputError(f"the {what} {path} does not exist")
         size = path.stat().st_size
         with path.open("rb") as file:
             # A pipe reports no size, so the read itself is bounded too.
             data = b"" if size > limit else file.read(size or limit + 1)
-    except FileNotFoundError:
-        raise InputError(f"the {what} {path} does not exist") from None
-    except OSError as error:
-        raise InputError(f"cannot read the {what} {path}: {one_line(error)}") from None
     if max(size, len(data)) > limit:
         raise InputError(f"the {what} {path} is larger than the limit of {limit // MEGABYTE} MB")
     return data
 
 
-def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
+def read_text(
+    path: Path, what: str, limit: int, encoding: str | None = None, remedy: str = ""
+) -> str:
     """Text in the encoding that its byte-order mark shows, or else `encoding`, or else UTF-8."""
+    data = read_bytes(path, what, limit)
     shown = json.detect_encoding(data)
-    chosen = shown if shown in ("utf-8-sig", "utf-16", "utf-32") else encoding or "utf-8"
+    chosen = shown if shown in ("utf-8-sig", "utf-16", "utf-32") else encoding or "UTF-8"
     with contextlib.suppress(UnicodeError):
         if "\0" not in (text := data.decode(chosen)):  # unmarked UTF-16 is UTF-8 full of NULs
             return text.replace("\ufeff", "")
-    raise InputError(
-        f"{path} is not {chosen} text: save it as UTF-8, or name its encoding with --encoding"
-    )
+    raise InputError(f"the {what} {path} is not {chosen} text: save it as UTF-8{remedy}")
 
 
 def write_atomically(path: Path, data: bytes | str, durable: bool = True) -> None:

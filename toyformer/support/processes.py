@@ -6,10 +6,12 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+Process = subprocess.Popen[bytes]
+
 
 def start_module(
     module: str, *arguments: object, environment: Mapping[str, str] = os.environ, **pipes: Any
-) -> subprocess.Popen[bytes]:
+) -> Process:
     """Run `python -m module`. Ctrl-C reaches this process alone, which must stop that one."""
     # -P and this process's path: the working folder may hold another toyformer, such as a clone.
     return subprocess.Popen(

@@ -24,7 +24,7 @@ def generator(purpose: str, *numbers: int) -> torch.Generator:
 
 def unit_vectors(random: torch.Generator, *shape: int) -> Tensor:
     """Vectors drawn evenly from the unit sphere; the last dimension is theirs."""
-    return _to_unit_length(torch.randn(shape, generator=random))
+    return normalize(torch.randn(shape, generator=random), dim=-1)
 
 
 def many_unit_vectors(seed: int, *shape: int) -> Tensor:
@@ -34,11 +34,8 @@ def many_unit_vectors(seed: int, *shape: int) -> Tensor:
     """
     count = math.prod(shape)
     bits = np.random.SFC64(seed).random_raw(math.ceil(count / 4)).view(np.uint16)[:count]
-    return _to_unit_length(torch.from_numpy(_QUANTILES.take(bits, mode="wrap")).view(shape))
-
-
-def _to_unit_length(vectors: Tensor) -> Tensor:
-    return vectors.div_(torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_(min=1e-12))
+    vectors = torch.from_numpy(_QUANTILES.take(bits, mode="wrap")).view(shape)
+    return normalize(vectors, dim=-1, out=vectors)
 
 
 def growing_unit_vectors(purpose: str, seed: int, count: int, dim: int) -> Tensor:

@@ -1,6 +1,6 @@
 """What a model is trained on and examined with, a file to a task."""
 
-from toyformer.errors import InputError, suggestion
+from toyformer.errors import InputError, unknown
 from toyformer.glyphs import GlyphSet
 from toyformer.settings import Recipe
 from toyformer.settings.validation import flatten
@@ -21,17 +21,15 @@ TASKS: dict[str, type[Task]] = {
 def task_class(name: str) -> type[Task]:
     """The task of this name."""
     if name not in TASKS:
-        raise InputError(
-            f"unknown task {name!r}{suggestion(name, TASKS)}: choose from {', '.join(TASKS)}"
-        )
+        raise unknown("task", name, TASKS)
     return TASKS[name]
 
 
 def make_task(recipe: Recipe, glyphs: GlyphSet | None = None) -> Task:
     """The task that the recipe names, with the recipe's glyphs unless they are given."""
-    chosen, usual = task_class(recipe.task), flatten(Recipe().model_dump())
+    chosen = task_class(recipe.task)
     others = {name for task in TASKS.values() for name in task.settings} - set(chosen.settings)
-    for name, value in flatten(recipe.model_dump()).items():
-        if name in others and value != usual[name]:
+    for name in flatten(recipe.model_dump(exclude_defaults=True)):
+        if name in others:
             raise InputError(f"{name} does not apply to the {recipe.task} task")
     return chosen(recipe, glyphs_for(recipe) if glyphs is None else glyphs)

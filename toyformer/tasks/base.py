@@ -1,5 +1,6 @@
 """What every task provides."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence, Set
@@ -15,11 +16,17 @@ from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
 from toyformer.glyphs.loading import including
 from toyformer.model import Transformer
 from toyformer.settings import Recipe
+from toyformer.support.containers import distinct
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import generator, seed_for
 from toyformer.tasks.footprint import Work, peak_numbers
 
 Inputs = tuple[Tensor, ...]
+
+Scores = dict[str, float]
+
+Answer = tuple[Pictures, Tensor | None]
+"""A model's logits, and the ISR of each of its heads if it has one."""
 
 
 class Exam(NamedTuple):
@@ -74,23 +81,19 @@ class Task(ABC):
         """The inputs that ask for `text`."""
 
     @abstractmethod
-    def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
-        """The model's logits, and the ISR of each of its heads: None if this task has no ISR."""
+    def answer(self, model: Transformer, exam: Exam) -> Answer:
+        """What the model makes of an exam. A task that has no ISR says so, with None."""
 
     def logits(self, model: Transformer, inputs: Inputs) -> Pictures:
         """What the model makes of the inputs of an exam or a prompt."""
-        logits: Pictures = model(*inputs)
+        logits: Pictures = model(*model.on_own_device(*inputs))
         return logits
 
     def predictions(self, model: Transformer) -> tuple[list[float], float]:
         """The predicted ISR at each number of memories, and the predicted capacity, or NaN."""
         return [math.nan] * len(self.memories), math.nan
 
-    def stored(self, text: str, memories: int | None, seed: int) -> tuple[Rows, Rows]:
-        """The glyph of each memory in `prompt`, as written, and the memory of each character."""
-        raise InputError(f"a model of the {self.recipe.task} task has no memories in its context")
-
-    def own_scores(self, model: Transformer, drawn: Pictures, exam: Exam) -> dict[str, float]:
+    def own_scores(self, model: Transformer, drawn: Pictures, exam: Exam) -> Scores:
         """Scores that only this task has."""
         return {}
 
@@ -98,8 +101,10 @@ class Task(ABC):
         """What a reader of the results, which picture `text`, should know."""
         return []
 
-    def inputs_from(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Inputs:
-        """The inputs that store a user's own pictures under their own keys."""
+    def recall(
+        self, model: Transformer, queries: Tensor, keys: Tensor, pixels: Pictures
+    ) -> Pictures:
+        """The logits, where a user's own pictures are stored under their own keys."""
         raise InputError(f"a model of the {self.recipe.task} task takes no keys: use draw")
 
     def tokens_for(self, memories: int) -> int:
@@ -125,9 +130,10 @@ class Task(ABC):
         return type(self)(self.recipe.model_copy(update=settings), self.glyphs)
 
     def including(self, text: str) -> Self:
-        """The same task, with glyphs from its font for any of `text` that its set lacks."""
-        glyphs = including(self.glyphs, text, self.recipe)
-        return self if glyphs is self.glyphs else type(self)(self.recipe, glyphs)
+        """A copy to draw `text` with. It has glyphs from its font for any that its set lacks."""
+        task = copy.copy(self)
+        task.glyphs = including(self.glyphs, text, self.recipe)
+        return task
 
     def new_model(self) -> Transformer:
         """An untrained model, the same one for the same seed."""
@@ -161,9 +167,5 @@ class Task(ABC):
 
     def unseen(self, text: str) -> list[str]:
         """The characters of `text` that are not among those trained on."""
-        seen, chars = set(self.trained_on.tolist()), dict.fromkeys(characters_in(text))
+        seen, chars = set(self.trained_on.tolist()), distinct(characters_in(text))
         return [c for c in chars if c not in self.glyphs or int(self.glyphs.rows(c)) not in seen]
-
-    def _shuffled(self, splits: tuple[str, ...], random: torch.Generator) -> Rows:
-        pools = [self.glyphs.splits[split] for split in splits]
-        return torch.cat([pool[torch.randperm(len(pool), generator=random)] for pool in pools])

@@ -6,7 +6,6 @@
 Keys are new in every sequence, so the weights cannot know an answer.
 """
 
-import copy
 import math
 from collections.abc import Set
 from typing import Any, ClassVar, Self
@@ -17,15 +16,15 @@ from torch.nn.functional import normalize
 
 from toyformer.errors import InputError
 from toyformer.glyphs.characters import characters_in, describe
-from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
-from toyformer.glyphs.loading import including
+from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows, placed
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.slots import is_a_store
 from toyformer.settings import GlyphSource, Recipe
 from toyformer.settings.recipe import parts_of
 from toyformer.sources import grids
-from toyformer.sources.scenarios import make_scenario, placed
+from toyformer.sources.scenarios import make_scenario, require_questions
 from toyformer.stores.checks import batch_shape
+from toyformer.support.containers import distinct
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import (
     generator,
@@ -33,7 +32,7 @@ from toyformer.support.randomness import (
     noisy_queries,
     unit_vectors,
 )
-from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
+from toyformer.tasks.base import Answer, Exam, Inputs, Task, glyphs_for
 from toyformer.tasks.context_models import ContextModel
 from toyformer.tasks.footprint import Work
 from toyformer.tasks.streaming import PIECE, answer_in_pieces
@@ -80,21 +79,22 @@ class ContextTask(Task):
             self._questions(count)  # a scenario that fails says so before any training
 
     def batch(self, random: torch.Generator) -> tuple[Inputs, Pictures]:
-        most = self.recipe.train_memories
+        recipe = self.recipe
+        most = recipe.train_memories
         fewest = min(FEWEST, most)
         count = round(fewest * (most / fewest) ** torch.rand((), generator=random).item())
-        shape = (max(1, self.recipe.batch // count), count)
+        shape = (max(1, recipe.batch // count), count)
         rows = self.trained_on[torch.randint(len(self.trained_on), shape, generator=random)]
         pixels = self.glyphs.pixels[rows]
         # Flipped in input and target alike: the model must copy, not guess a likely glyph.
-        chance = self.recipe.flip * torch.rand(*shape, 1, 1, generator=random) ** 3
+        chance = recipe.flip * torch.rand(*shape, 1, 1, generator=random) ** 3
         pixels = torch.where(
             torch.rand(pixels.shape, generator=random) < chance, 1 - pixels, pixels
         )
-        keys = unit_vectors(random, *shape, self.recipe.key_dim)
-        if self.recipe.crowding and torch.rand((), generator=random) < self.recipe.crowding:
+        keys = unit_vectors(random, *shape, recipe.key_dim)
+        if recipe.crowding and torch.rand((), generator=random) < recipe.crowding:
             spread = 0.2 ** torch.rand(len(keys), 1, 1, generator=random)
-            centre = unit_vectors(random, len(keys), 1, self.recipe.key_dim)
+            centre = unit_vectors(random, len(keys), 1, recipe.key_dim)
             keys = normalize(centre + spread * keys, dim=-1)
         queries, keys, asked = self._ask(random, keys, count)
         return (queries, keys, pixels), _at(pixels, asked)
@@ -138,44 +138,27 @@ class ContextTask(Task):
         return len(self.scenario.arranged(keys, random)[1])
 
     def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
-        if (whole := self.including(text)) is not self:
-            return whole.prompt(text, memories, seed)
-        queries, keys, rows, _ = self._stage(text, memories, seed)
-        return queries[None], keys[None], rows[None]
-
-    def stored(self, text: str, memories: int | None, seed: int) -> tuple[Rows, Rows]:
-        return self.including(text)._stage(text, memories, seed)[2:]
-
-    def _stage(
-        self, text: str, memories: int | None, seed: int
-    ) -> tuple[Tensor, Tensor, Rows, Rows]:
         """`text` goes where the scenario asks, and held-out glyphs elsewhere, while they last."""
-        shown, slots = self.glyphs.distinct_rows(text)
-        count = min(max(16, len(shown)), len(self.glyphs)) if memories is None else memories
+        recipe, glyphs = self.recipe, self.including(text).glyphs
+        shown, slots = glyphs.distinct_rows(text)
+        pictured = len(shown)
+        count = min(max(16, pictured), len(glyphs)) if memories is None else memories
         if count > max(self.memories):
-            grids.fitted([count], count, count, len(self.glyphs), "glyphs")
-        grids.with_room_for(len(shown), [count], asked=True)
+            grids.require_enough(count, len(glyphs), "glyphs")
+        grids.with_room_for(pictured, [count], asked=True)
         splits = (
-            ("validation", "train", "test")
-            if self.recipe.tuning
-            else ("test", "validation", "train")
+            ("validation", "train", "test") if recipe.tuning else ("test", "validation", "train")
         )
-        order = self._shuffled(splits, generator("prompt", seed))
-        others = order[~torch.isin(order, shown)] if len(order) > len(shown) else order
-        keys = growing_unit_vectors("keys", seed, count, self.recipe.key_dim)
+        order = glyphs.shuffled(splits, generator("prompt", seed))
+        others = order[~torch.isin(order, shown)] if len(order) > pictured else order
+        keys = growing_unit_vectors("keys", seed, count, recipe.key_dim)
         keys, asked = self.scenario.arranged(keys, generator("scenario", seed))
-        rows = placed(shown, others[torch.arange(count) % len(others)], asked, count)
-        targets = asked[: len(shown)]
-        queries = noisy_queries(generator("queries", seed), keys[targets], self.recipe.similarity)
-        return queries[slots], keys, rows, targets[slots]
-
-    def including(self, text: str) -> Self:
-        glyphs = including(self.glyphs, text, self.recipe)
-        if glyphs is self.glyphs:
-            return self
-        task = copy.copy(self)  # it is only drawn from, so its pools need not follow
-        task.glyphs = glyphs
-        return task
+        require_questions(pictured, asked, recipe.scenario)
+        targets = asked[:pictured]
+        rest = others[torch.arange(count - pictured) % len(others)]
+        rows = placed(torch.cat([shown, rest]), targets)
+        queries = noisy_queries(generator("queries", seed), keys[targets], recipe.similarity)
+        return queries[None, slots], keys[None], rows[None]
 
     def changed(self, seen: Set[str] = frozenset(), **settings: Any) -> Self:
         """With any number of memories, and with all the other glyphs that were not trained on."""
@@ -202,7 +185,9 @@ class ContextTask(Task):
             task.pools = dict.fromkeys(glyphs.splits, (~is_known).nonzero()[:, 0])
         return task
 
-    def inputs_from(self, queries: Tensor, keys: Tensor, pixels: Pictures) -> Inputs:
+    def recall(
+        self, model: Transformer, queries: Tensor, keys: Tensor, pixels: Pictures
+    ) -> Pictures:
         size, dim = self.glyphs.size, self.recipe.key_dim
         if pixels.ndim < 3 or pixels.shape[-2:] != (size, size) or keys.shape[-1:] != (dim,):
             raise InputError(
@@ -216,22 +201,22 @@ class ContextTask(Task):
             x.expand(*batch, -1, -1).reshape(batch.numel(), *x.shape[-2:])
             for x in (queries, keys, flat)
         )
-        return queries, keys, flat.unflatten(-1, (size, size))
+        logits = super().logits(model, (queries, keys, flat.unflatten(-1, (size, size))))
+        return logits.view(*batch, *logits.shape[1:])
 
     def logits(self, model: Transformer, inputs: Inputs) -> Pictures:
         """Exams and prompts name their glyphs by row, so that very many need not all be held."""
         queries, keys, rows = inputs
         if keys.shape[1] <= PIECE:
-            return super().logits(model, (queries, keys, self.glyphs.pixels[rows.cpu()].to(keys)))
+            return super().logits(model, (queries, keys, self.glyphs.pixels[rows.cpu()]))
         anything = torch.zeros(queries.shape[:2], dtype=torch.long)
-        return answer_in_pieces(model, queries, keys, rows, self.glyphs.pixels, anything)[0]
+        return answer_in_pieces(model, inputs, self.glyphs.pixels, anything)[0]
 
-    def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
+    def answer(self, model: Transformer, exam: Exam) -> Answer:
         """ISR² is the summed squared weights off the targets over those on them."""
-        queries, keys, rows = exam.inputs
-        count, ratios = keys.shape[1], []
+        count, ratios = exam.inputs[1].shape[1], []
         if count > PIECE:
-            return answer_in_pieces(model, queries, keys, rows, self.glyphs.pixels, exam.asked)
+            return answer_in_pieces(model, exam.inputs, self.glyphs.pixels, exam.asked)
         with model.watching(ContextMemory) as seen:
             logits = self.logits(model, exam.inputs)
         for layer, x in seen.items():
@@ -245,22 +230,20 @@ class ContextTask(Task):
     def predictions(self, model: Transformer) -> tuple[list[float], float]:
         """From the first layer's store, with what it learned. A hybrid has no prediction."""
         layers, dim = model.layers(ContextMemory), self.recipe.key_dim
-        if len({repr(layer.store.base) for layer in layers}) != 1:
+        stores = {repr(layer.store.base) for layer in layers}
+        if len(stores) != 1 or not self.scenario.follows_formula(layers[0].store.base):
             return super().predictions(model)
         first, learned = layers[0], layers[0].store.values()
         with model.watching(ContextMemory) as seen:
-            queries, keys, rows = self.exam("validation", FEWEST, 256).inputs
-            self.logits(model, (queries.to(model.mean_glyph), keys.to(model.mean_glyph), rows))
+            self.logits(model, self.exam("validation", FEWEST, 256).inputs)
         for name, gate in first.gates.items():
             if hasattr(first.store.base, name):  # such as keep: its mean over the memories
                 learned[name] = float(gate(seen[first][:, :FEWEST]).sigmoid().mean())
             elif name in first.store.base.usual_inputs(dim):  # the formula knows only the usual one
                 return super().predictions(model)
         store, similarity = first.store.base.with_options(**learned), self.recipe.similarity
-        predict = self.scenario.predicted_isr
-        ratios = [predict(store, count, dim, similarity=similarity) for count in self.memories]
-        capacity = math.nan if math.isnan(ratios[0]) else store.capacity(dim, similarity=similarity)
-        return ratios, capacity
+        ratios = [store.predicted_isr(count, dim, similarity=similarity) for count in self.memories]
+        return ratios, store.capacity(dim, similarity=similarity)
 
     def notes(self, text: str) -> list[str]:
         notes, held_out, unseen = [], len(self.pools[self.split]), self.unseen(text)
@@ -278,7 +261,7 @@ class ContextTask(Task):
                 f"There are only {held_out} {self.split} glyphs, so no more memories than that "
                 "were tried. A larger --charset tells stores apart better."
             )
-        if seen := [char for char in dict.fromkeys(characters_in(text)) if char not in unseen]:
+        if seen := [char for char in distinct(characters_in(text)) if char not in unseen]:
             notes.append(
                 f"Pictured, but among the training glyphs: {describe(seen)}. "
                 "The model may draw these better than glyphs that it never saw."

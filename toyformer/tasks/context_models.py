@@ -20,7 +20,7 @@ class ContextModel(Transformer):
 
     def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
         super().__init__(config, mean_glyph, length)
-        self.key_dim = config.key_dim or config.width // config.heads
+        self.key_dim, _ = config.head_sizes
         self.from_key = nn.Linear(self.key_dim, config.width, bias=False)
         self.from_pixels = nn.Linear(mean_glyph.numel(), config.width, bias=False)
 

@@ -40,7 +40,7 @@ def peak_numbers(recipe: Recipe, glyphs: GlyphSet, batch: Work, exam: Work) -> f
         parameters += width * keys if alone else 2 * width * (width + keys)
         token = max(token, 10 * width + 5 * keys + 4 * hidden * untied)
         if is_a_store(block.context_store):
-            store, dims = make_store(block.context_store), (recipe.key_dim, width // shape.heads)
+            store, dims = make_store(block.context_store), shape.head_sizes
             if store.state_size(2**30, *dims) == (fixed := store.state_size(2**31, *dims)):
                 state = max(state, shape.heads * fixed)
 

@@ -10,18 +10,17 @@ from toyformer.model import ContextMemory, Transformer
 from toyformer.model.transformer import Block
 from toyformer.stores.stream import Piece, stream
 from toyformer.support.limits import require_memory
+from toyformer.tasks.base import Answer, Inputs
 from toyformer.tasks.context_models import ContextModel
 
 PIECE = 4096
 """Up to so many memories are held at once."""
 
 
-def answer_in_pieces(
-    model: Transformer, queries: Tensor, keys: Tensor, rows: Rows, pixels: Pictures, asked: Rows
-) -> tuple[Pictures, Tensor | None]:
+def answer_in_pieces(model: Transformer, inputs: Inputs, pixels: Pictures, asked: Rows) -> Answer:
     """The logits for memories that hold `pixels[rows]`, and each head's ISR if it was streamed."""
     assert isinstance(model, ContextModel)
-    pixels = pixels.to(keys)
+    queries, keys, rows, pixels = model.on_own_device(*inputs, pixels)
     sequences = list(zip(*(x.split(1) for x in (queries, keys, rows, asked)), strict=True))
     has_weights = any(layer.store.has_weights() for layer in model.layers(ContextMemory))
     if model.causal or len(model.blocks) > 1 or not has_weights:
@@ -50,5 +49,5 @@ def _streamed(
     x = model.key_tokens(queries)
     asking = layer.to_queries(block.context_norm(x))
     recalled, signal, noise = stream(layer.store(), asking, count, pieces())
-    x = block.add(x, layer.to_output(recalled, x.dtype))
+    x = block.add(x, layer.to_output(recalled, x))
     return model.draw(block.through_weights(x)), signal, noise

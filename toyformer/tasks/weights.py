@@ -14,13 +14,13 @@ from torch.nn.functional import binary_cross_entropy
 
 from toyformer.errors import InputError
 from toyformer.glyphs.characters import describe
-from toyformer.glyphs.glyph_set import GlyphSet, Pictures
+from toyformer.glyphs.glyph_set import GlyphSet, Pictures, starting_with
 from toyformer.glyphs.table import SHOWCASE
 from toyformer.model.transformer import Glyphs, Transformer
 from toyformer.settings import ModelConfig, Recipe
 from toyformer.sources import grids
 from toyformer.support.randomness import generator
-from toyformer.tasks.base import Exam, Inputs, Task
+from toyformer.tasks.base import Answer, Exam, Inputs, Scores, Task
 
 
 class WeightsModel(Transformer):
@@ -56,15 +56,15 @@ class WeightsTask(Task):
                 "in the weights task, one model stores one number of glyphs: "
                 "give --memories one number, or use compare for several"
             )
-        self.memories = grids.fitted(asked, 1, 1, len(glyphs), "glyphs")
+        self.memories = list(asked)
+        grids.require_enough(asked[0], len(glyphs), "glyphs")
         splits = (
             ("validation", "train", "test") if recipe.tuning else ("test", "train", "validation")
         )
-        order = self._shuffled(splits, generator("stored glyphs"))
+        order = glyphs.shuffled(splits, generator("stored glyphs"))
         showcase = "".join(char for char in SHOWCASE if char in glyphs) or glyphs.showcase()
         if not recipe.tuning:
-            first = glyphs.distinct_rows(showcase)[0]
-            order = torch.cat([first, order[~torch.isin(order, first)]])
+            order = starting_with(glyphs.distinct_rows(showcase)[0], order)
         self.trained_on = order[: self.memories[0]]
         self._codepoints = torch.tensor([ord(char) for char in glyphs.chars])
 
@@ -87,17 +87,16 @@ class WeightsTask(Task):
         own = [self.glyphs.chars[self.glyphs.rows(c)] if c in self.glyphs else c for c in text]
         return (torch.tensor([[ord(char) for char in own]]),)
 
-    def answer(self, model: Transformer, exam: Exam) -> tuple[Pictures, Tensor | None]:
+    def answer(self, model: Transformer, exam: Exam) -> Answer:
         """There is no ISR: no hidden unit belongs to any one glyph."""
-        return model(*exam.inputs), None
+        return self.logits(model, exam.inputs), None
 
-    def own_scores(self, model: Transformer, drawn: Pictures, exam: Exam) -> dict[str, float]:
+    def own_scores(self, model: Transformer, drawn: Pictures, exam: Exam) -> Scores:
         """Of random bitmaps a model knows a bit a pixel, less the bits needed to correct it."""
         if not self.recipe.random_bitmaps:
             return {}
         lacking = float(binary_cross_entropy(drawn, self.glyphs.pixels[exam.answers])) / math.log(2)
-        parameters = sum(parameter.numel() for parameter in model.parameters())
-        return {"bits_per_parameter": drawn.numel() * (1 - lacking) / parameters}
+        return {"bits_per_parameter": drawn.numel() * (1 - lacking) / model.size}
 
     def notes(self, text: str) -> list[str]:
         unseen, count = describe(self.unseen(text)), self.memories[0]

@@ -12,12 +12,14 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from toyformer.runs.folder import read_part, report_as_damaged
 from toyformer.support.files import write_atomically
 
+Checkpoint = dict[str, Any]
+
 
 class AtomicCheckpoints(TorchCheckpointIO):
     """Lightning's own writes in the temporary folder, from which a move need not be atomic."""
 
     def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
+        self, checkpoint: Checkpoint, path: str | Path, storage_options: Any = None
     ) -> None:
         data = io.BytesIO()
         torch.save(checkpoint, data)
@@ -25,7 +27,7 @@ class AtomicCheckpoints(TorchCheckpointIO):
 
     def load_checkpoint(
         self, path: str | Path, map_location: Any = None, weights_only: bool | None = None
-    ) -> dict[str, Any]:
+    ) -> Checkpoint:
         path = Path(path)
         with report_as_damaged(path):
             data = io.BytesIO(read_part(path.parent, path.name))
@@ -33,7 +35,7 @@ class AtomicCheckpoints(TorchCheckpointIO):
                 raise ValueError("a checksum is wrong")
             data.seek(0)
             try:
-                checkpoint: dict[str, Any] = torch.load(data, "cpu", weights_only=True)
+                checkpoint: Checkpoint = torch.load(data, "cpu", weights_only=True)
             except pickle.UnpicklingError:
                 raise ValueError("it holds more than weights") from None
             return checkpoint

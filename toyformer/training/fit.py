@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -19,6 +19,7 @@ from toyformer.evaluation.trained import TrainedModel
 from toyformer.runs.folder import CHECKPOINT, report_as_damaged
 from toyformer.runs.models import start_from
 from toyformer.summary import Summary
+from toyformer.support.console import Advance
 from toyformer.support.devices import choose_device
 from toyformer.tasks import Task
 from toyformer.training.checkpoints import AtomicCheckpoints
@@ -32,7 +33,7 @@ def fit(
     folder: Path,
     logger: Logger | None = None,
     callbacks: Sequence[Callback] = (),
-    advance: Callable[..., None] = lambda *progress: None,
+    advance: Advance = lambda *progress: None,
     resume: bool = False,
     joining: LocalRanks | None = None,
 ) -> tuple[TrainedModel, Summary, pd.DataFrame]:

@@ -10,15 +10,15 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader
 
 from toyformer.evaluation.examination import BRIEF
 from toyformer.evaluation.metrics import glyph_scores, score
-from toyformer.evaluation.trained import TrainedModel
 from toyformer.model.learned import fast_parameters
 from toyformer.settings import Recipe
 from toyformer.support.randomness import generator
 from toyformer.tasks import Exam, Inputs, Task
+from toyformer.training.checkpoints import Checkpoint
 
 LOG_EVERY = 25
 CURVE_MEMORIES = 32
@@ -35,21 +35,6 @@ def share_of_peak_rate(recipe: Recipe, step: int) -> float:
     return min(rising, 1, falling)
 
 
-class Batches(IterableDataset[Any]):
-    """Batch n depends on the seed, the rank and n alone, so a resumed run sees the same ones."""
-
-    def __init__(self, task: Task, rank: int, first: int) -> None:
-        self.task = task
-        self.rank = rank
-        self.first = first
-
-    def __iter__(self) -> Iterator[Any]:
-        recipe = self.task.recipe
-        purpose = "training" if recipe.start_from is None else "further training"
-        for number in itertools.count(self.first):
-            yield self.task.batch(generator(purpose, recipe.seed, self.rank, number))
-
-
 class GlyphModule(LightningModule):
     """Trains a transformer to draw the glyph that it is asked for."""
 
@@ -63,9 +48,12 @@ class GlyphModule(LightningModule):
         memories = min(CURVE_MEMORIES, task.recipe.train_memories)
         self._curve_exam = task.exam("validation", memories, CURVE_RECALLS)
 
-    def train_dataloader(self) -> DataLoader[Any]:
-        done = self.global_step * self.trainer.accumulate_grad_batches
-        return DataLoader(Batches(self.task, self.global_rank, done), batch_size=None)
+    def train_dataloader(self) -> Iterator[Any]:
+        """Batch n depends on the seed, the rank and n alone, so a resumed run sees the same."""
+        recipe = self.task.recipe
+        purpose = "training" if recipe.start_from is None else "further training"
+        for number in itertools.count(self.global_step * self.trainer.accumulate_grad_batches):
+            yield self.task.batch(generator(purpose, recipe.seed, self.global_rank, number))
 
     def val_dataloader(self) -> DataLoader[Any]:
         task = self.task
@@ -75,7 +63,7 @@ class GlyphModule(LightningModule):
     def configure_optimizers(self) -> Any:
         recipe = self.task.recipe
         fast = fast_parameters(self)
-        others = [p for p in self.parameters() if not any(p is other for other in fast)]
+        others = [p for p in self.parameters() if p not in set(fast)]
         groups: Any = [{"params": others}, {"params": fast, "lr": FAST * recipe.lr}]
         # In mixed precision, Lightning cannot clip the gradients of a fused optimiser.
         fused = "mixed" not in recipe.trainer.precision
@@ -83,10 +71,10 @@ class GlyphModule(LightningModule):
         schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda n: share_of_peak_rate(recipe, n))
         return [adam], [{"scheduler": schedule, "interval": "step"}]
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         checkpoint["curves"] = self.history, self._recent_losses
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Version 1 checkpoints need not hold the curves, or the state of the schedule."""
         self.history, self._recent_losses = checkpoint.get("curves", ([], []))
         recipe = self.task.recipe
@@ -126,13 +114,12 @@ class GlyphModule(LightningModule):
 
     @torch.no_grad()
     def _validation_loss(self) -> float:
-        model = TrainedModel(self.transformer, self.task)
         # An exam of the weights task asks for all that is stored, which may be thousands.
-        questions, *stored = model.on_own_device(self._curve_exam.inputs)
+        questions, *stored = self._curve_exam.inputs
         wanted = self.task.glyphs.pixels[self._curve_exam.answers[:, :CURVE_RECALLS]]
-        model.eval()  # or a user's layer, such as a batch norm, would learn from this batch
+        self.eval()  # or a user's layer, such as a batch norm, would learn from this batch
         logits = self.task.logits(self.transformer, (questions[:, :CURVE_RECALLS], *stored))
-        model.train()
+        self.train()
         return float(binary_cross_entropy_with_logits(logits, wanted.to(logits)))
 
     def validation_step(self, exam: Exam, number: int) -> None:

@@ -6,7 +6,6 @@ comparison nor a notebook. Here the other ranks are started for one model, from 
 
 import contextlib
 import os
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,8 +21,8 @@ from lightning.pytorch.plugins.environments import (
 from toyformer.errors import InputError
 from toyformer.plugins import OBJECT
 from toyformer.settings import Recipe
-from toyformer.support.devices import choose_device, torchrun_size
-from toyformer.support.processes import start_module
+from toyformer.support.devices import choose_device, torch_threads, torchrun_size
+from toyformer.support.processes import Process, start_module
 
 
 class LocalRanks(LightningEnvironment):
@@ -50,25 +49,26 @@ class LocalRanks(LightningEnvironment):
 
 def check_ranks(recipe: Recipe, layers: list[str], callbacks: Sequence[object]) -> None:
     """Refuse processes, a precision or callbacks that cannot be had. `layers` are the user's."""
-    wanted = recipe.trainer.devices, recipe.trainer.num_nodes
+    devices, nodes = wanted = recipe.trainer.devices, recipe.trainer.num_nodes
     kind = torch.device(choose_device(recipe.device)).type
     if kind == "mps" and recipe.trainer.precision == "64-true":
         raise InputError("MPS has no float64: use --trainer.precision 32 or --device cpu")
     if (started := torchrun_size()) not in (None, wanted):
         raise InputError(f"torchrun started (devices, num_nodes) = {started}, not {wanted}")
-    if started is None and wanted[1] > 1:
+    if started is None and nodes > 1:
         raise InputError("trainer.num_nodes above 1 needs torchrun on each machine")
     most = 4 * (os.cpu_count() or 1) if kind == "cpu" else getattr(torch, kind).device_count()
-    if wanted[0] > most:
-        raise InputError(f"trainer.devices is {wanted[0]}; this machine can run {most} on {kind}")
-    if wanted[0] > 1 and ":" in recipe.device:
+    if devices > most:
+        raise InputError(f"trainer.devices is {devices}; this machine can run {most} on {kind}")
+    if devices > 1 and ":" in recipe.device:
         raise InputError(
             f"--device {recipe.device} is one device: choose several with CUDA_VISIBLE_DEVICES"
         )
     unimportable = [name for name in layers if "." not in name.partition(":")[0] or OBJECT in name]
-    if started is None and wanted[0] > 1 and unimportable:
+    starts_others = started is None and devices > 1
+    if starts_others and unimportable:
         raise InputError(f"other processes cannot import {unimportable[0]}: put it in a module")
-    if started is None and wanted[0] > 1 and callbacks:
+    if starts_others and callbacks:
         raise InputError("callbacks cannot reach other processes: start the script with torchrun")
     if not all(isinstance(callback, Callback) for callback in callbacks):
         raise InputError("each of callbacks must be an instance of lightning.pytorch.Callback")
@@ -80,13 +80,13 @@ def cluster(
 ) -> Iterator[ClusterEnvironment]:
     """Where this process stands among the ranks. Without torchrun, the first starts the rest."""
     devices, threads = recipe.trainer.devices, torch.get_num_threads()
-    others: list[subprocess.Popen[bytes]] = []
+    others: list[Process] = []
     environment: ClusterEnvironment = LightningEnvironment()
     if torchrun_size():
         environment = TorchElasticEnvironment()
     elif devices > 1:
         environment = joining or LocalRanks(0)
-        torch.set_num_threads(max(1, threads // devices))
+        threads = max(1, threads // devices)
         if loopback := {"linux": "lo", "darwin": "lo0"}.get(sys.platform):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
         for rank in range(1, 1 if joining else devices):
@@ -94,11 +94,11 @@ def cluster(
             arguments = [folder, choose_device(recipe.device), rank, environment.main_port]
             others.append(start_module("toyformer.training.other_rank", *arguments))
     try:
-        yield environment
+        with torch_threads(threads):
+            yield environment
     finally:
         for process in others:
             process.kill()
             process.wait()
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             torch.distributed.destroy_process_group()
-        torch.set_num_threads(threads)

@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +13,29 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from toyformer.errors import DivergedError, Stopped
 from toyformer.settings import Recipe
+from toyformer.support.console import Advance
 
 HOPELESS_LOSS = 10.0
 """Guessing every pixel costs 0.69. A run that ends above this has diverged, if not to NaN."""
 
 
+@dataclass(eq=False)
 class Supervisor(Callback):
     """Acts only when a step is complete, so that a checkpoint never holds half of one."""
 
-    def __init__(self, recipe: Recipe, checkpoint: Path, advance: Callable[..., None]) -> None:
-        self.recipe = recipe
-        self.checkpoint = checkpoint
-        self.advance = advance
-        self._pending_signal = 0
-        self.seconds = 0.0
-        """Spent on steps, without validation and checkpoints."""
-        self.stopped_early = False
-        """Whether a callback ended the training."""
+    recipe: Recipe
+    checkpoint: Path
+    advance: Advance
+    seconds = 0.0
+    """Spent on steps, without validation and checkpoints."""
+    stopped_early = False
+    """Whether a callback ended the training."""
+    _pending_signal = 0
+    _broken = False
+
+    def __post_init__(self) -> None:
         self._handles_signals = threading.current_thread() is threading.main_thread()
         self._on_interrupt = signal.getsignal(signal.SIGINT)
-        self._broken = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._step = trainer.global_step
@@ -81,11 +84,8 @@ class Supervisor(Callback):
 
     def _on_any_rank(self, trainer: Trainer, flag: int) -> int:
         """All ranks must stop at the same step, whichever of them has the reason."""
-        if trainer.world_size == 1:
-            return flag
-        shared = torch.tensor(int(flag), device=trainer.strategy.root_device)
-        torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
-        return int(shared)
+        own = torch.tensor(int(flag), device=trainer.strategy.root_device)
+        return int(trainer.strategy.reduce(own, reduce_op="max"))
 
     def state_dict(self) -> dict[str, Any]:
         return {"seconds": self.seconds, "stopped_early": self.stopped_early}

@@ -18,16 +18,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import create_model
-
 from toyformer import cli
 from toyformer.errors import InputError, RunError
 from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs.lock import writing
-from toyformer.settings import Appearance, Settings, Wandb
+from toyformer.settings import Appearance, Wandb
 from toyformer.settings.flags import Text
 from toyformer.settings.validation import flatten
+from toyformer.support.containers import Keywords
 from toyformer.support.devices import out_of_memory_as_error, torchrun_rank
 from toyformer.workflow.inputs import inputs_named_in, protect
 from toyformer.workflow.job import Job
@@ -36,7 +35,7 @@ from toyformer.workflow.resolving import inherited, resolve
 
 
 class Common(Appearance):
-    """The flags of every command."""
+    """The flags of every command. A flag's docstring is its line in the help."""
 
     config: Text | None = None
     """a YAML file, a run's folder to repeat or, for training, a recipe's name; flags override it"""
@@ -48,62 +47,47 @@ class Common(Appearance):
 
 
 class Command:
-    """A function whose first parameter is its `Job`, and whose others are its flags.
-
-    A further positional parameter is a group of flags, such as a `Recipe`.
-    """
+    """A function of a `Job` and of what was `chosen`. The class of that declares the flags."""
 
     def __init__(self, function: Callable[..., Results]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
         self.name = Path(inspect.getfile(function)).stem.replace("_", "-")
-        _, *parameters = inspect.signature(function).parameters.values()
-        self._groups = [p.annotation for p in parameters if p.kind is not p.KEYWORD_ONLY]
-        self._keywords: dict[str, Any] = {
-            p.name: (p.annotation, ... if p.default is p.empty else p.default)
-            for p in parameters
-            if p.kind is p.KEYWORD_ONLY
-        }
-        self.flags: type[Settings] = create_model(
-            self.name, __base__=(Common, *self._groups), **self._keywords
-        )
+        self.flags: type[Common] = function.__annotations__["chosen"]
         self.__signature__ = inspect.signature(self.flags).replace(return_annotation=Results)
 
     @out_of_memory_as_error()  # a worker's error is raised again in this process
     def __call__(self, **keywords: Any) -> Results:
         """Check every setting and the folder, and only then do the work."""
         typed = flatten(keywords)
-        flags: Any = resolve(self.name, self.flags, typed)
+        flags = resolve(self.name, self.flags, typed)
         job = Job(self.name, flags, set(typed), self._folder(flags))
-        groups = [group.part_of(flags) for group in self._groups]
-        keywords = {name: getattr(flags, name) for name in self._keywords}
         if torchrun_rank() > 0:  # only the first rank writes
-            return self.function(job, *groups, **keywords)
+            return self.function(job, flags)
         with writing(job.folder):
             if flags.overwrite:
                 protect(inputs_named_in(flags), [job.folder])
             elif files.holds_results(job.folder) and not job.resuming:
-                also = " or --resume to go on with them" if "resume" in keywords else ""
+                also = " or --resume to go on with them" if hasattr(flags, "resume") else ""
                 raise InputError(
                     f"{job.folder} holds results: add --overwrite to replace them{also}"
                 )
-            results = self.function(job, *groups, **keywords)
+            results = self.function(job, flags)
             if lacking := files.missing_from(job.folder):
                 raise RunError(f"files went missing while the command ran. {' '.join(lacking)}")
             return results
 
-    def parse(self, arguments: list[str]) -> dict[str, Any]:
+    def parse(self, arguments: list[str]) -> Keywords:
         """The flags on a command line, as keywords."""
-        about = inspect.getdoc(self.function) or ""
         recipe = inherited({}) if "task" in self.flags.model_fields else {}
-        return parse_flags(self.name, about, self.flags, arguments, recipe)
+        return parse_flags(self.name, self.function, self.flags, arguments, recipe)
 
     def main(self, arguments: list[str] | None = None) -> None:
         """Run as a program, with flags from the command line."""
         with cli.as_a_program():
             self(**self.parse(sys.argv[1:] if arguments is None else arguments))
 
-    def _folder(self, flags: Any) -> Path:
+    def _folder(self, flags: Common) -> Path:
         if flags.out is None:
             # The random end keeps apart sweep agents that start in the same second.
             now = datetime.datetime.now()

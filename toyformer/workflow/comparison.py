@@ -1,11 +1,11 @@
 """Comparing stores fairly: the same data and budget, with each one's learning rate tuned."""
 
+import functools
 import math
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from toyformer.evaluation.ranking import merge
 from toyformer.glyphs import GlyphSet
@@ -25,18 +25,11 @@ from toyformer.workflow.workers import Workers, usual_jobs
 class Comparison:
     """The models of one `compare`. Every one of them is checked before any is trained."""
 
-    def __init__(
-        self,
-        job: Job,
-        contenders: Sequence[Contender],
-        budgets: Sequence[int] | None,
-        callbacks: Sequence[Any],
-    ) -> None:
+    def __init__(self, job: Job, contenders: Sequence[Contender]) -> None:
         self.job = job
-        self.callbacks = callbacks
-        self._glyph_sets: dict[str, GlyphSet] = {}
+        self._glyphs_for = functools.cache(glyphs_for)
         self.notes: list[str] = []
-        if budgets:
+        if budgets := job.flags.states:
             contenders = [
                 sized
                 for each in contenders
@@ -44,9 +37,8 @@ class Comparison:
             ]
         self.contenders = contenders
 
-    def run(self, seeds: Sequence[int], lrs: Sequence[float], jobs: int | None) -> Results:
+    def run(self, seeds: Sequence[int], lrs: Sequence[float]) -> Results:
         """Tune if there is a choice of rates, train every seed, and publish the ranking."""
-        lrs = sorted(lrs)
         finals = []
         trials = []
         inputs: set[Path] = set()
@@ -63,10 +55,11 @@ class Comparison:
         about = self._begin([member.folder for member in finals])
 
         count = len(members)
-        jobs = min(jobs or usual_jobs(runs), count)
+        jobs = min(self.job.flags.jobs or usual_jobs(runs), count)
         console.say(f"{count:,} {'model' if count == 1 else 'models'}, {jobs} at a time.")
         steps = sum(member.recipe.steps for member in members)
-        with console.progress("training", steps) as advance, Workers(jobs, advance) as workers:
+        progress = console.training_progress("training", steps)
+        with progress as advance, Workers(jobs, advance) as workers:
             trained = self._train(runs, workers)
             if trials:
                 scores = {each: dict.fromkeys(lrs, 0.0) for each in self.contenders}
@@ -76,7 +69,7 @@ class Comparison:
                 runs = [self._model_run(replace(m, lr=rates[m.contender])) for m in finals]
                 trained = self._train(runs, workers)
         results = merge(trained)
-        results.notes.extend(self.notes)
+        results.note(*self.notes)
         results.summary |= about | {"tuning_notes": self.notes}
         return self.job.publish(results, trained)
 
@@ -117,13 +110,12 @@ class Comparison:
         return [files.load_results(run.folder) for run in runs]
 
     def _model_run(self, member: Member) -> ModelRun:
-        return ModelRun(self._task(member.recipe), self.job, self.callbacks, member)
+        return ModelRun(self._task(member.recipe), self.job, member)
 
     def _task(self, recipe: Recipe) -> Task:
         return make_task(recipe, self._glyphs(recipe))
 
     def _glyphs(self, recipe: Recipe) -> GlyphSet:
-        source = recipe.model_dump_json(include={*GlyphSource.model_fields, "random_bitmaps"})
-        if source not in self._glyph_sets:
-            self._glyph_sets[source] = glyphs_for(recipe)
-        return self._glyph_sets[source]
+        """Models with the same glyphs share one set."""
+        source = recipe.model_dump(include={*GlyphSource.model_fields, "random_bitmaps"})
+        return self._glyphs_for(Recipe(**source))

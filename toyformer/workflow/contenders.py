@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from toyformer.errors import InputError
 from toyformer.model.slots import is_a_store
@@ -14,6 +13,7 @@ from toyformer.settings.recipe import INCIDENTAL, parts_of
 from toyformer.stores import make_store, name_of
 from toyformer.summary import Line, label_of
 from toyformer.support import limits
+from toyformer.support.containers import Keywords
 from toyformer.support.files import file_name
 from toyformer.tasks import Task, task_class
 from toyformer.workflow.resolving import setting_named
@@ -48,7 +48,7 @@ class Member:
 
     @property
     def recipe(self) -> Recipe:
-        changes: dict[str, Any] = {"seed": self.seed, "lr": self.lr}
+        changes: Keywords = {"seed": self.seed, "lr": self.lr}
         if self.tries_a_rate:
             changes["tuning"] = True
         if self.memory_count:
@@ -132,10 +132,10 @@ def within_budgets(
         return _changed(recipe, {"model.key_dim": n})
 
     def state(n: int) -> float:
-        own = sized(n)
-        dims = own.key_dim, own.model.width // own.model.heads
-        each = [make_store(b.context_store).state_size(tokens, *dims) for b in own.model.blocks()]
-        return own.model.heads * sum(each)
+        return sum(
+            block.heads * make_store(block.context_store).state_size(tokens, *block.head_sizes)
+            for block in sized(n).model.blocks()
+        )
 
     reference = [Contender(recipe, contender.line | {"state": None})]
     if len(stores) < len(parts) or math.isnan(state(2)):
@@ -157,5 +157,5 @@ def within_budgets(
     return fitting or reference
 
 
-def _changed(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
+def _changed(recipe: Recipe, changes: Keywords) -> Recipe:
     return validated(Recipe, recipe.flat() | changes)

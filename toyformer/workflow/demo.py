@@ -1,14 +1,6 @@
-"""What a demo settles before it measures: its stores and keys, or its trained models.
+"""The flags that demos share, and what a demo settles before it measures."""
 
-Their flags are None until they are given, since what they then stand for depends on the others.
-"""
-
-import dataclasses
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field
 
 from toyformer.errors import InputError
 from toyformer.evaluation.trained import Models
@@ -21,36 +13,49 @@ from toyformer.settings import GlyphSource, flags
 from toyformer.settings.groups import KeySource
 from toyformer.sources.keys import RealKeys, load_keys
 from toyformer.support.devices import choose_device
+from toyformer.workflow.command import Common
 from toyformer.workflow.job import USUAL, Job
 
-Stores = Annotated[
-    flags.Stores | None,
-    Field(
-        description="the stores, as in outer relu2 softmax:beta=4 my_module.MyStore (default: a "
-        "choice that suits the other flags)"
-    ),
-]
-Run = Annotated[flags.InputRuns, Field(description="use the trained models in this folder")]
+
+class Sampling(Common, GlyphSource):
+    """What every demo draws its memories and queries with."""
+
+    similarity: flags.Similarity = 1.0
+    seed: flags.Seed = 0
+    device: flags.Device = "auto"
 
 
-def settle_stores(job: Job, usual: Sequence[str]) -> Sequence[str]:
-    """Those that were given, or else the usual ones or, under a scenario, those that forget."""
-    has_scenario = job.settings.get("scenario") not in (None, "all")
-    stores = job.settings["stores"] or list(forgetting.STORES if has_scenario else usual)
-    job.settle(stores=stores)
-    return stores
+class WithKeys(Sampling, KeySource):
+    """Of a demo that takes real keys. None stands for what suits the other flags."""
+
+    stores: flags.StoreNames | None = None
+    """the stores, as in outer relu2 softmax:beta=4 my_module.MyStore (default: a choice that suits
+    the other flags)"""
+    memories: flags.Memories = None
 
 
-def settle_setup(job: Job, needs_glyphs: bool = False) -> Setup:
-    """The experiment that the flags describe. It has glyphs if it needs them, or a flag asks."""
-    flags = job.flags
-    glyphs = None
-    keys = _settle_keys(job, flags) if isinstance(flags, KeySource) else None
+class WithRun(WithKeys):
+    """Of a demo that also takes trained models."""
+
+    run: flags.InputRuns = None
+    """use the trained models in this folder"""
+    similarity: flags.SimilarityOrOwn = None  # type: ignore[assignment]
+
+
+def settle_setup(job: Job, usual_stores: Sequence[str] = (), needs_glyphs: bool = False) -> Setup:
+    """The experiment that the flags describe. It has glyphs if it needs them, or a flag asks.
+
+    Its stores are those that were given, or the usual ones or, under a scenario, those that forget.
+    """
+    if job.settings.get("scenario") not in (None, "all"):
+        usual_stores = forgetting.STORES
+    job.settle(stores=job.settings["stores"] or list(usual_stores))
+    made: dict[str, object] = {"device": choose_device(job.flags.device)}
+    if isinstance(job.flags, KeySource):
+        made["keys"] = _settle_keys(job, job.flags)
     if needs_glyphs or chooses_glyphs(job):
-        glyphs = load_glyph_set(flags, also=job.settings.get("char"))
-    given = {field.name: job.settings.get(field.name) for field in dataclasses.fields(Setup)}
-    given |= {"keys": keys, "glyphs": glyphs, "device": choose_device(flags.device)}
-    return Setup(**{name: value for name, value in given.items() if value is not None})
+        made["glyphs"] = load_glyph_set(job.flags, also=job.settings.get("char"))
+    return Setup.of_flags(job.settings | made)
 
 
 def chooses_glyphs(job: Job) -> bool:
@@ -76,7 +81,7 @@ def _settle_keys(job: Job, source: KeySource) -> RealKeys | None:
     return keys
 
 
-def publish_trained(job: Job, measure: Callable[[Models], Results]) -> Results:
+def publish_trained(job: Job, measure: Callable[[Models, Setup], Results]) -> Results:
     """Measure the models of `--run`, or those of them that hold one of `--stores`.
 
     A similarity, a scenario or characters that are given take the place of each model's own.
@@ -85,13 +90,16 @@ def publish_trained(job: Job, measure: Callable[[Models], Results]) -> Results:
         own = *GlyphSource.model_fields, *KeySource.model_fields
         job.refuse("with --run, whose models have their own", *own)
         job.settle(dim=None)
-    folder = Path(job.flags.run).expanduser()
-    runs, missing = trained_runs(folder)
+    runs, missing = trained_runs(job.flags.run)
     if stores := job.flags.stores:
         if absent := set(stores) - {run.summary["store"] for run in runs}:
-            raise InputError(f"{folder} holds no trained model of {', '.join(sorted(absent))}")
+            raise InputError(
+                f"{job.flags.run} holds no trained model of {', '.join(sorted(absent))}"
+            )
         runs = [run for run in runs if run.summary["store"] in stores]
     test = job.given("similarity", "scenario", "char")
-    results = measure(load_models(runs, choose_device(job.flags.device), **test))
-    results.notes.extend(missing)
+    models = load_models(runs, choose_device(job.flags.device), **test)
+    results = measure(models, Setup.of_flags(job.settings))
+    results.summary["task"] = runs[0].settings["task"]
+    results.note(*missing)
     return job.publish(results, runs)

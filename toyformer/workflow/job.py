@@ -1,6 +1,7 @@
 """One call of a command: its settings, its folder, and what it does with its results."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from toyformer.settings import Appearance
 from toyformer.settings.appearance import Selection
 from toyformer.summary import Summary
 from toyformer.support import console
+from toyformer.support.containers import Keywords
 from toyformer.support.files import write_atomically
 from toyformer.workflow.inputs import protect
 from toyformer.workflow.origin import origin_of
@@ -28,29 +30,31 @@ USUAL = {"dim": 64, "similarity": 1.0}
 """What a demo settles on where these are not given, and no trained model or real keys decide."""
 
 
+@dataclass
 class Job:
     """What `@command` hands to a command's function."""
 
-    def __init__(self, command: str, flags: Any, typed: set[str], folder: Path) -> None:
-        self.command = command
-        self.folder = folder
-        self.flags = flags
-        self.typed = typed
-        """The typed flags are known only so that one which would have no effect can be refused."""
-        self.resuming: bool = getattr(flags, "resume", False)
-        self.settings = flags.model_dump(mode="json", exclude=NOT_SAVED)
-        self.tracker = Tracker(flags.wandb, folder)
-        self.appearance = Appearance.part_of(flags)
+    command: str
+    flags: Any
+    typed: set[str]
+    """The typed flags are known only so that one which would have no effect can be refused."""
+    folder: Path
+    lines: Lines | None = None
+    """Those to show, if not all."""
+    _begun = False
+
+    def __post_init__(self) -> None:
+        self.resuming = getattr(self.flags, "resume", False)
+        self.settings = self.flags.model_dump(mode="json", exclude=NOT_SAVED)
+        self.tracker = Tracker(self.flags.wandb, self.folder)
+        self.appearance = Appearance.part_of(self.flags)
         settings_for(self.appearance)  # a bad style is refused before any work
-        self.lines: Lines | None = None
-        """Those to show, if not all."""
-        self._begun = False
 
     def settle(self, **resolved: Any) -> None:
         """Record what the command chose for flags that were not given."""
         self.settings |= resolved
 
-    def given(self, *names: str) -> dict[str, Any]:
+    def given(self, *names: str) -> Keywords:
         """Those of these flags that the command has, and that are not None."""
         return {name: value for name, value in self.flags if name in names and value is not None}
 
@@ -144,7 +148,7 @@ def save_and_draw(
     results.summary["status"] = "finished"
     files.save_results(folder, results)
     lines = lines or Lines(Selection(), [results])
-    drawn = write_figures(results, view_of(results), folder, appearance, lines)
+    drawn = write_figures(results, view_of(results), appearance, lines)
     results.summary["files"] = [*results.summary.get("files", []), *drawn]
     if not results.summary.get("member"):
         viewed = [(each, view_of(each)) for each in (results, *sections)]

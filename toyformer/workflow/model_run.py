@@ -2,13 +2,14 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import WandbLogger
+from pydantic import Field
 
 from toyformer import plugins
 from toyformer.errors import (
@@ -18,7 +19,7 @@ from toyformer.errors import (
     RunError,
     StaleError,
     Stopped,
-    one_line,
+    as_input_error,
 )
 from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import merge
@@ -33,25 +34,29 @@ from toyformer.runs import folder as files
 from toyformer.runs.lock import writing
 from toyformer.runs.models import glyphs_seen, load_model, save_model, start_from
 from toyformer.runs.users_code import save_layers, users_layers
+from toyformer.settings import Recipe, flags
 from toyformer.settings.recipe import INCIDENTAL, parts_of
 from toyformer.settings.validation import flatten
 from toyformer.summary import Summary
 from toyformer.support import console
+from toyformer.support.console import Advance
+from toyformer.support.containers import Keywords
 from toyformer.support.files import write_atomically
 from toyformer.support.randomness import generator
 from toyformer.tasks import Task
 from toyformer.training.fit import fit, restore
 from toyformer.training.module import GlyphModule
 from toyformer.training.ranks import check_ranks
+from toyformer.workflow.command import Common
 from toyformer.workflow.contenders import Member
 from toyformer.workflow.job import Job, save_and_draw
 from toyformer.workflow.origin import origin_of
 
 
 @contextlib.contextmanager
-def resumable(command: str, folder: Path) -> Iterator[None]:
+def resumable(job: Job) -> Iterator[None]:
     """If the work inside is stopped or cannot write, add how to go on."""
-    how = f"go on with: toyformer {command} --resume --out {console.quoted(folder)}"
+    how = f"go on with: toyformer {job.command} --resume --out {console.quoted(job.folder)}"
     try:
         yield
     except KeyboardInterrupt as stop:
@@ -64,12 +69,21 @@ def resumable(command: str, folder: Path) -> Iterator[None]:
         raise RunError(f"{error}; once that is mended, {how}") from error
 
 
+class TrainingFlags(Common, Recipe):
+    """What `train` and `compare` share."""
+
+    dim: flags.Dimension | None = Field(default=None, exclude=True)
+    """short for --model.key_dim"""
+    resume: bool = False
+    """go on with the run in --out"""
+    callbacks: tuple[Any, ...] = Field(default=(), exclude=True, repr=False)
+    """Not a flag: Lightning's callbacks, from Python."""
+
+
 class ModelRun:
     """Making one checks all that can be checked, and touches no file."""
 
-    def __init__(
-        self, task: Task, job: Job, callbacks: Sequence[Callback], member: Member | None = None
-    ) -> None:
+    def __init__(self, task: Task, job: Job, member: Member | None = None) -> None:
         self.task = task
         self.member = member
         """Its place in a comparison, if it has one."""
@@ -90,9 +104,10 @@ class ModelRun:
         """A process that cannot import them is sent these."""
         if self.layers:
             _try_learning(model, task, " or ".join(self.layers))
+        callbacks = job.flags.callbacks
         check_ranks(recipe, list(self.layers), callbacks)
         # A callback such as EarlyStopping keeps a state, which models must not share.
-        self.callbacks = copy.deepcopy(list(callbacks)) if member else list(callbacks)
+        self.callbacks = copy.deepcopy(callbacks) if member else callbacks
 
         self.earlier: Summary = {}
         """The summary of the run to go on with, if there is one."""
@@ -122,7 +137,7 @@ class ModelRun:
             restore(GlyphModule(self.task), self.folder / files.CHECKPOINT)
         self.earlier = summary
 
-    def _differences(self, saved: dict[str, Any], summary: Summary) -> list[str]:
+    def _differences(self, saved: Keywords, summary: Summary) -> list[str]:
         """How the run that is in the folder differs from this one in ways that change results."""
         found = [
             f"{key} is {saved.get(key)} there and {value} here"
@@ -145,7 +160,7 @@ class ModelRun:
             return False
         return True
 
-    def train_as_member(self, advance: Callable[..., None]) -> Tracker:
+    def train_as_member(self, advance: Advance) -> Tracker:
         """Train, in this process or another. A model that diverges does not stop the rest."""
         for each in self.users_objects:
             plugins.name_of(each)  # by which this process then finds it
@@ -157,7 +172,7 @@ class ModelRun:
                 console.warn(f"{self.name} {error}")
         return self.tracker
 
-    def train(self, advance: Callable[..., None]) -> Results:
+    def train(self, advance: Advance) -> Results:
         """Train, examine, save and log. `advance` is told of the steps as they are done."""
         if not self.earlier:
             files.clear(self.folder)
@@ -184,9 +199,7 @@ class ModelRun:
                 results.settings = self.settings
                 results.summary = summary | results.summary | progress | {"status": "finished"}
                 if progress["steps"] < task.recipe.steps:
-                    results.notes.append(
-                        f"A callback stopped {self.name} at step {progress['steps']}."
-                    )
+                    results.note(f"A callback stopped {self.name} at step {progress['steps']}.")
                 results.history = history.assign(label=task.store, seed=task.recipe.seed)
                 results.summary["ranking"] = merge([results]).summary["ranking"]
                 results.summary["origin"] = origin_of(results, "train")
@@ -217,10 +230,10 @@ class ModelRun:
         )
 
     def _begin(self) -> Summary:
-        earlier = self.earlier
-        start = self.task.recipe.start_from
+        task, earlier = self.task, self.earlier
+        start = task.recipe.start_from
         files.save_config(self.folder, "train", self.settings)
-        save_table(self.task.glyphs.table, self.folder / files.GLYPHS)
+        save_table(task.glyphs.table, self.folder / files.GLYPHS)
         if start is not None and not earlier:
             seen = sorted(glyphs_seen(Path(start).expanduser()))
             write_atomically(self.folder / files.SEEN, "\n".join(seen))
@@ -228,11 +241,11 @@ class ModelRun:
             "status": "running",
             "kind": "models",
             "member": earlier.get("member", self.member is not None),
-            "task": self.task.recipe.task,
-            "store": self.task.store,
-            "dim": self.task.recipe.key_dim,
-            "memories": self.task.memories,
-            "glyphs": self.task.glyphs.fingerprint,
+            "task": task.recipe.task,
+            "store": task.store,
+            "dim": task.recipe.key_dim,
+            "memories": task.memories,
+            "glyphs": task.glyphs.fingerprint,
             "layers": save_layers(self.folder, self.layers),
         }
         if "wandb_id" in earlier:
@@ -261,11 +274,8 @@ class ModelRun:
 
 def _try_learning(model: Transformer, task: Task, layers: str) -> None:
     """A user's layer may run and yet pass no gradient. Find out before any run is replaced."""
-    try:
-        with torch.random.fork_rng(devices=[]):
-            model.eval()(*task.batch(generator("trial"))[0]).sum().backward()
-    except Exception as error:  # the user's code may raise anything
-        raise InputError(f"{layers} fails in a training step: {one_line(error)}") from error
+    with as_input_error(f"{layers} fails in a training step", Exception), torch.random.fork_rng([]):
+        model.eval()(*task.batch(generator("trial"))[0]).sum().backward()
 
 
 class LogPictures(Callback):

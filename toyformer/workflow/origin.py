@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from toyformer import cli
 from toyformer.errors import InputError
@@ -13,6 +12,7 @@ from toyformer.settings import GlyphSource
 from toyformer.settings.validation import flatten
 from toyformer.summary import Origin
 from toyformer.support import console
+from toyformer.support.containers import Keywords, distinct
 from toyformer.workflow.resolving import flags_to_repeat
 
 _SETTINGS = {
@@ -35,7 +35,7 @@ def origin_of(results: Results, command: str, models: Sequence[Results] = ()) ->
     flags = flags_to_repeat(cli.load(name).run.flags, results.settings)
     commands = []
     if "members" not in results.summary:  # a comparison trains its own
-        for folder in dict.fromkeys(map(_trained_in, models)):
+        for folder in distinct(map(_trained_in, models)):
             with contextlib.suppress(InputError):  # a comparison's own files may be damaged
                 commands += saved_origin(files.load_results(folder))["commands"]
     commands.append(console.command_line(name, flags))
@@ -43,23 +43,21 @@ def origin_of(results: Results, command: str, models: Sequence[Results] = ()) ->
     tested = {"text": None} | flags if "charset" in flags else flags
     settings = [flatten(model.settings) | tested for model in models]
     facts = _facts(results, settings or [flatten(results.settings)])
-    return Origin(commands=list(dict.fromkeys(commands)), facts=facts)
+    return Origin(commands=distinct(commands), facts=facts)
 
 
 def saved_origin(run: Results) -> Origin:
     """The origin of a run that was opened. A version 1 summary need not hold one."""
-    assert run.folder is not None
     return run.summary.get("origin") or origin_of(run, files.command_of(run.folder))
 
 
 def _trained_in(model: Results) -> Path:
     """The model's own folder or, if it is still inside its comparison, that one's."""
-    assert model.folder is not None
     parent = model.folder.resolve().parent
     return parent if model.summary.get("member") and files.holds_results(parent) else model.folder
 
 
-def _facts(results: Results, runs: list[dict[str, Any]]) -> dict[str, str]:
+def _facts(results: Results, runs: list[Keywords]) -> dict[str, str]:
     values = {title: [run.get(name) for run in runs] for name, title in _SETTINGS.items()}
     own_glyphs = any(run.get(name) for run in runs for name in GlyphSource.model_fields)
     unknown = "task" in results.summary and not any("task" in run for run in runs)
@@ -71,13 +69,13 @@ def _facts(results: Results, runs: list[dict[str, Any]]) -> dict[str, str]:
     for name, title in _COLUMNS.items():
         values[title] = sorted(set(results.table.get(name, [])))
     said = {
-        title: ", ".join(str(value) for value in dict.fromkeys(each) if value is not None)
+        title: ", ".join(str(value) for value in distinct(each) if value is not None)
         for title, each in values.items()
     }
     return {title: text for title, text in said.items() if text}
 
 
-def _glyphs(run: dict[str, Any]) -> str:
+def _glyphs(run: Keywords) -> str:
     if run.get("random_bitmaps"):
         return "random bitmaps"
     font, charset = (Path(run.get(name) or "").name for name in ("font", "charset"))

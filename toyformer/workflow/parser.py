@@ -1,6 +1,7 @@
 """Command-line flags and help, made from a group of settings. Values stay text until validation."""
 
 import argparse
+import inspect
 import re
 import typing
 from collections.abc import Mapping
@@ -10,12 +11,13 @@ from toyformer import cli
 from toyformer.errors import InputError, suggestion
 from toyformer.settings import Appearance, GlyphSource, Recipe, Settings
 from toyformer.settings.validation import leaves
+from toyformer.support.containers import Keywords
 
 SWITCH = (bool, bool | None)
 POSITIONAL = "folders"
 
 # The help shows these first, and then the rest in sections.
-_MOST_USED: tuple[str, ...] = (
+_MOST_USED = (
     POSITIONAL,
     "stores",
     "char",
@@ -24,8 +26,10 @@ _MOST_USED: tuple[str, ...] = (
     "scenario",
     "seeds",
     "steps",
+    "config",
+    "run",
+    "out",
 )
-_MOST_USED += ("config", "run", "out")
 _SHARED: dict[str, type[Settings]] = {
     "glyphs": GlyphSource,
     "figures": Appearance,
@@ -41,19 +45,19 @@ class _Parser(argparse.ArgumentParser):
 
 def parse_flags(
     name: str,
-    description: str,
+    run: object,
     group: type[Settings],
     arguments: list[str],
     recipe: Mapping[str, Any] = {},
-) -> dict[str, Any]:
+) -> Keywords:
     """The flags that were given, and no defaults, so that a config file can fill in the rest.
 
-    The help shows the values in `recipe` as the defaults.
+    The help shows the docstring of `run`, and the values in `recipe` as the defaults.
     """
     parser = _Parser(
         f"toyformer {cli.full_name(name)}",
         usage=f"%(prog)s {'DIR... ' if POSITIONAL in group.model_fields else ''}[flags]",
-        description=description,
+        description=inspect.getdoc(run),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
@@ -99,7 +103,7 @@ def _flag(setting: str) -> str:
     return f"--{setting}" if "." in setting else f"--{setting.replace('_', '-')}"
 
 
-def _respelt(argument: str, fields: dict[str, Any], switches: set[str]) -> str:
+def _respelt(argument: str, fields: Keywords, switches: set[str]) -> str:
     """Hyphens and underscores are alike, and a sweep agent writes switches as `--tuning=True`."""
     flag, equals, value = argument.partition("=")
     setting = flag.removeprefix("--").replace("-", "_")
@@ -126,5 +130,5 @@ def _add_flag(parser: Any, setting: str, field: Any, default: Any) -> None:
         )
     else:
         several = re.search(r"\btuple\[", str(field.annotation))
-        extra: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
+        extra = {"nargs": "+", "action": "extend"} if several else {}
         parser.add_argument(_flag(setting), dest=setting, metavar="X", help=about, **extra)

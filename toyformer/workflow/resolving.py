@@ -1,28 +1,24 @@
 """From what was typed to settings that stand by themselves, and from those back to flags.
 
 Weakest first, a setting comes from its default, the task's recipe or the model that training starts
-from, the run that is resumed, `--config`, and what was typed.
+from, the run that is resumed, `--config`, and what was typed. Names are dotted: `model.width`.
 """
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from toyformer.errors import InputError
 from toyformer.runs import folder as files
 from toyformer.runs.models import require_model
 from toyformer.settings import Recipe, Settings, validated
 from toyformer.settings.recipe import INCIDENTAL
-from toyformer.settings.validation import flatten
+from toyformer.settings.validation import S, flatten
 from toyformer.settings.yaml_files import find_config, read_config, recipes
 from toyformer.support import console
+from toyformer.support.containers import Keywords
 from toyformer.support.devices import torchrun_size
 from toyformer.tasks import task_class
-
-Flat = dict[str, Any]
-"""Settings under dotted names, such as `model.width`."""
 
 _DISPLACES = {
     "model.key_dim": ["dim"],
@@ -40,17 +36,18 @@ _SAVED_THOUGH_NOT_GIVEN = (
 """Version 1 configs of demos may hold these beside `run`. Those that do have a `dim` too."""
 
 
-def resolve(command: str, flags: type[Settings], typed: Flat) -> Settings:
+def resolve(command: str, flags: type[S], typed: Keywords) -> S:
     """Every flag's value. Files are read here, and none is written."""
     if typed.get("dim") and typed.get("model.key_dim"):
         raise InputError("--dim is short for --model.key_dim: give only one of them")
-    saved: Flat = {}
+    saved: Keywords = {}
     if typed.get("resume") and "resume" in flags.model_fields:
         saved = _resumed(command, typed)
     if typed.get("config") is not None:
-        saved |= _configured(command, find_config(typed["config"]))
+        saved |= _configured(command, find_config(str(typed["config"])))
+    trains = "task" in flags.model_fields
     # A saved run must not change when a recipe does: it gets the settings' own defaults.
-    if "task" in flags.model_fields and "format_version" not in saved:
+    if trains and "format_version" not in saved:
         saved = _launched() | inherited(saved | typed) | saved
     if (saved | typed).get("run") and saved.get("dim") == "64":
         saved = dict(item for item in saved.items() if item not in _SAVED_THOUGH_NOT_GIVEN)
@@ -59,10 +56,13 @@ def resolve(command: str, flags: type[Settings], typed: Flat) -> Settings:
     for name in typed:
         dropped.update([name.partition(".")[0], *_DISPLACES.get(name, [])])
     kept = {k: v for k, v in saved.items() if k not in dropped and k.partition(".")[0] not in typed}
-    return validated(flags, kept | typed)
+    chosen = kept | typed
+    if trains and chosen.get("dim") is not None:
+        chosen["model.key_dim"] = chosen["dim"]
+    return validated(flags, chosen)
 
 
-def inherited(chosen: Flat) -> Flat:
+def inherited(chosen: Keywords) -> Keywords:
     """What a training gets without asking: its start's settings, or else its task's recipe."""
     if chosen.get("start_from"):
         start = Path(chosen["start_from"]).expanduser()
@@ -73,11 +73,11 @@ def inherited(chosen: Flat) -> Flat:
     return read_config(recipes()[task]) if task in recipes() else {}
 
 
-def _launched() -> Flat:
+def _launched() -> Keywords:
     return dict(zip(("trainer.devices", "trainer.num_nodes"), torchrun_size() or (), strict=False))
 
 
-def _configured(command: str, config: Path) -> Flat:
+def _configured(command: str, config: Path) -> Keywords:
     settings = read_config(config)
     is_a_comparison = settings.get("command") == "compare" and files.holds_results(config.parent)
     if is_a_comparison and command == "train":
@@ -85,7 +85,7 @@ def _configured(command: str, config: Path) -> Flat:
     return settings
 
 
-def _resumed(command: str, typed: Flat) -> Flat:
+def _resumed(command: str, typed: Keywords) -> Keywords:
     if typed.get("out") is None:
         raise InputError("--resume needs --out, the folder of the run to go on with")
     if typed.get("overwrite"):
@@ -109,7 +109,7 @@ def setting_named(text: str) -> str:
     return "model.key_dim" if name == "dim" else name
 
 
-def superseded(settings: Mapping[str, Any]) -> dict[str, list[str]]:
+def superseded(settings: Keywords) -> dict[str, list[str]]:
     """The settings that `compare` chooses for each model, and the flags by which it does."""
     flags_of = defaultdict(list)
     for text in settings.get("vary", ()):
@@ -122,7 +122,7 @@ def superseded(settings: Mapping[str, Any]) -> dict[str, list[str]]:
     return flags_of
 
 
-def flags_to_repeat(flags: type[Settings], settings: Mapping[str, Any]) -> Flat:
+def flags_to_repeat(flags: type[Settings], settings: Keywords) -> Keywords:
     """Undo `resolve`: the settings that the command would not come to by itself."""
     own = flatten(settings)
     usual = flags.model_construct().flat()

@@ -2,7 +2,6 @@
 
 import _thread
 import contextlib
-import gc
 import os
 import pickle
 import queue
@@ -11,6 +10,8 @@ import threading
 from typing import BinaryIO
 
 import cloudpickle
+
+from toyformer.cli import collector_paused
 
 
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
@@ -48,11 +49,8 @@ if __name__ == "__main__":
     os.dup2(2, 1)
     # Programs started from here inherit descriptor 0. On Windows, a pipe being read stalls them.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    gc.disable()  # the libraries make millions of lasting objects
-    import toyformer.workflow.model_run  # noqa: F401
-
-    gc.freeze()
-    gc.enable()
+    with collector_paused():
+        import toyformer.workflow.model_run  # noqa: F401
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):

@@ -12,7 +12,7 @@ import pickle
 import queue
 import subprocess
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Self
 
@@ -22,9 +22,10 @@ import torch
 
 from toyformer.errors import RunError
 from toyformer.reporting.tracking.tracker import Tracker
-from toyformer.support.devices import choose_device
+from toyformer.support.console import Advance
+from toyformer.support.devices import choose_device, torch_threads
 from toyformer.support.limits import allowance
-from toyformer.support.processes import start_module
+from toyformer.support.processes import Process, start_module
 from toyformer.workflow.model_run import ModelRun
 
 PATIENCE = 150
@@ -45,15 +46,13 @@ def usual_jobs(runs: Sequence[ModelRun]) -> int:
 class Workers:
     """This process and `jobs` − 1 others. Use it in a `with`, which leaves none of them behind."""
 
-    def __init__(self, jobs: int, advance: Callable[..., None]) -> None:
+    def __init__(self, jobs: int, advance: Advance) -> None:
         self.jobs, self.advance = jobs, advance
         self._waiting: queue.Queue[tuple[ModelRun, Future[Tracker]] | None] = queue.Queue()
-        self._processes: list[subprocess.Popen[bytes]] = []
-        self._ready: list[subprocess.Popen[bytes]] = []
+        self._processes: list[Process] = []
+        self._ready: list[Process] = []
 
     def __enter__(self) -> Self:
-        self._threads = torch.get_num_threads()
-        torch.set_num_threads(1)
         return self
 
     def do(self, runs: Sequence[ModelRun]) -> list[Tracker]:
@@ -66,7 +65,7 @@ class Workers:
                 own.append((run, future))
         while len(self._processes) < min(self.jobs, len(runs)) - 1:
             self._start()
-        with contextlib.suppress(queue.Empty):
+        with torch_threads(1), contextlib.suppress(queue.Empty):
             while taken := own.pop(0) if own else self._waiting.get_nowait():
                 taken[1].set_result(taken[0].train_as_member(self.advance))
         return [future.result() for _, future in work]
@@ -79,7 +78,7 @@ class Workers:
         self._processes.append(process)
         threading.Thread(target=self._serve, args=(process,), daemon=True).start()
 
-    def _serve(self, process: subprocess.Popen[bytes]) -> None:
+    def _serve(self, process: Process) -> None:
         """Keep one process busy, and pass on its progress and its results."""
         assert process.stdin is not None
         assert process.stdout is not None
@@ -101,7 +100,6 @@ class Workers:
             (future.set_exception if isinstance(said, Exception) else future.set_result)(said)
 
     def __exit__(self, *_: object) -> None:
-        torch.set_num_threads(self._threads)
         with contextlib.suppress(queue.Empty):
             while True:
                 self._waiting.get_nowait()

@@ -10,10 +10,10 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from toyformer.glyphs.fonts import UNIFONT
 from toyformer.reporting.figures.palette import background, is_dark
-from toyformer.reporting.figures.pictures import Ink, Recalls, enlarged, mark_of, side_by_side
+from toyformer.reporting.figures.pictures import Recalls, enlarged, mark_of, side_by_side
 from toyformer.reporting.figures.titles import memories_text
-from toyformer.reporting.tables import labels_of
-from toyformer.results import Results
+from toyformer.reporting.tables import stores_by_label
+from toyformer.results import Ink, Results
 
 FRAME_MS, PAUSE_MS = 320, 1800
 MARGIN, CAPTION, HEADER, WIDTH = 16, 28, 52, 1100
@@ -37,9 +37,9 @@ def recall_animation(results: Results, heading: Callable[[int], str] = memories_
 
 def writing_animation(results: Results) -> bytes:
     """A frame for each write, with the text so far and each store's recall of it."""
-    pictures, table = results.pictures, results.table
+    pictures = results.pictures
     text = pictures["writing/text"]
-    stores = dict(zip(labels_of(table), table["store"], strict=True))
+    stores = stores_by_label(results.table)
 
     def line(glyphs: Ink) -> Ink:
         sixteen_greys = glyphs // 16 * 17  # which keep the noise cheap to store

@@ -19,10 +19,8 @@ READING_PREDICTIONS = (
 )
 
 
-def recall_curves(
-    results: Results, x: str = "memories", title: str = "Recall as memories are added"
-) -> Figure:
-    """A panel for each metric against the number of memories, or the column `x`."""
+def recall_curves(results: Results, title: str = "") -> Figure:
+    """A panel for each metric, against the number of memories or their age."""
     table = results.table
     shown = measured_in(table, results.settings.get("panels") or ())
     if not shown:
@@ -30,21 +28,19 @@ def recall_curves(
     caption = " ".join(map(_reading, shown))
     if "task" in results.summary:
         glyphs = results.origin["facts"].get("Glyphs", "their own glyphs")
-        if x == "memories":
-            title = f"Trained models' recall of {glyphs} as memories are added"
+        title = title or f"Trained models' recall of {glyphs} as memories are added"
         caption += f" The scores are for a test on {glyphs}, whichever characters are pictured."
-    return line_chart(table, shown, title + conditions(results), caption, x)
+    title = title or "Recall as memories are added"
+    return line_chart(table, shown, title + conditions(results), caption)
 
 
 def _reading(name: str) -> str:
     return READING_ISR if name == "isr" else f"{METRICS[name].title}: {METRICS[name].axis}."
 
 
-def isr_chart(
-    results: Results, title: str, x: str = "memories", caption: str = READING_PREDICTIONS
-) -> Figure:
-    """ISR against the number of memories, or the column `x`: measured over predicted."""
-    return line_chart(results.table, ["isr"], title + conditions(results), caption, x)
+def isr_chart(results: Results, title: str, caption: str = READING_PREDICTIONS) -> Figure:
+    """ISR against the number of memories or their age: measured over predicted."""
+    return line_chart(results.table, ["isr"], title + conditions(results), caption)
 
 
 def capacity_chart(results: Results) -> Figure:
@@ -58,7 +54,7 @@ def capacity_chart(results: Results) -> Figure:
             f" full ({beyond})."
         )
     title = f"Capacity: the memories at which {full}{conditions(results)}"
-    return line_chart(table, ["capacity"], title, caption, x="dim")
+    return line_chart(table, ["capacity"], title, caption)
 
 
 def error_chart(table: pd.DataFrame) -> Figure:

@@ -17,8 +17,8 @@ MOST_POINTS = 24
 def forgetting_figures(results: Results) -> Figures:
     """The glyphs from newest to oldest, and their curves."""
     yield "grid", age_grid(results)
-    title = f"Recall by age among {memories_text(results.table['memories'].max())}"
-    yield "curves", recall_curves(results, "age", title)
+    title = f"Recall by age among {memories_text(results.most_memories)}"
+    yield "curves", recall_curves(results, title)
 
 
 def age_chart(results: Results) -> Figure | None:
@@ -35,4 +35,4 @@ def age_chart(results: Results) -> Figure | None:
         return None
     title = f"Forgetting among {memories_text(results.summary['aged_among'])}"
     caption = f"How well a memory is recalled after others have been written. {READING_ISR}"
-    return isr_chart(replace(results, table=pd.DataFrame(points)), title, "age", caption)
+    return isr_chart(replace(results, table=pd.DataFrame(points)), title, caption)

@@ -9,7 +9,7 @@ from toyformer.reporting.figures.glyph_grid import glyph_grid
 from toyformer.reporting.figures.pictures import Recalls, mark_of
 from toyformer.reporting.figures.style import Figure, em
 from toyformer.reporting.figures.titles import conditions, memories_text
-from toyformer.reporting.tables import isr_text, labels_of
+from toyformer.reporting.tables import isr_text, labels_of, stores_by_label
 from toyformer.results import Results
 
 
@@ -48,7 +48,7 @@ def age_grid(results: Results) -> Figure:
     recalls = Recalls(results)
     ages = results.summary["columns"]
     labels = labels_of(table)
-    among = memories_text(table["memories"].max())
+    among = memories_text(results.most_memories)
     return glyph_grid(
         recalls.grid(ages),
         list(recalls.drawn),
@@ -74,9 +74,9 @@ def contact_sheet(results: Results) -> Figure:
 
 def gradient_grid(results: Results) -> Figure:
     """For each query: the layer's output, the same as a recall, and the glyphs that weigh most."""
-    pictures, table = results.pictures, results.table
+    pictures = results.pictures
     parts = {"glyph": "stored", "query": "cue", "layer's output": "output"}
-    for label, name in zip(labels_of(table), table["store"], strict=True):
+    for label, name in stores_by_label(results.table).items():
         parts[f"{label} recall"] = f"rebuilt/{name}"
     cells = [
         [*(pictures[key][index] for key in parts.values()), *heaviest]

@@ -1,7 +1,6 @@
 """Labelled rows and columns of glyphs, wrapped to the figure's width."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from toyformer.reporting.figures.palette import background, foreground
-from toyformer.reporting.figures.pictures import Ink
-from toyformer.reporting.figures.style import Figure, em, text_width, wrapped
+from toyformer.reporting.figures.style import Figure, FontSize, em, evenly, text_width, wrapped
+from toyformer.results import Ink
 
 GAP = 0.12
 """Between two cells, as a share of the mean of a cell's sides."""
@@ -25,7 +24,7 @@ def glyph_grid(
     rows: Sequence[str],
     columns: Sequence[str],
     title: str,
-    caption: str = "",
+    caption: str,
     footer: str = "",
     divide: int = 0,
     under: Sequence[Sequence[str]] = (),
@@ -53,8 +52,7 @@ def glyph_grid(
     beside = max(map(text_width, rows)) + margin if rows else 0
     above = beside > 3 * em() and room - beside < count * max(narrowest, 2.8 * em())
     beside = 0 if above else beside
-    blocks = math.ceil(count / max(1, int((room - beside) / narrowest)))
-    across = math.ceil(count / blocks)
+    across = evenly(count, int((room - beside) / narrowest))
     pitch = min((room - beside) / across, max(narrowest, 6 * em() / shape))
     height = pitch * shape
     left = (width + beside - across * pitch) / 2
@@ -103,7 +101,7 @@ def glyph_grid(
     return figure
 
 
-def _widest_word(text: str, size: float | str) -> float:
+def _widest_word(text: str, size: FontSize) -> float:
     """A text with lines of its own keeps them. Any other may break after a space or a hyphen."""
     parts = [text] if "\n" in text else text.replace("-", "- ").split()
     return max((text_width(part, size) for part in parts), default=0)

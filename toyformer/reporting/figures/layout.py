@@ -13,22 +13,22 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from toyformer.evaluation.metrics import COLUMNS
-from toyformer.reporting.figures.palette import Look, grey, looks_in
+from toyformer.reporting.figures.palette import Looks, grey, looks_in
 from toyformer.reporting.figures.panels import BAND, GUIDES, draw_panel
-from toyformer.reporting.figures.style import Figure, em, wrapped
+from toyformer.reporting.figures.style import Figure, em, evenly, wrapped
 from toyformer.reporting.figures.styles import NARROWEST_PANEL
+from toyformer.reporting.tables import axis_of
+from toyformer.support.containers import distinct
 
 
-def line_chart(
-    table: pd.DataFrame, columns: Sequence[str], title: str, caption: str, x: str = "memories"
-) -> Figure:
-    """A panel for each of these columns against the column `x`, with a line for each label."""
+def line_chart(table: pd.DataFrame, columns: Sequence[str], title: str, caption: str) -> Figure:
+    """A panel for each of these columns, with a line for each label."""
     if (seeds := table["seed"].nunique() if "seed" in table else 1) > 1:
         caption += f" Lines are means over {seeds} seeds, in bands of one standard deviation."
     figure, panels = chart(title, len(columns), caption)
     roomy = len(columns) == 1 and figure.get_figwidth() > 40 * em()
     for axes, name in zip(panels, columns, strict=True):
-        draw_panel(axes, table, name, x, most_ticks=11 if roomy else 6)
+        draw_panel(axes, table, name, axis_of(table), most_ticks=11 if roomy else 6)
         if len(columns) > 1:
             axes.set_title(COLUMNS[name].title)
     figure.align_ylabels()
@@ -46,21 +46,21 @@ def chart(
     figure = Figure()
     width, least = figure.get_size_inches()
     fitting = max(1, min(across or count, int(width / (NARROWEST_PANEL * em()))))
-    rows = math.ceil(count / fitting)
-    columns = fitting if across else math.ceil(count / rows)
+    columns = fitting if across else evenly(count, fitting)
+    rows = math.ceil(count / columns)
     tall = np.clip(0.6 * width / columns, least, 1.3 * least)
     figure.set_figheight(rows * max(height * tall, 10 * em()))
     figure.describe(title, caption)
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def legend_entries(panels: list[Axes], looks: dict[str, Look]) -> list[tuple[Artist, str]]:
+def legend_entries(panels: list[Axes], looks: Looks) -> list[tuple[Artist, str]]:
     """Each line's, and one for each kind of guide or band that can be seen in these panels."""
     entries: list[tuple[Artist, str]] = [
         (Line2D([], [], **look.line), name) for name, look in looks.items()
     ]
     seen = {line.get_label() for axes in panels for line in axes.lines if _in_view(line, axes)}
-    for guide in dict.fromkeys(GUIDES.values()):
+    for guide in distinct(GUIDES.values()):
         if f"_{guide.name}" in seen:
             entries.append((Line2D([], [], **guide.line(grey())), guide.name))
     if any(band.get_label() == f"_{BAND}" for axes in panels for band in axes.collections):
@@ -73,7 +73,7 @@ def _in_view(line: Line2D, axes: Axes) -> bool:
     return any(low <= y <= high for y in np.asarray(line.get_ydata(), float))
 
 
-def add_legend(figure: Figure, looks: dict[str, Look]) -> None:
+def add_legend(figure: Figure, looks: Looks) -> None:
     """Beside a lone panel if there is room, or else below. Call it after drawing the lines."""
     handles, names = zip(*legend_entries(figure.axes, looks), strict=True)
     room = figure.get_figwidth() - em()
@@ -91,12 +91,7 @@ def add_legend(figure: Figure, looks: dict[str, Look]) -> None:
         figure.legend(handles, texts, loc="outside right center")
         return
 
-    columns = 1
-    for more in range(2, len(texts) + 1):
-        new_width, new_height = measured(more)
-        if new_width > room:
-            break
-        if new_height < height:  # only a column that saves a row
-            columns, height = more, new_height
-    figure.grow(height + em(size))
+    fitting = int(room / (width + em(size)))  # as if every column were the widest
+    columns = evenly(len(texts), fitting)
+    figure.grow(measured(columns)[1] + em(size))
     figure.legend(handles, texts, loc="outside lower center", ncols=columns)

@@ -13,7 +13,7 @@ def learning_chart(history: pd.DataFrame) -> Figure:
         "their number of memories. The validation batch is always the same."
     )
     title = "The loss as the models learn"
-    figure = line_chart(history, ["train/loss", "val/loss"], title, caption, x="step")
+    figure = line_chart(history, ["train/loss", "val/loss"], title, caption)
     for axes in figure.axes:
         # The points are evenly spaced, and too many to mark each.
         axes.set(xscale="linear", xlim=(0, 1.02 * history["step"].max()))

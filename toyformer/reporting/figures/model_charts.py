@@ -1,15 +1,20 @@
 """The charts that only trained models have: score against state, and the long context."""
 
-import math
-
-import numpy as np
 import pandas as pd
 
-from toyformer.reporting.figures.axes import doubling_axis
 from toyformer.reporting.figures.curves import READING_ISR
 from toyformer.reporting.figures.layout import add_legend, chart, line_chart
-from toyformer.reporting.figures.palette import BLUE, GREEN, ORANGE, PINK, Look, looks, looks_in
-from toyformer.reporting.figures.panels import GUIDES, plot_band
+from toyformer.reporting.figures.palette import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    PINK,
+    Look,
+    Looks,
+    looks,
+    looks_in,
+)
+from toyformer.reporting.figures.panels import GUIDES, draw_panel
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import labels_of, marked
@@ -25,7 +30,7 @@ POSTS_STORES = {"softmax": BLUE, "softmax-su": GREEN, "softmax-qwen": ORANGE, "s
 """Each has a hue of its own here, since the trained softmax has their family's."""
 
 
-def state_chart(entries: list[Entry], model_looks: dict[str, Look], setting: str = "") -> Figure:
+def state_chart(entries: list[Entry], model_looks: Looks, setting: str = "") -> Figure:
     """What each model's recall costs in numbers kept for a sequence: a curve for each store."""
     table = pd.DataFrame(
         [{"curve": entry["label"], "reference": False, **entry} for entry in entries]
@@ -40,22 +45,15 @@ def state_chart(entries: list[Entry], model_looks: dict[str, Look], setting: str
         f"Recall against the state kept for one sequence{setting}", caption=caption
     )
 
-    curve_looks = {}
-    for curve, rows in table.groupby("curve", sort=False):
-        look = model_looks[rows["label"].iloc[0]]  # that of its smallest model
-        curve_looks[marked(str(curve), bool(rows["reference"].all()))] = look
-        sizes, scores = rows["state_size"], rows["score"]
-        axes.plot(sizes, scores, **look.line)
-        plot_band(axes, sizes, scores - rows["spread"], scores + rows["spread"], look)
-        for score in scores[rows["reference"]]:
-            axes.axhline(score, **GUIDES["reference"].line(look.colour))
-
-    powers = np.log2(table["state_size"])
-    ticks = 2.0 ** np.arange(math.floor(powers.min()) - 1, math.ceil(powers.max()) + 2)
+    smallest = table.groupby("curve")["label"].transform("first")
+    table["look"] = smallest.map(model_looks)
+    table["label"] = table["curve"].combine(table["reference"], marked)
+    draw_panel(axes, table, "score", "state_size")
+    for _, row in table[table["reference"]].iterrows():
+        axes.axhline(row["score"], **GUIDES["reference"].line(row["look"].colour))
     label = f"numbers kept at {table['most_memories'].max():,.0f} memories"
-    doubling_axis(axes, ticks, label, most_ticks=7)
-    axes.set(ylabel="score", ylim=(0, 1.05), xlim=(ticks[0], ticks[-1]))
-    add_legend(figure, curve_looks)
+    axes.set(xlabel=label, ylim=(0, 1.05))
+    add_legend(figure, looks_in(table))
     return figure
 
 
@@ -66,7 +64,7 @@ def long_context_chart(results: Results) -> Figure:
     trained = table.filter(["memories", "seed", "isr", "exact"])
     lines = [trained.assign(label=labels + ", trained", look=labels.map(looks_in(table)))]
 
-    counts = doubling(int(table["memories"].min()), max(2**20, int(table["memories"].max())))
+    counts = doubling(int(table["memories"].min()), max(2**20, results.most_memories))
     for name, usual in looks(POSTS_STORES).items():
         store = make_store(name)
         line = {

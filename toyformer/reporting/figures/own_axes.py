@@ -14,6 +14,7 @@ from toyformer.reporting.figures import panels
 from toyformer.reporting.figures.layout import legend_entries
 from toyformer.reporting.figures.palette import looks_in
 from toyformer.reporting.figures.selection import Lines, check_known
+from toyformer.reporting.tables import axis_of
 from toyformer.results import Results
 from toyformer.runs.folder import load_results
 from toyformer.settings import validated
@@ -48,7 +49,7 @@ def draw_panel(
         "figure.facecolor": axes.figure.get_facecolor(),
     }
     with matplotlib.rc_context(behind):
-        panels.draw_panel(axes, table, panel, "age" if "age" in table else "memories")
+        panels.draw_panel(axes, table, panel, axis_of(table))
         axes.set_ylabel(METRICS[panel].axis)
         if legend:
             handles, names = zip(*legend_entries([axes], looks_in(table)), strict=True)

@@ -2,19 +2,18 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.markers import CARETUPBASE
 from matplotlib.ticker import PercentFormatter
-from numpy.typing import ArrayLike
 
 from toyformer.evaluation.metrics import COLUMNS, measured_in
 from toyformer.reporting.figures.axes import decade_axis, doubling_axis
 from toyformer.reporting.figures.palette import Look, grey, looks_in
 from toyformer.reporting.figures.style import em, text_width, wrapped
 from toyformer.reporting.tables import labels_of
+from toyformer.support.containers import Keywords
 
 BAND = "± 1 s.d. over seeds"
 
@@ -28,7 +27,7 @@ class Guide(NamedTuple):
     size: float = 1.5
     """Its marks are so many times the size of a measurement's, so that they show behind them."""
 
-    def line(self, colour: str) -> dict[str, Any]:
+    def line(self, colour: str) -> Keywords:
         """Keywords for `Axes.plot`."""
         thin = 0.45 * rcParams["lines.linewidth"]
         return {
@@ -64,17 +63,19 @@ def draw_panel(axes: Axes, table: pd.DataFrame, y: str, x: str, most_ticks: int 
     labels = labels_of(table)
     for label, look in looks_in(table).items():
         rows = table[labels == label]
-        seeds = rows.groupby(x)[y]
+        points = rows.groupby(x)
+        seeds = points[y]
         mean = seeds.mean().clip(lower=floor)
         axes.plot(mean.index, mean, label=label, **look.line)
 
         # On a log axis a band must stop short of zero, so it ends at the lowest seed's value.
         least = seeds.min().clip(lower=floor) if column.log else floor
-        low = mean - seeds.std()
-        plot_band(axes, mean.index, low.mask(low <= floor, least), mean + seeds.std(), look)
+        spread = points["spread"].mean() if "spread" in rows else seeds.std()
+        low = mean - spread
+        _plot_band(axes, low.mask(low <= floor, least), mean + spread, look)
 
         for guide in measured_in(rows, column.guides):
-            heights = rows.groupby(x)[guide].mean().clip(floor, ceiling)
+            heights = points[guide].mean().clip(floor, ceiling)
             heights = heights.where(heights > 0)  # without a floor, zero has no place
             # Several stores may end their search at one point, which then belongs to none.
             colour = grey() if guide == "more_than" else look.colour
@@ -98,12 +99,12 @@ def _value_axis(axes: Axes, table: pd.DataFrame, y: str) -> float:
     return decade_axis(axes, table.filter([y, "more_than"]), column.log)
 
 
-def plot_band(axes: Axes, x: ArrayLike, low: ArrayLike, high: pd.Series, look: Look) -> None:
+def _plot_band(axes: Axes, low: pd.Series, high: pd.Series, look: Look) -> None:
     """The spread over seeds, if any. A lone point's is a bar, since a band would have no width."""
     if high.isna().all():
         return
-    pale: dict[str, Any] = {"color": look.colour, "alpha": 0.25, "label": f"_{BAND}"}
-    if np.size(x) == 1:
-        axes.vlines(x, low, high, linewidth=1.5 * rcParams["lines.markersize"], **pale)
+    pale: Keywords = {"color": look.colour, "alpha": 0.25, "label": f"_{BAND}"}
+    if len(high) == 1:
+        axes.vlines(high.index, low, high, linewidth=1.5 * rcParams["lines.markersize"], **pale)
     else:
-        axes.fill_between(x, low, high, linewidth=0, **pale)
+        axes.fill_between(high.index, low, high, linewidth=0, **pale)

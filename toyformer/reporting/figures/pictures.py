@@ -7,14 +7,12 @@ import textwrap
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from toyformer.reporting.tables import NO_SIGNAL
-from toyformer.results import Results
+from toyformer.results import Ink, Results
 from toyformer.tasks import task_class
 
-Ink = NDArray[np.uint8]
 LONGEST_WORD = 8
 """Longer runs of characters, as in Chinese, may be broken anywhere."""
 

@@ -1,18 +1,19 @@
 """Choosing, naming and colouring the lines of saved results."""
 
-import dataclasses
+import copy
 from collections.abc import Collection, Sequence
 
 import pandas as pd
 from matplotlib import colors
 
-from toyformer.errors import InputError, suggestion
+from toyformer.errors import InputError, suggestion, unknown
 from toyformer.evaluation.metrics import measured_in
-from toyformer.reporting.figures.palette import Look, looks
+from toyformer.reporting.figures.palette import Looks, looks
 from toyformer.reporting.tables import labels_of
 from toyformer.results import Results
 from toyformer.settings.appearance import Selection
 from toyformer.summary import Entry
+from toyformer.support.containers import distinct
 
 _SOME_COLOURS = "black, gray, red, orange, gold, green, teal, blue, navy, purple, pink, brown"
 
@@ -36,7 +37,7 @@ class Lines:
             for name in names or [item]:
                 check_known("store in --stores", name, self._meant_by)
                 self._order += self._meant_by[name]
-        self._order = list(dict.fromkeys(self._order))
+        self._order = distinct(self._order)
 
         self._texts = self._pairs(selection.labels, "--labels", "TEXT")
         self._colours = {
@@ -53,7 +54,7 @@ class Lines:
 
         self._panels = selection.panels or ()
         with_curves = [each.table for each in sections if "identified" in each.table]
-        measured = dict.fromkeys(name for table in with_curves for name in measured_in(table))
+        measured = distinct(name for table in with_curves for name in measured_in(table))
         for name in self._panels:
             check_known("panel", name, measured)
 
@@ -84,34 +85,26 @@ class Lines:
     def shown(self, results: Results) -> Results:
         """A copy with the chosen lines alone, under their new names and with their looks."""
         names = {label: self._renamed(label) for label in self.chosen_in(results)}
-        table = results.table
-        history = results.history
-        summary = results.summary.copy()
-        pictures = results.pictures.copy()
-        if "store" in table:
+        shown = copy.copy(results)
+        shown.settings = results.settings | {"panels": self._panels}
+        shown.summary = summary = results.summary.copy()
+        shown.pictures = results.pictures.copy()
+        if "store" in results.table:
             # From all the labels, so that a line looks the same whichever others are shown.
             styles = looks(_labels(results))
             for label in styles.keys() & self._colours:
                 styles[label] = styles[label]._replace(hue=self._colours[label])
-            table = _relabelled(table, names, styles)
-            if not history.empty:
-                history = _relabelled(history, names, styles)
+            shown.table = _relabelled(results.table, names, styles)
+            if not results.history.empty:
+                shown.history = _relabelled(results.history, names, styles)
         if "animations" in summary:
-            drawn = [label for label in names if label in summary["animations"]]
-            summary["animations"] = [names[label] for label in drawn]
-            for kind in ("memories", "recalled"):
-                pictures |= {f"{kind}/{names[x]}": results.pictures[f"{kind}/{x}"] for x in drawn}
+            summary["animations"] = []
+            for label, name in names.items():
+                if label in results.summary["animations"]:
+                    shown.add_animation(name, results.animation(label))
         if "ranking" in summary:
             summary["ranking"] = [self._entry(e) for e in summary["ranking"] if e["label"] in names]
-        settings = results.settings | {"panels": self._panels}
-        return dataclasses.replace(
-            results,
-            table=table,
-            history=history,
-            summary=summary,
-            pictures=pictures,
-            settings=settings,
-        )
+        return shown
 
     def _entry(self, entry: Entry) -> Entry:
         curve = self._renamed(entry.get("curve", entry["label"]))
@@ -121,13 +114,10 @@ class Lines:
 def check_known(what: str, name: str, known: Collection[str]) -> None:
     """Refuse any other name, and list the good ones."""
     if name not in known:
-        choices = f"choose from {', '.join(known)}" if known else "these results have none"
-        raise InputError(f"unknown {what}: {name!r}{suggestion(name, known)}; {choices}")
+        raise unknown(what, name, known)
 
 
-def _relabelled(
-    table: pd.DataFrame, names: dict[str, str], styles: dict[str, Look]
-) -> pd.DataFrame:
+def _relabelled(table: pd.DataFrame, names: dict[str, str], styles: Looks) -> pd.DataFrame:
     labels = labels_of(table)
     table = table.assign(label=labels.map(names), look=labels.map(styles))
     # Pictures may follow the index, so it stays.
@@ -138,7 +128,7 @@ def _labels(results: Results) -> list[str]:
     """Every line, even one whose training did not finish."""
     measured = labels_of(results.table) if "store" in results.table else ()
     ranked = [entry["label"] for entry in results.summary.get("ranking", [])]
-    return list(dict.fromkeys([*measured, *ranked]))
+    return distinct([*measured, *ranked])
 
 
 def _stem(label: str) -> str:

@@ -1,14 +1,13 @@
 """A figure that keeps the style it was made in, whatever the user's own matplotlib settings are."""
 
 import io
+import math
 import textwrap
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
-from unittest.mock import patch
 
 import matplotlib.figure
-from fontTools.subset import Options
 from matplotlib import rc_context, rcParams
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.font_manager import FontProperties, findfont, get_font
@@ -19,39 +18,39 @@ from matplotlib.textpath import text_to_path
 from toyformer.reporting.figures.styles import plain_dict, settings_for
 from toyformer.settings import Appearance
 
+FontSize = float | str
+"""In points, or a name such as `medium`."""
+
 
 def house_style(appearance: Appearance, *sheets: str) -> AbstractContextManager[None]:
     """Make figures inside this. The built-in `sheets` are laid over the style."""
     return rc_context(settings_for(appearance, *sheets))
 
 
-def _quick_font_subsets() -> AbstractContextManager[Any]:
-    """A PDF has no use for a font's layout tables, and reading them is most of its time.
-
-    matplotlib has no setting for this, so fontTools' default is changed while a file is saved.
-    """
-    unused = [*getattr(Options, "_drop_tables_default", []), "GSUB", "GPOS", "GDEF", "MATH", "kern"]
-    return patch.object(Options, "_drop_tables_default", unused, create=True)
-
-
-def em(size: float | str | None = None) -> float:
+def em(size: FontSize | None = None) -> float:
     """The font's size in inches: the unit of every length that must suit the text."""
     return FontProperties(size=size).get_size_in_points() / 72
 
 
-def text_width(text: str, size: float | str | None = None) -> float:
+def text_width(text: str, size: FontSize | None = None) -> float:
     """The inches that the longest line of a text takes."""
     font, measure = FontProperties(size=size), text_to_path.get_text_width_height_descent
     return max(measure(line, font, ismath=False)[0] for line in text.split("\n")) / 72
 
 
-def wrapped(text: str, inches: float, size: float | str | None = None) -> str:
+def wrapped(text: str, inches: float, size: FontSize | None = None) -> str:
     """The text in lines of at most this width."""
     lines = text
     while text_width(lines, size) > inches and (letters := max(map(len, lines.split("\n")))) > 1:
         shorter = letters - 1 - letters // 20
         lines = "\n".join(textwrap.fill(line, shorter) for line in text.split("\n"))
     return lines
+
+
+def evenly(count: int, most: int) -> int:
+    """How many of so many things to put in a row, so that the last row is not nearly empty."""
+    rows = math.ceil(count / max(1, most))
+    return math.ceil(count / rows)
 
 
 class Figure(matplotlib.figure.Figure):
@@ -73,7 +72,7 @@ class Figure(matplotlib.figure.Figure):
         if size := rcParams["figure.titlesize"]:
             self.write_above(title, size)
 
-    def write_above(self, text: str, size: float | str) -> None:
+    def write_above(self, text: str, size: FontSize) -> None:
         """Put this in the title's place, and grow to make room for it."""
         lines = wrapped(text, self.get_figwidth() - 2 * em(), size)
         room = (1.2 * lines.count("\n") + 1.6) * em(size)
@@ -94,7 +93,7 @@ class Figure(matplotlib.figure.Figure):
             super().draw(renderer)
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with rc_context(self._settings), _quick_font_subsets():
+        with rc_context(self._settings):
             # Unifont is no TrueType font, so in a PDF its letters must be shapes.
             letters = get_font(findfont("DejaVu Sans")).get_charmap()
             for text in self.findobj(Text):
@@ -104,8 +103,8 @@ class Figure(matplotlib.figure.Figure):
 
     def render(self, kind: str) -> bytes:
         """The figure as `png`, `svg` or `pdf`, with no date in it, so that a seed repeats it."""
-        undated: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-        quick: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
+        undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+        quick = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
         file = io.BytesIO()
         with rc_context(self._settings):
             if engine := self.get_layout_engine():

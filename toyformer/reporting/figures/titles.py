@@ -5,6 +5,7 @@ from typing import Any
 from toyformer.reporting.figures.palette import store_in
 from toyformer.results import Results
 from toyformer.stores import STORES, make_store
+from toyformer.support.containers import distinct
 
 _OPTIONS = {"beta": ("β =", "√d"), "size": ("window size =", "d")}
 """How to introduce a store's option, and what it is unless it is set."""
@@ -13,7 +14,7 @@ _OPTIONS = {"beta": ("β =", "√d"), "size": ("window size =", "d")}
 def conditions(results: Results) -> str:
     """What a title must add, such as ` (d = 64; query similarity 0.5; β = √d)`."""
     table, summary = results.table, results.summary
-    values: dict[str, list[Any]] = {"d =": sorted(table.get("dim", []))}
+    values = {"d =": sorted(table.get("dim", []))}
     if min(table.get("similarity", [1])) < 1:
         values["query similarity"] = list(table["similarity"])
     if "task" not in summary:  # a trained model has learned its own
@@ -33,7 +34,7 @@ def conditions(results: Results) -> str:
 
 def _listed(values: list[Any]) -> str:
     texts = (each if isinstance(each, str) else f"{each:g}" for each in values)
-    return ", ".join(dict.fromkeys(texts))
+    return ", ".join(distinct(texts))
 
 
 def memories_text(count: int) -> str:

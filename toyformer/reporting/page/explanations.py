@@ -4,10 +4,11 @@ import inspect
 
 from toyformer.evaluation.metrics import COLUMNS, MODEL_FACTS, SCORE, measured_in
 from toyformer.reporting.figures.palette import store_in
-from toyformer.reporting.tables import labels_of
+from toyformer.reporting.tables import stores_by_label
 from toyformer.reporting.view import View
 from toyformer.results import Results
 from toyformer.stores import STORES, make_store
+from toyformer.support.containers import distinct
 from toyformer.tasks import task_class
 
 _NOT_STORES = {
@@ -20,7 +21,7 @@ def about_run(results: Results, view: View) -> str:
     """What the command does, and what the models' task is, from their own docstrings."""
     about = _first_paragraph(view.about)
     if task := results.summary.get("task"):
-        docstring = inspect.getdoc(inspect.getmodule(task_class(task)))
+        docstring = inspect.getmodule(task_class(task)).__doc__
         about += f" The task is “{task}”. {_first_paragraph(docstring)}"
     return about
 
@@ -43,7 +44,7 @@ def about_stores(results: Results) -> dict[str, str]:
     if "store" not in results.table:
         return {}
     meanings = {}
-    for label, store in zip(labels_of(results.table), results.table["store"], strict=True):
+    for label, store in stores_by_label(results.table).items():
         name = label.partition(" (")[0]
         renamed = f"The store {store}. " * (store_in(name) != store_in(store))
         meanings[name] = renamed + about_store(store)
@@ -54,7 +55,7 @@ def about_store(name: str) -> str:
     """A store's own account of itself. A user's is not imported for this: a report runs no code."""
     parts = store_in(name).split("+")
     if len(parts) > 1:
-        each = " ".join(f"{part}: {about_store(part)}" for part in dict.fromkeys(parts))
+        each = " ".join(f"{part}: {about_store(part)}" for part in distinct(parts))
         return f"A hybrid, with a block for each of its parts, in order. {each}"
     if parts[0] not in STORES:
         return _NOT_STORES.get(parts[0], "A layer of the user's own.")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import jinja2
 from matplotlib.axes import Axes
@@ -10,38 +9,41 @@ from matplotlib.text import Text
 
 from toyformer.evaluation.metrics import COLUMNS
 from toyformer.reporting.figures.palette import is_dark
-from toyformer.reporting.figures.pictures import Ink, Recalls, data_address, glyph_address, mark_of
+from toyformer.reporting.figures.pictures import Recalls, data_address, glyph_address, mark_of
 from toyformer.reporting.figures.selection import Lines
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.styles import PHONE
 from toyformer.reporting.page import explanations
+from toyformer.reporting.tables import axis_of
 from toyformer.reporting.view import View
-from toyformer.results import Results
+from toyformer.results import Ink, Results
+from toyformer.support.containers import Keywords
 
 SMALLEST_TEXT, USUAL_TEXT = 11, 16
 """Pixels. A figure is shown at the width that gives its smallest text a size between these."""
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("toyformer.reporting", "page"), autoescape=True, trim_blocks=True
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("toyformer", ""), autoescape=True, trim_blocks=True
 )
+"""They escape whatever a user typed."""
 
 
 def report_page(sections: Sequence[tuple[Results, View]], lines: Lines) -> str:
     """A section for each of these results, whose figures have been written."""
-    return _TEMPLATES.get_template("report.html").render(
+    return TEMPLATES.get_template("reporting/page/report.html").render(
         sections=[_section(lines.shown(results), view) for results, view in sections]
     )
 
 
-def _section(results: Results, view: View) -> dict[str, Any]:
-    assert results.folder is not None
-    slider, counts = None, []
+def _section(results: Results, view: View) -> Keywords:
+    slider, counts, axis = None, [], ""
     if results.summary.get("animations"):
         recalls = Recalls(results)
         counts = recalls.counts
-        slider = _slider(recalls, view.axis, results.pictures["stored"].shape[-1])
+        column = axis_of(results.table)
+        slider = _slider(recalls, column, results.pictures["stored"].shape[-1])
+        axis = COLUMNS[column].axis
 
-    figures: list[dict[str, Any]] = []
-    axis = COLUMNS[view.axis].axis
+    figures: list[Keywords] = []
     for name, narrow in view.draw(results, PHONE).items():
         wide = results.figures[name]
         drawings = {
@@ -65,7 +67,7 @@ def _section(results: Results, view: View) -> dict[str, Any]:
     }
 
 
-def _slider(recalls: Recalls, axis: str, glyph_width: int) -> dict[str, Any]:
+def _slider(recalls: Recalls, axis: str, glyph_width: int) -> Keywords:
     """What was stored, and what each store recalled at each count, as it was saved."""
     cards = [(title, [_frame(own)]) for title, own in recalls.references.items()]
     for label, own in recalls.drawn.items():
@@ -80,7 +82,7 @@ def _frame(picture: Ink | None) -> tuple[str, str] | None:
     return None if picture is None else (glyph_address(picture), mark_of(picture))
 
 
-def _drawing(figure: Figure, svg: bytes, axis: str, counts: list[int]) -> dict[str, Any]:
+def _drawing(figure: Figure, svg: bytes, axis: str, counts: list[int]) -> Keywords:
     texts = [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
     smallest = min((float(text.get_fontsize()) for text in texts), default=USUAL_TEXT)
     in_letters = 72 * figure.get_figwidth() / smallest
@@ -93,7 +95,7 @@ def _drawing(figure: Figure, svg: bytes, axis: str, counts: list[int]) -> dict[s
     }
 
 
-def _marker(axes: Axes, counts: list[int]) -> dict[str, Any]:
+def _marker(axes: Axes, counts: list[int]) -> Keywords:
     """Where a line across these axes lies for each count, in shares of the whole picture."""
     box = axes.get_position()
     low, high = axes.get_xlim()

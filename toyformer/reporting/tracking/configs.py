@@ -1,14 +1,14 @@
 """The settings that a W&B run shows: those that were used, where a flag left the choice open."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from toyformer.results import Results
 from toyformer.settings.validation import flatten, nest
 from toyformer.summary import Summary
+from toyformer.support.containers import Keywords
 
 
-def model_config(settings: dict[str, Any], summary: Summary) -> dict[str, Any]:
+def model_config(settings: Keywords, summary: Summary) -> Keywords:
     """Those of one model."""
     used = {"store": summary["store"], "dim": summary["dim"], "memories": summary["memories"]}
     if not (settings["charset"] or settings["text"] or settings["font"]):
@@ -16,7 +16,7 @@ def model_config(settings: dict[str, Any], summary: Summary) -> dict[str, Any]:
     return settings | used
 
 
-def comparison_config(settings: dict[str, Any], models: Sequence[Results]) -> dict[str, Any]:
+def comparison_config(settings: Keywords, models: Sequence[Results]) -> Keywords:
     """The command's own flags, and the settings in which all its models agree."""
     configs = [flatten(model_config(model.settings, model.summary)) for model in models]
     shared = {}

@@ -20,11 +20,12 @@ from toyformer.evaluation.metrics import (
 from toyformer.evaluation.trained import TrainedModel
 from toyformer.glyphs.characters import characters_in
 from toyformer.reporting.figures.inspection import heaviest_strips
-from toyformer.reporting.figures.pictures import Ink, enlarged, side_by_side
-from toyformer.reporting.tables import labels_of
+from toyformer.reporting.figures.pictures import enlarged, side_by_side
+from toyformer.reporting.tables import axis_of, labels_of
 from toyformer.reporting.view import ANIMATION, pictures_among
-from toyformer.results import Results, to_ink
+from toyformer.results import Ink, Results, to_ink
 from toyformer.runs import folder as files
+from toyformer.support.containers import Keywords
 from toyformer.support.files import file_name
 
 STEP = "trainer/global_step"
@@ -65,7 +66,6 @@ def log_progress(run: wandb.Run, step: int, model: TrainedModel) -> None:
 
 def log_model(run: wandb.Run, results: Results) -> None:
     """A finished model's curves and facts, and as an artifact the files that `load_model` needs."""
-    assert results.folder is not None
     summary: Any = results.summary
     define_axes(run)
     drawn = results.animation(summary["store"])
@@ -104,7 +104,7 @@ def log_model(run: wandb.Run, results: Results) -> None:
 def log_demo(run: wandb.Run, results: Results) -> None:
     """A demo is one run, so each store's curve has a name of its own: `isr/relu2`."""
     table = results.table
-    axis = next((name for name in ("age", "memories", "dim") if name in table), None)
+    axis = axis_of(table)
     columns = measured_in(table, CURVES)
     if axis and columns:
         run.define_metric(axis, hidden=True)
@@ -118,12 +118,10 @@ def log_demo(run: wandb.Run, results: Results) -> None:
 
 def log_comparison(run: wandb.Run, results: Results) -> None:
     """The ranking, and charts that hold their own data, so that they need no workspace."""
-    media: dict[str, Any] = {"ranking": _table(_ranking(results))}
-    for table, x, names in (
-        (results.table, "memories", METRICS),
-        (results.history, "step", ["train/loss", "val/loss"]),
-    ):
-        for y in measured_in(table, names):
+    media: Keywords = {"ranking": _table(_ranking(results))}
+    for table in (results.table, results.history):
+        x = axis_of(table)
+        for y in measured_in(table, [*METRICS, "train/loss", "val/loss"]):
             means = table.groupby(["label", x])[y].mean().dropna().reset_index()
             media[f"charts/{y}"] = wandb.plot.line(_table(means), x, y, stroke="label", title=y)
     run.log(media)
@@ -153,8 +151,7 @@ def _ranking(results: Results) -> pd.DataFrame:
 
 
 def _log_table_and_figures(run: wandb.Run, results: Results) -> None:
-    assert results.folder is not None
-    media: dict[str, Any] = {"results": _table(results.table)}
+    media: Keywords = {"results": _table(results.table)}
     for name in pictures_among(results.summary["files"]):
         path = str(results.folder / name)
         shown = wandb.Video(path, format="gif") if name == ANIMATION else wandb.Image(path)

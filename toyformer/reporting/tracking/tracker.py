@@ -16,6 +16,7 @@ from toyformer.results import Results
 from toyformer.runs.folder import WANDB, WANDB_MARK
 from toyformer.settings import Wandb
 from toyformer.support import console
+from toyformer.support.containers import Keywords, distinct
 from toyformer.support.environment import environment
 
 Mode = Literal["online", "offline", "disabled"]
@@ -35,14 +36,14 @@ class Tracker:
         self.location = ""
         """Where to look online."""
         self._logged_offline = self._member = False
-        self._about: dict[str, Any] = {}
+        self._about: Keywords = {}
 
     @contextlib.contextmanager
     def run(
         self,
         name: str,
         job_type: str,
-        settings: dict[str, Any],
+        settings: Keywords,
         resume_id: str | None = None,
         member: bool = False,
     ) -> Iterator[wandb.Run | None]:
@@ -66,7 +67,7 @@ class Tracker:
                 "name": name,
                 "job_type": os.environ.get("WANDB_JOB_TYPE", job_type),
                 "config": {key: value for key, value in settings.items() if key != "wandb"},
-                "tags": list(dict.fromkeys(filter(None, [*tags, job_type]))),
+                "tags": distinct(filter(None, [*tags, job_type])),
             }
             self.folder.mkdir(parents=True, exist_ok=True)
             run = self._start(resume_id)
@@ -109,16 +110,17 @@ class Tracker:
             self.mode = "offline"
 
     def _choose_mode(self) -> Mode:
-        if self.options.mode in ("offline", "disabled"):
-            return self.options.mode
+        asked = self.options.mode
+        if asked in ("offline", "disabled"):
+            return asked
         settings = wandb.Settings()
         settings.update_from_system_settings()
         settings.update_from_env_vars(dict(os.environ))
-        if self.options.mode == "auto" and settings.mode in ("offline", "dryrun", "disabled"):
+        if asked == "auto" and settings.mode in ("offline", "dryrun", "disabled"):
             return "disabled" if settings.mode == "disabled" else "offline"
         if settings.api_key or settings.identity_token_file or _in_netrc(settings.base_url):
             return "online"
-        if self.options.mode == "online":
+        if asked == "online":
             console.warn("not logged in to W&B (run: wandb login), so logging offline")
         return "offline"
 

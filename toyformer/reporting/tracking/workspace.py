@@ -11,6 +11,7 @@ import wandb_workspaces.workspaces as workspaces
 from toyformer.evaluation.metrics import METRICS, measured_in
 from toyformer.reporting.tracking.logs import STEP
 from toyformer.results import Results
+from toyformer.support.containers import Keywords
 
 BARS = ("test/score", "capacity_at_least", "parameters", "state_size", "steps_per_second")
 
@@ -21,7 +22,7 @@ def save_workspace(run: wandb.Run, models: list[Results]) -> str:
     # By id, since the group also holds the runs of models that were trained again or left out.
     # A version 1 summary need not have `logged_as`.
     ids = [model.summary.get("logged_as", model.summary.get("wandb_id")) for model in models]
-    by_store: dict[str, Any] = {
+    by_store: Keywords = {
         "max_runs_to_show": len(ids),  # or W&B shows the first ten
         "groupby": "label",
         "groupby_aggfunc": "mean",

@@ -1,7 +1,5 @@
 """The kernel of `softmax` and its relatives: PyTorch's fused attention, wherever it applies."""
 
-import math
-
 import torch
 from torch.nn.functional import pad, scaled_dot_product_attention
 
@@ -16,11 +14,11 @@ class Attention(blocks.ByRows):
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         causal = memories.causal_queries > 0
-        if causal and memories.causal_queries < memories.length:
+        fades = causal and memories.keep is not None
+        goes_on = 0 < memories.causal_queries < memories.length
+        if blocks.fits_one_block(queries, memories.keys) or goes_on or (fades and is_traced()):
             return super().recall(queries, memories)
-        if causal and memories.keep is not None:
-            if is_traced() or blocks.fits_one_block(queries, memories.keys):
-                return super().recall(queries, memories)
+        if fades:
             return fading_attention.attend(self.sharpened(queries, memories), memories)
         queries, keys = self.with_logs(queries, memories)
         recalled = attend(queries, keys, memories.values, causal)
@@ -61,12 +59,6 @@ def attend(
 ) -> Recalled:
     """softmax(QKᵀ + bias) V. The bias must need no gradient."""
     dim, value_dim = keys.shape[-1], values.shape[-1]
-    if dim != value_dim and blocks.fits_one_block(queries, keys):
-        scores = queries @ keys.mT if bias is None else torch.baddbmm(bias, queries, keys.mT)
-        if causal:
-            future = scores.new_ones(scores.shape[-2:], dtype=torch.bool).triu(1)
-            scores = scores.masked_fill(future, -math.inf)
-        return scores.softmax(-1) @ values
     # The fused kernel silently forms the whole matrix unless its inputs are 4-D and equally wide.
     width = max(dim, value_dim)
     width += -width % 8  # on CUDA, that width must also be a multiple of 8

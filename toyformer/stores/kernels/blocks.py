@@ -4,6 +4,7 @@ The backward pass computes each block again instead of keeping it, as FlashAtten
 (arXiv 2205.14135), so memory grows with the tokens and not with their square.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,8 +28,8 @@ Index = tuple[slice, ...]
 Rule = Callable[..., Tensor]
 Block = list[Index]
 """Which part of each input a block needs. The first is also its place in the result."""
-Grid = list[list[Block]]
-"""For each part of the batch, its blocks of rows."""
+
+Gradients = tuple[Tensor | None, ...]
 
 
 class ByRows(ByWeights):
@@ -55,14 +56,19 @@ def fits_one_block(queries: Queries, keys: Keys) -> bool:
     return queries.shape[0] * queries.shape[1] * keys.shape[1] <= block_size(queries)
 
 
-def recomputed(rule: Rule, grid: Grid, inputs: Sequence[Tensor]) -> Tensor:
-    """`rule` on every block of the grid, joined, keeping only the inputs for the backward pass."""
+def spans(count: int, step: int) -> list[slice]:
+    """So many things, `step` at a time."""
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def recomputed(rule: Rule, blocks: list[Block], inputs: Sequence[Tensor]) -> Tensor:
+    """`rule` on every block, joined, keeping only the inputs for the backward pass."""
     if torch.compiler.is_dynamo_compiling():
-        return _joined(lambda *parts: checkpoint(rule, *parts, use_reentrant=False), grid, inputs)
+        return _joined(lambda *parts: checkpoint(rule, *parts, use_reentrant=False), blocks, inputs)
     if is_traced():
-        return _joined(rule, grid, inputs)
+        return _joined(rule, blocks, inputs)
     apply: Rule = _Recomputed.apply
-    return apply(rule, grid, *inputs)
+    return apply(rule, blocks, *inputs)
 
 
 def differentiable_gradients(
@@ -76,11 +82,11 @@ def learned_options(store: Store) -> dict[str, Tensor]:
     return {name: x for name, x in vars(store).items() if isinstance(x, Tensor) and x.requires_grad}
 
 
-def _by_rows(store: Store, queries: Queries, memories: Memories) -> tuple[Rule, Grid, list[Tensor]]:
-    written, causal = (
-        [memories.keys, memories.values, *memories.inputs.values()],
-        memories.causal_queries,
-    )
+def _by_rows(
+    store: Store, queries: Queries, memories: Memories
+) -> tuple[Rule, list[Block], list[Tensor]]:
+    written = [memories.keys, memories.values, *memories.inputs.values()]
+    causal = memories.causal_queries
     learned = {} if is_traced() else learned_options(store)  # a tracer follows them by itself
 
     def rule(asking: Queries, keys: Keys, values: Tensor, *rest: Tensor) -> Recalled:
@@ -89,33 +95,38 @@ def _by_rows(store: Store, queries: Queries, memories: Memories) -> tuple[Rule, 
         seen = Memories(keys, values, inputs, asking.shape[1] if causal else 0)
         return ByWeights(store.with_options(**options)).recall(asking, seen)
 
-    (batch, asked, _), count, size = queries.shape, memories.length, block_size(queries)
+    batch, asked, _ = queries.shape
+    count, size = memories.length, block_size(queries)
     rows = min(asked, max(FEWEST_ROWS, min(size // count, most_rows(queries))))
     together = max(1, size // (rows * count))
-
-    def needs(some: slice, row: int) -> Block:
-        seen = slice(count - asked + row + rows if causal else count)
-        asking: Block = [(some, slice(row, row + rows))]
-        return asking + [(some, seen)] * len(written) + [()] * len(learned)
-
-    parts = [slice(first, first + together) for first in range(0, batch, together)]
-    grid = [[needs(some, row) for row in range(0, asked, rows)] for some in parts]
-    return rule, grid, [queries, *written, *learned.values()]
+    blocks = []
+    for some, asking in itertools.product(spans(batch, together), spans(asked, rows)):
+        seen = slice(count - asked + asking.stop if causal else count)
+        blocks.append([(some, asking), *[(some, seen)] * len(written), *[()] * len(learned)])
+    return rule, blocks, [queries, *written, *learned.values()]
 
 
 def _parts(inputs: Sequence[Tensor], block: Block) -> list[Tensor]:
     return [x[index] for x, index in zip(inputs, block, strict=True)]
 
 
-def _joined(rule: Rule, grid: Grid, inputs: Sequence[Tensor]) -> Tensor:
-    return torch.cat([torch.cat([rule(*_parts(inputs, b)) for b in rows], 1) for rows in grid])
+def _joined(rule: Rule, blocks: list[Block], inputs: Sequence[Tensor]) -> Tensor:
+    """Into one tensor at once. Small results kept between large freed blocks waste the gaps."""
+    for number, block in enumerate(blocks):
+        part = rule(*_parts(inputs, block))
+        if number == 0:
+            whole = part.new_empty(*inputs[0].shape[:2], part.shape[-1])
+        whole[block[0]] = part
+    return whole
 
 
-def _gradients(rule: Rule, grid: Grid, inputs: Sequence[Tensor], arriving: Tensor) -> list[Tensor]:
+def _gradients(
+    rule: Rule, blocks: list[Block], inputs: Sequence[Tensor], arriving: Tensor
+) -> list[Tensor]:
     """The backward pass of `_joined`. It can itself be differentiated."""
     totals, again = [torch.zeros_like(x) for x in inputs], torch.is_grad_enabled()
     wanted = [n for n, x in enumerate(inputs) if x.requires_grad]
-    for block in (block for rows in grid for block in rows):
+    for block in blocks:
         with torch.enable_grad():
             parts = _parts(inputs, block)
             result = rule(*parts)
@@ -135,19 +146,12 @@ def _gradients(rule: Rule, grid: Grid, inputs: Sequence[Tensor], arriving: Tenso
 
 class _Recomputed(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rule: Rule, grid: Grid, *inputs: Tensor) -> Tensor:
-        ctx.rule, ctx.grid = rule, grid
+    def forward(ctx: Any, rule: Rule, blocks: list[Block], *inputs: Tensor) -> Tensor:
+        ctx.rule, ctx.blocks = rule, blocks
         ctx.save_for_backward(*inputs)
-        # Into one tensor. Small results kept between large freed blocks would waste the gaps.
-        whole = inputs[0].new_empty(0)
-        for block in (block for rows in grid for block in rows):
-            part = rule(*_parts(inputs, block))
-            if whole.ndim == 1:
-                whole = part.new_empty(*inputs[0].shape[:2], part.shape[-1])
-            whole[block[0]] = part
-        return whole
+        return _joined(rule, blocks, inputs)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, gradient: Tensor) -> Gradients:
         with torch.autocast(gradient.device.type, enabled=False):
-            return None, None, *_gradients(ctx.rule, ctx.grid, ctx.saved_tensors, gradient)
+            return None, None, *_gradients(ctx.rule, ctx.blocks, ctx.saved_tensors, gradient)

@@ -4,6 +4,7 @@ A recurrent store's causal recall takes a chunk of tokens at once. Each query re
 chunks through their matrix, and its own chunk through a small table of weights.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -59,13 +60,17 @@ def as_written(memories: Memories) -> Values:
 
 
 class Fades(NamedTuple):
-    """Products of keeps inside each chunk. With no keep, all are None."""
+    """Products of keeps inside each chunk. With no keep, there are none."""
 
     between: Any = None
     """From the column's token to the row's, and 0 where that runs backwards."""
     from_start: Tensor | None = None
     to_end: Tensor | None = None
-    whole: Tensor | None = None
+    whole: Sequence[Tensor] = ()
+    """For each chunk, what it fades the matrix by."""
+
+    def across(self, chunk: int, matrix: Matrix) -> Matrix:
+        return matrix * self.whole[chunk] if self.whole else matrix
 
     def table(self, later: Chunks, earlier: Chunks) -> Weights:
         """Each token's dot product with each one up to it in its chunk, faded on the way."""
@@ -92,7 +97,7 @@ def _channel_fades(keep: Tensor) -> Fades:
     to_end = moved(log_s[..., -1:, :] - log_s, keep).exp()
     from_middle = log_s - log_s.detach().narrow(-2, log_s.shape[-2] // 2, 1)
     between = from_middle.exp(), (-from_middle).exp()
-    return ChannelFades(between, from_start, to_end, from_start[..., -1:, :].mT)
+    return ChannelFades(between, from_start, to_end, from_start[..., -1, :, None].unbind(1))
 
 
 def chunk_fades(keep: Column | None) -> Fades:
@@ -102,26 +107,17 @@ def chunk_fades(keep: Column | None) -> Fades:
         return _channel_fades(keep)
     log_keep = in_chunks(safe_log(keep))
     between, from_start = sums_between(log_keep).exp().tril(), log_keep.cumsum(-2).exp()
-    return Fades(between, from_start, sum_of_later(log_keep).exp(), from_start[..., -1:, :].mT)
+    return Fades(
+        between, from_start, sum_of_later(log_keep).exp(), from_start[..., -1, :, None].unbind(1)
+    )
 
 
-def carried(start: Matrix, per_chunk: Tensor, whole: Tensor | None) -> Tensor:
-    """The matrix before each chunk, where a chunk fades it by `whole` and then adds its own."""
-    if whole is None:
-        return _sum_of_earlier(per_chunk).add_(start[:, None])
+def carried(start: Matrix, per_chunk: Tensor, fades: Fades) -> Tensor:
+    """The matrix before each chunk, where a chunk fades it and then adds its own."""
     matrices = [start]
-    for added, kept in zip(per_chunk.unbind(1)[:-1], whole.unbind(1), strict=False):
-        matrices.append(torch.addcmul(added, kept, matrices[-1]))
+    for chunk, added in enumerate(per_chunk.unbind(1)[:-1]):
+        matrices.append(fades.across(chunk, matrices[-1]) + added)
     return torch.stack(matrices, 1)
-
-
-def _sum_of_earlier(per_chunk: Tensor) -> Tensor:
-    chunks = per_chunk.shape[1]
-    if chunks > 128:
-        return pad(per_chunk[:, :-1], (0, 0, 0, 0, 1, 0)).cumsum(1)
-    # While it is small, a triangle of ones does this several times faster than cumsum.
-    earlier = per_chunk.new_ones(len(per_chunk), chunks, chunks).tril(-1)
-    return torch.bmm(earlier, per_chunk.flatten(2)).view_as(per_chunk)
 
 
 def lower_triangle(fresh: Weights) -> Weights:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from toyformer.stores.kernels import blocks
+from toyformer.stores.kernels.blocks import Gradients
 from toyformer.stores.memories import LOG_ZERO, Memories, safe_log, sum_of_later, sums_between
 from toyformer.stores.softmax import Softmax
 from toyformer.stores.tensors import Column, Keys, Queries, Recalled, Weights
@@ -20,10 +21,8 @@ from toyformer.stores.tensors import Column, Keys, Queries, Recalled, Weights
 
 def attend(queries: Queries, memories: Memories) -> Recalled:
     """β is already in the queries."""
-    keep = memories.inputs["keep"]
-    strength = memories.inputs.get("strength", torch.ones_like(keep))
     apply: blocks.Rule = _Attend.apply
-    return apply(queries, memories.keys, memories.values, strength, keep)
+    return apply(queries, memories.keys, memories.values, memories.strengths(), memories.keep)
 
 
 def _scores(
@@ -38,15 +37,15 @@ def _scores(
     (batch, count, _), rows = queries.shape, blocks.most_rows(queries)
     log_strength, log_keep = (safe_log(x) / math.log(2) for x in (strength, keep))
     queries, keys = pad(queries / math.log(2), (0, 2), value=1), pad(keys, (0, 2))
-    for start in range(0, count, rows):
-        now, end = slice(start, start + rows), min(start + rows, count)
+    for now in blocks.spans(count, rows):
+        start, end = now.start, now.stop
         keys[:, :start, -2:-1] = log_strength[:, :start] + sum_of_later(log_keep[:, :start])
         keys[:, :start, -1] = 1
         queries[:, now, -1:] = log_keep[:, now].cumsum(1)
         own = sums_between(log_keep[:, now]).add_(log_strength[:, now].mT)
         own += own.new_full(own.shape[1:], -math.inf).tril(-1).mT
         together = max(1, blocks.block_size(queries) // (rows * end))
-        for some in (slice(first, first + together) for first in range(0, batch, together)):
+        for some in blocks.spans(batch, together):
             scores = torch.bmm(queries[some, now], keys[some, :end].mT)
             scores[..., start:].add_(own[some])
             yield some, start, scores
@@ -72,7 +71,7 @@ class _Attend(torch.autograd.Function):
         return recalled.clone()  # the caller may add to it
 
     @staticmethod
-    def backward(ctx: Any, gradient: Recalled) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, gradient: Recalled) -> Gradients:
         *inputs, recalled, tops, totals = ctx.saved_tensors
         queries, keys, values, strength, keep = inputs
         if torch.is_grad_enabled():

@@ -1,6 +1,7 @@
 """The kernel of any gate. A plain sum over memories can take a tile of them at a time."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,10 +11,9 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from toyformer.stores.base import author_of
-from toyformer.stores.forms import appended
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.kernels import blocks
-from toyformer.stores.kernels.blocks import Index
+from toyformer.stores.kernels.blocks import Gradients, Index, spans
 from toyformer.stores.kernels.chunks import as_written, faded_by_all
 from toyformer.stores.memories import Memories, safe_log
 from toyformer.stores.mlp import ReluPower, SwiGLU
@@ -27,12 +27,12 @@ LANES = 4
 class Gates(blocks.ByRows):
     """Its state is the keys and the values, with strength and fade multiplied into the values."""
 
-    def start(self, dim: int, value_dim: int) -> State:
-        return torch.zeros(0, dim), torch.zeros(0, value_dim)
+    def listed_inputs(self) -> list[str]:
+        return []
 
     def write(self, state: State, memories: Memories) -> State:
         older = state[0], faded_by_all(state[1], memories.keep)
-        return appended(older, memories.keys, as_written(memories))
+        return super().write(older, Memories(memories.keys, as_written(memories)))
 
     def scan(self, state: State, queries: Queries, memories: Memories) -> Recalled:
         earlier = self.read(state, queries)
@@ -40,11 +40,9 @@ class Gates(blocks.ByRows):
             earlier = earlier * safe_log(memories.keep).cumsum(-2).exp()
         return earlier + self.recall(queries, memories)
 
-    def size(self, memories: int, dim: int, value_dim: int) -> float:
-        return memories * (dim + value_dim)
-
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
-        keys, count, causal = memories.keys, memories.length, memories.causal_queries > 0
+        keys, count = memories.keys, memories.length
+        causal = memories.causal_queries > 0
         if causal and memories.keep is not None:
             return super().recall(queries, memories)
         store, values = self.store.with_defaults_for(memories.dim, count), as_written(memories)
@@ -54,14 +52,10 @@ class Gates(blocks.ByRows):
         if is_traced() or blocks.learned_options(store):
             return super().recall(queries, memories)
         tiled: blocks.Rule = functools.partial(_TiledRecall.apply, store, causal)
-        if causal or len(queries) > 1 or count < LANES:
+        if causal or len(queries) > 1 or count % LANES:
             return tiled(queries, keys, values)
-        whole = count - count % LANES
-        lanes = [x[0, :whole].unflatten(0, (LANES, -1)) for x in (keys, values)]
-        total = tiled(queries.expand(LANES, -1, -1), *lanes).sum(0, keepdim=True)
-        if whole == count:
-            return total
-        return total + tiled(queries, keys[:, whole:], values[:, whole:])
+        lanes = [x.reshape(LANES, count // LANES, -1) for x in (keys, values)]
+        return tiled(queries.expand(LANES, -1, -1), *lanes).sum(0, keepdim=True)
 
 
 def gate_in_place(store: Any, similarity: Weights) -> Weights:
@@ -101,14 +95,9 @@ def _tiles(queries: Queries, keys: Keys, causal: bool) -> Iterator[tuple[Index, 
     columns = size // (together * rows)
     if causal:
         columns = max(rows, columns - columns % rows)
-    for first in range(0, batch, together):
-        some = slice(first, first + together)
-        for row in range(0, count, rows):
-            end = min(row + rows, count) if causal else memories
-            seen: list[Index] = [
-                (some, slice(at, min(at + columns, end))) for at in range(0, end, columns)
-            ]
-            yield (some, slice(row, row + rows)), seen
+    for some, asking in itertools.product(spans(batch, together), spans(count, rows)):
+        end = asking.stop if causal else memories
+        yield (some, asking), [(some, seen) for seen in spans(end, columns)]
 
 
 def _hide_future(block: Weights, rows: Index, columns: Index, causal: bool) -> Weights:
@@ -123,10 +112,10 @@ class _TiledRecall(torch.autograd.Function):
         queries, keys, values = inputs
         ctx.store, ctx.causal = store, causal
         ctx.save_for_backward(*inputs)
-        recalled = values.new_empty(*queries.shape[:2], values.shape[2])
+        recalled = values.new_zeros(*queries.shape[:2], values.shape[2])
         for rows, seen in _tiles(queries, keys, causal):
             asking = queries[rows]
-            total = recalled.new_zeros(recalled[rows].shape)
+            total = recalled[rows].contiguous()
             for columns in seen:
                 weights = gate_in_place(store, torch.bmm(asking, keys[columns].mT))
                 total.baddbmm_(_hide_future(weights, rows, columns, causal), values[columns])
@@ -134,7 +123,7 @@ class _TiledRecall(torch.autograd.Function):
         return recalled
 
     @staticmethod
-    def backward(ctx: Any, gradient: Recalled) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, gradient: Recalled) -> Gradients:
         queries, keys, values = ctx.saved_tensors
         if torch.is_grad_enabled():
             memories = Memories(keys, values, {}, keys.shape[1] if ctx.causal else 0)
@@ -143,10 +132,10 @@ class _TiledRecall(torch.autograd.Function):
                 None,
                 *blocks.differentiable_gradients(ctx.store, queries, memories, gradient),
             )
-        to_queries, to_keys, to_values = (torch.zeros_like(x) for x in (queries, keys, values))
+        to_queries, to_keys, to_values = map(torch.zeros_like, (queries, keys, values))
         for rows, seen in _tiles(queries, keys, ctx.causal):
             asking, arriving = queries[rows], gradient[rows].contiguous()
-            to_asking = asking.new_zeros(asking.shape)
+            to_asking = to_queries[rows].contiguous()
             for columns in seen:
                 similarity = torch.bmm(asking, keys[columns].mT)
                 weights, through_gate = _gate_and_its_backward(ctx.store, similarity)

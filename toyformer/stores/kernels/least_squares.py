@@ -9,6 +9,7 @@ from torch.linalg import cholesky_ex, solve_ex, solve_triangular
 from toyformer.errors import InputError
 from toyformer.stores.kernels import blocks
 from toyformer.stores.kernels.chunks import (
+    Fades,
     carried,
     chunk_fades,
     faded_by_all,
@@ -53,15 +54,16 @@ class Solving(ByLoop):
         if not self._has_ridge():
             inverse: Tensor = torch.linalg.pinv(H, rtol=ROUNDING**2, hermitian=True)
             return queries @ inverse @ G
-        return _solve(H + _eye(self.store.penalty(), H, H.shape[-1]), queries.mT).mT @ G
+        return _solve(self._with_ridge(H), queries.mT).mT @ G
 
     def scan(self, state: State, queries: Queries, memories: Memories) -> Recalled:
         if not self._has_ridge():
             raise InputError(
                 "causal least-squares needs a ridge above zero, as in least-squares:ridge=0.1"
             )
-        ridge, keep, root = self.store.penalty(), memories.keep, _root_of_weight(memories, None)
-        tensors = *state, queries, root * memories.keys, root * memories.values
+        ridge, keep = self.store.penalty(), memories.keep
+        root = None if memories.strength is None else _root_of_weight(memories, None)
+        tensors = *state, queries, scaled(memories.keys, root), scaled(memories.values, root)
         if memories.checked and keep is None:
             longest = tensors[3].detach().square().sum(-1).max()
             # A long run of near-equal keys can fail here too, and is then left to float64.
@@ -78,41 +80,42 @@ class Solving(ByLoop):
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         if memories.causal_queries:
             return super().recall(queries, memories)
-        root = _root_of_weight(memories, memories.keep)
-        matrix = self._inverse(root * memories.keys) @ in_float64(root * memories.values)
+        matrix = self._inverse(memories) @ in_float64(memories.values)
         return moved(in_float64(queries) @ matrix, queries)
 
     def weights(self, queries: Queries, memories: Memories) -> Weights:
         if memories.causal_queries:
             return super().weights(queries, memories)
-        root = _root_of_weight(memories, memories.keep)
-        inverse = self._inverse(root * memories.keys)
-        return moved(in_float64(queries) @ inverse, queries) * root.mT
+        return moved(in_float64(queries) @ self._inverse(memories), queries)
 
     def _has_ridge(self) -> bool:
         """A learned ridge is above zero, and must not be looked at."""
         return isinstance(self.store.penalty(), Tensor) or self.store.penalty() > 0
 
-    def _inverse(self, keys: Keys) -> Tensor:
-        """(KᵀK + λI)⁻¹Kᵀ, in float64."""
-        tolerance = None if keys.dtype == torch.float64 else ROUNDING
-        keys = in_float64(keys)
-        if not self._has_ridge():  # lstsq's default CPU driver misjudges the rank
-            return torch.linalg.pinv(keys, rtol=tolerance)  # type: ignore[no-any-return]
-        return _solve(keys.mT @ keys + _eye(self.store.penalty(), keys, keys.shape[-1]), keys.mT)
+    def _inverse(self, memories: Memories) -> Tensor:
+        """(KᵀK + λI)⁻¹Kᵀ, in float64: what the values are multiplied by to give W."""
+        tolerance = None if memories.keys.dtype == torch.float64 else ROUNDING
+        root = in_float64(_root_of_weight(memories, memories.keep))
+        keys = root * in_float64(memories.keys)
+        if self._has_ridge():
+            return _solve(self._with_ridge(keys.mT @ keys), keys.mT) * root.mT
+        # Not `lstsq`, whose default CPU driver misjudges the rank.
+        return torch.mul(torch.linalg.pinv(keys, rtol=tolerance), root.mT)
+
+    def _with_ridge(self, H: Tensor) -> Tensor:
+        return H + _eye(self.store.penalty(), H)
 
 
 def _root_of_weight(memories: Memories, keep: Column | None) -> Column:
-    log_weight = torch.zeros_like(memories.keys[..., :1])
-    if memories.strength is not None:
-        log_weight = safe_log(memories.strength)
+    log_weight = safe_log(memories.strengths())
     if keep is not None:
         log_weight = log_weight + sum_of_later(safe_log(keep))
     return (log_weight / 2).exp()
 
 
-def _eye(scale: Option, like: Tensor, size: int) -> Tensor:
-    identity = torch.eye(size, dtype=like.dtype, device=like.device)
+def _eye(scale: Option, like: Tensor) -> Tensor:
+    """A multiple of the identity, as wide as `like`."""
+    identity = torch.eye(like.shape[-1], dtype=like.dtype, device=like.device)
     return identity * (scale.to(like.device) if isinstance(scale, Tensor) else scale)
 
 
@@ -138,19 +141,18 @@ def _recall_in_chunks(
     regression for every prefix of the chunk at once.
     """
     tokens = keys.shape[1]
-    queries, keys, values = (in_chunks(x) for x in (queries, keys, values))
-    chunk, dim = keys.shape[-2:]
+    queries, keys, values = map(in_chunks, (queries, keys, values))
 
-    def inverse_factor(matrices: Tensor, size: int) -> Tensor:
-        factor = cholesky_ex(matrices, check_errors=check_errors)[0]
-        inverse: Tensor = solve_triangular(factor, _eye(1.0, factor, size), upper=False)
+    def inverse_factor(gram: Tensor, penalty: Option) -> Tensor:
+        factor = cholesky_ex(gram + _eye(penalty, gram), check_errors=check_errors)[0]
+        inverse: Tensor = solve_triangular(factor, _eye(1.0, factor), upper=False)
         return inverse
 
-    grams, sums = carried(H, keys.mT @ keys, None), carried(G, keys.mT @ values, None)
-    whiten = inverse_factor(grams + _eye(ridge, keys, dim), dim)
+    grams, sums = carried(H, keys.mT @ keys, Fades()), carried(G, keys.mT @ values, Fades())
+    whiten = inverse_factor(grams, ridge)
     matrix, queries, keys = whiten @ sums, queries @ whiten.mT, keys @ whiten.mT
 
-    solve = inverse_factor(keys @ keys.mT + _eye(1.0, keys, chunk), chunk)
+    solve = inverse_factor(keys @ keys.mT, 1.0)
     weights = lower_triangle(queries @ (solve @ keys).mT)
     recalled = queries @ matrix + weights @ (solve @ (values - keys @ matrix))
     return from_chunks(recalled, tokens)
@@ -173,7 +175,7 @@ def _recall_token_by_token(
     memories, dim = Memories(keys, values, {"keep": keep}), keys.shape[-1]
     keys, fades = in_chunks(keys), chunk_fades(keep)
     assert fades.from_start is not None
-    grams = carried(H, scaled(keys, fades.to_end).mT @ keys, fades.whole)
+    grams = carried(H, scaled(keys, fades.to_end).mT @ keys, fades)
 
     def solve(asking: Tensor, own: Tensor, gram: Tensor, shares: Tensor, eye: Tensor) -> Tensor:
         """Each token's H + λI is a mix of its chunk's outer products, the earlier H, and λI."""
@@ -185,7 +187,8 @@ def _recall_token_by_token(
     shares = torch.cat([fades.between, fades.from_start, torch.ones_like(fades.from_start)], -1)
     chunks = [x.flatten(0, 1) for x in (in_chunks(queries), keys, grams, shares)]
     step = max(1, blocks.block_size(keys) // (keys.shape[-2] * dim**2))
-    parts: list[blocks.Index] = [(slice(n, n + step),) for n in range(0, len(chunks[0]), step)]
-    grid = [[[part, part, part, part, ()]] for part in parts]
-    solved = blocks.recomputed(solve, grid, [*chunks, _eye(ridge, keys, dim)])
+    parts: list[blocks.Block] = [
+        [(some,)] * 4 + [()] for some in blocks.spans(len(chunks[0]), step)
+    ]
+    solved = blocks.recomputed(solve, parts, [*chunks, _eye(ridge, keys)])
     return Adding(None).scan((G,), from_chunks(solved.view_as(keys), memories.length), memories)

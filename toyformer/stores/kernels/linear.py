@@ -49,11 +49,8 @@ class Adding(ByLoop):
         return torch.bmm(queries, state[0])
 
     def scan(self, state: State, queries: Queries, memories: Memories) -> Recalled:
-        queries, keys, fades = (
-            in_chunks(queries),
-            in_chunks(memories.keys),
-            chunk_fades(memories.keep),
-        )
+        queries, keys = in_chunks(queries), in_chunks(memories.keys)
+        fades = chunk_fades(memories.keep)
         matrices, added = self._through_chunks(state[0], keys, memories, fades)
         earlier = scaled(queries, fades.from_start) @ matrices
         return from_chunks((fades.table(queries, keys) @ added).add_(earlier), memories.length)
@@ -68,7 +65,7 @@ class Adding(ByLoop):
     ) -> tuple[Tensor, Chunks]:
         """The matrix before each chunk, and each token's u."""
         added = in_chunks(scaled(memories.values, memories.strength))
-        return carried(matrix, scaled(keys, fades.to_end).mT @ added, fades.whole), added
+        return carried(matrix, scaled(keys, fades.to_end).mT @ added, fades), added
 
     def _keys_as_written(self, memories: Memories) -> Keys:
         return faded(scaled(memories.keys, memories.strength), memories.keep)
@@ -107,20 +104,20 @@ class Correcting(Adding):
     """`delta` and `gated-deltanet`."""
 
     def write(self, state: State, memories: Memories) -> State:
-        # The rule is linear in W and v together, so all the fading can be done beforehand.
-        matrix, values = (
-            faded_by_all(state[0], memories.keep),
-            faded(memories.values, memories.keep),
-        )
+        (matrix,), values, keep = state, memories.values, memories.keep
+        # With one memory, or one keep for all the channels, all the fading can be done first.
+        if keep is not None and 1 in keep.shape[1:]:
+            matrix, values, keep = faded_by_all(matrix, keep), faded(values, keep), None
         if memories.length == 1:
             error = torch.baddbmm(values, memories.keys, matrix, alpha=-1)
             step = scaled(self.store.step_size() * memories.keys, memories.strength)
             matrix = torch.baddbmm(matrix, step.mT, error)
         else:
             whole = memories.keys, values, self._rates(memories)
-            for start in range(0, memories.length, SEGMENT):
-                keys, values, rates = (in_chunks(x[:, start : start + SEGMENT]) for x in whole)
-                matrix = _correct_in_chunks(matrix, keys, values, rates, Fades())[2]
+            for segment in blocks.spans(memories.length, SEGMENT):
+                keys, values, rates = (in_chunks(x[:, segment]) for x in whole)
+                fades = chunk_fades(None if keep is None else keep[:, segment])
+                matrix = _correct_in_chunks(matrix, keys, values, rates, fades)[2]
         self._require_stable(matrix, memories)
         return (matrix,)
 
@@ -145,8 +142,7 @@ class Correcting(Adding):
         return torch.stack(matrices, 1), torch.stack(corrections, 1)
 
     def _rates(self, memories: Memories) -> Column:
-        ones = torch.ones_like(memories.keys[..., :1])
-        return scaled(self.store.step_size() * ones, memories.strength)
+        return torch.mul(memories.strengths(), self.store.step_size())
 
     def _require_stable(self, matrix: Matrix, memories: Memories) -> None:
         """A step with η‖k‖² > 2 overshoots by more than it corrects, and such errors multiply."""
@@ -159,20 +155,9 @@ class Correcting(Adding):
 
 
 class CorrectingByChannel(Correcting):
-    """`kda`. Fading and erasing do not commute here, so the fading cannot be done beforehand."""
+    """`kda`. Its fading cannot be put first, so its weights have no short cut."""
 
     weights = ByLoop.weights
-
-    def write(self, state: State, memories: Memories) -> State:
-        if memories.length == 1:
-            return super().write(state, memories)
-        matrix, whole = state[0], (memories.keys, memories.values, self._rates(memories))
-        for start in range(0, memories.length, SEGMENT):
-            keys, values, rates = (in_chunks(x[:, start : start + SEGMENT]) for x in whole)
-            fades = chunk_fades(memories.inputs["keep"][:, start : start + SEGMENT])
-            matrix = _correct_in_chunks(matrix, keys, values, rates, fades)[2]
-        self._require_stable(matrix, memories)
-        return (matrix,)
 
 
 def _correct_in_chunks(
@@ -187,11 +172,10 @@ def _correct_in_chunks(
     overlaps, steps = fades.table(rates * keys, keys), torch.diag_embed(rates.squeeze(-1))
     solvers = torch.linalg.solve_triangular(overlaps, steps, upper=False, unitriangular=True)
     reading, writing = (scaled(keys, x).unbind(1) for x in (fades.from_start, fades.to_end))
-    kept = [None] * len(reading) if fades.whole is None else fades.whole.unbind(1)
     matrices, corrections = [], []
     for n, (value, solver) in enumerate(zip(values.unbind(1), solvers.unbind(1), strict=True)):
         matrices.append(matrix)
         error = torch.baddbmm(value, reading[n], matrix, alpha=-1)
         corrections.append(torch.bmm(solver, error))
-        matrix = torch.baddbmm(scaled(matrix, kept[n]), writing[n].mT, corrections[-1])
+        matrix = torch.baddbmm(fades.across(n, matrix), writing[n].mT, corrections[-1])
     return matrices, corrections, matrix

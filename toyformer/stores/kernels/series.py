@@ -30,12 +30,13 @@ class Series(Gates):
 
     def write(self, state: State, memories: Memories) -> State:
         listed, matrix = self.kept_in(super().write(state[:2], memories)), state[2]
-        (batch, count, dim), value_dim = listed.keys.shape, matrix.shape[-1]
-        if not matrix.shape[1] and count * (dim + value_dim) < self._features(dim) * value_dim:
+        dim, value_dim = listed.dim, matrix.shape[-1]
+        list_size = super().size(listed.length, dim, value_dim)
+        if not matrix.shape[1] and list_size < self._features(dim) * value_dim:
             return listed.keys, listed.values, matrix
         added = matrix_of_features(self._products, self._features(dim), listed)
         matrix = faded_by_all(matrix, memories.keep) + added if matrix.shape[1] else added
-        return matrix.new_zeros(batch, 0, dim), matrix.new_zeros(batch, 0, value_dim), matrix
+        return listed.keys[:, :0].clone(), listed.values[:, :0].clone(), matrix
 
     def read(self, state: State, queries: Queries) -> Recalled:
         if not state[2].shape[1]:

@@ -31,9 +31,9 @@ class Sliding(Attention):
             return ByRows.recall(self, queries, memories)
         queries, keys = self.with_logs(queries, memories)
         # A chunk of queries sees the window as it was when the chunk began, and the chunk itself.
-        queries, written = in_chunks(queries), memories.written().expand(batch, -1, -1)
+        queries, written = in_chunks(queries), memories.written()
         chunk = queries.shape[2]
-        places, filled = _last_written(written, range(count - asked, count, chunk), span)
+        places, filled = _last_written(written, slice(count - asked, count, chunk), span)
         own = torch.arange(count - asked, count, device=keys.device).expand(batch, -1)
         places = torch.cat([places, in_chunks(own[..., None])[..., 0]], 2)
         filled = torch.cat([filled, in_chunks(written[:, -asked:])], 2).flatten(0, 1)
@@ -52,15 +52,15 @@ class Sliding(Attention):
         span, unused = min(self.store.span(dim), count), keys.new_zeros(batch, 0, 1)
         if not memories.inputs:
             return keys[:, -span:].clone(), values[:, -span:].clone(), unused, unused.clone()
-        written = memories.written().expand(batch, -1, -1)
-        places, filled = (x[:, 0] for x in _last_written(written, range(count, count + 1), span))
+        last = _last_written(memories.written(), slice(count, None), span)
+        places, filled = (x[:, 0] for x in last)
         strength = _rows(memories.presence().mT, places) * filled
         return _rows(keys, places), _rows(values, places), strength, unused
 
 
-def _last_written(written: Column, ends: range, size: int) -> tuple[Tensor, Tensor]:
+def _last_written(written: Column, ends: slice, size: int) -> tuple[Tensor, Tensor]:
     """For each end, where the last `size` memories before it are, and whether there are so many."""
-    before = pad(written[..., 0].cumsum(1), (1, 0))[:, ends.start : ends.stop : ends.step]
+    before = pad(written[..., 0].cumsum(1), (1, 0))[:, ends]
     ranks = before[..., None] + torch.arange(-size, 0, device=written.device)
     in_order = (~written[..., 0]).int().argsort(dim=1, stable=True)
     places = in_order.gather(1, ranks.clamp(min=0).flatten(1))

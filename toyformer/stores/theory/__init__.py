@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from torch import Tensor
-
 from toyformer.stores.base import Store, author_of
 from toyformer.stores.channels import Gla
 from toyformer.stores.delta import Delta
@@ -30,23 +28,15 @@ FORMULAS: dict[type, Callable[[Any, Setting], float]] = {
 """By the class that states the rule. Any other gate follows the law in gates.py."""
 
 
-def isr(
-    store: Store,
-    memories: float,
-    dim: int,
-    similarity: float = 1.0,
-    mean_share: float = 0.0,
-    age: float | None = None,
-    cosines: Tensor | None = None,
-) -> float:
-    """`Store.predicted_isr`. With a sample of the `cosines` between two keys, for any unit keys."""
-    setting = Setting(memories, dim, similarity, mean_share, age, cosines)
-    keep = float(store.usual_inputs(dim).get("keep", 1))
-    setting = dataclasses.replace(setting, memories=max(memories, 1), keep=keep)
+def isr(store: Store, setting: Setting) -> float:
+    """`Store.predicted_isr`."""
     author = author_of(store)
     if author not in FORMULAS and "gate" not in vars(author):
         return math.nan
-    return FORMULAS.get(author, gates.any_gate)(store.with_defaults_for(dim, memories), setting)
+    store = store.with_defaults_for(setting.dim, setting.memories)
+    keep = float(store.usual_inputs(setting.dim).get("keep", 1))
+    setting = dataclasses.replace(setting, memories=max(setting.memories, 1), keep=keep)
+    return FORMULAS.get(author, gates.any_gate)(store, setting)
 
 
 def capacity(store: Store, dim: int, similarity: float) -> float:

@@ -20,7 +20,7 @@ def softmax(store: Softmax, setting: Setting) -> float:
         return any_gate(store, setting)
     ages, counts = setting.all_ages()
     log_fades = ages * (math.log(setting.keep) if setting.keep else LOG_ZERO)
-    return _over_all_ages(setting, float(store.beta or 1), log_fades, counts)
+    return _over_all_ages(store, setting, log_fades, counts)
 
 
 def window(store: Window, setting: Setting) -> float:
@@ -28,7 +28,7 @@ def window(store: Window, setting: Setting) -> float:
     span, count = store.span(setting.dim), setting.memories
     if count > span and setting.age is None:
         log_fades, counts = torch.tensor([[0, LOG_ZERO], [span, count - span]], dtype=torch.float64)
-        return _over_all_ages(setting, float(store.beta or 1), log_fades, counts)
+        return _over_all_ages(store, setting, log_fades, counts)
     if (setting.age or 0) >= span:
         return math.inf
     return any_gate(store, dataclasses.replace(setting, memories=min(count, span), age=None))
@@ -59,7 +59,7 @@ def _at_most(successes: Tensor, trials: float, chance: Tensor) -> Tensor:
     return torch.where(most < 0, 0, torch.where(most >= trials, 1, torch.tensor(tail)))
 
 
-def _over_all_ages(setting: Setting, beta: float, log_fades: Tensor, counts: Tensor) -> float:
+def _over_all_ages(store: Softmax, setting: Setting, log_fades: Tensor, counts: Tensor) -> float:
     """The ISR over all ages of a softmax whose memories have faded by different amounts.
 
     The normaliser Z does not cancel here, since it is large when a new memory is asked for and
@@ -68,7 +68,8 @@ def _over_all_ages(setting: Setting, beta: float, log_fades: Tensor, counts: Ten
     """
     cosines, log_chance = (x[0] for x in setting.cosines())
     some = cosines.argsort()[:: max(1, len(cosines) // 512)]
-    cosines, log_chance, beta = cosines[some], log_chance[some].log_softmax(0), min(beta, 500)
+    cosines, log_chance = cosines[some], log_chance[some].log_softmax(0)
+    beta = min(float(store.beta or 1), 500)
     log_t = torch.arange(-math.log(setting.memories) - 10, 2 * beta + 4, 0.25, dtype=torch.float64)
 
     # For a memory that has not faded: log E[e^(−tw)], and the mean of (tw)² under that factor.

@@ -10,6 +10,8 @@ from torch import Tensor
 
 from toyformer.errors import InputError
 
+NODES = 2**14
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -17,9 +19,9 @@ class Setting:
 
     memories: float
     dim: int
-    similarity: float
-    mean_share: float
-    age: float | None
+    similarity: float = 1.0
+    mean_share: float = 0.0
+    age: float | None = None
     sample: Tensor | None = None
     keep: float = 1.0
 
@@ -38,9 +40,7 @@ class Setting:
         """The cosines between two keys, as a row, and the log of the chance of each."""
         if self.sample is None:
             return _random_cosines(self.dim)
-        cosines = torch.as_tensor(self.sample).detach().cpu().double().reshape(1, -1)
-        if not (cosines.numel() and cosines.abs().max() < 1.01):
-            raise InputError("cosines must hold at least one number, and all between -1 and 1")
+        cosines = self.sample.double()[None]
         return cosines, torch.full_like(cosines, -math.log(cosines.numel()))
 
     def all_ages(self) -> tuple[Tensor, Tensor]:
@@ -69,7 +69,7 @@ def pooled_isr(interference: Tensor, signal: Tensor, counts: Tensor) -> float:
 
 
 @functools.lru_cache(maxsize=32)
-def _random_cosines(dim: int, nodes: int = 2**14) -> tuple[Tensor, Tensor]:
+def _random_cosines(dim: int) -> tuple[Tensor, Tensor]:
     """Quadrature for the cosine of two random unit vectors: its nodes, and their log chances.
 
     The angle has density ∝ sin^(d − 2), which unlike the cosine's is smooth at both ends.
@@ -77,5 +77,5 @@ def _random_cosines(dim: int, nodes: int = 2**14) -> tuple[Tensor, Tensor]:
     if dim == 1:
         cosines = torch.tensor([[-1.0, 1.0]], dtype=torch.float64)
         return cosines, torch.full_like(cosines, math.log(0.5))
-    angles = (torch.arange(nodes, dtype=torch.float64)[None] + 0.5) * math.pi / nodes
+    angles = (torch.arange(NODES, dtype=torch.float64)[None] + 0.5) * math.pi / NODES
     return angles.cos(), ((dim - 2) * angles.sin().log()).log_softmax(-1)

@@ -8,33 +8,18 @@ from typing import Any
 import matplotlib
 from matplotlib import font_manager
 
-from toyformer.errors import InputError, one_line, suggestion
+from toyformer.errors import InputError, as_input_error, unknown
 from toyformer.glyphs.fonts import UNIFONT
 from toyformer.settings import Appearance
 from toyformer.support import limits
-from toyformer.support.files import decode, read_bytes
+from toyformer.support.containers import Keywords, distinct
+from toyformer.support.files import read_text
 
 STYLES = {"screen": [], "paper": ["paper"], "slide": ["slide"], "dark": ["slide", "dark"]}
 """The sheets that each style lays over screen.mplstyle."""
 PHONE = Appearance(style=str(Path(__file__).with_name("phone.mplstyle")))
 NARROWEST_PANEL = 17
 """In multiples of the font's size."""
-
-# No sheet may change these, since a figure would then be wrong, or not as wide as was asked.
-_FIXED = {
-    "text.parse_math": False,  # users' text stays text: `$` starts no formula
-    "text.usetex": False,
-    "axes.formatter.use_mathtext": False,
-    "image.origin": "upper",
-    "figure.autolayout": False,
-    "figure.constrained_layout.use": False,
-    "savefig.bbox": None,
-    "pdf.fonttype": 42,  # TrueType: conferences refuse the default, Type 3
-    "pdf.use14corefonts": False,
-    "ps.fonttype": 42,
-    "svg.image_inline": True,
-    "svg.hashsalt": "toyformer",
-}
 
 
 def settings_for(appearance: Appearance, *sheets: str) -> dict[Any, Any]:
@@ -53,8 +38,8 @@ def settings_for(appearance: Appearance, *sheets: str) -> dict[Any, Any]:
             f"--style {appearance.style}: give a --figure-width of at least {least:.1f}, "
             "or a style with smaller text"
         )
-    fonts = list(dict.fromkeys([*settings["font.family"], "DejaVu Sans", _unifont()]))
-    return settings | _FIXED | {"figure.figsize": (width, height), "font.family": fonts}
+    fonts = distinct([*settings["font.family"], "DejaVu Sans", _unifont()])
+    return settings | _built_in("fixed") | {"figure.figsize": (width, height), "font.family": fonts}
 
 
 def plain_dict(settings: matplotlib.RcParams) -> dict[Any, Any]:
@@ -63,35 +48,26 @@ def plain_dict(settings: matplotlib.RcParams) -> dict[Any, Any]:
 
 
 @functools.cache
-def _built_in(name: str) -> dict[str, Any]:
+def _built_in(name: str) -> Keywords:
     return _read(Path(__file__).with_name(f"{name}.mplstyle"))
 
 
-def _users_sheet(name: str) -> dict[str, Any]:
+def _users_sheet(name: str) -> Keywords:
     path = Path(name).expanduser()
     if path.suffix != ".mplstyle" and not path.is_file():
-        raise InputError(
-            f"unknown style {name!r}{suggestion(name, STYLES)}: "
-            f"choose from {', '.join(STYLES)}, or give a .mplstyle file"
-        )
-    data = read_bytes(path, "style sheet", limits.MAX_CONFIG_BYTES)
-    try:
-        text = decode(data, path)
-    except InputError:
-        raise InputError(f"the style sheet {path} is not UTF-8 text: save it as UTF-8") from None
+        raise unknown("style", name, STYLES, ", or give a .mplstyle file")
+    text = read_text(path, "style sheet", limits.MAX_CONFIG_BYTES)
     with tempfile.TemporaryDirectory() as folder:  # matplotlib reads only plain UTF-8 files
         plain = Path(folder, path.name)
         plain.write_bytes(text.encode())
-        try:
+        with as_input_error(f"cannot use the style sheet {path}", ValueError, TypeError):
             settings = _read(plain)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"cannot use the style sheet {path}: {one_line(error)}") from None
     if not settings:
         raise InputError(f"the style sheet {path} has no setting, such as `font.size: 9`")
     return settings
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> Keywords:
     sheet = matplotlib.rc_params_from_file(path, fail_on_error=True, use_default_template=False)
     return plain_dict(sheet)
 
