@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Self
 
-import torch
-
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.options import Bounds, Learnable, Learnables, Option
 from toyformer.stores.tensors import Weights
@@ -30,12 +28,13 @@ class ExpSeries(GatedStore):
         )
 
     def gate(self, similarity: Weights) -> Weights:
-        x = similarity if self.beta is None else self.beta * similarity
-        # From the inside out: 1 + x(1 + x/2 (1 + x/3 (...))).
-        total = one = x.new_ones(())
-        for n in range(self.terms - 1, 0, -1):
-            total = torch.addcmul(one, total, x, value=1 / n)
-        return total
+        beta = 1.0 if self.beta is None else self.beta
+        highest, *lower = (beta**n / math.factorial(n) for n in range(self.terms - 1, 0, -1))
+        # Horner's rule: 1 + s(a + s(b + ...)).
+        total = similarity * highest
+        for coefficient in lower:
+            total = total.add_(coefficient).mul_(similarity)
+        return total.add_(1)
 
     def with_defaults_for(self, dim: int, memories: float) -> Self:
         return self.with_defaults(beta=math.sqrt(dim))
