@@ -50,7 +50,7 @@ def run(job: Job, chosen: Flags) -> Results:
     _refuse_contradictions(job)
     stores = chosen.stores or recipe.default_stores or task_class(recipe.task).stores
     job.settle(stores=list(stores))
-    comparison = Comparison(job, contenders(recipe, stores, chosen.dims or (), varied))
+    comparison = Comparison(job, contenders(recipe, stores, chosen.dims or [None], varied))
     with resumable(job):
         results = comparison.run(chosen.seeds or [recipe.seed], sorted(chosen.lrs or ()))
     if results.table.empty:

@@ -1,5 +1,6 @@
 """What a tab shows: glyphs or a chart, its captions, and the command that draws the same."""
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -75,10 +76,7 @@ class Picture:
         measured = {}
         for name in names:
             try:
-                keys = unit_vectors(generator("probe"), 16, 4)
-                # The measurements would report NaN as a very large ISR.
-                if not make_store(name).recall(keys, keys, keys).isfinite().all():
-                    raise InputError("its recall holds NaN or infinity")
+                _require_finite(name)
                 measured[name] = measure(name)
             except Exception as error:  # a user's own store may raise anything
                 self.problems.append(f"Cannot show {name}: {one_line(error).rstrip('.')}.")
@@ -86,3 +84,11 @@ class Picture:
             raise InputError(" ".join(self.problems).removesuffix("."))
         self.flags["stores"] = list(measured)
         return measured
+
+
+@functools.cache
+def _require_finite(name: str) -> None:
+    """The measurements would report NaN as a very large ISR."""
+    keys = unit_vectors(generator("probe"), 16, 4)
+    if not make_store(name).recall(keys, keys, keys).isfinite().all():
+        raise InputError("its recall holds NaN or infinity")

@@ -1,5 +1,7 @@
 """What a choice of font and characters would store, and what it leaves out."""
 
+import math
+
 import pandas as pd
 from datasets import Dataset
 
@@ -16,7 +18,7 @@ def take_inventory(glyphs: Dataset, left_out: LeftOut) -> Results:
     table = table.assign(aliases=table["aliases"].map("".join), reason="")
     counts = ", ".join(f"{(table['split'] == split).sum():,} {split}" for split in SPLITS)
     pixels = pixels_of(glyphs)
-    every = -(-len(pixels) // ON_THE_SHEET)
+    every = math.ceil(len(pixels) / ON_THE_SHEET)
     results = Results("glyphs", table, {"sheet": pixels[::every]}, {"glyphs": len(pixels)})
     size = pixels.shape[-1]
     results.note(f"Stored: {len(pixels):,} glyphs of {size} × {size} pixels ({counts}).")

@@ -69,14 +69,13 @@ class WeightsTask(Task):
         self._codepoints = torch.tensor([ord(char) for char in glyphs.chars])
 
     def batch(self, random: torch.Generator) -> tuple[Inputs, Pictures]:
-        rows = self.trained_on[
-            torch.randperm(len(self.trained_on), generator=random)[: self.recipe.batch]
-        ]
-        return (self._codepoints[rows][None],), self.glyphs.pixels[rows][None]
+        order = torch.randperm(len(self.trained_on), generator=random)
+        rows = self.trained_on[None, order[: self.recipe.batch]]
+        return (self._codepoints[rows],), self.glyphs.pixels[rows]
 
     def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
-        inputs = (self._codepoints[self.trained_on][None],)
-        return Exam(inputs, self.trained_on[None], torch.arange(memories)[None])
+        rows = self.trained_on[None]
+        return Exam((self._codepoints[rows],), rows, torch.arange(memories)[None])
 
     def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
         if memories not in (None, len(self.trained_on)):

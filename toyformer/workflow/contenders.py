@@ -94,12 +94,11 @@ def varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list[str]]
 
 
 def contenders(
-    recipe: Recipe, stores: Sequence[str], dims: Sequence[int], vary: dict[str, list[str]]
+    recipe: Recipe, stores: Sequence[str], dims: Sequence[int | None], vary: dict[str, list[str]]
 ) -> list[Contender]:
     """One for every combination. A misspelt setting or an impossible value is an error here."""
     found = {}
-    sizes: Sequence[int | None] = dims or [None]
-    for store, dim, values in itertools.product(stores, sizes, itertools.product(*vary.values())):
+    for store, dim, values in itertools.product(stores, dims, itertools.product(*vary.values())):
         typed = {name: None if x == "null" else x for name, x in zip(vary, values, strict=True)}
         if "charset" in typed:
             typed.setdefault("text", None)  # which would otherwise take its place

@@ -61,9 +61,10 @@ def _facts(results: Results, runs: list[Keywords]) -> dict[str, str]:
     values = {title: [run.get(name) for run in runs] for name, title in _SETTINGS.items()}
     own_glyphs = any(run.get(name) for run in runs for name in GlyphSource.model_fields)
     unknown = "task" in results.summary and not any("task" in run for run in runs)
-    if (own_glyphs or {"stored", "sheet"} & set(results.pictures)) and not unknown:
+    pictured = results.pictures.get("stored", results.pictures.get("sheet"))
+    if (own_glyphs or pictured is not None) and not unknown:
         values["Glyphs"] = [_glyphs(run) for run in runs]
-    if (pictured := results.pictures.get("stored", results.pictures.get("sheet"))) is not None:
+    if pictured is not None:
         values["Glyph size"] = ["{} × {} pixels".format(*pictured.shape[-2:])]
     values["Keys"] = [results.summary.get("keys", {}).get("name")]
     for name, title in _COLUMNS.items():

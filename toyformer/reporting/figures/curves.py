@@ -1,7 +1,5 @@
 """The demos' line charts: which columns each shows, and what it says about them."""
 
-import pandas as pd
-
 from toyformer.evaluation.metrics import METRICS, measured_in
 from toyformer.reporting.figures.layout import line_chart
 from toyformer.reporting.figures.style import Figure
@@ -57,12 +55,13 @@ def capacity_chart(results: Results) -> Figure:
     return line_chart(table, ["capacity"], title, caption)
 
 
-def error_chart(table: pd.DataFrame) -> Figure:
+def error_chart(results: Results) -> Figure:
     """How far each store's recall is from the trained layer's output."""
     caption = (
         "The distance between the trained layer's output and each store's recall of the "
         "same training steps. Near 1e-7, only rounding separates the two."
     )
-    figure = line_chart(table, ["error"], "The layer's output, rebuilt as a recall", caption)
+    title = f"The layer's output, rebuilt as a recall{conditions(results)}"
+    figure = line_chart(results.table, ["error"], title, caption)
     figure.axes[0].set_xlabel("training inputs seen")
     return figure

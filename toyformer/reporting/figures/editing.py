@@ -1,8 +1,9 @@
 """What an edit of one glyph does to the others."""
 
+import numpy as np
+
 from toyformer.reporting.figures.glyph_grid import glyph_grid
 from toyformer.reporting.figures.layout import line_chart
-from toyformer.reporting.figures.pictures import side_by_side
 from toyformer.reporting.figures.style import Figures
 from toyformer.results import Results
 
@@ -11,7 +12,7 @@ def edit_figures(results: Results) -> Figures:
     """Some glyphs before and after each edit, and the harm against the number that are stored."""
     table = results.table
     pairs = results.pictures["drawn"][table["edit"]]
-    cells = [[side_by_side(glyphs, across=len(glyphs)) for glyphs in pair] for pair in pairs]
+    cells = [[np.hstack(glyphs) for glyphs in pair] for pair in pairs]
     rows = [f"{row.label}, M = {row.memories:,}" for row in table.itertuples()]
     title = f"Changing {results.summary['text']} in a model's weights"
     caption = "The first glyph is the one that is changed. The others should stay as they were."

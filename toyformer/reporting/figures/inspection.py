@@ -36,7 +36,8 @@ def _shares(rows: pd.DataFrame) -> list[str]:
 
 def heaviest_grid(results: Results) -> Figure:
     """A row for each model, layer and head."""
-    table, heads, cells, under = results.table, _heads(results.table), [], []
+    table = results.table
+    heads, cells, under = _heads(table), [], []
     for _, rows in heads:
         first = rows.iloc[0]
         cells.append(

@@ -214,9 +214,9 @@ def _made_portable(run: wandb.Run) -> wandb.Run:
 
 def _in_netrc(base_url: str) -> bool:
     """Where `wandb login` keeps the key. Asking the client would send a request."""
-    homes = [Path.home() / ".netrc", Path.home() / "_netrc"]
-    for path in [Path(os.environ["NETRC"]).expanduser()] if "NETRC" in os.environ else homes:
+    names = [os.environ["NETRC"]] if "NETRC" in os.environ else ["~/.netrc", "~/_netrc"]
+    for name in names:
         with contextlib.suppress(OSError, netrc.NetrcParseError):
-            if urlparse(base_url).netloc in netrc.netrc(path).hosts:
+            if urlparse(base_url).netloc in netrc.netrc(Path(name).expanduser()).hosts:
                 return True
     return False
