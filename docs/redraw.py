@@ -162,7 +162,7 @@ def features() -> Table:
         model.task = model.task.changed(memories=(8, 16, 32, 64))
         for features_seed in (0, 1, 2):
             layer.store.base = layer.store.base.with_options(seed=features_seed)
-            isr = [float(ratio) for ratio in curves(model, "validation")["isr"]]
+            isr = [ratio for (ratio,) in curves(model, "validation")["isr"]]
             row.append(f"{isr_reaches_one(model.task.memories, isr):.0f}")
         rows.append(row)
     return [

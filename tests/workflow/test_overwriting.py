@@ -75,3 +75,12 @@ def test_a_layer_that_cannot_learn_replaces_nothing(tiny):
     with pytest.raises(InputError, match="InNumpy fails in a training step"):
         tiny(out="x", overwrite=True, model={"context_store": InNumpy()})
     assert weights_of("x") == before
+
+
+@pytest.mark.parametrize(("flag", "name"), [("style", "paper"), ("charset", "kana")])
+def test_a_built_in_name_is_no_input_though_the_folder_is_called_the_same(flag, name, program):
+    for _ in range(2):
+        program("glyphs", "--text", "ab", f"--{flag}", name, "--out", name, "--overwrite")
+    assert Path(name, "results.csv").exists()
+    said = program("glyphs", "--font", name, "--out", name, "--overwrite", status=2)
+    assert "which is being read" in said.err

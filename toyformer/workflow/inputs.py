@@ -5,19 +5,27 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from toyformer.errors import InputError
+from toyformer.glyphs.characters import CHARSETS
+from toyformer.reporting.figures.styles import STYLES
 from toyformer.runs import folder as files
 from toyformer.settings import Settings, flags
+
+_BUILT_IN = {"charset": set(CHARSETS), "style": set(STYLES)}
+"""These names are not paths, even beside a folder that is called the same."""
 
 
 def inputs_named_in(settings: Settings) -> Iterator[Path]:
     """The paths in the flags that are marked as inputs, and the models inside those of runs."""
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
-        if value and (flags.READS_FILE in field.metadata or flags.READS_RUNS in field.metadata):
+        if not value or value in _BUILT_IN.get(name, ()):
+            continue
+        reads_runs = flags.READS_RUNS in field.metadata
+        if reads_runs or flags.READS_FILE in field.metadata:
             for text in [value] if isinstance(value, str) else value:
                 path = Path(text).expanduser()
                 yield path
-                if flags.READS_RUNS in field.metadata:
+                if reads_runs:
                     with contextlib.suppress(InputError):  # the command says what is wrong with it
                         yield from (run / files.MODEL for run in files.find_runs(path))
 

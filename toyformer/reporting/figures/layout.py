@@ -20,6 +20,9 @@ from toyformer.reporting.figures.styles import NARROWEST_PANEL
 from toyformer.reporting.tables import axis_of
 from toyformer.support.containers import distinct
 
+MOST_COLUMNS = 8
+"""Of a legend."""
+
 
 def line_chart(table: pd.DataFrame, columns: Sequence[str], title: str, caption: str) -> Figure:
     """A panel for each of these columns, with a line for each label."""
@@ -91,7 +94,9 @@ def add_legend(figure: Figure, looks: Looks) -> None:
         figure.legend(handles, texts, loc="outside right center")
         return
 
-    fitting = int(room / (width + em(size)))  # as if every column were the widest
+    fitting = min(len(texts), MOST_COLUMNS)
+    while fitting > 1 and measured(fitting)[0] > room:
+        fitting -= 1
     columns = evenly(len(texts), fitting)
     figure.grow(measured(columns)[1] + em(size))
     figure.legend(handles, texts, loc="outside lower center", ncols=columns)

@@ -59,8 +59,7 @@ def about_store(name: str) -> str:
         return f"A hybrid, with a block for each of its parts, in order. {each}"
     if parts[0] not in STORES:
         return _NOT_STORES.get(parts[0], "A layer of the user's own.")
-    store = make_store(parts[0])
-    return getattr(store, "about", "") or _first_paragraph(inspect.getdoc(store))
+    return getattr(make_store(parts[0]), "about", "")
 
 
 def _first_paragraph(docstring: str | None) -> str:
