@@ -26,7 +26,7 @@ OBJECT = ":object=#"
 _unimportable: dict[str, tuple[type, object]] = {}
 """Classes from a notebook, a script or a function's body, by their bare names. Beside each is what
 the notebook or script called by that name at the time."""
-_objects: Keywords = {}
+_objects: dict[str, Any] = {}
 
 
 def parse_spec(spec: str) -> tuple[str, Keywords]:

@@ -28,7 +28,7 @@ class Results:
     pictures: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     summary: Summary = field(default_factory=Summary, repr=False)
     settings: Keywords = field(default_factory=dict, repr=False)
-    figures: Keywords = field(default_factory=dict)
+    figures: dict[str, Any] = field(default_factory=dict)
     """matplotlib figures by name."""
     folder: Path = Path()
     """Where a command saved them."""

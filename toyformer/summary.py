@@ -101,7 +101,7 @@ class Summary(_Facts, _Scores, total=False):
     glyphs: str | int  # their fingerprint; for `toyformer glyphs`, their number
     steps: int  # fewer than were planned, if a callback stopped it
     learned: dict[str, Number]
-    layers: UsersLayers  # the digest and the file of each of the user's own
+    layers: UsersLayers
     wandb_id: str  # the online run in which a resumed training goes on
     logged_as: str  # the id of the run, online or not, that holds its results
     complete: bool  # nothing is left to save or log

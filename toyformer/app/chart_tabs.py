@@ -12,7 +12,7 @@ from toyformer.app.context import MOST_MEMORIES, AppContext
 from toyformer.app.picture import Picture
 from toyformer.app.text import tidied
 from toyformer.experiments.capacity import measure_capacity
-from toyformer.experiments.forgetting import MOST_IN_A_CELL, measure_forgetting
+from toyformer.experiments.forgetting import MOST_IN_A_CELL, in_a_cell, measure_forgetting
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.weights import measure_weights
@@ -68,7 +68,7 @@ def capacity(picture: Picture, context: AppContext, choices: Choices) -> None:
 def forgetting(picture: Picture, context: AppContext, choices: Choices) -> None:
     """Each store's recall of a text at each age, from the newest to the oldest."""
     typed = tidied(choices.text).replace(" ", "")
-    text = typed[:MOST_IN_A_CELL]
+    text = in_a_cell(typed)
     if text != typed:
         picture.captions.append(f"Only your first {MOST_IN_A_CELL} characters fit in a cell.")
     count = picture.among(context, choices, fewest=len(text))

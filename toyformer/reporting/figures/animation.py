@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from toyformer.glyphs.fonts import UNIFONT
 from toyformer.reporting.figures.palette import background, is_dark
 from toyformer.reporting.figures.pictures import Recalls, enlarged, mark_of, side_by_side
+from toyformer.reporting.figures.style import evenly
 from toyformer.reporting.figures.titles import memories_text
 from toyformer.reporting.tables import stores_by_label
 from toyformer.results import Ink, Results
@@ -68,8 +69,8 @@ def _gif(frames: Frames, labels: list[str], sample: Ink, height: int) -> bytes:
     wide, tall = enlarged(sample, height).size
     column = math.ceil(max(wide, *map(label_font.getlength, labels))) + MARGIN
     row = tall + CAPTION + MARGIN
-    rows = math.ceil(len(labels) / max(1, WIDTH // column))
-    across = math.ceil(len(labels) / rows)
+    across = evenly(len(labels), WIDTH // column)
+    rows = math.ceil(len(labels) / across)
     longest_heading = math.ceil(max(map(heading_font.getlength, frames)))
     width = max(across * column, longest_heading + MARGIN) + MARGIN
 
