@@ -22,6 +22,7 @@ def cell(row: dict[str, float]) -> str:
 
 VIEW = View(
     "Demo: capacity",
+    ("capacity",),
     lambda results: [("capacity", capacity_chart(results))],
     lambda results: pivot(results, "store: measured (predicted)", cell),
 )

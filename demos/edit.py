@@ -14,7 +14,12 @@ def cell(row: dict[str, float]) -> str:
     return f"{row['exact']:.1%}" + ("" if row["edited"] else " (edit not exact)")
 
 
-VIEW = View("Demo: edit", edit_figures, lambda results: pivot(results, "others exact", cell))
+VIEW = View(
+    "Demo: edit",
+    ("grid", "damage"),
+    edit_figures,
+    lambda results: pivot(results, "others exact", cell),
+)
 
 
 class Flags(Common):

@@ -38,7 +38,7 @@ def animation(results: Results) -> bytes:
     return writing_animation(results)
 
 
-VIEW = View("Demo: forgetting", forgetting_figures, table, animation)
+VIEW = View("Demo: forgetting", ("grid", "curves", "cosines"), forgetting_figures, table, animation)
 
 
 class Flags(demo.WithRun):

@@ -11,6 +11,7 @@ from toyformer.workflow import Job, command, demo
 
 VIEW = View(
     "Demo: gradient",
+    ("gradient", "error"),
     lambda results: [("gradient", gradient_grid(results)), ("error", error_chart(results))],
     lambda results: pivot(results, "difference", "{error:.1e}".format_map),
 )

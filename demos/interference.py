@@ -57,7 +57,12 @@ def figures(results: Results) -> Figures:
         yield "age", by_age
 
 
-VIEW = View("Demo: interference", figures, lambda r: pivot(r, "ISR (predicted)", isr_cell))
+VIEW = View(
+    "Demo: interference",
+    ("interference", *GROUPS, "age", "cosines"),
+    figures,
+    lambda r: pivot(r, "ISR (predicted)", isr_cell),
+)
 
 
 class Flags(demo.WithKeys):

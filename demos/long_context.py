@@ -12,6 +12,7 @@ from toyformer.workflow import Job, command, demo
 
 VIEW = View(
     "Demo: long-context",
+    ("long-context",),
     lambda results: [("long-context", isr_chart(results, "Interference in a long context"))],
     lambda results: pivot(results, "ISR (predicted)", isr_cell),
 )

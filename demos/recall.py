@@ -16,6 +16,7 @@ STORES = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax
 
 VIEW = View(
     "Demo: recall",
+    ("grid", "curves", "cosines"),
     recall_figures,
     lambda results: pivot(
         results, "identified / exact", "{identified:.0%} / {exact:4.0%}".format_map

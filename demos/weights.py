@@ -24,7 +24,7 @@ def table(results: Results) -> Table:
     return pivot(results, "store", lambda row: verdict(row["isr"]))
 
 
-VIEW = View("Demo: weights", figures, table)
+VIEW = View("Demo: weights", ("weights", "cosines"), figures, table)
 
 
 class Flags(demo.WithRun):

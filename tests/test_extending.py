@@ -53,6 +53,7 @@ from toyformer.workflow import Common, command
 
 VIEW = View(
     "Squares",
+    ("squares",),
     lambda results: [("squares", error_chart(results))],
     lambda results: pivot(results, "square", "{error}".format_map),
 )

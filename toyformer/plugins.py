@@ -163,21 +163,30 @@ def make_own(base: type[T], spec: str, built_in: Sequence[str]) -> T:
     return instantiate(found, options)
 
 
-def source_of(cls: type) -> str:
-    """The file that defines a class or, in a notebook, the source of its methods."""
-    if cls.__module__ != "__main__":
+def source_of(defined: Any) -> str:
+    """The file that defines a class or function or, in a notebook, its own source."""
+    if defined.__module__ != "__main__":
         with contextlib.suppress(OSError, TypeError, KeyError):
-            return Path(inspect.getfile(sys.modules[cls.__module__])).read_text("utf-8", "replace")
+            path = Path(inspect.getfile(sys.modules[defined.__module__]))
+            return path.read_text("utf-8", "replace")
     with contextlib.suppress(OSError, TypeError):
-        return inspect.getsource(cls)
-    lines = [f"class {cls.__name__}({', '.join(base.__name__ for base in cls.__bases__)}):\n"]
-    for method in filter(inspect.isfunction, vars(cls).values()):
-        try:
-            lines.append(inspect.getsource(method))
-        except OSError:  # typed at a prompt: the compiled form still shows when it changes
-            code = method.__code__
-            constants = [x for x in code.co_consts if not inspect.iscode(x)]
-            lines.append(
-                f"    # {method.__name__}: {code.co_code.hex()} {code.co_names} {constants}\n"
-            )
-    return "".join(lines)
+        return inspect.getsource(defined)
+    if inspect.isfunction(defined):
+        return _function_source(defined)
+    bases = ", ".join(base.__name__ for base in defined.__bases__)
+    methods = filter(inspect.isfunction, vars(defined).values())
+    return f"class {defined.__name__}({bases}):\n" + "".join(map(_function_source, methods))
+
+
+def _function_source(function: Any) -> str:
+    try:
+        return inspect.getsource(function)
+    except OSError:  # typed at a prompt: the compiled form still shows when it changes
+        code = function.__code__
+        constants = [x for x in code.co_consts if not inspect.iscode(x)]
+        return f"    # {function.__name__}: {code.co_code.hex()} {code.co_names} {constants}\n"
+
+
+def is_importable(spec: str) -> bool:
+    """Whether a new process could make a user's object from its name alone."""
+    return "." in spec.partition(":")[0] and OBJECT not in spec

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, with_config
+from pydantic import BeforeValidator, ConfigDict, with_config
 from typing_extensions import TypedDict
 
 Number = Annotated[
@@ -14,7 +14,7 @@ Number = Annotated[
 Status = Literal["running", "stopped", "diverged", "finished"]
 
 UsersLayers = dict[str, dict[str, str]]
-"""For each of the user's own layers, by name: its digest and its file."""
+"""For each of the user's own layers, the digest of each saved source file, its own file first."""
 _Scores = TypedDict(
     "_Scores",
     {"val/score": Number, "test/score": Number, "test/identified": Number, "test/exact": Number},
@@ -93,7 +93,7 @@ class Summary(_Facts, _Scores, total=False):
     text: str
     words: list[int] | None  # the length of each word of the text
     columns: list[int]  # the numbers of memories in the grid
-    animations: Annotated[list[str], Field(validation_alias=AliasChoices("animations", "films"))]
+    animations: list[str]
 
     # A trained model.
     task: str
@@ -102,6 +102,7 @@ class Summary(_Facts, _Scores, total=False):
     steps: int  # fewer than were planned, if a callback stopped it
     learned: dict[str, Number]
     layers: UsersLayers
+    callbacks: list[str]  # the classes of those that were passed from Python
     wandb_id: str  # the online run in which a resumed training goes on
     logged_as: str  # the id of the run, online or not, that holds its results
     complete: bool  # nothing is left to save or log

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from toyformer.errors import DivergedError, InputError
+from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.results import Results
 from toyformer.settings import Recipe, flags
 from toyformer.settings.flags import Several
@@ -13,6 +14,8 @@ from toyformer.workflow.comparison import Comparison
 from toyformer.workflow.contenders import contenders, varied_settings
 from toyformer.workflow.model_run import TrainingFlags, resumable
 from toyformer.workflow.resolving import setting_named, superseded
+
+VIEW = TRAINED_MODELS
 
 
 class Flags(TrainingFlags):

@@ -2,12 +2,15 @@
 
 from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import line_of, merge
+from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.results import Results
 from toyformer.runs.models import load_for_test, trained_runs
 from toyformer.settings import GlyphSource, flags
 from toyformer.support import console
 from toyformer.support.devices import choose_device
 from toyformer.workflow import Common, Job, command
+
+VIEW = TRAINED_MODELS
 
 
 class Flags(Common, GlyphSource):

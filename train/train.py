@@ -2,8 +2,10 @@
 
 from toyformer.glyphs import GlyphSet
 from toyformer.glyphs.table import read_table
+from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.results import Results
-from toyformer.runs.folder import GLYPHS, load_results
+from toyformer.runs.folder import load_results
+from toyformer.runs.layout import GLYPHS
 from toyformer.settings import Recipe
 from toyformer.support import console
 from toyformer.support.devices import torchrun_rank
@@ -11,6 +13,8 @@ from toyformer.tasks import make_task
 from toyformer.training.fit import fit
 from toyformer.workflow import Job, command
 from toyformer.workflow.model_run import ModelRun, TrainingFlags, resumable
+
+VIEW = TRAINED_MODELS
 
 
 @command

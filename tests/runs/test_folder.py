@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pandas as pd
@@ -136,3 +137,27 @@ def test_a_brief_lock_on_a_file_is_waited_out(monkeypatch):
     monkeypatch.setattr(os, "replace", as_on_windows)
     write_atomically(Path("file"), "whole")
     assert [path.read_text() for path in Path().iterdir()] == ["whole"]
+
+
+def test_an_empty_history_is_called_empty_and_needs_no_memory(tiny):
+    Path(tiny(out="x").folder, "history.csv").write_bytes(b"")
+    tracemalloc.start()
+    with pytest.raises(InputError, match=r"history\.csv is damaged: the file is empty"):
+        report.run(folders="x")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2**26
+
+
+def test_a_start_of_another_shape_names_the_setting(tiny):
+    tiny(out="one")
+    with pytest.raises(InputError, match=r"shape: model\.write_gate is None there and True here$"):
+        train.run(start_from="one", model={"write_gate": True})
+
+
+@pytest.mark.parametrize("line", ["model:\n  context_store:", "model:\n  key_dim:  # d", "steps:"])
+def test_a_value_left_out_of_a_config_is_named(line):
+    Path("my.yaml").write_text(f"charset:\n{line}\n")
+    name = line.partition("#")[0].split()[-1].rstrip(":")
+    with pytest.raises(InputError, match=f"{name} has no value in my.yaml"):
+        train.run(config="my.yaml")

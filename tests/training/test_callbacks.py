@@ -3,9 +3,11 @@
 import signal
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
 
+import toyformer
 from tests.helpers import TINY, step_of, unfinish, weights_of
 from toyformer import GatedStore, InputError, load_model
 from toyformer.commands import report
@@ -70,3 +72,49 @@ def test_errors_keep_their_own_cause(tiny):
         tiny(out="x", checkpoint_every=2, model={"context_store": Fussy()})
     with pytest.raises(InputError, match="must be an instance of"):
         tiny(callbacks=[EarlyStopping])
+
+
+def stopping_at(step):
+    def interrupt(trainer, *_):
+        if trainer.global_step == step:
+            signal.raise_signal(signal.SIGINT)
+
+    return LambdaCallback(on_train_batch_end=interrupt)
+
+
+@pytest.mark.parametrize("command", [train, compare])
+def test_resuming_without_the_callbacks_is_refused_and_the_advice_works(command, program):
+    name = command.__name__.rpartition(".")[2]
+    settings = PATIENT | ({"stores": "softmax"} if command is compare else {})
+    with pytest.raises(KeyboardInterrupt) as stop:
+        command.run(**settings, callbacks=[never_good_enough(), stopping_at(3)], out="x")
+    advice = str(stop.value).partition("go on with: ")[2]
+    said = program(name, "--resume", "--out", "x", status=2).err
+    assert "the callback EarlyStopping and LambdaCallback" in said
+    assert advice in said
+
+    call = advice.removesuffix(" in Python").replace("(...)", "()")
+    eval(
+        call,
+        {
+            "toyformer": toyformer,
+            "EarlyStopping": never_good_enough,
+            "LambdaCallback": LambdaCallback,
+        },
+    )
+    assert step_of("x" if command is train else "x/softmax") == 8
+
+
+def test_a_run_goes_on_without_its_callbacks_when_that_is_asked_for(tiny, capsys):
+    with pytest.raises(KeyboardInterrupt):
+        tiny(callbacks=[stopping_at(3)], out="x")
+    train.run(out="x", resume=True, callbacks=[])
+    assert "without the callback LambdaCallback" in capsys.readouterr().err
+    assert step_of("x") == TINY["steps"]
+
+
+def test_the_validation_loss_can_stop_a_run_whose_history_ends_there():
+    results = train.run(**PATIENT, callbacks=[EarlyStopping("val/loss", min_delta=9)], out="x")
+    assert pd.read_csv("x/history.csv")["step"].tolist() == [1, 8]
+    unfinish("x")
+    assert train.run(out="x", resume=True).history.equals(results.history)

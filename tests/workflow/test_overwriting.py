@@ -31,7 +31,8 @@ def test_a_run_is_replaced_whole_and_only_when_asked(tiny):
     assert Path("x/model.safetensors").exists()
     weights.run(out="x", overwrite=True)
     left = {path.stem for path in Path("x").iterdir()}
-    assert left == {"notes", "config", "summary", "results", "pictures", "weights", "report"}
+    ours = {"config", "summary", "results", "pictures", "weights", "report", "toyformer-files"}
+    assert left == {"notes", *ours}
 
 
 @pytest.mark.usefixtures("undrawn")

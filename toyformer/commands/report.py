@@ -7,17 +7,17 @@ from toyformer.evaluation.ranking import merge
 from toyformer.reporting.figures.selection import Lines
 from toyformer.results import Results
 from toyformer.runs import folder as files
+from toyformer.runs import layout, manifest
 from toyformer.settings import flags
 from toyformer.settings.appearance import Selection
 from toyformer.sources.keys import what_changed
 from toyformer.workflow import Common, Job, command
-from toyformer.workflow.job import save_and_draw
-from toyformer.workflow.origin import saved_origin
+from toyformer.workflow.job import files_of, save_and_draw
+from toyformer.workflow.views import view_of
 
 
 class Flags(Common, Selection):
     folders: flags.Folders
-    device: flags.UnusedDevice = "auto"
 
 
 @command
@@ -48,7 +48,9 @@ def run(job: Job, chosen: Flags) -> Results:
 
     members = {f"section-{index}": results for index, results in enumerate(sections[1:], 2)}
     job.claim(members, read)
-    job.begin()
+    for name, results in members.items():
+        manifest.require_free(job.folder / name, files_of(view_of(results)))
+    job.begin(view_of(sections[0]))
     for name, results in members.items():
         results.summary["member"] = True
         files.save_config(job.folder / name, results.kind, results.settings)
@@ -57,20 +59,19 @@ def run(job: Job, chosen: Flags) -> Results:
 
 
 def _is_a_report(folder: Path) -> bool:
-    return (folder / files.CONFIG).exists() and files.command_of(folder) == "report"
+    return (folder / layout.CONFIG).exists() and files.command_of(folder) == "report"
 
 
 def _sections(saved: list[Results], models: list[Results], wholes: list[Path]) -> list[Results]:
     """One for all the trained models together, and one for each other finished run."""
     sections = [r for r in saved if "store" not in r.summary and r.summary["status"] == "finished"]
     for results in sections:
-        results.summary["origin"] = saved_origin(results)  # while it has its own folder
         if "keys" in results.summary:
             results.note(*what_changed(results.summary["keys"]))
         results.summary.pop("members", None)
         results.summary.update({"sources": [str(results.folder)], "files": [], "member": False})
     if models:
-        with files.report_as_damaged(wholes[0] / files.SUMMARY):
+        with files.report_as_damaged(wholes[0] / layout.SUMMARY):
             sections.insert(0, merge(models))
         sections[0].summary["sources"] = [str(results.folder) for results in models]
         for folder in wholes:

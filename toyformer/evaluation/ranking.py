@@ -33,11 +33,27 @@ _INDIRECT = (*GlyphSource.model_fields, "memories", "default_memories")
 
 def by_label(runs: Sequence[Results]) -> dict[str, list[Results]]:
     """The runs of each store and setting. They differ in their seed or, in the weights, load."""
-    entries = defaultdict(list)
+    by_conditions: dict[str, list[list[Results]]] = defaultdict(list)
+    lines = []
     for run in runs:
-        entries[repr(sorted(_conditions(run).items()))].append(run)
-    labels = _labels([same[0] for same in entries.values()])
-    return dict(zip(labels, entries.values(), strict=True))
+        similar = by_conditions[repr(sorted((_conditions(run) | {"source": None}).items()))]
+        line = next((line for line in similar if all(_same_code(run, r) for r in line)), None)
+        if line is None:
+            similar.append(line := [])
+            lines.append(line)
+        line.append(run)
+    return dict(zip(_labels([line[0] for line in lines]), lines, strict=True))
+
+
+def _source_digests(run: Results) -> dict[str, str]:
+    layers = run.summary.get("layers", {})
+    return {name: digest for files in layers.values() for name, digest in files.items()}
+
+
+def _same_code(run: Results, other: Results) -> bool:
+    """Whether the files of the user's that both runs fingerprinted are the same."""
+    own, others = _source_digests(run), _source_digests(other)
+    return all(own[name] == others[name] for name in own.keys() & others.keys())
 
 
 def merge(runs: Sequence[Results]) -> Results:
@@ -105,7 +121,7 @@ def merge_animations(merged: Results, labelled: dict[str, list[Results]]) -> Non
                 continue
             stored = merged.pictures.setdefault("stored", run.pictures["stored"])
             merged.summary.setdefault("text", run.summary["text"])
-            merged.summary.setdefault("words", run.summary.get("words", []))
+            merged.summary.setdefault("words", run.summary["words"])
             if not np.array_equal(stored, run.pictures["stored"]):
                 merged.note(f"{label} pictured other glyphs, and is not in the grid.")
                 continue
@@ -126,7 +142,7 @@ def _conditions(run: Results) -> Keywords:
     if not task.fixed_memories:  # or else each number of memories is a point on one curve
         conditions["memories"] = run.summary["memories"]
     conditions["state"] = line_of(run).get("state")
-    conditions["source"] = [layer["digest"] for layer in run.summary.get("layers", {}).values()]
+    conditions["source"] = _source_digests(run)
     return conditions
 
 

@@ -38,8 +38,7 @@ class Block(nn.Module):
         self.causal, mixing = causal, causal and self.context is not None and config.convolution > 1
         self.mix = MixWithPrevious(config.width, config.convolution) if mixing else nn.Identity()
         # At full strength, an untrained block drowns what the other blocks need and add.
-        # This is the residual scale. Saved models know it as `volume`.
-        self.volume = Scalar(INITIAL_RESIDUAL_SCALE) if scaled else None
+        self.residual_scale = Scalar(INITIAL_RESIDUAL_SCALE) if scaled else None
 
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
         """The tokens from `first` on: of the last block's outputs, only the answers are needed."""
@@ -54,7 +53,7 @@ class Block(nn.Module):
         return x if self.weight is None else self.add(x, self.weight(self.weight_norm(x)))
 
     def add(self, x: Tokens, recalled: Tokens) -> Tokens:
-        return x + (recalled if self.volume is None else self.volume() * recalled)
+        return x + (recalled if self.residual_scale is None else self.residual_scale() * recalled)
 
 
 class MixWithPrevious(nn.Module):
@@ -82,8 +81,7 @@ class Transformer(nn.Module):
         super().__init__()
         self.register_buffer("mean_glyph", mean_glyph.clone())
         blocks = config.blocks()
-        # A plain stack of equal blocks, with no orthogonal start, is what version 1 runs hold.
-        scaled = len(blocks) > 1 and (config.orthogonal or any(b != blocks[0] for b in blocks))
+        scaled = config.scales_blocks
         self.blocks = nn.ModuleList(Block(block, length, self.causal, scaled) for block in blocks)
         self.norm = nn.RMSNorm(config.width, 1e-6)
         self.gain = Scalar(4.0)

@@ -15,10 +15,11 @@ from toyformer.reporting.figures.selection import Lines
 from toyformer.reporting.figures.style import Figure, Figures, house_style
 from toyformer.reporting.figures.titles import conditions
 from toyformer.results import Results
+from toyformer.runs import manifest
 from toyformer.settings import Appearance
-from toyformer.support.files import write_atomically
 
 ANIMATION = "animation.gif"
+FORMATS = ("png", "svg", "pdf")
 RANKINGS = {"ranking.tex": exports.latex, "ranking.md": exports.markdown}
 
 
@@ -26,12 +27,20 @@ class View(NamedTuple):
     """A heading, the figures by name, and the short table for the terminal and the report."""
 
     title: str
+    figure_names: tuple[str, ...]
+    """Every figure that it may draw. A folder is checked for these before any work is done."""
     figures: Callable[[Results], Figures]
     table: Callable[[Results], tables.Table] = lambda results: ([], [])
     animation: Callable[[Results], bytes] = recall_animation
     """The GIF, for results that hold recall pictures."""
     about: str = ""
     """What was done. The report opens with its first paragraph."""
+
+    def file_names(self) -> list[str]:
+        """The figures and exports that it may write."""
+        drawn = [f"{name}.{kind}" for name in self.figure_names for kind in FORMATS]
+        animation = [ANIMATION] if "grid" in self.figure_names else []
+        return [*drawn, *animation, *(RANKINGS if self.table is tables.ranking else ())]
 
     def draw(self, results: Results, appearance: Appearance) -> dict[str, Figure]:
         """The figures by name. Results of real keys also get the histogram of their cosines."""
@@ -61,6 +70,7 @@ def recall_figures(results: Results) -> Figures:
 
 TRAINED_MODELS = View(
     "Trained models",
+    ("grid", "curves", "learning", "state", "long-context"),
     recall_figures,
     tables.ranking,
     about="Small transformers were trained to store glyphs and draw them again.",
@@ -76,7 +86,7 @@ def write_figures(results: Results, view: View, appearance: Appearance, lines: L
     files: dict[str, bytes | str] = {
         f"{name}.{kind}": figure.render(kind)
         for name, figure in results.figures.items()
-        for kind in (("png",) if brief else ("png", "svg", "pdf"))
+        for kind in (("png",) if brief else FORMATS)
     }
     if shown.summary.get("animations"):
         with house_style(appearance):
@@ -84,11 +94,10 @@ def write_figures(results: Results, view: View, appearance: Appearance, lines: L
     if "ranking" in results.summary and not brief:
         ranking = tables.ranking(shown, without=["steps_per_second"])  # which is the machine's
         files |= {name: write(ranking) for name, write in RANKINGS.items()}
-    for name, data in files.items():
-        write_atomically(results.folder / name, data)
+    manifest.write_files(results.folder, files)
     return list(files)
 
 
 def pictures_among(files: list[str]) -> list[str]:
     """The files to show, one for each figure."""
-    return [name for name in files if name.endswith((".png", ".gif")) and "/" not in name]
+    return [name for name in files if name.endswith((".png", ".gif"))]

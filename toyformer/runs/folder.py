@@ -4,7 +4,6 @@ import contextlib
 import io
 import json
 import re
-import shutil
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -14,35 +13,31 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 import yaml
+from datasets import Dataset
 from pydantic import TypeAdapter
 
+from toyformer import plugins
 from toyformer.errors import DamagedError, InputError, one_line
-from toyformer.glyphs import table as glyph_table
+from toyformer.glyphs.table import LeftOut, save_table
 from toyformer.results import HISTORY_COLUMNS, Results
-from toyformer.settings import Recipe
+from toyformer.runs import manifest, migration
+from toyformer.runs.layout import (
+    CONFIG,
+    DATA_FILES,
+    GLYPHS,
+    HISTORY,
+    LAYERS,
+    PICTURES,
+    SUMMARY,
+    TABLE,
+)
 from toyformer.settings.validation import flatten, nest
 from toyformer.settings.yaml_files import FORMAT_VERSION, config_text, read_config
 from toyformer.summary import Summary
-from toyformer.support import limits
-from toyformer.support.containers import Keywords
-from toyformer.support.files import PARTIAL, read_bytes, write_atomically
+from toyformer.support import console, limits
+from toyformer.support.containers import Keywords, distinct
+from toyformer.support.files import read_bytes
 
-CONFIG = "config.yaml"
-SUMMARY = "summary.json"
-TABLE = "results.csv"
-HISTORY = "history.csv"
-PICTURES = "pictures.safetensors"
-MODEL = "model.safetensors"
-CHECKPOINT = "last.ckpt"
-GLYPHS = glyph_table.FILE_NAME
-SEEN = "seen.txt"
-"""Fingerprints of the glyphs that a model's --start-from had been trained on."""
-REPORT = "report.html"
-LAYERS = "layers"
-WANDB = "wandb"
-WANDB_MARK = ".toyformer"
-"""Left in each W&B run of ours, since the folder may hold the user's other runs too."""
-_OURS = (TABLE, HISTORY, PICTURES, MODEL, CHECKPOINT, GLYPHS, SEEN, REPORT, CONFIG, SUMMARY)
 _SUMMARY = TypeAdapter(Summary)
 _PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
 
@@ -62,62 +57,19 @@ _TEXT_COLUMNS = (
 )
 
 
-def holds_results(folder: Path) -> bool:
-    """Whether writing a run here would replace anything."""
-    return any((folder / name).exists() for name in _OURS)
-
-
-def own_paths(folder: Path) -> list[Path]:
-    """All that belongs to the run in a folder, and to its members. The rest is the user's."""
-    summary = _summary_if_any(folder)
-    paths = []
-    if summary:
-        for member in [*folder.glob("*/"), *folder.glob("tuning/*/")]:
-            if _summary_if_any(member).get("member"):
-                paths += own_paths(member)
-        paths += _wandb_paths(folder / WANDB)
-    listed = [folder / name for name in (*summary.get("files", []), *sources(summary), *_OURS)]
-    for path in [*listed, *folder.glob(f".*{PARTIAL}")]:
-        if path.resolve().is_relative_to(folder.resolve()) and path.is_file():
-            paths.append(path)
-    return paths
+def is_run(folder: Path) -> bool:
+    """Whether a folder looks like a run, even a damaged one."""
+    return any((folder / name).exists() for name in DATA_FILES)
 
 
 def sources(summary: Summary) -> set[str]:
     """The files in which a run keeps the user's own code."""
-    return {f"{LAYERS}/{layer['file']}" for layer in summary.get("layers", {}).values()}
-
-
-def _summary_if_any(folder: Path) -> Summary:
-    try:
-        return load_summary(folder)
-    except (InputError, OSError):
-        return {}
-
-
-def _wandb_paths(folder: Path) -> list[Path]:
-    runs = [run for run in folder.glob("*run-*") if run.is_dir()]
-    ours = [run for run in runs if (run / WANDB_MARK).exists()]
-    # What the runs share goes too, unless the user has runs or `wandb init`'s settings here.
-    alone = ours and ours == runs and not (folder / "settings").exists()
-    return [folder] if alone else ours
-
-
-def clear(folder: Path) -> None:
-    """Remove an earlier run, and the folders inside this one that are then empty."""
-    for path in own_paths(folder):
-        if path.is_dir():
-            shutil.rmtree(path, ignore_errors=True)
-        else:
-            path.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            for inner in path.relative_to(folder).parents[:-1]:
-                (folder / inner).rmdir()
+    return {f"{LAYERS}/{name}" for saved in summary.get("layers", {}).values() for name in saved}
 
 
 def save_config(folder: Path, command: str, settings: Keywords) -> None:
     """Write the file that repeats the run."""
-    write_atomically(folder / CONFIG, config_text(command, settings))
+    manifest.write_files(folder, {CONFIG: config_text(command, settings)})
 
 
 def save_summary(folder: Path, summary: Summary) -> None:
@@ -127,24 +79,31 @@ def save_summary(folder: Path, summary: Summary) -> None:
     # JSON has no NaN or infinity. Pydantic 2.11 could write them, but drops undeclared keys.
     spelt = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
     plain = json.loads(json.dumps(content, default=np.generic.item), parse_constant=spelt.get)
-    write_atomically(folder / SUMMARY, json.dumps(plain, indent=2))
+    manifest.write_files(folder, {SUMMARY: json.dumps(plain, indent=2)})
+
+
+def save_glyphs(folder: Path, table: Dataset, left_out: LeftOut | None = None) -> None:
+    """Write the glyph table."""
+    manifest.register(folder, GLYPHS)
+    save_table(table, folder / GLYPHS, left_out)
 
 
 def save_results(folder: Path, results: Results) -> None:
     """Write the tables and the pictures. The summary, which says that they are there, goes last."""
     table = results.table
-    _write_csv(folder / TABLE, table)
+    _write_csv(folder, TABLE, table)
     if not results.history.empty:
-        _write_csv(folder / HISTORY, results.history[list(HISTORY_COLUMNS)])
+        _write_csv(folder, HISTORY, results.history[list(HISTORY_COLUMNS)])
     pictures = {name: np.ascontiguousarray(array) for name, array in results.pictures.items()}
-    write_atomically(folder / PICTURES, safetensors.numpy.save(pictures))
+    manifest.write_files(folder, {PICTURES: safetensors.numpy.save(pictures)})
     results.summary |= {"kind": results.kind, "rows": len(table), "headings": list(table.columns)}
     save_summary(folder, results.summary)
 
 
-def _write_csv(path: Path, table: pd.DataFrame) -> None:
+def _write_csv(folder: Path, name: str, table: pd.DataFrame) -> None:
     texts = _texts_in(table).replace(_NEEDS_APOSTROPHE, "'", regex=True)
-    write_atomically(path, table.assign(**texts).to_csv(index=False, lineterminator="\n"))
+    text = table.assign(**texts).to_csv(index=False, lineterminator="\n")
+    manifest.write_files(folder, {name: text})
 
 
 def _read_csv(folder: Path, name: str) -> pd.DataFrame:
@@ -169,7 +128,9 @@ def read_part(folder: Path, name: str) -> bytes:
         raise InputError(f"there is no run folder {folder}")
     if not (folder / name).exists():
         raise DamagedError(f"{folder} is not a whole toyformer run: it has no {name}")
-    return read_bytes(folder / name, "run's file", limits.MAX_RUN_FILE_BYTES)
+    if not (data := read_bytes(folder / name, "run's file", limits.MAX_RUN_FILE_BYTES)):
+        raise DamagedError(f"{folder / name} is damaged: the file is empty")
+    return data
 
 
 @contextlib.contextmanager
@@ -189,20 +150,25 @@ def load_summary(folder: Path) -> Summary:
         saved = json.loads(read_part(folder, SUMMARY))
         if saved["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was written by a later toyformer: upgrade to open it")
+        saved = migration.upgrade_summary(saved, folder)
         return _SUMMARY.validate_python(saved | {"status": saved["status"]})  # it must have one
 
 
+def load_config(path: Path) -> Keywords:
+    """The dotted settings in a config file of any version, with their values as text."""
+    return migration.upgrade_config(read_config(path), path.parent)
+
+
 def load_settings(folder: Path) -> Keywords:
-    """A run's settings, with the old behaviour for any that were added since it was saved."""
+    """A run's settings, nested and typed as they were saved."""
     data = read_part(folder, CONFIG)
     if "format_version" not in read_config(folder / CONFIG):
         raise InputError(f"{folder / CONFIG} is not a run's config: it has no format_version")
     with report_as_damaged(folder / CONFIG):
-        settings = yaml.safe_load(data)
-        if "wandb" not in settings:  # the last to be written; defaults must not fill in the rest
+        saved = yaml.safe_load(data)
+        if "wandb" not in saved:  # it is written last
             raise ValueError("it is cut short")
-    if "task" in settings:
-        settings = nest(Recipe().flat() | flatten(settings))
+        settings = nest(migration.upgrade_config(flatten(saved), folder))
     return {k: v for k, v in settings.items() if k not in ("format_version", "command")}
 
 
@@ -225,16 +191,14 @@ def load_results(folder: Path) -> Results:
     if (folder / HISTORY).exists():
         with report_as_damaged(folder / HISTORY):
             results.history = _read_csv(folder, HISTORY).astype(HISTORY_COLUMNS)
-    return results
+    return migration.upgrade_results(results)
 
 
 def _load_table(folder: Path, summary: Summary) -> pd.DataFrame:
     if not summary["rows"]:
         return pd.DataFrame()
     table = _read_csv(folder, TABLE)
-    # A version 1 summary need not list the columns. Those of a model are known.
-    usual = ["store", "memories", "identified", "exact"] if summary["kind"] == "models" else []
-    if absent := [name for name in summary.get("headings", usual) if name not in table]:
+    if absent := [name for name in summary["headings"] if name not in table]:
         raise ValueError(f"it has no column {absent[0]}")
     if len(table) != summary["rows"]:
         raise ValueError(f"it should have {summary['rows']} whole rows")
@@ -245,9 +209,9 @@ def whole_runs(folder: Path) -> list[Path]:
     """The run or comparison in this folder, or else those directly inside it."""
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
-    if holds_results(folder):
+    if is_run(folder):
         return [folder]
-    if inside := list(filter(holds_results, sorted(folder.iterdir()))):
+    if inside := list(filter(is_run, sorted(folder.iterdir()))):
         return inside
     raise InputError(f"{folder} holds no toyformer run")
 
@@ -257,14 +221,14 @@ def find_runs(folder: Path) -> list[Path]:
     runs = []
     for whole in whole_runs(folder):
         members = [whole / name for name in load_summary(whole).get("members", [])]
-        runs += list(filter(holds_results, members)) or [whole]
+        runs += list(filter(is_run, members)) or [whole]
     return runs
 
 
 def missing_from(folder: Path) -> list[str]:
     """A sentence for each thing that a run or a comparison lacks. None, if it is whole."""
     if absent := [name for name in (CONFIG, SUMMARY) if not (folder / name).exists()]:
-        return [f"{folder} has no {absent[0]}."] if holds_results(folder) else []
+        return [f"{folder} has no {absent[0]}."] if is_run(folder) else []
     summary = load_summary(folder)
     sentences = []
     if summary["status"] in ("running", "stopped"):
@@ -273,3 +237,20 @@ def missing_from(folder: Path) -> list[str]:
     if absent:
         sentences.append(f"{folder} lacks these of its models: {', '.join(absent)}.")
     return sentences
+
+
+def resume_command(command: str, folder: Path) -> str:
+    """What to type to go on with a training. Only Python can pass callbacks or its own classes."""
+    summaries = []
+    with contextlib.suppress(InputError):  # it may have been stopped before it wrote anything
+        summaries = [load_summary(run) for run in (folder, *find_runs(folder))]
+    callbacks = distinct(name for summary in summaries for name in summary.get("callbacks", []))
+    specs = distinct(spec for summary in summaries for spec in summary.get("layers", {}))
+    defined_in_python = [spec for spec in specs if not plugins.is_importable(spec)]
+    if not (callbacks or defined_in_python):
+        return f"toyformer {command} --resume --out {console.quoted(folder)}"
+    call = f"toyformer.train.{command}.run(out={str(folder)!r}, resume=True"
+    if callbacks:
+        call += f", callbacks=[{', '.join(f'{name}(...)' for name in callbacks)}]"
+    where = f", where {' and '.join(defined_in_python)} is defined" if defined_in_python else ""
+    return f"{call}) in Python{where}"

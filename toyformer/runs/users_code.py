@@ -1,33 +1,130 @@
 """The source of the user's own stores, layers and scenarios, of which a run keeps a copy."""
 
+import ast
+import contextlib
+import dis
+import importlib.util
+import inspect
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from types import CodeType
+from typing import Any
 
 from toyformer import plugins
 from toyformer.model.slots import users_class
-from toyformer.runs import folder as files
+from toyformer.runs import layout, manifest
 from toyformer.sources.scenarios import SCENARIOS
 from toyformer.summary import UsersLayers
-from toyformer.support.files import digest, file_name, write_atomically
+from toyformer.support.files import digest, file_name
+
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
-def users_layers(*specs: str) -> UsersLayers:
-    """For each of the user's own layers among `specs`: its `source`, `digest` and `file` name."""
-    layers = {}
-    for spec in specs:
-        if spec not in SCENARIOS and (cls := users_class(spec)) is not None:
-            source = plugins.source_of(cls)
-            name = plugins.parse_spec(spec)[0]
-            stem = name.rpartition(".")[0] or name
-            layers[spec] = {
-                "source": source,
-                "digest": digest(source),
-                "file": f"{file_name(stem)}.py",
-            }
-    return layers
+def users_sources(*specs: str) -> dict[str, dict[str, str]]:
+    """The `source_files` of those among `specs` that name a class of the user's."""
+    own = [spec for spec in specs if spec not in SCENARIOS and users_class(spec) is not None]
+    return {spec: source_files(spec) for spec in own}
 
 
-def save_layers(folder: Path, layers: UsersLayers) -> UsersLayers:
-    """Keep their source beside the run, and return the rest for its summary."""
-    for layer in layers.values():
-        write_atomically(folder / files.LAYERS / layer["file"], layer["source"])
-    return {spec: {"digest": it["digest"], "file": it["file"]} for spec, it in layers.items()}
+def source_files(spec: str) -> dict[str, str]:
+    """The text of a class's own file, and then of the user's other code that it depends on."""
+    cls = users_class(spec)
+    assert cls is not None
+    name = plugins.parse_spec(spec)[0]
+    stem = file_name(name.rpartition(".")[0] or name)
+    files = {f"{stem}.py": plugins.source_of(cls)}
+    modules: dict[str, str] = {}
+    if cls.__module__ == "__main__":
+        definitions: dict[str, str] = {}
+        _collect_globals(cls, definitions, modules)
+        if definitions:
+            files[f"{stem}-globals.py"] = "\n".join(definitions.values())
+    else:
+        _collect_module(cls.__module__, modules)
+        modules.pop(cls.__module__, None)
+    return files | {f"{file_name(module)}.py": text for module, text in modules.items()}
+
+
+def _collect_module(name: str, found: dict[str, str]) -> None:
+    """Add a module of the user's, its packages, and all of theirs that it imports."""
+    spec = _users_module(name)
+    if spec is None or name in found or not (spec.origin or "").endswith(".py"):
+        return
+    found[name] = source = Path(str(spec.origin)).read_text("utf-8", "replace")
+    _collect_module(name.rpartition(".")[0], found)
+    with contextlib.suppress(SyntaxError, ImportError):  # in a branch that never runs
+        for node in ast.walk(ast.parse(source.lstrip("\ufeff"))):
+            if isinstance(node, ast.Import):
+                for alias in node.names:
+                    _collect_module(alias.name, found)
+            elif isinstance(node, ast.ImportFrom):
+                relative = "." * node.level + (node.module or "")
+                base = importlib.util.resolve_name(relative, spec.parent)
+                for imported in (base, *(f"{base}.{alias.name}" for alias in node.names)):
+                    _collect_module(imported, found)
+
+
+def _users_module(name: str) -> ModuleSpec | None:
+    """Where a module comes from, unless it is toyformer's, Python's or an installed package's."""
+    package = name.rpartition(".")[0]
+    if name in ("", "toyformer", "__main__") or (package and _users_module(package) is None):
+        return None
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):  # such as `helper.SCALE`, which is no module
+        return None
+    places = [spec.origin] if spec and spec.has_location else []
+    places += (spec and spec.submodule_search_locations) or []
+    installed = any(
+        Path(str(place)).is_relative_to(root) for place in places for root in _INSTALLED
+    )
+    return spec if places and not installed else None
+
+
+def _collect_globals(user: Any, definitions: dict[str, str], modules: dict[str, str]) -> None:
+    """Add what a class or function of a notebook or script uses from outside itself.
+
+    The whole notebook cannot be saved, and most changes to a script leave its layer as it was.
+    """
+    is_class = isinstance(user, type)
+    used = {base.__name__: base for base in user.__bases__} if is_class else {}
+    for function in filter(inspect.isfunction, vars(user).values() if is_class else [user]):
+        names = _global_names(function.__code__)
+        used |= {name: function.__globals__[name] for name in names if name in function.__globals__}
+    for name, value in used.items():
+        if name in definitions or value is user:
+            continue
+        if isinstance(value, int | float | str):
+            definitions[name] = f"{name} = {value!r}\n"
+        elif inspect.ismodule(value):
+            _collect_module(value.__name__, modules)
+        elif isinstance(value, type) or inspect.isfunction(value):
+            if value.__module__ == "__main__":
+                definitions[name] = plugins.source_of(value)
+                _collect_globals(value, definitions, modules)
+            elif value.__module__ in sys.modules:
+                _collect_module(value.__module__, modules)
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _global_names(inner)
+
+
+def changed_files(saved: Mapping[str, str], sources: Mapping[str, str]) -> list[str]:
+    """Those of the files with these `saved` digests that have another text in `sources`."""
+    return [name for name, before in saved.items() if digest(sources.get(name, "")) != before]
+
+
+def save_sources(folder: Path, layers: Mapping[str, Mapping[str, str]]) -> UsersLayers:
+    """Keep the layers' source files beside the run, and return their digests for its summary."""
+    texts = {name: text for files in layers.values() for name, text in files.items()}
+    manifest.write_files(folder, {f"{layout.LAYERS}/{name}": text for name, text in texts.items()})
+    return {
+        spec: {name: digest(text) for name, text in files.items()} for spec, files in layers.items()
+    }

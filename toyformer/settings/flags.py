@@ -187,5 +187,3 @@ Device = Annotated[
     AfterValidator(devices.available),
     Field(description="auto (CUDA if present), cpu, cuda or mps"),
 ]
-
-UnusedDevice = Annotated[Device, Field(description="has no effect: this command uses the CPU")]

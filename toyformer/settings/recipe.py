@@ -1,8 +1,4 @@
-"""All that decides a trained model.
-
-A default here must never change, and that of a new setting must be the old behaviour: it stands in
-for what a saved run lacks. Better values go in the recipes of configs/, which lie over these.
-"""
+"""All that decides a trained model. The defaults are those of configs/context.yaml."""
 
 import re
 from collections.abc import Sequence
@@ -49,8 +45,11 @@ class ModelConfig(Settings):
     """in the causal task, how many neighbouring tokens are blended before a context layer"""
     write_gate: bool | None = None
     """each token learns how hard to write (default: in the causal task, and not in the others)"""
-    orthogonal: bool = False
+    orthogonal: bool = True
     """start the matrices that carry a glyph as orthogonal ones, which learn in fewer steps"""
+    residual_scale: bool | None = True
+    """in a model of several blocks, multiply each block's output by a learned factor that starts
+    small; null does so only in hybrids"""
 
     def blocks(self) -> list[Self]:
         """Each block's own config. The parts of a hybrid take turns, and each gets a block."""
@@ -65,6 +64,14 @@ class ModelConfig(Settings):
             )
             for index in range(max(self.depth, len(context), len(weight)))
         ]
+
+    @property
+    def scales_blocks(self) -> bool:
+        """Whether the blocks have a residual scale. A single block never needs one."""
+        first, *others = self.blocks()
+        if self.residual_scale is None:
+            return any(block != first for block in others)
+        return self.residual_scale and bool(others)
 
     @property
     def head_sizes(self) -> tuple[int, int]:
@@ -110,9 +117,9 @@ class Recipe(GlyphSource):
 
     task: flags.Text = "context"
     """where the glyphs are held: context, causal or weights"""
-    steps: Count = 2000
+    steps: Count = 600
     """training steps, each on one batch"""
-    lr: Positive = 1e-3
+    lr: Positive = 1.6e-3
     """the peak learning rate"""
     seed: flags.Seed = 0
     memories: flags.MemoryCounts | None = None
@@ -145,7 +152,7 @@ class Recipe(GlyphSource):
     tuning: bool = False
     """report on the validation glyphs and never look at the test glyphs"""
     char: flags.Char = None
-    validate_every: Count = 500
+    validate_every: Count = 300
     """steps between validations, each with a recall picture"""
     checkpoint_every: Count = 250
     """steps between checkpoints"""

@@ -12,18 +12,20 @@ from toyformer.support import limits
 from toyformer.support.containers import Keywords
 from toyformer.support.files import read_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _Loader(yaml.SafeLoader):
     """Scalars stay text for their setting's type to read, so `text: 010` is not the number 8.
 
-    A repeated key is an error, where YAML would let the last one win in silence.
+    A value that is left out is empty text, not null. A repeated key is an error, where YAML would
+    let the last one win in silence.
     """
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+        if start
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -65,7 +67,7 @@ def read_config(path: Path) -> Keywords:
         )
         raise InputError(f"cannot read the config {path}: {problem}") from None
     version = str(settings.get("format_version", FORMAT_VERSION))
-    if version != str(FORMAT_VERSION):
+    if not version.isdecimal() or int(version) > FORMAT_VERSION:
         raise InputError(
             f"{path} has format_version {version} and this toyformer reads {FORMAT_VERSION}: "
             "upgrade toyformer"

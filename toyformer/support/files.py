@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -23,7 +24,9 @@ def read_bytes(path: Path, what: str, limit: int) -> bytes:
         size = path.stat().st_size
         with path.open("rb") as file:
             # A pipe reports no size, so the read itself is bounded too.
-            data = b"" if size > limit else file.read(size or limit + 1)
+            blocks = iter(lambda: file.read(size or MEGABYTE), b"")
+            most = 1 if size else limit // MEGABYTE + 1
+            data = b"" if size > limit else b"".join(itertools.islice(blocks, most))
     if max(size, len(data)) > limit:
         raise InputError(f"the {what} {path} is larger than the limit of {limit // MEGABYTE} MB")
     return data

@@ -9,7 +9,10 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from toyformer.runs import migration
 from toyformer.runs.folder import read_part, report_as_damaged
+from toyformer.settings import Recipe
+from toyformer.settings.yaml_files import FORMAT_VERSION
 from toyformer.support.files import write_atomically
 
 Checkpoint = dict[str, Any]
@@ -18,11 +21,15 @@ Checkpoint = dict[str, Any]
 class AtomicCheckpoints(TorchCheckpointIO):
     """Lightning's own writes in the temporary folder, from which a move need not be atomic."""
 
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+
     def save_checkpoint(
         self, checkpoint: Checkpoint, path: str | Path, storage_options: Any = None
     ) -> None:
         data = io.BytesIO()
-        torch.save(checkpoint, data)
+        torch.save(checkpoint | {"format_version": FORMAT_VERSION}, data)
         write_atomically(Path(path), data.getvalue())
 
     def load_checkpoint(
@@ -38,4 +45,4 @@ class AtomicCheckpoints(TorchCheckpointIO):
                 checkpoint: Checkpoint = torch.load(data, "cpu", weights_only=True)
             except pickle.UnpicklingError:
                 raise ValueError("it holds more than weights") from None
-            return checkpoint
+            return migration.upgrade_checkpoint(checkpoint, self.recipe.flat())

@@ -6,6 +6,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import torch
@@ -16,7 +17,8 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from toyformer.errors import DivergedError, one_line
 from toyformer.evaluation.trained import TrainedModel
-from toyformer.runs.folder import CHECKPOINT, report_as_damaged
+from toyformer.runs.folder import report_as_damaged
+from toyformer.runs.layout import CHECKPOINT
 from toyformer.runs.models import start_from
 from toyformer.summary import Summary
 from toyformer.support.console import Advance
@@ -41,14 +43,14 @@ def fit(
     recipe = task.recipe
     module = GlyphModule(task)
     checkpoint = folder / CHECKPOINT
-    done = restore(module, checkpoint) if resume else 0
+    done = restore(module, checkpoint).step if resume else 0
     device = torch.device(choose_device(recipe.device))
     ranks = recipe.trainer
     several = ranks.devices * ranks.num_nodes > 1
     if done:
         advance(done)
     elif recipe.start_from is not None:
-        start_from(module.transformer, recipe.start_from)
+        start_from(module.transformer, task)
 
     with _quiet_lightning(), cluster(recipe, folder, joining) as environment:
         supervisor = Supervisor(recipe, checkpoint, advance)
@@ -67,7 +69,7 @@ def fit(
             use_distributed_sampler=False,
             logger=logger or False,
             callbacks=[*callbacks, supervisor],
-            plugins=[AtomicCheckpoints(), environment],
+            plugins=[AtomicCheckpoints(recipe), environment],
             default_root_dir=folder,
             enable_checkpointing=any(isinstance(c, Checkpoint) for c in callbacks),
             enable_progress_bar=any(isinstance(c, ProgressBar) for c in callbacks),
@@ -90,14 +92,24 @@ def fit(
     return model.float().to(device).eval(), progress, pd.DataFrame(module.history)
 
 
-def restore(module: GlyphModule, checkpoint: Path) -> int:
-    """Load a checkpoint's weights, to see that they fit. Returns its step: 0 if there is none."""
+class Progress(NamedTuple):
+    """How far the training in a checkpoint got."""
+
+    step: int
+    ended: bool
+
+
+def restore(module: GlyphModule, checkpoint: Path) -> Progress:
+    """Load a checkpoint's weights, if there is one, to see that they fit."""
     if not checkpoint.exists():
-        return 0
-    saved = AtomicCheckpoints().load_checkpoint(checkpoint)
+        return Progress(0, ended=False)
+    recipe = module.task.recipe
+    saved = AtomicCheckpoints(recipe).load_checkpoint(checkpoint)
     with report_as_damaged(checkpoint):
         module.load_state_dict(saved["state_dict"])
-        return int(saved["global_step"])
+        step = int(saved["global_step"])
+        stopped_early = saved["callbacks"][Supervisor.__name__]["stopped_early"]
+    return Progress(step, ended=stopped_early or step >= recipe.steps)
 
 
 @contextlib.contextmanager

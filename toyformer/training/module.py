@@ -75,14 +75,7 @@ class GlyphModule(LightningModule):
         checkpoint["curves"] = self.history, self._recent_losses
 
     def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
-        """Version 1 checkpoints need not hold the curves, or the state of the schedule."""
-        self.history, self._recent_losses = checkpoint.get("curves", ([], []))
-        recipe = self.task.recipe
-        step = checkpoint["global_step"]
-        checkpoint["lr_schedulers"] = [{"last_epoch": step, "lr_lambdas": []}]
-        groups = checkpoint["optimizer_states"][0]["param_groups"]
-        for group, speed in zip(groups, (1, FAST), strict=True):
-            group["lr"] = speed * recipe.lr * share_of_peak_rate(recipe, step)
+        self.history, self._recent_losses = checkpoint["curves"]
 
     def training_step(self, batch: tuple[Inputs, Tensor], number: int) -> Tensor:
         # For a user's layer that draws random numbers: a checkpoint does not keep their state.
@@ -97,14 +90,20 @@ class GlyphModule(LightningModule):
     def optimizer_step(self, *arguments: Any, **options: Any) -> None:
         """Straight to the logger: `self.log` on every step would cost a tenth of a step's time."""
         super().optimizer_step(*arguments, **options)
-        recipe = self.task.recipe
         step = self.global_step + 1  # Lightning counts it once this returns
-        if step % LOG_EVERY == 0 or step in (1, recipe.steps):
-            losses = {"train/loss": self._training_loss(), "val/loss": self._validation_loss()}
-            self.history.append({"step": step, **losses})
-            if self.logger is not None:
-                rate = self.trainer.optimizers[0].param_groups[0]["lr"]
-                self.logger.log_metrics(losses | {"train/lr": rate}, step)
+        if step % LOG_EVERY == 0 or step in (1, self.task.recipe.steps):
+            self._record_losses(step)
+
+    def on_train_end(self) -> None:
+        if self._recent_losses:  # a callback stopped the training between two points of the curves
+            self._record_losses(self.global_step)
+
+    def _record_losses(self, step: int) -> None:
+        losses = {"train/loss": self._training_loss(), "val/loss": self._validation_loss()}
+        self.history.append({"step": step, **losses})
+        if self.logger is not None:
+            rate = self.trainer.optimizers[0].param_groups[0]["lr"]
+            self.logger.log_metrics(losses | {"train/lr": rate}, step)
 
     def _training_loss(self) -> float:
         """The mean over the ranks, and over the batches since it was last asked for."""
@@ -117,9 +116,10 @@ class GlyphModule(LightningModule):
         # An exam of the weights task asks for all that is stored, which may be thousands.
         questions, *stored = self._curve_exam.inputs
         wanted = self.task.glyphs.pixels[self._curve_exam.answers[:, :CURVE_RECALLS]]
+        was_training = self.training
         self.eval()  # or a user's layer, such as a batch norm, would learn from this batch
         logits = self.task.logits(self.transformer, (questions[:, :CURVE_RECALLS], *stored))
-        self.train()
+        self.train(was_training)
         return float(binary_cross_entropy_with_logits(logits, wanted.to(logits)))
 
     def validation_step(self, exam: Exam, number: int) -> None:
@@ -130,3 +130,10 @@ class GlyphModule(LightningModule):
         self.log_dict({f"val/{name}": value for name, value in scores.items()}, batch_size=1)
         # Lightning takes `step` as the axis. Its own count would be one short.
         self.log("step", float(self.global_step), reduce_fx="max", batch_size=1)
+
+    def on_validation_epoch_end(self) -> None:
+        """Let callbacks monitor the losses too. The logger gets those from `_record_losses`."""
+        losses = {"val/loss": self._validation_loss()}
+        if self.history:
+            losses["train/loss"] = self.history[-1]["train/loss"]
+        self.log_dict(losses, logger=False)

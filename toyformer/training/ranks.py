@@ -19,7 +19,7 @@ from lightning.pytorch.plugins.environments import (
 )
 
 from toyformer.errors import InputError
-from toyformer.plugins import OBJECT
+from toyformer.plugins import is_importable
 from toyformer.settings import Recipe
 from toyformer.support.devices import choose_device, torch_threads, torchrun_size
 from toyformer.support.processes import Process, start_module
@@ -64,7 +64,7 @@ def check_ranks(recipe: Recipe, layers: list[str], callbacks: Sequence[object]) 
         raise InputError(
             f"--device {recipe.device} is one device: choose several with CUDA_VISIBLE_DEVICES"
         )
-    unimportable = [name for name in layers if "." not in name.partition(":")[0] or OBJECT in name]
+    unimportable = [name for name in layers if not is_importable(name)]
     starts_others = started is None and devices > 1
     if starts_others and unimportable:
         raise InputError(f"other processes cannot import {unimportable[0]}: put it in a module")

@@ -12,6 +12,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from toyformer.errors import DivergedError, Stopped
+from toyformer.runs import manifest
 from toyformer.settings import Recipe
 from toyformer.support.console import Advance
 
@@ -77,6 +78,8 @@ class Supervisor(Callback):
         if ending or step % self.recipe.checkpoint_every == 0:
             if not all(parameter.isfinite().all() for parameter in pl_module.parameters()):
                 raise DivergedError(f"the model turned NaN at step {step}")
+            if trainer.is_global_zero:
+                manifest.register(self.checkpoint.parent, self.checkpoint.name)
             trainer.save_checkpoint(self.checkpoint, weights_only=False)
         if stop:
             raise Stopped(stop, f"saved step {step}")
@@ -92,4 +95,4 @@ class Supervisor(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.seconds = state_dict["seconds"]
-        self.stopped_early = state_dict.get("stopped_early", False)
+        self.stopped_early = state_dict["stopped_early"]

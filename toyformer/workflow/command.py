@@ -22,6 +22,8 @@ from toyformer import cli
 from toyformer.errors import InputError, RunError
 from toyformer.results import Results
 from toyformer.runs import folder as files
+from toyformer.runs import manifest
+from toyformer.runs.layout import DATA_FILES
 from toyformer.runs.lock import writing
 from toyformer.settings import Appearance, Wandb
 from toyformer.settings.flags import Text
@@ -29,7 +31,7 @@ from toyformer.settings.validation import flatten
 from toyformer.support.containers import Keywords
 from toyformer.support.devices import out_of_memory_as_error, torchrun_rank
 from toyformer.workflow.inputs import inputs_named_in, protect
-from toyformer.workflow.job import Job
+from toyformer.workflow.job import Job, files_of
 from toyformer.workflow.parser import parse_flags
 from toyformer.workflow.resolving import inherited, resolve
 
@@ -65,9 +67,11 @@ class Command:
         if torchrun_rank() > 0:  # only the first rank writes
             return self.function(job, flags)
         with writing(job.folder):
+            view = self.function.__globals__.get("VIEW")
+            manifest.require_free(job.folder, files_of(view) if view else DATA_FILES)
             if flags.overwrite:
                 protect(inputs_named_in(flags), [job.folder])
-            elif files.holds_results(job.folder) and not job.resuming:
+            elif manifest.own_paths(job.folder) and not job.resuming:
                 also = " or --resume to go on with them" if hasattr(flags, "resume") else ""
                 raise InputError(
                     f"{job.folder} holds results: add --overwrite to replace them{also}"

@@ -9,16 +9,18 @@ from pathlib import Path
 
 from toyformer.evaluation.ranking import merge
 from toyformer.glyphs import GlyphSet
+from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.results import Results
 from toyformer.runs import folder as files
+from toyformer.runs import manifest
 from toyformer.settings import GlyphSource, Recipe
 from toyformer.summary import Summary
 from toyformer.support import console
 from toyformer.tasks import Task, glyphs_for, make_task, task_class
 from toyformer.workflow.contenders import Contender, Member, within_budgets
 from toyformer.workflow.inputs import inputs_named_in
-from toyformer.workflow.job import Job
-from toyformer.workflow.model_run import ModelRun
+from toyformer.workflow.job import Job, files_of
+from toyformer.workflow.model_run import ModelRun, callback_names
 from toyformer.workflow.workers import Workers, usual_jobs
 
 
@@ -52,7 +54,10 @@ class Comparison:
         members = finals + trials
         self.job.claim([member.folder for member in members], inputs)
         runs = [self._model_run(member) for member in trials or finals]
-        about = self._begin([member.folder for member in finals])
+        if trials:  # these get their learning rates, and so their own checks, only later
+            for member in finals:
+                manifest.require_free(self.job.folder / member.folder, files_of(TRAINED_MODELS))
+        about = self._begin([member.folder for member in finals], any(not r.done for r in runs))
 
         count = len(members)
         jobs = min(self.job.flags.jobs or usual_jobs(runs), count)
@@ -73,14 +78,15 @@ class Comparison:
         results.summary |= about | {"tuning_notes": self.notes}
         return self.job.publish(results, trained)
 
-    def _begin(self, members: list[str]) -> Summary:
+    def _begin(self, members: list[str], trains: bool) -> Summary:
         job = self.job
-        going_on = job.resuming and files.holds_results(job.folder)
+        going_on = job.resuming and files.is_run(job.folder)
         earlier = files.load_summary(job.folder) if going_on else {}
+        callbacks = callback_names(job, earlier, trains)
         fresh = f"{job.folder.resolve().name}-{uuid.uuid4().hex[:4]}"
         job.tracker.group = job.tracker.group or earlier.get("group") or fresh
-        about: Summary = {"members": members, "group": job.tracker.group}
-        job.begin(about)
+        about: Summary = {"members": members, "group": job.tracker.group, "callbacks": callbacks}
+        job.begin(TRAINED_MODELS, about)
         if dropped := [name for name in earlier.get("members", []) if name not in members]:
             self.notes.append(
                 f"Left out of the table, though their folders stay: {', '.join(dropped)}. "

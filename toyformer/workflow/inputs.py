@@ -8,6 +8,7 @@ from toyformer.errors import InputError
 from toyformer.glyphs.characters import CHARSETS
 from toyformer.reporting.figures.styles import STYLES
 from toyformer.runs import folder as files
+from toyformer.runs import layout, manifest
 from toyformer.settings import Settings, flags
 
 _BUILT_IN = {"charset": set(CHARSETS), "style": set(STYLES)}
@@ -27,12 +28,12 @@ def inputs_named_in(settings: Settings) -> Iterator[Path]:
                 yield path
                 if reads_runs:
                     with contextlib.suppress(InputError):  # the command says what is wrong with it
-                        yield from (run / files.MODEL for run in files.find_runs(path))
+                        yield from (run / layout.MODEL for run in files.find_runs(path))
 
 
 def protect(inputs: Iterable[Path], folders: Iterable[Path]) -> None:
     """Refuse if replacing the results in these folders would remove an input, or a part of one."""
-    doomed = {path.resolve() for folder in folders for path in files.own_paths(folder)}
+    doomed = {path.resolve() for folder in folders for path in manifest.own_paths(folder)}
     emptied = {path.parent for path in doomed}
     for path in inputs:
         real = path.resolve()

@@ -12,17 +12,18 @@ from toyformer.reporting.page.html import report_page
 from toyformer.reporting.tracking import logs
 from toyformer.reporting.tracking.configs import comparison_config
 from toyformer.reporting.tracking.tracker import Tracker
-from toyformer.reporting.view import RANKINGS, pictures_among, write_figures
+from toyformer.reporting.view import RANKINGS, View, pictures_among, write_figures
 from toyformer.results import Results
 from toyformer.runs import folder as files
+from toyformer.runs import layout, manifest
+from toyformer.runs.layout import DATA_FILES
 from toyformer.settings import Appearance
 from toyformer.settings.appearance import Selection
 from toyformer.summary import Summary
 from toyformer.support import console
 from toyformer.support.containers import Keywords
-from toyformer.support.files import write_atomically
 from toyformer.workflow.inputs import protect
-from toyformer.workflow.origin import origin_of
+from toyformer.workflow.origin import origin_at_start, origin_of
 from toyformer.workflow.views import view_of
 
 NOT_SAVED = {"out", "overwrite", "config", "resume"}
@@ -42,6 +43,7 @@ class Job:
     lines: Lines | None = None
     """Those to show, if not all."""
     _begun = False
+    _members: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.resuming = getattr(self.flags, "resume", False)
@@ -68,20 +70,24 @@ class Job:
 
     def claim(self, members: Iterable[str], inputs: Iterable[Path]) -> None:
         """Refuse to put member runs in the place of inputs, or of another command's results."""
-        folders = [self.folder / name for name in members]
-        for folder in filter(files.holds_results, folders):
-            if not (self.flags.overwrite or (self.resuming and _may_be_a_member(folder))):
+        self._members = list(members)
+        folders = [self.folder / name for name in self._members]
+        for name, folder in zip(self._members, folders, strict=True):
+            if manifest.own_paths(folder) and not manifest.has_member(self.folder, name):
                 raise InputError(
                     f"{folder} holds results of another command: move them, or choose another --out"
                 )
         protect(inputs, folders if self.resuming else [self.folder, *folders])
 
-    def begin(self, about: Summary | None = None) -> None:
+    def begin(self, view: View, about: Summary | None = None) -> None:
         """Touch the folder for the first time. Call it once nothing is left to refuse."""
+        manifest.require_free(self.folder, files_of(view))
         if not self.resuming:
-            files.clear(self.folder)
+            manifest.clear(self.folder)
+        manifest.register(self.folder, *(f"{name}/" for name in self._members))
         files.save_config(self.folder, self.command, self.settings)
-        files.save_summary(self.folder, {"status": "running", **(about or {})})
+        origin = origin_at_start(self.command, self.settings)
+        files.save_summary(self.folder, {"status": "running", "origin": origin, **(about or {})})
         self._begun = True
 
     def publish(
@@ -99,7 +105,7 @@ class Job:
         if "origin" not in results.summary:
             results.summary["origin"] = origin_of(results, self.command, models)
         if not self._begun:
-            self.begin()
+            self.begin(view_of(results))
         save_and_draw(results, self.folder, self.appearance, self.lines, sections)
         if not track_by_default and self.tracker.options.mode == "auto":
             self.tracker.mode = "disabled"
@@ -123,17 +129,15 @@ class Job:
             console.say(note)
         self.tracker.print_locations()
         console.say(f"Results in {self.folder}:")
-        saved = [*pictures_among(results.summary["files"]), files.REPORT, files.TABLE, *RANKINGS]
+        saved = [*pictures_among(results.summary["files"]), layout.REPORT, layout.TABLE, *RANKINGS]
         for name in saved:
             if (self.folder / name).exists():
                 console.say(f"  {self.folder / name}")
 
 
-def _may_be_a_member(folder: Path) -> bool:
-    try:
-        return bool(files.load_summary(folder).get("member"))
-    except InputError:  # cut off as it began, or damaged
-        return True
+def files_of(view: View) -> list[str]:
+    """The names that a run with this view may write, or would take for its own."""
+    return [*DATA_FILES, layout.REPORT, *view.file_names()]
 
 
 def save_and_draw(
@@ -148,9 +152,8 @@ def save_and_draw(
     results.summary["status"] = "finished"
     files.save_results(folder, results)
     lines = lines or Lines(Selection(), [results])
-    drawn = write_figures(results, view_of(results), appearance, lines)
-    results.summary["files"] = [*results.summary.get("files", []), *drawn]
+    results.summary["files"] = write_figures(results, view_of(results), appearance, lines)
     if not results.summary.get("member"):
         viewed = [(each, view_of(each)) for each in (results, *sections)]
-        write_atomically(folder / files.REPORT, report_page(viewed, lines))
+        manifest.write_files(folder, {layout.REPORT: report_page(viewed, lines)})
     files.save_summary(folder, results.summary)

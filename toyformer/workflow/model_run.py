@@ -24,24 +24,24 @@ from toyformer.errors import (
 from toyformer.evaluation.examination import examine
 from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.trained import TrainedModel
-from toyformer.glyphs.table import save_table
 from toyformer.model import Transformer
 from toyformer.reporting.tracking import logs
 from toyformer.reporting.tracking.configs import model_config
 from toyformer.reporting.tracking.tracker import Tracker
+from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.results import Results
 from toyformer.runs import folder as files
+from toyformer.runs import layout, manifest
 from toyformer.runs.lock import writing
 from toyformer.runs.models import glyphs_seen, load_model, save_model, start_from
-from toyformer.runs.users_code import save_layers, users_layers
+from toyformer.runs.users_code import changed_files, save_sources, users_sources
 from toyformer.settings import Recipe, flags
 from toyformer.settings.recipe import INCIDENTAL, parts_of
 from toyformer.settings.validation import flatten
 from toyformer.summary import Summary
 from toyformer.support import console
 from toyformer.support.console import Advance
-from toyformer.support.containers import Keywords
-from toyformer.support.files import write_atomically
+from toyformer.support.containers import Keywords, distinct
 from toyformer.support.randomness import generator
 from toyformer.tasks import Task
 from toyformer.training.fit import fit, restore
@@ -49,24 +49,41 @@ from toyformer.training.module import GlyphModule
 from toyformer.training.ranks import check_ranks
 from toyformer.workflow.command import Common
 from toyformer.workflow.contenders import Member
-from toyformer.workflow.job import Job, save_and_draw
-from toyformer.workflow.origin import origin_of
+from toyformer.workflow.job import Job, files_of, save_and_draw
+from toyformer.workflow.origin import origin_at_start, origin_of
 
 
 @contextlib.contextmanager
 def resumable(job: Job) -> Iterator[None]:
     """If the work inside is stopped or cannot write, add how to go on."""
-    how = f"go on with: toyformer {job.command} --resume --out {console.quoted(job.folder)}"
     try:
         yield
     except KeyboardInterrupt as stop:
-        raise Stopped(
-            getattr(stop, "signal_number", 2), f"{str(stop) or 'stopped'}; {how}"
-        ) from None
+        how = files.resume_command(job.command, job.folder)
+        message = f"{str(stop) or 'stopped'}; go on with: {how}"
+        raise Stopped(getattr(stop, "signal_number", 2), message) from None
     except DivergedError:
         raise
     except (RunError, OSError) as error:
-        raise RunError(f"{error}; once that is mended, {how}") from error
+        how = files.resume_command(job.command, job.folder)
+        raise RunError(f"{error}; once that is mended, go on with: {how}") from error
+
+
+def callback_names(job: Job, earlier: Summary, trains: bool) -> list[str]:
+    """The callbacks to record for a run. If it `trains` on, it must not lose any unnoticed."""
+    before = earlier.get("callbacks", [])
+    given = [type(callback).__name__ for callback in job.flags.callbacks]
+    if not trains:
+        return before
+    if missing := " and ".join(name for name in distinct(before) if name not in given):
+        if "callbacks" not in job.typed:
+            raise InputError(
+                f"{job.folder} was started with the callback {missing}, which a run cannot save: "
+                f"go on with {files.resume_command(job.command, job.folder)}, "
+                "or pass callbacks=[] to do without"
+            )
+        console.warn(f"going on without the callback {missing}")
+    return given
 
 
 class TrainingFlags(Common, Recipe):
@@ -99,7 +116,9 @@ class ModelRun:
         task.including(text).glyphs.rows(text)
         task.prompt(text, None, 0)
         slots = [*parts_of(recipe.model.context_store), *parts_of(recipe.model.weight_store)]
-        self.layers = users_layers(*slots, recipe.scenario)
+        self.layers = users_sources(*slots, recipe.scenario)
+        copies = [f"{layout.LAYERS}/{name}" for sources in self.layers.values() for name in sources]
+        manifest.require_free(self.folder, [*files_of(TRAINED_MODELS), *copies])
         self.users_objects = [plugins.passed_as(spec) for spec in self.layers]
         """A process that cannot import them is sent these."""
         if self.layers:
@@ -113,16 +132,18 @@ class ModelRun:
         """The summary of the run to go on with, if there is one."""
         self.done = False
         """Whether the folder already holds all that training would leave there."""
-        has_checkpoint = (self.folder / files.CHECKPOINT).exists()
-        if job.resuming and (has_checkpoint or (self.folder / files.SUMMARY).exists()):
+        self.has_steps_left = True
+        has_checkpoint = (self.folder / layout.CHECKPOINT).exists()
+        if job.resuming and (has_checkpoint or (self.folder / layout.SUMMARY).exists()):
             try:
                 self._take_up(files.load_summary(self.folder))
             except (DamagedError, StaleError) as reason:
                 if member is None:
                     raise
                 console.warn(f"training {self.name} again: {reason}")
+        self.callback_names = callback_names(job, self.earlier, self.has_steps_left)
         if recipe.start_from is not None and not (self.done or (self.earlier and has_checkpoint)):
-            start_from(model, recipe.start_from)
+            start_from(model, task)
 
     def _take_up(self, summary: Summary) -> None:
         """Decide what `--resume` does with the run that is in the folder."""
@@ -133,8 +154,8 @@ class ModelRun:
             self.done = True  # it would only diverge again
         elif summary.get("complete") and saved["char"] == self.task.recipe.char:
             self.done = self._is_whole()
-        if not self.done:
-            restore(GlyphModule(self.task), self.folder / files.CHECKPOINT)
+        checkpoint = self.folder / layout.CHECKPOINT
+        self.has_steps_left = not (self.done or restore(GlyphModule(self.task), checkpoint).ended)
         self.earlier = summary
 
     def _differences(self, saved: Keywords, summary: Summary) -> list[str]:
@@ -146,9 +167,9 @@ class ModelRun:
         ]
         if summary.get("glyphs") != self.task.glyphs.fingerprint:
             found.append("the glyphs have changed")
-        for spec, layer in summary.get("layers", {}).items():
-            if spec in self.layers and self.layers[spec]["digest"] != layer["digest"]:
-                found.append(f"the source of {spec} has changed")
+        for spec, digests in summary.get("layers", {}).items():
+            if spec in self.layers and (changed := changed_files(digests, self.layers[spec])):
+                found.append(f"the source of {spec} has changed ({', '.join(changed)})")
         return found
 
     def _is_whole(self) -> bool:
@@ -175,7 +196,7 @@ class ModelRun:
     def train(self, advance: Advance) -> Results:
         """Train, examine, save and log. `advance` is told of the steps as they are done."""
         if not self.earlier:
-            files.clear(self.folder)
+            manifest.clear(self.folder)
         task = self.task
         summary = self._begin()
         with self._open_run(summary) as run:
@@ -192,7 +213,7 @@ class ModelRun:
                 model, progress, history = fit(
                     task, self.folder, logger, callbacks, advance, bool(self.earlier)
                 )
-                if not (self.folder / files.CONFIG).exists():  # the folder was deleted meanwhile
+                if not (self.folder / layout.CONFIG).exists():  # the folder was deleted meanwhile
                     self._begin()
                 save_model(self.folder, model)
                 results = examine(model)
@@ -233,10 +254,10 @@ class ModelRun:
         task, earlier = self.task, self.earlier
         start = task.recipe.start_from
         files.save_config(self.folder, "train", self.settings)
-        save_table(task.glyphs.table, self.folder / files.GLYPHS)
+        files.save_glyphs(self.folder, task.glyphs.table)
         if start is not None and not earlier:
             seen = sorted(glyphs_seen(Path(start).expanduser()))
-            write_atomically(self.folder / files.SEEN, "\n".join(seen))
+            manifest.write_files(self.folder, {layout.SEEN: "\n".join(seen)})
         summary: Summary = {
             "status": "running",
             "kind": "models",
@@ -246,7 +267,9 @@ class ModelRun:
             "dim": task.recipe.key_dim,
             "memories": task.memories,
             "glyphs": task.glyphs.fingerprint,
-            "layers": save_layers(self.folder, self.layers),
+            "layers": save_sources(self.folder, self.layers),
+            "callbacks": self.callback_names,
+            "origin": origin_at_start("train", self.settings),
         }
         if "wandb_id" in earlier:
             summary["wandb_id"] = earlier["wandb_id"]
@@ -266,7 +289,7 @@ class ModelRun:
             with contextlib.suppress(RunError):  # the disk may be full
                 files.save_summary(self.folder, summary | {"message": str(error)})
             if isinstance(error, DivergedError):
-                kept = self.folder / files.CHECKPOINT
+                kept = self.folder / layout.CHECKPOINT
                 last = f"; the last good checkpoint is {kept}" if kept.exists() else ""
                 raise DivergedError(f"diverged: {error}; try a smaller --lr{last}") from error
             raise

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from toyformer.errors import InputError
 from toyformer.runs import folder as files
+from toyformer.runs import layout
 from toyformer.runs.models import require_model
 from toyformer.settings import Recipe, Settings, validated
 from toyformer.settings.recipe import INCIDENTAL
-from toyformer.settings.validation import S, flatten
+from toyformer.settings.validation import S, flatten, leaves
 from toyformer.settings.yaml_files import find_config, read_config, recipes
 from toyformer.support import console
 from toyformer.support.containers import Keywords
@@ -28,12 +29,6 @@ _DISPLACES = {
 """A typed flag, and the settings of a file that would otherwise override it or contradict it."""
 _SEVERAL = {"seeds": "seed", "lrs": "lr", "dims": "model.key_dim", "states": "model.key_dim"}
 """The flags of `compare` that give one setting several values."""
-_SAVED_THOUGH_NOT_GIVEN = (
-    ("similarity", "1.0"),
-    ("stores", ["outer", "relu", "relu2", "softmax"]),
-    ("stores", ["outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax"]),
-)
-"""Version 1 configs of demos may hold these beside `run`. Those that do have a `dim` too."""
 
 
 def resolve(command: str, flags: type[S], typed: Keywords) -> S:
@@ -44,13 +39,11 @@ def resolve(command: str, flags: type[S], typed: Keywords) -> S:
     if typed.get("resume") and "resume" in flags.model_fields:
         saved = _resumed(command, typed)
     if typed.get("config") is not None:
-        saved |= _configured(command, find_config(str(typed["config"])))
+        saved |= _configured(command, flags, find_config(str(typed["config"])))
     trains = "task" in flags.model_fields
-    # A saved run must not change when a recipe does: it gets the settings' own defaults.
+    # A saved config is complete, so it needs neither a recipe nor the model that it started from.
     if trains and "format_version" not in saved:
         saved = _launched() | inherited(saved | typed) | saved
-    if (saved | typed).get("run") and saved.get("dim") == "64":
-        saved = dict(item for item in saved.items() if item not in _SAVED_THOUGH_NOT_GIVEN)
 
     dropped = {"format_version", "command"}
     for name in typed:
@@ -77,9 +70,14 @@ def _launched() -> Keywords:
     return dict(zip(("trainer.devices", "trainer.num_nodes"), torchrun_size() or (), strict=False))
 
 
-def _configured(command: str, config: Path) -> Keywords:
-    settings = read_config(config)
-    is_a_comparison = settings.get("command") == "compare" and files.holds_results(config.parent)
+def _configured(command: str, flags: type[Settings], config: Path) -> Keywords:
+    settings = files.load_config(config)
+    for name, field in leaves(flags):
+        if settings.get(name) == "":
+            if field.default is not None:
+                raise InputError(f"{name} has no value in {config}: give one, or delete the line")
+            settings[name] = None
+    is_a_comparison = settings.get("command") == "compare" and files.is_run(config.parent)
     if is_a_comparison and command == "train":
         require_model(config.parent)
     return settings
@@ -91,13 +89,13 @@ def _resumed(command: str, typed: Keywords) -> Keywords:
     if typed.get("overwrite"):
         raise InputError("--resume keeps a run and --overwrite replaces it: choose one")
     folder = Path(typed["out"]).expanduser()
-    if not files.holds_results(folder):
+    if not files.is_run(folder):
         if all(name.startswith(("out", "resume", "wandb.", "device")) for name in typed):
             raise InputError(f"there is no run to resume in {folder}")
         console.warn(f"there is no run to resume in {folder}, so one starts there")
         return {}  # a job that is always started with --resume, on its first start
     files.load_settings(folder)  # which refuses a config that is cut short
-    saved = read_config(folder / files.CONFIG)
+    saved = files.load_config(folder / layout.CONFIG)
     if saved.get("command") != command:
         raise InputError(f"{folder} is a run of {saved.get('command')}, not of {command}")
     return saved

@@ -25,6 +25,7 @@ from toyformer.reporting.tables import axis_of, labels_of
 from toyformer.reporting.view import ANIMATION, pictures_among
 from toyformer.results import Ink, Results, to_ink
 from toyformer.runs import folder as files
+from toyformer.runs import layout
 from toyformer.support.containers import Keywords
 from toyformer.support.files import file_name
 
@@ -88,7 +89,7 @@ def log_model(run: wandb.Run, results: Results) -> None:
     artifact = wandb.Artifact(
         f"model-{file_name(summary['store'])}-{run.id}", "model", metadata=about
     )
-    usual = (files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, files.SEEN)
+    usual = (layout.MODEL, layout.CONFIG, layout.GLYPHS, layout.SUMMARY, layout.SEEN)
     for name in (*usual, *files.sources(summary)):
         if not (results.folder / name).exists():
             continue

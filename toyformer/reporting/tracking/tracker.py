@@ -13,7 +13,7 @@ import wandb
 
 from toyformer.errors import one_line
 from toyformer.results import Results
-from toyformer.runs.folder import WANDB, WANDB_MARK
+from toyformer.runs.layout import WANDB, WANDB_MARK
 from toyformer.settings import Wandb
 from toyformer.support import console
 from toyformer.support.containers import Keywords, distinct
