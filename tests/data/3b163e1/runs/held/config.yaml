@@ -1,0 +1,54 @@
+format_version: 1
+command: train
+charset: kana
+text: null
+font: null
+face: 0
+size: 8
+encoding: null
+task: weights
+steps: 60
+lr: 0.01
+seed: 0
+memories: null
+default_memories: null
+default_stores: null
+scenario: all
+similarity: 1.0
+batch: 32
+train_memories: 128
+flip: 0.3
+crowding: 0.0
+start_from: null
+warmup: 0.05
+decay: 0.5
+clip: 1.0
+random_bitmaps: false
+tuning: false
+char: null
+validate_every: 500
+checkpoint_every: 250
+device: cpu
+model:
+  context_store: none
+  weight_store: relu2
+  width: 16
+  depth: 2
+  heads: 1
+  key_dim: null
+  weight_memories: 32
+  convolution: 2
+  write_gate: null
+  orthogonal: false
+trainer:
+  devices: 1
+  num_nodes: 1
+  precision: 32-true
+  accumulate_grad_batches: 1
+style: screen
+figure_width: null
+wandb:
+  mode: auto
+  project: null
+  entity: null
+  group: null
