@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import shutil
 import signal
 import tempfile
@@ -153,20 +152,11 @@ def record_runs():
             shutil.copy(path, OUT / "runs" / path)
 
 
-def record_manual():
-    sections = ["# The Python in the manual of release 103ae72\n"]
-    for page in sorted(Path(toyformer.__file__).parent.parent.glob("docs/*.md")):
-        if blocks := re.findall(r"^```python\n.*?^```\n", page.read_text("utf-8"), re.M | re.S):
-            sections += [f"## {page.stem}\n", *blocks]
-    (OUT / "manual.md").write_text("\n".join(sections), "utf-8")
-
-
 if __name__ == "__main__":
     os.environ["WANDB_MODE"] = "disabled"
     torch.set_num_threads(1)
     OUT.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        record_manual()
         record_stores()
         record_runs()
