@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import itertools
 import json
 import string
 from pathlib import Path
@@ -157,6 +158,11 @@ def test_all_of_ascii_as_a_spreadsheet_saves_it(separator, layout):
     [
         ("csv", "kanji,radical\n語,言\n海,水", "'kanji' and the column 'radical' both hold"),
         ("txt", "a,1\nb,2", "counts or characters"),
+        ("csv", "kanji,radical\n語,言\n話,言\n語,口", "'radical' both hold.*each repeats some"),
+        ("csv", "old,new,part\n語,语,言\n話,话,言", "'old' and the column 'new' both.*no repeats"),
+        ("csv", "aa,bb,cc\n語,语,言\n海,每,水", "'aa', the column 'bb' and the column 'cc' all"),
+        ("csv", "radical,kanji\n言,語\n言,話\n,Total", "row 4 of the column 'kanji' holds"),
+        ("csv", "kanji,radical\n語,言\n話,言\n海洋,水", "row 4 of the column 'kanji' holds"),
         ("csv", "old,new\n國,国\n人,", "both hold"),
         ("csv", "kanji,n\n中,1\n文,2\nTotal,3", "row 4 of the column 'kanji' holds 'Total'"),
         ("csv", "word,count\n中文,12\n文字,30", "no column has one character"),
@@ -177,6 +183,39 @@ def test_all_of_ascii_as_a_spreadsheet_saves_it(separator, layout):
 def test_a_list_that_is_unclear_says_why(suffix, text, cause):
     with pytest.raises(InputError, match=f"list.{suffix}.*{cause}"):
         read(suffix, text)
+
+
+RADICALS = [
+    {"rank": rank, "character": char, "radical": radical, "code": f"U+{ord(char):04X}"}
+    for rank, (char, radical) in enumerate(["語言", "話言", "海水", "池水", "林木"], 1)
+]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "separator"), [("csv", ","), ("csv", ";"), ("tsv", "\t"), ("txt", "\t")]
+)
+def test_the_column_of_distinct_characters_is_read_wherever_it_stands(suffix, separator):
+    for names in itertools.chain(*(itertools.permutations(RADICALS[0], n) for n in (2, 3, 4))):
+        if {"character", "radical"} <= set(names):
+            rows = [names, *([str(record[name]) for name in names] for record in RADICALS)]
+            assert chars(suffix, "\n".join(map(separator.join, rows))) == "林池海話語", names
+
+
+def test_records_are_read_by_their_distinct_characters():
+    assert chars("json", json.dumps(RADICALS)) == "林池海話語"
+
+
+def test_a_character_repeats_however_it_is_written():
+    assert chars("csv", "base,letter\ne\u0301,x\né,y\nU+00E9,z") == "xyz"
+
+
+def test_a_command_says_why_it_chose_a_column(capsys):
+    read("csv", "rank,character,radical\n1,語,言\n2,話,言\n3,海,水")
+    glyphs.run(charset="list.csv")
+    said = (
+        "3 characters, from the column 'character', the only one whose characters are all distinct"
+    )
+    assert said in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_first_line_that_may_be_a_heading_is_pointed_out():

@@ -5,6 +5,7 @@ import csv
 import itertools
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 from toyformer.errors import InputError
 from toyformer.glyphs.code_points import is_item, spans_of
@@ -21,6 +22,23 @@ _NUMBER = re.compile(
     r"[-+]?[0-9][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?%?|(?i:nan?|n/a|null|inf|infinity)"
 )
 """A count or a share, or what programs write for one that is missing."""
+
+
+class TableColumn:
+    """The cells below a heading, and the name by which messages refer to them."""
+
+    def __init__(self, name: str, cells: tuple[str, ...]) -> None:
+        self.name = name
+        self.cells = cells
+        self.count = sum(map(is_character, cells))
+
+    @cached_property
+    def spans(self) -> list[range]:
+        return [span for cell in self.cells if is_item(cell) for span in spans_of([cell])]
+
+    @cached_property
+    def is_distinct(self) -> bool:
+        return len(set(self.spans)) == len(self.spans)
 
 
 def split_rows(lines: list[str]) -> tuple[Rows, str]:
@@ -78,7 +96,7 @@ def from_cells(rows: Rows) -> Found | None:
 
 
 def from_column(rows: Rows, heading: list[str] | None = None) -> Found | None:
-    """The column with the most characters. Unless given, the heading lies above the first one."""
+    """The column of characters. Unless given, the heading lies above the first character."""
     columns = list(itertools.zip_longest(*(row[:MOST_COLUMNS] for row in rows), fillvalue=""))
     counts = [sum(map(is_character, column)) for column in columns]
     if len(columns) == 1:  # with no other column, digits are not counts
@@ -92,23 +110,54 @@ def from_column(rows: Rows, heading: list[str] | None = None) -> Found | None:
     if len(columns) > 1 and sum(map(bool, heading)) == 1 and (grid := from_cells(rows[start:])):
         return grid  # under a title, which names no column
     names = {place: f"the column {cell[:40]!r}" for place, cell in enumerate(heading) if cell}
-    named = [(names.get(n, f"column {n + 1}"), cells[start:]) for n, cells in enumerate(columns)]
-    (name, cells), *others = sorted(named, key=lambda column: -sum(map(is_character, column[1])))
-    for number, cell in enumerate(cells, start + 1):
+    named = [
+        TableColumn(names.get(place, f"column {place + 1}"), cells[start:])
+        for place, cells in enumerate(columns)
+    ]
+    candidates = _character_columns(named)
+    column = candidates[0] if len(candidates) == 1 else _only_distinct_column(candidates)
+    for number, cell in enumerate(column.cells, start + 1):
         if not is_item(cell):
             if len(columns) == 1 and not heading:
                 return None
-            raise InputError(f"row {number} of {name} holds {cell[:40]!r}, not one character")
-    spans, count = set(spans_of(cells)), sum(map(is_character, cells))
-    for rival, other in others:
-        as_good = 2 * sum(map(is_character, other)) >= count and all(map(is_item, other))
-        # A column of the same characters' codes adds nothing, and so is no rival.
-        if as_good and not spans.issuperset(spans_of(other)):
             raise InputError(
-                f"{name} and {rival} both hold characters: keep one, or for all of them "
-                "leave nothing else in the file"
+                f"row {number} of {column.name} holds {cell[:40]!r}, not one character"
             )
-    return spans, f"from {name}"
+    reason = ", the only one whose characters are all distinct" if len(candidates) > 1 else ""
+    return column.spans, f"from {column.name}{reason}"
+
+
+def _character_columns(columns: list[TableColumn]) -> list[TableColumn]:
+    """The column with the most characters, and any others that could be the one that is meant."""
+    fullest, *others = sorted(columns, key=lambda column: -column.count)
+    candidates = [fullest]
+    for column in others:
+        if 2 * column.count < fullest.count:
+            break
+        # A column with longer cells usually holds notes. But a stray cell such as "Total" must
+        # not rule out the characters, or their radicals would be read in their place.
+        is_plausible = (
+            all(map(is_item, column.cells))
+            or column.count == fullest.count
+            or (not fullest.is_distinct and column.is_distinct)
+        )
+        # A column of the same characters' codes adds nothing.
+        if is_plausible and not any(set(column.spans) <= set(c.spans) for c in candidates):
+            candidates.append(column)
+    return candidates
+
+
+def _only_distinct_column(candidates: list[TableColumn]) -> TableColumn:
+    """A table lists each character once, while what describes it, such as its radical, repeats."""
+    distinct = [column for column in candidates if column.is_distinct]
+    if len(distinct) == 1:
+        return distinct[0]
+    *names, last = (column.name for column in distinct or candidates)
+    problem = "with no repeats" if distinct else "and each repeats some"
+    raise InputError(
+        f"{', '.join(names)} and {last} {'both' if len(names) == 1 else 'all'} hold characters, "
+        f"{problem}: keep one column, or for all of them leave nothing else in the file"
+    )
 
 
 def _first_record(rows: Rows, column: tuple[str, ...]) -> int:
