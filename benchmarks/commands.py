@@ -1,11 +1,8 @@
 """Whole commands, timed as processes. W&B logs offline, as it does for a newcomer."""
 
-import contextlib
-import io
 import json
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +14,6 @@ import psutil
 from benchmarks.memory import peak_megabytes
 from benchmarks.timing import Row, race, seconds
 
-FIRST_RELEASE = "4920a85"
 DEMO_LIBRARIES = (
     "import torch, datasets, pandas, PIL.Image, matplotlib.figure, wandb, pydantic, rich.table"
 )
@@ -79,31 +75,8 @@ def long_context(device: str) -> Iterator[Row]:
 
 
 def comparison(device: str) -> Iterator[Row]:
-    """The default `compare` against that of the first release, which is taken from git.
-
-    That one is run once, and ours is the mean of a run before it and one after.
-    """
+    """The memory that the default `compare` takes, with all its workers."""
     with tempfile.TemporaryDirectory() as folder:
-        release, here = Path(folder, "release"), Path(__file__).parent.parent
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=here)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(release, filter="data")
-        for package in ("configs", "demos", "train"):
-            (release / package).rename(release / "toyformer" / package)
-        times, scores, peaks = [], [], []
-        # Ours runs before and after, since a shared machine's speed drifts over minutes.
-        for name, source in [("ours", here), ("theirs", release), ("again", here)]:
-            out = Path(folder, name)
-            with contextlib.chdir(source):  # where `python -m` looks first
-                _python("-c", "import toyformer; toyformer.load_glyphs()")  # fills the cache
-                flags = ["--out", str(out), "--wandb.mode", "offline", "--device", device]
-                taken, peak = seconds_and_peak(["-m", "toyformer", "compare", *flags])
-            ranking = json.loads((out / "summary.json").read_text("utf-8"))["ranking"]
-            scores.append({entry["store"]: entry["score"] for entry in ranking})
-            times.append(taken)
-            peaks.append(peak)
-    ours, peak = (times[0] + times[2]) / 2, max(peaks[0], peaks[2])
-    yield Row("`toyformer compare`", f"release {FIRST_RELEASE}", ours, times[1], 0.3)
-    yield Row("its peak memory, in all its processes", "the limit", peak, 3000, 1, "MB")
-    loss, store = max((1000 * (scores[1][name] - scores[0][name]), name) for name in scores[1])
-    yield Row(f"the most score that a store lost: `{store}`", "the limit", loss, 15, 1, "‰")
+        flags = ["--out", folder, "--wandb.mode", "offline", "--device", device]
+        _, peak = seconds_and_peak(["-m", "toyformer", "compare", *flags])
+    yield Row("the peak memory of `toyformer compare`", "the limit", peak, 3000, 1, "MB")

@@ -97,6 +97,15 @@ def test_a_large_recall_is_normalised_before_it_is_cast_to_float16():
         assert ContextMemory("exp4:beta=45", 8)(torch.randn(1, 1024, 8) + 1).isfinite().all()
 
 
+def test_a_zero_token_has_a_zero_query_with_zero_derivatives(tokens):
+    tokens[:, 0] = 0
+    queries = ContextMemory("outer", 12).to_queries(tokens.requires_grad_())
+    assert_close(queries[..., 1:, :].norm(dim=-1), torch.ones(2, 1, 69))
+    (first,) = torch.autograd.grad(queries.sum(), tokens, create_graph=True)
+    (second,) = torch.autograd.grad(first.sum(), tokens)
+    assert not any(x.any() for x in (queries[..., 0, :], first[:, 0], second[:, 0]))
+
+
 def test_a_bad_mask_state_or_count_says_why(tokens):
     layer, cached = ContextMemory("delta", 12, heads=2), ContextMemory("softmax", 12, heads=2)
     state, cache = layer.step(tokens)[1], cached.step(tokens)[1]

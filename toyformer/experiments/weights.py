@@ -7,7 +7,6 @@ from toyformer.evaluation.isr import LOST_ISR, Recall
 from toyformer.experiments.setup import Setup
 from toyformer.results import Results
 from toyformer.stores import running
-from toyformer.support.randomness import growing_unit_vectors
 
 MOST_BARS = 2**16
 
@@ -15,7 +14,7 @@ MOST_BARS = 2**16
 def measure_weights(setup: Setup) -> Results:
     """The weights in the recall of one memory, its own first.
 
-    Adding memories leaves the earlier ones as they were.
+    Adding memories leaves the earlier keys as they were.
     """
     grid = setup.grid(32, 256)
     most = grid[-1]
@@ -23,10 +22,6 @@ def measure_weights(setup: Setup) -> Results:
         raise InputError(f"{most:,} memories are too many bars: at most {MOST_BARS:,}")
     setup.require_room(most)
     keys, values = setup.draw(0, 0, most)
-    if setup.keys is None:
-        keys = growing_unit_vectors("keys", setup.seed, *keys.shape).to(keys)
-    if setup.glyphs is None:
-        values = growing_unit_vectors("values", setup.seed, *values.shape).to(values)
     query = setup.ask(0, keys[:1])
     rows = []
     pictures = {}

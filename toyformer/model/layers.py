@@ -3,8 +3,7 @@
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.linalg import vector_norm
-from torch.nn.functional import normalize, rms_norm, silu
+from torch.nn.functional import rms_norm, silu, threshold
 
 from toyformer.model import arguments
 from toyformer.model.arguments import Mask, Tokens
@@ -210,13 +209,14 @@ def _without_padding(inputs: Inputs, mask: Mask, keys: Keys) -> Inputs:
 
 
 def _unit(vectors: Tensor) -> Tensor:
-    """Of length 1, in at least float32. A zero vector stays zero."""
+    """Scale vectors to length 1, in at least float32.
+
+    `normalize` would give a zero vector, such as padding, a huge gradient. Here its length counts
+    as infinite, so that it stays zero and so do its derivatives.
+    """
     vectors = widened(vectors)
-    if not vectors.requires_grad:
-        return vectors.div(vector_norm(vectors, dim=-1, keepdim=True).clamp_min_(1e-12))
-    # At zero the gradient would be huge, so a zero vector is swapped for ones, and then masked.
-    nonzero = vectors.detach().abs().amax(-1, keepdim=True).sign()
-    return normalize(vectors + (1 - nonzero), dim=-1) * nonzero
+    squared_length = (vectors * vectors).sum(-1, keepdim=True)
+    return vectors * threshold(squared_length, 1e-24, torch.inf).rsqrt()
 
 
 def _split(x: Float[Tensor, "... tokens width"], heads: int) -> Float[Tensor, "... heads tokens d"]:
