@@ -201,6 +201,12 @@ def test_the_column_of_distinct_characters_is_read_wherever_it_stands(suffix, se
             assert chars(suffix, "\n".join(map(separator.join, rows))) == "林池海話語", names
 
 
+def test_a_row_of_units_is_not_taken_for_the_heading():
+    found = read("csv", "count,character,radical\n(thousands),,\n1,語,言\n2,話,言")
+    assert found.chars == ["話", "語"]
+    assert "the column 'character'" in found.how
+
+
 def test_records_are_read_by_their_distinct_characters():
     assert chars("json", json.dumps(RADICALS)) == "林池海話語"
 

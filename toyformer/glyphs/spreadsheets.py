@@ -106,7 +106,8 @@ def from_column(rows: Rows, heading: list[str] | None = None) -> Found | None:
     if not any(counts):
         return None
     start = 0 if heading else _first_record(rows, columns[counts.index(max(counts))])
-    heading = heading or next((row for row in reversed(rows[:start]) if any(row)), [])
+    # A title above the heading, or a row of units below it, fills fewer cells than it does.
+    heading = heading or max(reversed(rows[:start]), key=lambda r: sum(map(bool, r)), default=[])
     if len(columns) > 1 and sum(map(bool, heading)) == 1 and (grid := from_cells(rows[start:])):
         return grid  # under a title, which names no column
     names = {place: f"the column {cell[:40]!r}" for place, cell in enumerate(heading) if cell}
@@ -118,7 +119,7 @@ def from_column(rows: Rows, heading: list[str] | None = None) -> Found | None:
     column = candidates[0] if len(candidates) == 1 else _only_distinct_column(candidates)
     for number, cell in enumerate(column.cells, start + 1):
         if not is_item(cell):
-            if len(columns) == 1 and not heading:
+            if len(columns) == 1 and not any(heading):
                 return None
             raise InputError(
                 f"row {number} of {column.name} holds {cell[:40]!r}, not one character"
