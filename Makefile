@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test test-long test-gpu quick lint app bench figures
+.PHONY: run test test-long test-gpu quick lint app bench figures always
 
 run: .venv/core
 	$(BIN)/toyformer demo recall
@@ -36,15 +36,14 @@ bench: .venv/dev
 figures: .venv/dev
 	$(BIN)/python -m docs.redraw $(FLAGS)
 
-# A stamp is written last, so a step that failed or was stopped is done again. `python -m venv` can
-# leave a Python without pip behind; only then is the folder cleared.
-.venv/ready:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("toyformer needs Python 3.11 or later: try make PYTHON=python3.12")'
-	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv --clear .venv
-	touch $@
+# A stamp is written last, so a step that failed or was stopped is done again. The first step runs
+# every time, since another Python may have left .venv, and writes its stamp only if it has to.
+.venv/ready: always
+	@$(PYTHON) scripts/install.py venv
 
-.venv/core: pyproject.toml constraints.txt | .venv/ready
+.venv/core: pyproject.toml constraints.txt .venv/ready
 	@echo "Installing into .venv; the first time takes a minute or two."
+	$(BIN)/python scripts/install.py torch
 	$(INSTALL) --editable .
 	touch $@
 
