@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from tests.device import pretend
+from tests.device.conftest import GPU
 from toyformer import STORES, ContextMemory, GatedStore, WeightMemory
 
 WIDTH = 16
@@ -33,6 +34,14 @@ def decoded(layer, x, mask):
     return torch.cat([prompt, token, rest], 1)
 
 
+def left_padded(layer, x, mask):
+    """The first row's padding is longer than a chunk, so a whole chunk has nothing to read."""
+    mask = torch.arange(x.shape[1], device=x.device) >= torch.tensor([[66], [3]]).to(x.device)
+    prompt, state = layer.step(x[:, :-2], None, mask[:, :-2])
+    rest, state = layer.step(x[:, -2:], state)
+    return layer(x, mask=mask) + torch.cat([prompt, rest], 1)
+
+
 def weights(layer, x, mask):
     return torch.cat([layer.weights(x[:, :20]), layer.weights(x[:, :20], 15)], -1)
 
@@ -48,10 +57,10 @@ def output_and_gradient(use, layer, x, mask):
     return output.detach().cpu(), gradient
 
 
-def check(layer, use, device, tokens=70):
+def check(layer, use, device, tokens=70, batch=2):
     """70 tokens are more than a chunk, and more than a window."""
-    x = torch.randn(2, tokens, WIDTH)
-    mask = torch.arange(2 * tokens).view(2, tokens) % 4 != 1
+    x = torch.randn(batch, tokens, WIDTH)
+    mask = torch.arange(batch * tokens).view(batch, tokens) % 4 != 1
     moved = copy.deepcopy(layer).to(device)
     found = output_and_gradient(use, moved, x.to(device), mask.to(device))
     expected = output_and_gradient(use, layer, x, mask)
@@ -79,7 +88,7 @@ def seeded():
             for case in [
                 (causal, True),
                 (decoded, False),
-                *itertools.product([stored, masked, weights], [False, True]),
+                *itertools.product([stored, masked, left_padded, weights], [False, True]),
             ]
         ),
     ],
@@ -95,10 +104,17 @@ def test_a_store_in_the_weights(store, device):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("use", [causal, stored, decoded])
+@pytest.mark.parametrize("use", [causal, stored, decoded, left_padded])
 @pytest.mark.parametrize("store", STORES)
 def test_a_context_too_long_for_one_of_a_gpus_blocks(store, use, device):
     check(context_layer(store, write_gate=True), use, device, tokens=2100)
+
+
+@pytest.mark.skipif(not GPU, reason="only a real GPU has a launch limit")
+def test_a_window_over_more_chunks_than_cuda_can_launch_as_heads(device):
+    # 128 sequences × 8 heads × 65 chunks are more than 65,535.
+    layer = ContextMemory("window", WIDTH, heads=8, key_dim=8)
+    check(layer, causal, device, tokens=65 * 64, batch=128)
 
 
 @dataclass(frozen=True)

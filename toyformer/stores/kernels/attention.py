@@ -62,11 +62,12 @@ def attend(
     # The fused kernel silently forms the whole matrix unless its inputs are 4-D and equally wide.
     width = max(dim, value_dim)
     width += -width % 8  # on CUDA, that width must also be a multiple of 8
+    # The batch stays in dimension 0, since CUDA cannot launch more than 65,535 heads.
     queries, keys, values = (
-        (x if x.shape[-1] == width else pad(x, (0, width - x.shape[-1]))).contiguous()[None]
+        (x if x.shape[-1] == width else pad(x, (0, width - x.shape[-1]))).contiguous()[:, None]
         for x in (queries, keys, values)
     )
-    mask = None if bias is None else bias[None]
+    mask = None if bias is None else bias[:, None]
     attended = scaled_dot_product_attention(queries, keys, values, mask, is_causal=causal, scale=1)
     # A copy, since the kernel's backward pass needs its output, and the caller may add to it.
-    return attended[..., :value_dim].squeeze(0).clone()
+    return attended[..., :value_dim].squeeze(1).clone()
