@@ -7,6 +7,9 @@ from toyformer.app.context import AppContext
 from toyformer.errors import InputError
 from toyformer.support.environment import environment
 
+LOOPBACK_NAMES = ["127.0.0.1", "localhost", "[::1]"]
+"""A website can point its own name at 127.0.0.1, and its scripts could then read the app."""
+
 
 def serve(context: AppContext, port: int | None) -> str:
     """Start serving, with nothing fetched from elsewhere. Returns the URL."""
@@ -15,6 +18,8 @@ def serve(context: AppContext, port: int | None) -> str:
     # is put back afterwards, since the user's browser inherits it.
     with environment(no_proxy="*"):
         import gradio as gr
+        from fastapi.middleware import Middleware
+        from fastapi.middleware.trustedhost import TrustedHostMiddleware
 
         from toyformer.app.page import build_page, head
         from toyformer.app.routes import routes
@@ -36,7 +41,10 @@ def serve(context: AppContext, port: int | None) -> str:
                 footer_links=[],
                 theme=gr.themes.Base(primary_hue="sky", spacing_size="sm", **fonts),
                 head=head(),  # `css` would rewrite its selectors
-                app_kwargs={"routes": routes(context)},
+                app_kwargs={
+                    "routes": routes(context),
+                    "middleware": [Middleware(TrustedHostMiddleware, allowed_hosts=LOOPBACK_NAMES)],
+                },
             )
         except OSError:
             raise InputError(f"port {port or 7860} is in use: choose another with --port") from None
