@@ -151,3 +151,33 @@ def test_a_bad_style_is_refused_before_any_work(flags, message):
 def test_dark_is_slide_in_other_colours():
     slide, dark = (settings_for(Appearance(style=name)) for name in ("slide", "dark"))
     assert {"color" in name for name in slide if slide[name] != dark[name]} == {True}
+
+
+@pytest.mark.parametrize(
+    ("sheet", "missing", "used"),
+    [
+        ("font.family: Nor This, DejaVu Serif", "Nor This", "DejaVu Serif"),
+        ("font.family: serif\nfont.serif: No Such Font", "serif", "DejaVu Sans"),
+    ],
+)
+@pytest.mark.filterwarnings("always::UserWarning")
+def test_a_font_that_is_not_installed_gives_one_warning(sheet, missing, used, program, caplog):
+    def draw(name, text):
+        Path(f"{name}.mplstyle").write_text(text)
+        flags = ["--stores", "outer", "--memories", 4, "--style", f"{name}.mplstyle", "--out", name]
+        said = program("demo", "weights", *flags).err
+        return re.findall("warning: .*", said), Path(name, "weights.png").read_bytes()
+
+    (warning,), picture = draw("mine", sheet)
+    assert warning.endswith(f"not installed ({missing}), so the figures use {used}")
+    assert not caplog.records
+    assert draw("same", f"font.family: {used}") == ([], picture)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_generic_family_and_the_bundled_font_count_as_installed():
+    Path("mine.mplstyle").write_text("font.family: serif, Unifont")
+    assert settings_for(Appearance(style="mine.mplstyle"))["font.family"][:2] == [
+        "serif",
+        "Unifont",
+    ]

@@ -12,7 +12,7 @@ from toyformer.app.context import AppContext, open_comparison
 from toyformer.app.server import serve
 from toyformer.errors import InputError
 from toyformer.glyphs import load_glyph_set
-from toyformer.reporting.figures.styles import settings_for
+from toyformer.reporting.figures.styles import check_style
 from toyformer.settings import Appearance, GlyphSource, flags, validated
 from toyformer.support import console
 from toyformer.support.devices import choose_device
@@ -54,7 +54,7 @@ def run(**given: Any) -> None:
 def context_of(chosen: AppFlags) -> AppContext:
     """Load what the flags name."""
     source, appearance = GlyphSource.part_of(chosen), Appearance.part_of(chosen)
-    settings_for(appearance)  # refuses a bad style now, and not at the first download
+    check_style(appearance)  # refuses a bad style now, and not at the first download
     device, comparison = choose_device(chosen.device), None
     if chosen.run is not None:
         comparison = open_comparison(chosen.run, device)

@@ -7,7 +7,7 @@ from typing import Any
 
 from toyformer.errors import InputError
 from toyformer.reporting.figures.selection import Lines
-from toyformer.reporting.figures.styles import settings_for
+from toyformer.reporting.figures.styles import check_style
 from toyformer.reporting.page.html import report_page
 from toyformer.reporting.tracking import logs
 from toyformer.reporting.tracking.configs import comparison_config
@@ -48,7 +48,7 @@ class Job:
         self.settings = self.flags.model_dump(mode="json", exclude=NOT_SAVED)
         self.tracker = Tracker(self.flags.wandb, self.folder)
         self.appearance = Appearance.part_of(self.flags)
-        settings_for(self.appearance)  # a bad style is refused before any work
+        check_style(self.appearance)  # a bad style is refused before any work
 
     def settle(self, **resolved: Any) -> None:
         """Record what the command chose for flags that were not given."""

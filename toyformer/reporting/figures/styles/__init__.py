@@ -2,6 +2,7 @@
 
 import functools
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,28 @@ NARROWEST_PANEL = 17
 """In multiples of the font's size."""
 
 
+def check_style(appearance: Appearance) -> None:
+    """Refuse a bad style, and warn of its missing fonts. A command calls this at its start."""
+    settings = _merged_sheets(appearance)
+    if missing := _missing_fonts(settings):
+        used = next(font for font in settings["font.family"] if font not in missing)
+        warnings.warn(
+            f"the style sheet {appearance.style} names a font that is not installed "
+            f"({', '.join(missing)}), so the figures use {used}",
+            stacklevel=1,
+        )
+
+
 def settings_for(appearance: Appearance, *sheets: str) -> dict[Any, Any]:
     """Every setting that affects a figure, so that none is left to the user's matplotlibrc."""
+    settings = _merged_sheets(appearance, *sheets)
+    # matplotlib would complain of a missing font once for every text that it measures.
+    missing = [] if appearance.style in STYLES else _missing_fonts(settings)
+    return settings | {"font.family": [f for f in settings["font.family"] if f not in missing]}
+
+
+def _merged_sheets(appearance: Appearance, *sheets: str) -> dict[Any, Any]:
+    """The sheets laid over each other, with every font that they name."""
     settings = plain_dict(matplotlib.rcParamsDefault) | _built_in("screen")
     if appearance.style not in STYLES:
         settings |= _users_sheet(appearance.style)
@@ -65,6 +86,19 @@ def _users_sheet(name: str) -> Keywords:
     if not settings:
         raise InputError(f"the style sheet {path} has no setting, such as `font.size: 9`")
     return settings
+
+
+def _missing_fonts(settings: dict[Any, Any]) -> list[str]:
+    """The families that matplotlib cannot find. The settings say what one such as `serif` means."""
+    missing = []
+    with matplotlib.rc_context(settings):
+        for family in settings["font.family"]:
+            font = font_manager.FontProperties(family=[family])
+            try:
+                font_manager.findfont(font, fallback_to_default=False)
+            except ValueError:
+                missing.append(family)
+    return missing
 
 
 def _read(path: Path) -> Keywords:
