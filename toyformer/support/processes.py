@@ -13,10 +13,14 @@ def start_module(
     module: str, *arguments: object, environment: Mapping[str, str] = os.environ, **pipes: Any
 ) -> Process:
     """Run `python -m module`. Ctrl-C reaches this process alone, which must stop that one."""
+    if sys.platform == "win32":
+        own_group: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    else:
+        own_group: dict[str, Any] = {"start_new_session": True}
     # -P and this process's path: the working folder may hold another toyformer, such as a clone.
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module, *map(str, arguments)],
         env={**environment, "PYTHONPATH": os.pathsep.join(sys.path)},
-        start_new_session=True,
+        **own_group,
         **pipes,
     )
