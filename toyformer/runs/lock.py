@@ -31,6 +31,7 @@ def writing(folder: Path, patience: float = 0) -> Iterator[None]:
         try:
             yield
         finally:
+            # Deleted after the release, the file might already be the next writer's lock.
             with contextlib.suppress(OSError):
                 (folder / LOCK).unlink()
             lock.release()
