@@ -38,6 +38,8 @@ class StandIn(ThreadingHTTPServer):
         self.runs = defaultdict(Run)
         self.artifacts, self.views, self.sweeps = {}, [], []
         self.agent_commands, self.unknown = [], []
+        self.received = []
+        """The address and the body of every request, whether or not it was understood."""
         self.down = False
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -79,7 +81,7 @@ class StandIn(ThreadingHTTPServer):
                 "id": "u",
                 "entity": ENTITY,
                 "username": ENTITY,
-                "flags": "{}",
+                "flags": json.dumps({"code_saving_enabled": True}),
                 "teams": teams,
             }
         }
@@ -206,7 +208,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def body(self):
         data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        return gzip.decompress(data) if self.headers.get("Content-Encoding") == "gzip" else data
+        data = gzip.decompress(data) if self.headers.get("Content-Encoding") == "gzip" else data
+        self.server.received += [unquote(self.path).encode(), data]
+        return data
 
     def reply(self, content, status=200):
         data = json.dumps(content).encode()

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from toyformer.errors import InputError
 from toyformer.settings import flags
@@ -54,16 +54,10 @@ class KeySource(Settings):
     """Not a flag: a saved config has it, so that a repeat can tell if the keys have changed."""
 
 
-def _off_means_disabled(mode: object) -> object:
-    return "disabled" if mode == "off" else mode
-
-
 class Wandb(Settings):
     """Where a run is logged."""
 
-    mode: Annotated[
-        Literal["auto", "online", "offline", "disabled"], BeforeValidator(_off_means_disabled)
-    ] = "auto"
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
     """auto is online if you are logged in, and otherwise offline"""
     project: Annotated[Text, Field(pattern=r"^[^/\\#?%:]{1,128}$")] | None = None
     """the W&B project (default: toyformer)"""
@@ -71,3 +65,5 @@ class Wandb(Settings):
     """the W&B user or team"""
     group: Text | None = None
     """the W&B group (default: a new one for each comparison)"""
+    log_model: bool | None = None
+    """upload the model's files (default: only if they hold no glyphs or code of your own)"""

@@ -15,6 +15,7 @@ from toyformer.summary import Line, label_of
 from toyformer.support import limits
 from toyformer.support.containers import Keywords
 from toyformer.support.files import file_name
+from toyformer.support.paths import cut_paths_in
 from toyformer.tasks import Task, task_class
 from toyformer.workflow.resolving import setting_named
 
@@ -58,11 +59,11 @@ class Member:
     @property
     def folder(self) -> str:
         """It does not depend on the other models, so that more can be added."""
-        return self.name(says_seed=self.seed != 0)
+        return self.name(says_seed=self.seed != 0, whole_paths=True)
 
-    def name(self, says_seed: bool = True) -> str:
+    def name(self, says_seed: bool = True, whole_paths: bool = False) -> str:
         """All that tells it from the other models."""
-        line = self.contender.line
+        line = self.contender.line if whole_paths else cut_paths_in(self.contender.line)
         varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in line["varied"].items()]
         numbers = {"state": line.get("state"), "d": self.contender.dim, "m": self.memory_count}
         names = [line["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]

@@ -14,6 +14,7 @@ from toyformer.results import Results
 from toyformer.settings.appearance import Selection
 from toyformer.summary import Entry
 from toyformer.support.containers import distinct
+from toyformer.support.paths import short_label
 
 _SOME_COLOURS = "black, gray, red, orange, gold, green, teal, blue, navy, purple, pink, brown"
 
@@ -26,7 +27,8 @@ class Lines:
 
     def __init__(self, selection: Selection, sections: Sequence[Results]) -> None:
         known = {label: [label] for each in sections for label in _labels(each)}
-        self._meant_by = known.copy()
+        self._known = known
+        self._meant_by = known | {short_label(label, known): [label] for label in known}
         for stem in map(_stem, known):
             self._meant_by.setdefault(stem, [label for label in known if _stem(label) == stem])
 
@@ -73,8 +75,10 @@ class Lines:
         return pairs
 
     def _renamed(self, label: str) -> str:
-        stem = _stem(label)
-        text = self._texts.get(label) or self._texts.get(stem, stem) + label.removeprefix(stem)
+        short = short_label(label, self._known)
+        stem = _stem(short)
+        text = self._texts.get(label) or self._texts.get(short)
+        text = text or self._texts.get(stem, stem) + short.removeprefix(stem)
         return "".join(char if char.isprintable() else " " for char in text)  # such as a newline
 
     def chosen_in(self, results: Results) -> list[str]:

@@ -18,6 +18,7 @@ from toyformer.reporting.tables import axis_of
 from toyformer.reporting.view import View
 from toyformer.results import Ink, Results
 from toyformer.support.containers import Keywords
+from toyformer.support.paths import cut_paths_in
 
 SMALLEST_TEXT, USUAL_TEXT = 11, 16
 """Pixels. A figure is shown at the width that gives its smallest text a size between these."""
@@ -57,13 +58,12 @@ def _section(results: Results, view: View) -> Keywords:
     return {
         "title": view.title,
         "about": explanations.about_run(results, view),
-        "notes": results.notes,
         "table": table,
         "slider": slider,
         "figures": figures,
-        "stores": explanations.about_stores(results),
+        "stores": cut_paths_in(explanations.about_stores(results)),
         "columns": explanations.about_columns(results, table[0]),
-        **results.origin,
+        **cut_paths_in({"notes": results.notes, **results.origin}),
     }
 
 

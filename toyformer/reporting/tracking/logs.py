@@ -1,5 +1,6 @@
 """What goes into a W&B run, and under which names."""
 
+import json
 import math
 import shutil
 import statistics
@@ -8,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 import wandb
+import yaml
 
 from toyformer.evaluation.metrics import (
     CAPACITIES,
@@ -22,11 +24,13 @@ from toyformer.glyphs.characters import characters_in
 from toyformer.reporting.figures.inspection import heaviest_strips
 from toyformer.reporting.figures.pictures import enlarged, side_by_side
 from toyformer.reporting.tables import axis_of, labels_of
+from toyformer.reporting.tracking.privacy import withholding_notice
 from toyformer.reporting.view import ANIMATION, pictures_among
 from toyformer.results import Ink, Results, to_ink
 from toyformer.runs import folder as files
 from toyformer.support.containers import Keywords
 from toyformer.support.files import file_name
+from toyformer.support.paths import cut_paths, cut_paths_in, short_label
 
 STEP = "trainer/global_step"
 FACTS = ("val/score", "test/score", "test/identified", "test/exact", "bits_per_parameter")
@@ -65,7 +69,7 @@ def log_progress(run: wandb.Run, step: int, model: TrainedModel) -> None:
 
 
 def log_model(run: wandb.Run, results: Results) -> None:
-    """A finished model's curves and facts, and as an artifact the files that `load_model` needs."""
+    """A finished model's curves and facts, and its files unless they are withheld."""
     summary: Any = results.summary
     define_axes(run)
     drawn = results.animation(summary["store"])
@@ -83,10 +87,15 @@ def log_model(run: wandb.Run, results: Results) -> None:
     run.summary.update(facts | {"status": "finished"})
     if summary["capacity"] == math.inf:
         run.summary["capacity_more_than"] = max(summary["memories"])
+    if not withholding_notice(results):
+        _log_files(run, results, facts | {name: run.config[name] for name in DESCRIPTION})
 
-    about = facts | {name: run.config[name] for name in DESCRIPTION}
+
+def _log_files(run: wandb.Run, results: Results, about: Keywords) -> None:
+    """The files that `load_model` needs, as an artifact."""
+    summary = results.summary
     artifact = wandb.Artifact(
-        f"model-{file_name(summary['store'])}-{run.id}", "model", metadata=about
+        f"model-{file_name(cut_paths(summary['store']))}-{run.id}", "model", metadata=about
     )
     usual = (files.MODEL, files.CONFIG, files.GLYPHS, files.SUMMARY, files.SEEN)
     for name in (*usual, *files.sources(summary)):
@@ -94,16 +103,29 @@ def log_model(run: wandb.Run, results: Results) -> None:
             continue
         copy = Path(run.dir, "model", name)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(results.folder / name, copy)
+        _copy_with_paths_cut(results.folder / name, copy)
         artifact.add_file(str(copy), name, policy="immutable", skip_cache=True)
         if run.offline:  # a run's own files are found wherever `wandb sync` is started
             run.save(copy, base_path=run.dir, policy="end", glob=False)
     run.log_artifact(artifact)
 
 
+def _copy_with_paths_cut(source: Path, copy: Path) -> None:
+    if source.name == files.CONFIG:
+        config = cut_paths_in(yaml.safe_load(source.read_bytes()))
+        copy.write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), "utf-8")
+    elif source.name == files.SUMMARY:
+        copy.write_text(json.dumps(cut_paths_in(json.loads(source.read_bytes())), indent=2))
+    else:
+        shutil.copyfile(source, copy)
+
+
 def log_demo(run: wandb.Run, results: Results) -> None:
     """A demo is one run, so each store's curve has a name of its own: `isr/relu2`."""
-    table = results.table
+    if withholding_notice(results):  # the sheet of `toyformer glyphs` may show every one of them
+        run.summary["glyphs"] = results.summary["glyphs"]
+        return
+    table = _with_paths_cut(results.table)
     axis = axis_of(table)
     columns = measured_in(table, CURVES)
     if axis and columns:
@@ -146,7 +168,7 @@ def _ranking(results: Results) -> pd.DataFrame:
     headings = {
         name: c.heading.replace("\n", " ") for name, c in (ranked_columns() | MODEL_FACTS).items()
     }
-    table = table.reset_index().filter([*RANKING, *headings])
+    table = _with_paths_cut(table.reset_index().filter([*RANKING, *headings]))
     return table.rename(columns=headings | {"label": "store"})
 
 
@@ -169,7 +191,16 @@ def _log_curves(run: wandb.Run, curves: pd.DataFrame) -> None:
         run.log({str(curves.index.name): position, **row.dropna()})
 
 
+def _with_paths_cut(table: pd.DataFrame) -> pd.DataFrame:
+    """A setting that `compare` varied may be a path. It has a column, and is part of the labels."""
+    if "label" in table:
+        labels = set(table["label"])
+        table = table.assign(label=table["label"].map({x: short_label(x, labels) for x in labels}))
+    texts = table.select_dtypes(exclude="number")
+    return table.assign(**cut_paths_in(texts.to_dict("list")))
+
+
 def _table(table: pd.DataFrame) -> wandb.Table:
     wandb.Table.MAX_ROWS = max(wandb.Table.MAX_ROWS, len(table))  # it would cut the rest in silence
-    plain = table.replace([math.inf, -math.inf], math.nan).astype(object)
+    plain = _with_paths_cut(table).replace([math.inf, -math.inf], math.nan).astype(object)
     return wandb.Table(list(table.columns), plain.where(plain.notna(), None).to_numpy().tolist())

@@ -12,12 +12,14 @@ from urllib.parse import urlparse
 import wandb
 
 from toyformer.errors import one_line
+from toyformer.reporting.tracking.privacy import withholding_notice
 from toyformer.results import Results
 from toyformer.runs.folder import WANDB, WANDB_MARK
 from toyformer.settings import Wandb
 from toyformer.support import console
 from toyformer.support.containers import Keywords, distinct
 from toyformer.support.environment import environment
+from toyformer.support.paths import cut_paths, cut_paths_in, short_label
 
 Mode = Literal["online", "offline", "disabled"]
 INIT_SECONDS, FINISH_SECONDS = 15.0, 120.0
@@ -36,6 +38,7 @@ class Tracker:
         self.location = ""
         """Where to look online."""
         self._logged_offline = self._member = False
+        self._withheld = ""
         self._about: Keywords = {}
 
     @contextlib.contextmanager
@@ -63,10 +66,13 @@ class Tracker:
             if chosen := os.environ.get("WANDB_NAME"):
                 name = f"{chosen}-{name}" if member else chosen
             self._member = member
+            config = cut_paths_in({key: value for key, value in settings.items() if key != "wandb"})
+            if "label" in settings:  # the workspace averages the runs that share one
+                config["label"] = short_label(settings["label"])
             self._about = {
-                "name": name,
+                "name": cut_paths(name),
                 "job_type": os.environ.get("WANDB_JOB_TYPE", job_type),
-                "config": {key: value for key, value in settings.items() if key != "wandb"},
+                "config": config,
                 "tags": distinct(filter(None, [*tags, job_type])),
             }
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -82,6 +88,7 @@ class Tracker:
         self, run: wandb.Run, log: Callable[[wandb.Run, Results], None], results: Results
     ) -> str:
         """Log to this run or, if the server has gone, to an offline one. Returns that run's id."""
+        self._withheld = self._withheld or withholding_notice(results)
         try:
             log(run, results)
         except Exception as error:  # the client passes on whatever its transport raises
@@ -146,6 +153,12 @@ class Tracker:
             finish_timeout=float(os.environ.get("WANDB_FINISH_TIMEOUT", FINISH_SECONDS)),
             finish_timeout_raises=True,
             x_transaction_log_flush_interval=2,  # so that a killed run loses little
+            # By itself W&B would send the script or notebook, the git diff, and the paths of the
+            # program, its arguments and its folder.
+            save_code=False,
+            disable_git=True,
+            x_disable_meta=True,
+            program="toyformer",
         )
         own_id = resume_id or (uuid.uuid4().hex[:8] if self._member else None)
         run = wandb.init(
@@ -166,6 +179,7 @@ class Tracker:
     def take_note_of(self, other: Self) -> None:
         """Learn what became of a run that a copy of this tracker made in another process."""
         self._logged_offline |= other._logged_offline
+        self._withheld = self._withheld or other._withheld
         if other.mode == "offline":
             self.mode = "offline"
 
@@ -182,7 +196,9 @@ class Tracker:
             console.warn(f"the W&B workspace was not saved: {one_line(error)}")
 
     def print_locations(self) -> None:
-        """Say where the runs are, or how to view and upload them."""
+        """Say where the runs are, or how to view and upload them, and what they were not given."""
+        if self._withheld:
+            console.say(self._withheld)
         if self.location:
             console.say(self.location)
         if self._logged_offline:

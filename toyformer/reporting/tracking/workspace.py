@@ -20,8 +20,7 @@ def save_workspace(run: wandb.Run, models: list[Results]) -> str:
     """Save panels over these finished models, with seeds averaged by store. Returns the link."""
     facts = pd.DataFrame([model.summary for model in models])
     # By id, since the group also holds the runs of models that were trained again or left out.
-    # A version 1 summary need not have `logged_as`.
-    ids = [model.summary.get("logged_as", model.summary.get("wandb_id")) for model in models]
+    ids = [model.summary.get("logged_as") for model in models]
     by_store: Keywords = {
         "max_runs_to_show": len(ids),  # or W&B shows the first ten
         "groupby": "label",
