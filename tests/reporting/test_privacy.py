@@ -39,12 +39,13 @@ for command in sys.argv[1:]:  # {SECRET}
 """
 OWN = {name: value for name, value in TINY.items() if name != "charset"}
 OFFLINE = {"mode": "offline"}
+HAN = "".join(map(chr, range(0x4E00, 0x4E60)))
 NOTICE = "W&B did not get"
 
 
 def pictures_in(folder, seed=0):
     folder.mkdir(parents=True)
-    for number, pixels in enumerate(np.random.default_rng(seed).random((40, 16, 16)) < 0.3):
+    for number, pixels in enumerate(np.random.default_rng(seed).random((80, 16, 16)) < 0.3):
         Image.fromarray(~pixels).save(folder / f"{number}.png")
     return folder
 
@@ -69,7 +70,7 @@ def found_in(handed, table):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", ["online", "offline"])
+@pytest.mark.parametrize("mode", ["online", pytest.param("offline", marks=pytest.mark.long)])
 @pytest.mark.parametrize("log_model", [False, True])
 def test_own_glyphs_and_source_reach_wandb_only_on_request(server, home, mode, log_model):
     """The user works from a script in a git repository, and their account has code saving on."""
@@ -110,7 +111,7 @@ def test_own_glyphs_and_source_reach_wandb_only_on_request(server, home, mode, l
 
 @pytest.mark.usefixtures("undrawn")
 def test_whose_files_are_withheld(tiny, home):
-    Path("list.txt").write_text("abcdefghijklmnopqrstuvwxyz")
+    Path("list.txt").write_text(HAN, "utf-8")
     Path("my_store.py").write_text(STORE)
     tiny(out="own", charset=None, font=home / "scans")
     assert not withholding_notice(tiny(out="plain", char="あ"))
@@ -118,7 +119,7 @@ def test_whose_files_are_withheld(tiny, home):
     assert "--no-wandb.log_model" in withholding_notice(tiny(wandb={"log_model": False}))
     for changes in (
         {"charset": "list.txt"},
-        {"charset": None, "text": "abcdefghijklmnopqrstuvwxyz"},
+        {"charset": None, "text": HAN},
         {"charset": None, "font": "own/glyphs.parquet"},
         {"model.weight_store": "my_store.Mine"},
         {"start_from": "own", "font": None, "out": "child"},
@@ -178,7 +179,7 @@ def test_a_report_gives_only_the_last_part_of_a_path(home):
     keys = np.random.default_rng(0).normal(size=(64, 8))
     keys[0] = 0
     np.save(home / "keys.npy", keys)
-    (home / "list.txt").write_text("abcdefghijklmnopqrstuvwxyz")
+    (home / "list.txt").write_text(HAN, "utf-8")
     (home / "mine.mplstyle").write_text("lines.linewidth: 3")
     paths = {"keys": "keys.npy", "charset": "list.txt", "style": "mine.mplstyle"}
     whole = {flag: str(home / name) for flag, name in paths.items()}

@@ -10,12 +10,12 @@ from typing import Any
 
 from toyformer.support.files import digest
 
-_ROOT = r"(?:~[\w.-]*|[A-Za-z]:|\\)?[/\\]"
+_ROOT = r"(?:~[\w.-]*|[A-Za-z]:|\\)?[/\\](?!\s)"
 _BEFORE_A_PATH = r"""[\s=,('"]"""
 _BEFORE_A_NAME = r"""(?=[^\s/\\),;:'"])"""
 _WHOLE = re.compile(rf"^{_ROOT}(?:.*[/\\])?(?=[^/\\])", re.DOTALL)
 # A folder's name may hold spaces, so it ends only where another path or another clause begins.
-_FOLDER = rf"(?:(?!{_BEFORE_A_PATH}{_ROOT}|[,;:)] [a-z\d])[^/\\])*[/\\]"
+_FOLDER = rf"(?:(?!{_BEFORE_A_PATH}{_ROOT}|[,;:] [a-z\d]|\) and )[^/\\])*[/\\]"
 _IN_TEXT = re.compile(rf"(?:^|(?<={_BEFORE_A_PATH})){_ROOT}(?:{_FOLDER})+{_BEFORE_A_NAME}")
 _SHELL_WORD = re.compile(r"""((?:--(?:text|char)[ =])?(?:'[^']*'|"[^"]*"|\S)+)""")
 _CHARACTERS = {"text", "char", "aliases", "taken_for", "heaviest"}
@@ -25,8 +25,8 @@ _CHARACTERS = {"text", "char", "aliases", "taken_for", "heaviest"}
 def cut_paths(text: str) -> str:
     """A note or a label without the folders of its absolute paths.
 
-    >>> cut_paths("The keys in /home/me/my models/keys.npy differ from those in runs/keys.npy.")
-    'The keys in keys.npy differ from those in runs/keys.npy.'
+    >>> cut_paths("The keys in /home/me/my models/keys.npy are gone; see runs/keys.npy.")
+    'The keys in keys.npy are gone; see runs/keys.npy.'
     """
     return _IN_TEXT.sub("", text)
 
