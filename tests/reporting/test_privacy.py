@@ -194,7 +194,7 @@ def test_a_report_gives_only_the_last_part_of_a_path(home):
     assert yaml.safe_load((folder / "config.yaml").read_text()).items() >= whole.items()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_line_is_chosen_by_its_short_label(home):
     fonts = [home / "scans", pictures_in(home / "prints", seed=1)]
     compare.run(**OWN, stores="outer", vary={"font": fonts}, jobs=1, out="cmp")

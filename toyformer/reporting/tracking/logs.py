@@ -104,9 +104,12 @@ def _log_files(run: wandb.Run, results: Results, about: Keywords) -> None:
         copy = Path(run.dir, "model", name)
         copy.parent.mkdir(parents=True, exist_ok=True)
         _copy_with_paths_cut(results.folder / name, copy)
-        artifact.add_file(str(copy), name, policy="immutable", skip_cache=True)
-        if run.offline:  # a run's own files are found wherever `wandb sync` is started
+        if run.offline:
+            artifact.add_file(str(copy), name, policy="immutable", skip_cache=True)
+            # A run's own files are found wherever `wandb sync` is started.
             run.save(copy, base_path=run.dir, policy="end", glob=False)
+        else:  # W&B stages a mutable file, so the server is not told this copy's path
+            artifact.add_file(str(copy), name, policy="mutable", skip_cache=True)
     run.log_artifact(artifact)
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import netrc
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -39,6 +41,8 @@ class Tracker:
         """Where to look online."""
         self._logged_offline = self._member = False
         self._withheld = ""
+        self._staging: str | None = None
+        """The temporary folder from which the open run, if it is online, uploads its artifacts."""
         self._about: Keywords = {}
 
     @contextlib.contextmanager
@@ -54,8 +58,7 @@ class Tracker:
 
         The environment names one run, so a `member` of a comparison takes an id of its own.
         """
-        # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
-        with environment(WANDB_DATA_DIR=str(self.folder.resolve() / WANDB)):
+        with environment():
             tags = [tag.strip() for tag in os.environ.pop("WANDB_TAGS", "").split(",")]
             for empty in [k for k, v in os.environ.items() if k.startswith("WANDB_") and not v]:
                 del os.environ[empty]  # as a script's unset variable leaves it; W&B would refuse
@@ -107,6 +110,7 @@ class Tracker:
 
     def _finish(self, run: wandb.Run, exit_code: int) -> None:
         log_folder = console.quoted(Path(run.dir).parent)
+        staging, self._staging = self._staging, None
         try:
             run.finish(exit_code)
         except (TimeoutError, wandb.Error):
@@ -115,6 +119,9 @@ class Tracker:
                 f"wandb sync --include-online {log_folder}"
             )
             self.mode = "offline"
+        else:
+            if staging:
+                shutil.rmtree(staging, ignore_errors=True)
 
     def _choose_mode(self) -> Mode:
         asked = self.options.mode
@@ -139,8 +146,12 @@ class Tracker:
                 self._go_offline(error)
             else:
                 self.location = f"W&B run: {run.url}"
+                # An artifact's manifest tells the server where each of its files was staged.
+                os.environ["WANDB_DATA_DIR"] = self._staging = tempfile.mkdtemp(prefix="toyformer-")
                 return run
         self._logged_offline = True
+        # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
+        os.environ["WANDB_DATA_DIR"] = str(self.folder.resolve() / WANDB)
         with environment():
             os.environ.pop("WANDB_API_KEY", None)  # a malformed key would stop an offline run too
             return _made_portable(self._init("offline", None))
