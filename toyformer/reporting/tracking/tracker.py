@@ -3,6 +3,8 @@
 import contextlib
 import netrc
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -12,12 +14,14 @@ from urllib.parse import urlparse
 import wandb
 
 from toyformer.errors import one_line
+from toyformer.reporting.tracking.privacy import withholding_notice
 from toyformer.results import Results
 from toyformer.runs.layout import WANDB, WANDB_MARK
 from toyformer.settings import Wandb
 from toyformer.support import console
 from toyformer.support.containers import Keywords, distinct
 from toyformer.support.environment import environment
+from toyformer.support.paths import cut_paths, cut_paths_in, short_label
 
 Mode = Literal["online", "offline", "disabled"]
 INIT_SECONDS, FINISH_SECONDS = 15.0, 120.0
@@ -36,6 +40,9 @@ class Tracker:
         self.location = ""
         """Where to look online."""
         self._logged_offline = self._member = False
+        self._withheld = ""
+        self._staging: str | None = None
+        """The temporary folder from which the open run, if it is online, uploads its artifacts."""
         self._about: Keywords = {}
 
     @contextlib.contextmanager
@@ -51,8 +58,7 @@ class Tracker:
 
         The environment names one run, so a `member` of a comparison takes an id of its own.
         """
-        # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
-        with environment(WANDB_DATA_DIR=str(self.folder.resolve() / WANDB)):
+        with environment():
             tags = [tag.strip() for tag in os.environ.pop("WANDB_TAGS", "").split(",")]
             for empty in [k for k, v in os.environ.items() if k.startswith("WANDB_") and not v]:
                 del os.environ[empty]  # as a script's unset variable leaves it; W&B would refuse
@@ -63,10 +69,13 @@ class Tracker:
             if chosen := os.environ.get("WANDB_NAME"):
                 name = f"{chosen}-{name}" if member else chosen
             self._member = member
+            config = cut_paths_in({key: value for key, value in settings.items() if key != "wandb"})
+            if "label" in settings:  # the workspace averages the runs that share one
+                config["label"] = short_label(settings["label"])
             self._about = {
-                "name": name,
+                "name": cut_paths(name),
                 "job_type": os.environ.get("WANDB_JOB_TYPE", job_type),
-                "config": {key: value for key, value in settings.items() if key != "wandb"},
+                "config": config,
                 "tags": distinct(filter(None, [*tags, job_type])),
             }
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -82,6 +91,7 @@ class Tracker:
         self, run: wandb.Run, log: Callable[[wandb.Run, Results], None], results: Results
     ) -> str:
         """Log to this run or, if the server has gone, to an offline one. Returns that run's id."""
+        self._withheld = self._withheld or withholding_notice(results)
         try:
             log(run, results)
         except Exception as error:  # the client passes on whatever its transport raises
@@ -100,6 +110,7 @@ class Tracker:
 
     def _finish(self, run: wandb.Run, exit_code: int) -> None:
         log_folder = console.quoted(Path(run.dir).parent)
+        staging, self._staging = self._staging, None
         try:
             run.finish(exit_code)
         except (TimeoutError, wandb.Error):
@@ -108,6 +119,9 @@ class Tracker:
                 f"wandb sync --include-online {log_folder}"
             )
             self.mode = "offline"
+        else:
+            if staging:
+                shutil.rmtree(staging, ignore_errors=True)
 
     def _choose_mode(self) -> Mode:
         asked = self.options.mode
@@ -132,8 +146,12 @@ class Tracker:
                 self._go_offline(error)
             else:
                 self.location = f"W&B run: {run.url}"
+                # An artifact's manifest tells the server where each of its files was staged.
+                os.environ["WANDB_DATA_DIR"] = self._staging = tempfile.mkdtemp(prefix="toyformer-")
                 return run
         self._logged_offline = True
+        # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
+        os.environ["WANDB_DATA_DIR"] = str(self.folder.resolve() / WANDB)
         with environment():
             os.environ.pop("WANDB_API_KEY", None)  # a malformed key would stop an offline run too
             return _made_portable(self._init("offline", None))
@@ -146,6 +164,12 @@ class Tracker:
             finish_timeout=float(os.environ.get("WANDB_FINISH_TIMEOUT", FINISH_SECONDS)),
             finish_timeout_raises=True,
             x_transaction_log_flush_interval=2,  # so that a killed run loses little
+            # By itself W&B would send the script or notebook, the git diff, and the paths of the
+            # program, its arguments and its folder.
+            save_code=False,
+            disable_git=True,
+            x_disable_meta=True,
+            program="toyformer",
         )
         own_id = resume_id or (uuid.uuid4().hex[:8] if self._member else None)
         run = wandb.init(
@@ -166,6 +190,7 @@ class Tracker:
     def take_note_of(self, other: Self) -> None:
         """Learn what became of a run that a copy of this tracker made in another process."""
         self._logged_offline |= other._logged_offline
+        self._withheld = self._withheld or other._withheld
         if other.mode == "offline":
             self.mode = "offline"
 
@@ -182,7 +207,9 @@ class Tracker:
             console.warn(f"the W&B workspace was not saved: {one_line(error)}")
 
     def print_locations(self) -> None:
-        """Say where the runs are, or how to view and upload them."""
+        """Say where the runs are, or how to view and upload them, and what they were not given."""
+        if self._withheld:
+            console.say(self._withheld)
         if self.location:
             console.say(self.location)
         if self._logged_offline:
