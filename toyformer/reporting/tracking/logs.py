@@ -115,10 +115,10 @@ def _log_files(run: wandb.Run, results: Results, about: Keywords) -> None:
 
 
 def _copy_with_paths_cut(source: Path, copy: Path) -> None:
-    if source.name == files.CONFIG:
+    if source.name == layout.CONFIG:
         config = cut_paths_in(yaml.safe_load(source.read_bytes()))
         copy.write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), "utf-8")
-    elif source.name == files.SUMMARY:
+    elif source.name == layout.SUMMARY:
         copy.write_text(json.dumps(cut_paths_in(json.loads(source.read_bytes())), indent=2))
     else:
         shutil.copyfile(source, copy)
