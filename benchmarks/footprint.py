@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from benchmarks.commands import seconds_and_peak
 from benchmarks.timing import Row
-from toyformer.settings import Recipe, validated
-from toyformer.settings.validation import nest
-from toyformer.settings.yaml_files import read_config, recipes
+from toyformer.config import Recipe, validated
+from toyformer.config.validation import nest
+from toyformer.config.yaml_files import read_config, recipes
 from toyformer.tasks import make_task
 
 SETTINGS = [

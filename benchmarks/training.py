@@ -12,13 +12,13 @@ from lightning.pytorch.loggers import WandbLogger
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from benchmarks.timing import Row, alternate, require_agreement
-from toyformer.glyphs import load_glyph_set
-from toyformer.reporting.tracking.tracker import Tracker
-from toyformer.settings import Recipe, Wandb
+from toyformer.config import Recipe, Wandb
+from toyformer.data.glyphs import load_glyph_set
+from toyformer.reporting.wandb_logging.tracker import WandbSession
 from toyformer.support.randomness import generator
 from toyformer.tasks import Task, make_task
 from toyformer.training.fit import fit
-from toyformer.training.module import GlyphModule
+from toyformer.training.lightning_module import GlyphModule
 
 STEPS = 100
 ROUNDS = 21
@@ -32,7 +32,9 @@ def training(device: str) -> Iterator[Row]:
     def with_lightning() -> float:
         with (
             tempfile.TemporaryDirectory() as folder,
-            Tracker(Wandb(mode="offline"), Path(folder)).run("benchmark", "benchmark", {}) as run,
+            WandbSession(Wandb(mode="offline"), Path(folder)).run(
+                "benchmark", "benchmark", {}
+            ) as run,
             contextlib.redirect_stderr(io.StringIO()),
         ):
             model, progress, _ = fit(task, Path(folder), WandbLogger(experiment=run))

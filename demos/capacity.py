@@ -1,13 +1,15 @@
 """How many memories each store holds."""
 
 from toyformer import STORES
+from toyformer.cli import demo
+from toyformer.cli.command import command
+from toyformer.cli.job import Job
+from toyformer.config import flags
 from toyformer.experiments.capacity import Criterion, measure_capacity
 from toyformer.reporting.figures.curves import capacity_chart
 from toyformer.reporting.tables import count_cell, pivot
 from toyformer.reporting.view import View
-from toyformer.results import Results
-from toyformer.settings import flags
-from toyformer.workflow import Job, command, demo
+from toyformer.runs.results import Results
 
 
 def cell(row: dict[str, float]) -> str:

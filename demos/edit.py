@@ -1,13 +1,15 @@
 """Change one glyph in a trained model's weights, and see what becomes of the others."""
 
+from toyformer.cli import demo
+from toyformer.cli.command import CommonFlags, command
+from toyformer.cli.job import Job
+from toyformer.config import flags
 from toyformer.errors import InputError
 from toyformer.experiments.editing import measure_edits
 from toyformer.reporting.figures.editing import edit_figures
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
-from toyformer.results import Results
-from toyformer.settings import flags
-from toyformer.workflow import Common, Job, command, demo
+from toyformer.runs.results import Results
 
 
 def cell(row: dict[str, float]) -> str:
@@ -22,7 +24,7 @@ VIEW = View(
 )
 
 
-class Flags(Common):
+class Flags(CommonFlags):
     run: flags.InputRuns = None
     """the folder of the models, which hold glyphs in their weights"""
     char: flags.Text = "記"

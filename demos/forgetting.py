@@ -5,23 +5,25 @@ from typing import Annotated
 
 from pydantic import Field
 
+from toyformer.cli import demo
+from toyformer.cli.command import command
+from toyformer.cli.job import Job
+from toyformer.config import GlyphSource, flags
+from toyformer.data import memory_counts
+from toyformer.data.glyphs import load_glyph_set
+from toyformer.data.glyphs.characters import characters_in
 from toyformer.experiments.forgetting import (
     STORES,
     add_writing,
     measure_forgetting,
     memories_written,
 )
-from toyformer.experiments.trained import measure_trained_forgetting
-from toyformer.glyphs import load_glyph_set
-from toyformer.glyphs.characters import characters_in
+from toyformer.experiments.trained_models import measure_trained_forgetting
 from toyformer.reporting.figures.animation import recall_animation, writing_animation
 from toyformer.reporting.figures.forgetting import forgetting_figures
 from toyformer.reporting.tables import Table, isr_cell, pivot
 from toyformer.reporting.view import View
-from toyformer.results import Results
-from toyformer.settings import GlyphSource, flags
-from toyformer.sources import grids
-from toyformer.workflow import Job, command, demo
+from toyformer.runs.results import Results
 
 SENTENCE = "Old words fade as new ones are written"
 
@@ -65,7 +67,7 @@ def run(job: Job, chosen: Flags) -> Results:
     setup = demo.settle_setup(job, STORES, needs_glyphs=True)
     glyphs, text = setup.glyphs_and_text()
     count = memories_written(setup)
-    grids.with_room_for(len(characters_in(text)), [count], asked=True)
+    memory_counts.with_room_for(len(characters_in(text)), [count], asked=True)
     results = measure_forgetting(setup)
     if chosen.char is None and demo.chooses_glyphs(job):
         text = "".join(glyphs.chars[: min(24, count)])

@@ -1,13 +1,15 @@
 """A trained linear layer is a store of its training inputs."""
 
+from toyformer.cli import demo
+from toyformer.cli.command import command
+from toyformer.cli.job import Job
+from toyformer.config import flags
 from toyformer.experiments.gradient import measure_gradient
 from toyformer.reporting.figures.curves import error_chart
 from toyformer.reporting.figures.glyph_figures import gradient_grid
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
-from toyformer.results import Results
-from toyformer.settings import flags
-from toyformer.workflow import Job, command, demo
+from toyformer.runs.results import Results
 
 VIEW = View(
     "Demo: gradient",

@@ -1,16 +1,19 @@
 """Interference against memories, and its prediction."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+from toyformer.cli import demo
+from toyformer.cli.command import command
+from toyformer.cli.job import Job
+from toyformer.config import flags
 from toyformer.experiments.interference import add_ages, measure_interference
 from toyformer.reporting.figures.curves import isr_chart
 from toyformer.reporting.figures.forgetting import age_chart
-from toyformer.reporting.figures.style import Figures
+from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
-from toyformer.results import Results
-from toyformer.settings import flags
-from toyformer.workflow import Job, command, demo
+from toyformer.runs.results import Results
 
 STORES = (
     "outer",
@@ -46,7 +49,7 @@ GROUPS = {
 }
 
 
-def figures(results: Results) -> Figures:
+def figures(results: Results) -> Iterable[tuple[str, Figure]]:
     table = results.table
     yield "interference", isr_chart(results, "Interference as memories are added")
     for name, (title, members) in GROUPS.items():

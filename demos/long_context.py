@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
+from toyformer.cli import demo
+from toyformer.cli.command import command
+from toyformer.cli.job import Job
+from toyformer.config import flags
 from toyformer.experiments.interference import measure_interference
 from toyformer.reporting.figures.curves import isr_chart
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
-from toyformer.results import Results
-from toyformer.settings import flags
-from toyformer.workflow import Job, command, demo
+from toyformer.runs.results import Results
 
 VIEW = View(
     "Demo: long-context",
@@ -20,7 +22,7 @@ VIEW = View(
 
 class Flags(demo.Sampling):
     stores: flags.Stores = ("softmax", "softmax-su", "softmax-qwen", "softmax-yarn")
-    memories: flags.Memories = None
+    memories: flags.OptionalMemoryCounts = None
     dim: flags.Dimension = 64
     """how many numbers make up a key"""
     trials: flags.Trials = 5

@@ -2,15 +2,17 @@
 
 from pydantic import Field
 
+from toyformer.cli import demo
+from toyformer.cli.command import command
+from toyformer.cli.job import Job
+from toyformer.config import flags
+from toyformer.config.groups import KeySource
 from toyformer.experiments.recall import measure_recall
 from toyformer.experiments.setup import Cue
-from toyformer.experiments.trained import measure_trained_recall
+from toyformer.experiments.trained_models import measure_trained_recall
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View, recall_figures
-from toyformer.results import Results
-from toyformer.settings import flags
-from toyformer.settings.groups import KeySource
-from toyformer.workflow import Job, command, demo
+from toyformer.runs.results import Results
 
 STORES = ("outer", "least-squares", "relu", "relu2", "swiglu", "relu3", "softmax")
 

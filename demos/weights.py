@@ -1,20 +1,24 @@
 """Every memory's weight in one recall, of a store or of a trained model."""
 
-from toyformer.experiments.trained import measure_trained_weights
+from collections.abc import Iterable
+
+from toyformer.cli import demo
+from toyformer.cli.command import command
+from toyformer.cli.job import Job
+from toyformer.config import flags
+from toyformer.experiments.trained_models import measure_trained_weights
 from toyformer.experiments.weights import measure_weights
 from toyformer.reporting.figures.bars import verdict, weight_bars
 from toyformer.reporting.figures.inspection import heaviest_grid, heaviest_table
-from toyformer.reporting.figures.style import Figures
+from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.tables import Table, pivot
 from toyformer.reporting.view import View
-from toyformer.results import Results
-from toyformer.settings import flags
-from toyformer.workflow import Job, command, demo
+from toyformer.runs.results import Results
 
 STORES = ("outer", "relu", "relu2", "softmax")
 
 
-def figures(results: Results) -> Figures:
+def figures(results: Results) -> Iterable[tuple[str, Figure]]:
     yield "weights", heaviest_grid(results) if "task" in results.summary else weight_bars(results)
 
 

@@ -18,17 +18,17 @@ from nbclient import NotebookClient
 
 from tests import browser
 from toyformer import STORES, ContextMemory, load_model, make_store
-from toyformer.evaluation.examination import curves
+from toyformer.cli.views import view_of
+from toyformer.data.keys import RealKeys, load_keys, sampled_cosines
+from toyformer.evaluation.evaluate import curves
 from toyformer.evaluation.metrics import isr_reaches_one
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
 from toyformer.reporting.tables import Table
 from toyformer.runs.folder import load_results
-from toyformer.sources.keys import RealKeys, load_keys, sampled_cosines
 from toyformer.stores import theory
 from toyformer.stores.theory.setting import Setting
 from toyformer.tasks.context import ContextTask
-from toyformer.workflow.views import view_of
 
 DOCS = Path(__file__).parent
 RUNS = DOCS.parent / "runs" / "docs"

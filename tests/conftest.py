@@ -3,6 +3,7 @@ tests reads this file too, before any test can start.
 """
 
 import os
+import shutil
 import sys
 from unittest.mock import patch
 
@@ -78,7 +79,7 @@ def program(capsys):
 @pytest.fixture
 def at_step(monkeypatch):
     """Have something happen once, just before a step of the next training that gets so far."""
-    from toyformer.training.module import GlyphModule
+    from toyformer.training.lightning_module import GlyphModule
 
     def arrange(step, event):
         events = [event]
@@ -98,3 +99,19 @@ def server():
     yield stand_in
     stand_in.shutdown()
     stand_in.server_close()
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory):
+    from toyformer.train import compare
+
+    folder = tmp_path_factory.mktemp("trained")
+    with without_drawing():
+        compare.run(**TINY, stores=["outer", "relu"], similarity=0.7, jobs=1, out=folder)
+    return folder
+
+
+@pytest.fixture
+def cmp(trained_once):
+    """The folder cmp, with tiny models of outer and relu that were trained on noisy queries."""
+    shutil.copytree(trained_once, "cmp")

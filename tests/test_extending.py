@@ -48,8 +48,9 @@ import pandas as pd
 from toyformer.reporting.figures.curves import error_chart
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
-from toyformer.results import Results
-from toyformer.workflow import Common, command
+from toyformer.runs.results import Results
+from toyformer.cli.command import CommonFlags
+from toyformer.cli.command import command
 
 VIEW = View(
     "Squares",
@@ -58,7 +59,7 @@ VIEW = View(
     lambda results: pivot(results, "square", "{error}".format_map),
 )
 
-class Flags(Common):
+class Flags(CommonFlags):
     most: int = 4
 
 @command

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from toyformer.errors import InputError
 
 if TYPE_CHECKING:
-    from toyformer.glyphs import load_glyphs
+    from toyformer.data.glyphs import load_glyphs
+    from toyformer.data.scenarios import Scenario
+    from toyformer.evaluation.saved_models import load_model
     from toyformer.model import ContextMemory, WeightMemory
     from toyformer.reporting.figures.own_axes import draw_panel
-    from toyformer.runs import load_model
-    from toyformer.sources.scenarios import Scenario
     from toyformer.stores import (
         STORES,
         GatedStore,
@@ -43,19 +43,20 @@ __all__ = [
     "make_store",
 ]
 
-_HOMES = {
-    "load_glyphs": "glyphs",
+_MODULES = {
+    "load_glyphs": "data.glyphs",
     "ContextMemory": "model",
     "WeightMemory": "model",
-    "load_model": "runs",
+    "load_model": "evaluation.saved_models",
     "draw_panel": "reporting.figures.own_axes",
-    "Scenario": "sources.scenarios",
+    "Scenario": "data.scenarios",
 }
+"""Where each public name is defined. The others are in `stores`."""
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(importlib.import_module(f"toyformer.{_HOMES.get(name, 'stores')}"), name)
+        return getattr(importlib.import_module(f"toyformer.{_MODULES.get(name, 'stores')}"), name)
     if name in ("demos", "train"):
         return importlib.import_module(f"toyformer.{name}")
     raise AttributeError(f"module 'toyformer' has no attribute {name!r}")

@@ -2,18 +2,19 @@
 
 from pydantic import Field
 
+from toyformer.cli.command import command
+from toyformer.cli.job import Job
+from toyformer.cli.merging import setting_named, superseded
+from toyformer.config import Recipe, flags
+from toyformer.config.flags import Several
 from toyformer.errors import DivergedError, InputError
 from toyformer.reporting.view import TRAINED_MODELS
-from toyformer.results import Results
-from toyformer.settings import Recipe, flags
-from toyformer.settings.flags import Several
+from toyformer.runs.results import Results
 from toyformer.support.devices import torchrun_size
 from toyformer.tasks import task_class
-from toyformer.workflow import Job, command
-from toyformer.workflow.comparison import Comparison
-from toyformer.workflow.contenders import contenders, varied_settings
-from toyformer.workflow.model_run import TrainingFlags, resumable
-from toyformer.workflow.resolving import setting_named, superseded
+from toyformer.training.comparison import Comparison
+from toyformer.training.model_run import TrainingFlags, resumable
+from toyformer.training.variants import contenders, varied_settings
 
 VIEW = TRAINED_MODELS
 

@@ -1,21 +1,22 @@
 """Test saved models again: among more memories, or on other glyphs."""
 
-from toyformer.evaluation.examination import examine
+from toyformer.cli.command import CommonFlags, command
+from toyformer.cli.job import Job
+from toyformer.config import GlyphSource, flags
+from toyformer.evaluation.evaluate import evaluate_model
 from toyformer.evaluation.ranking import line_of, merge
+from toyformer.evaluation.saved_models import load_for_test, trained_runs
 from toyformer.reporting.view import TRAINED_MODELS
-from toyformer.results import Results
-from toyformer.runs.models import load_for_test, trained_runs
-from toyformer.settings import GlyphSource, flags
+from toyformer.runs.results import Results
 from toyformer.support import console
 from toyformer.support.devices import choose_device
-from toyformer.workflow import Common, Job, command
 
 VIEW = TRAINED_MODELS
 
 
-class Flags(Common, GlyphSource):
+class Flags(CommonFlags, GlyphSource):
     folders: flags.Folders
-    memories: flags.Memories = None
+    memories: flags.OptionalMemoryCounts = None
     similarity: flags.SimilarityOrOwn = None
     scenario: flags.ScenarioOrOwn = None
     char: flags.Char = None
@@ -42,7 +43,7 @@ def run(job: Job, chosen: Flags) -> Results:
     examined = []
     for run, model in zip(runs, console.progress("evaluate", models), strict=True):
         # The training's settings name the model's line, and the test's fill its columns.
-        results = examine(model)
+        results = evaluate_model(model)
         results.folder = run.folder
         results.settings = run.settings
         results.summary = run.summary | results.summary | {"memories": model.task.memories}

@@ -1,18 +1,19 @@
 """Train one transformer to store and recall glyphs."""
 
-from toyformer.glyphs import GlyphSet
-from toyformer.glyphs.table import read_table
+from toyformer.cli.command import command
+from toyformer.cli.job import Job
+from toyformer.config import Recipe
+from toyformer.data.glyphs import GlyphSet
+from toyformer.data.glyphs.table import read_table
 from toyformer.reporting.view import TRAINED_MODELS
-from toyformer.results import Results
 from toyformer.runs.folder import load_results
 from toyformer.runs.layout import GLYPHS
-from toyformer.settings import Recipe
+from toyformer.runs.results import Results
 from toyformer.support import console
 from toyformer.support.devices import torchrun_rank
 from toyformer.tasks import make_task
 from toyformer.training.fit import fit
-from toyformer.workflow import Job, command
-from toyformer.workflow.model_run import ModelRun, TrainingFlags, resumable
+from toyformer.training.model_run import ModelRun, TrainingFlags, resumable
 
 VIEW = TRAINED_MODELS
 

@@ -20,8 +20,8 @@ from toyformer.app.choices import STORE_LISTS
 from toyformer.app.download import download
 from toyformer.app.tabs import TABS, command_for, picture_for
 from toyformer.commands.app import AppFlags, context_of
+from toyformer.config import validated
 from toyformer.errors import InputError
-from toyformer.settings import validated
 from toyformer.stores import name_of
 
 BAD_GATES = """
@@ -58,7 +58,7 @@ def shown(context, **changes):
 
 def run_its_command(context, picture, monkeypatch):
     """The results, without the files of its figures, which would take most of the time."""
-    monkeypatch.setattr("toyformer.workflow.job.Job.publish", lambda job, results, *_: results)
+    monkeypatch.setattr("toyformer.cli.job.Job.publish", lambda job, results, *_: results)
     _, *words = shlex.split(command_for(context, picture))
     command = cli.load(" ".join(words[:2])).run
     return command(**command.parse(words[2:]))

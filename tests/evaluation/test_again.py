@@ -10,8 +10,8 @@ from torch.testing import assert_close
 from tests.helpers import RELEASED
 from toyformer import InputError, load_model
 from toyformer.commands import report
-from toyformer.glyphs import load_glyph_set
-from toyformer.settings import Recipe
+from toyformer.config import Recipe
+from toyformer.data.glyphs import load_glyph_set
 from toyformer.tasks import make_task
 from toyformer.train import evaluate, train
 
@@ -39,7 +39,7 @@ def test_a_comparison_is_tested_again_and_left_alone(smoke_comparison):
 def test_other_glyphs_leave_out_those_trained_on_and_repeat(tiny):
     task = load_model(tiny(out="x").folder).task
     wider = task.changed(text="".join(task.glyphs.chars) + "ΩΨ", memories=(64,))
-    asked = {wider.glyphs.chars[row] for row in wider.exam("test", 64, 64).answers.flatten()}
+    asked = {wider.glyphs.chars[row] for row in wider.eval_batch("test", 64, 64).answers.flatten()}
     assert asked == {"Ω", "Ψ", *task.unseen("".join(task.glyphs.chars))}
     results = evaluate.run(folders="x", charset="greek", memories=[256], scenario="recent")
     assert any("stored under several keys" in note for note in results.notes)
@@ -59,10 +59,10 @@ def test_streaming_gives_what_holding_the_memories_does(store, monkeypatch):
     recipe = Recipe(charset="kana", memories=[4], similarity=0.9, model=shape)
     task = make_task(recipe, load_glyph_set(recipe))
     model = task.new_model().requires_grad_(False)
-    whole = task.answer(model, task.exam("test", 50, 50, 24))
+    whole = task.answer(model, task.eval_batch("test", 50, 50, 24))
     for module in ("context", "streaming"):
         monkeypatch.setattr(f"toyformer.tasks.{module}.PIECE", 16)
-    exam = task.exam("test", 50, 50, 24)
+    exam = task.eval_batch("test", 50, 50, 24)
     logits, isr = task.answer(model, exam)
     assert_close(logits, whole[0], atol=2e-3, rtol=0)
     if "+" not in store:  # a state's ISR is an estimate, from probes

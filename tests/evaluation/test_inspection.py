@@ -9,11 +9,11 @@ from torch.testing import assert_close
 from tests.helpers import RELEASED
 from toyformer import ContextMemory, InputError, WeightMemory, load_model
 from toyformer.commands import report
+from toyformer.config import Recipe, validated
 from toyformer.demos import recall, weights
 from toyformer.evaluation.inspection import COLUMNS
-from toyformer.evaluation.trained import TrainedModel
+from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.reporting.figures.inspection import heaviest_strips
-from toyformer.settings import Recipe, validated
 from toyformer.tasks import glyphs_for, make_task
 
 

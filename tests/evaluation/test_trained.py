@@ -12,20 +12,20 @@ from torch.testing import assert_close
 
 from tests.helpers import TINY, run
 from toyformer import ContextMemory, GatedStore, InputError, Store, load_model, make_store
+from toyformer.config import Recipe
+from toyformer.data.glyphs import load_glyph_set
 from toyformer.demos import recall
-from toyformer.evaluation.examination import examine
+from toyformer.evaluation.evaluate import evaluate_model
 from toyformer.evaluation.metrics import glyph_scores
-from toyformer.evaluation.trained import TrainedModel
-from toyformer.glyphs import load_glyph_set
+from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.reporting.tables import ranking
-from toyformer.settings import Recipe
 from toyformer.tasks import make_task
 from toyformer.train import compare, train
 
 
 def test_an_untrained_model_scores_chance():
     task = make_task(Recipe(memories=[4, 64]), load_glyph_set(Recipe()))
-    table = examine(TrainedModel(task.new_model(), task)).table
+    table = evaluate_model(TrainedModel(task.new_model(), task)).table
     assert table["identified"].max() < 0.005
     assert table["exact"].max() == 0
 
@@ -33,7 +33,7 @@ def test_an_untrained_model_scores_chance():
 @pytest.mark.slow
 def test_a_short_training_learns_to_recall_what_is_in_the_context(smoke_comparison):
     model = load_model(smoke_comparison.folder / "softmax")
-    (queries, keys, rows), answers, _ = model.task.exam("test", 16, 256)
+    (queries, keys, rows), answers, _ = model.task.eval_batch("test", 16, 256)
     pixels = model.task.glyphs.pixels[rows]
     assert not torch.isin(answers, model.task.trained_on).any()
     with torch.no_grad():
@@ -236,7 +236,7 @@ def test_objects_that_differ_in_a_tuple_are_kept_apart(tiny, monkeypatch):
     table = recall.run(stores=[Powers(), Powers((2, 3)), Powers((5,))], memories=[16]).table
     assert table["isr"].nunique() == 3
     folder = tiny(model={"context_store": Powers((2, 3))}).folder
-    monkeypatch.setattr("toyformer.plugins._objects", {})  # as in a new process
+    monkeypatch.setattr("toyformer.support.plugins._objects", {})  # as in a new process
     with pytest.raises(InputError, match="make the same object"):
         load_model(folder)
     make_store(Powers((2, 3)))

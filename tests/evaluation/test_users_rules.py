@@ -11,8 +11,8 @@ import torch
 from tests.helpers import DATA, TINY
 from tests.stores.test_recurrent import Channels, GatedDelta, Momentum
 from toyformer import InputError, RecurrentStore, load_model, make_store
+from toyformer.config import Recipe
 from toyformer.demos import capacity, forgetting, interference, recall, weights
-from toyformer.settings import Recipe
 from toyformer.stores import running
 from toyformer.tasks import make_task
 from toyformer.train import compare, evaluate, train

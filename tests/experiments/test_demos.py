@@ -10,6 +10,10 @@ from PIL import Image
 
 from tests.helpers import ROOT
 from toyformer import STORES, GatedStore, InputError, Store, make_store
+from toyformer.config import GlyphSource
+from toyformer.data.glyphs import load_glyph_set
+from toyformer.data.glyphs.characters import word_lengths
+from toyformer.data.keys import load_keys
 from toyformer.demos import (
     capacity,
     forgetting,
@@ -22,11 +26,7 @@ from toyformer.demos import (
 from toyformer.evaluation.isr import split_recall
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
-from toyformer.glyphs import load_glyph_set
-from toyformer.glyphs.characters import word_lengths
 from toyformer.reporting.figures.pictures import side_by_side
-from toyformer.settings import GlyphSource
-from toyformer.sources.keys import load_keys
 from toyformer.support.randomness import unit_vectors
 
 PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")

@@ -7,13 +7,13 @@ from PIL import Image
 
 from toyformer import InputError, make_store
 from toyformer.commands import report
+from toyformer.config import GlyphSource
+from toyformer.data.glyphs import load_glyph_set
+from toyformer.data.scenarios import Scenario
 from toyformer.demos import forgetting, interference, recall
 from toyformer.experiments.forgetting import add_writing, measure_forgetting
-from toyformer.experiments.scene import Scene
+from toyformer.experiments.glyph_trial import GlyphTrial
 from toyformer.experiments.setup import Setup
-from toyformer.glyphs import load_glyph_set
-from toyformer.settings import GlyphSource
-from toyformer.sources.scenarios import Scenario
 
 pytestmark = pytest.mark.slow
 
@@ -124,7 +124,7 @@ def test_a_users_scenario_places_the_pictured_glyphs(han):
 
 def test_a_scene_draws_what_the_store_recalls(han):
     scene, store = (
-        Scene(Setup(scenario="overwrite", glyphs=han), 0, 40, han.rows("記")),
+        GlyphTrial(Setup(scenario="overwrite", glyphs=han), 0, 40, han.rows("記")),
         make_store("delta"),
     )
     keys, values, asked = scene.written(40)

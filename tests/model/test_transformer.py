@@ -5,8 +5,8 @@ import torch
 from torch.testing import assert_close
 
 from toyformer import ContextMemory, InputError, load_model
+from toyformer.config import ModelConfig
 from toyformer.model.transformer import MixWithPrevious
-from toyformer.settings import ModelConfig
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 

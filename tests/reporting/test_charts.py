@@ -10,17 +10,17 @@ from matplotlib.colors import to_hex
 
 from tests.helpers import RELEASED
 from toyformer import InputError, draw_panel, make_store
+from toyformer.config import Appearance
+from toyformer.config.appearance import Selection
 from toyformer.reporting import exports
 from toyformer.reporting.figures.curves import isr_chart, recall_curves
 from toyformer.reporting.figures.model_charts import state_chart
 from toyformer.reporting.figures.palette import looks, looks_in
-from toyformer.reporting.figures.selection import Lines
+from toyformer.reporting.figures.selection import LineSelection
 from toyformer.reporting.figures.style import house_style
 from toyformer.reporting.tables import ranking
 from toyformer.reporting.view import TRAINED_MODELS
-from toyformer.results import Results
-from toyformer.settings import Appearance
-from toyformer.settings.appearance import Selection
+from toyformer.runs.results import Results
 
 
 def legend(figure):
@@ -32,7 +32,7 @@ def line(axes, label):
 
 
 def shown(results, **selection):
-    return Lines(Selection(**selection), [results]).shown(results)
+    return LineSelection(Selection(**selection), [results]).shown(results)
 
 
 def figures_of(results, **selection):
@@ -153,7 +153,7 @@ def test_a_store_stands_for_all_its_lines_which_keep_their_looks(comparison):
 )
 def test_a_bad_choice_is_refused_with_the_good_ones(selection, message, comparison):
     with pytest.raises(InputError, match=message):
-        Lines(Selection(**selection), [comparison])
+        LineSelection(Selection(**selection), [comparison])
 
 
 @pytest.mark.parametrize(

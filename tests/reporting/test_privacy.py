@@ -17,7 +17,7 @@ from tests.helpers import BIN, TINY, as_flags, need, run
 from toyformer import InputError, load_model
 from toyformer.commands import glyphs, report
 from toyformer.demos import recall, weights
-from toyformer.reporting.tracking.privacy import withholding_notice
+from toyformer.reporting.wandb_logging.privacy import withholding_notice
 from toyformer.runs.folder import load_settings
 from toyformer.support.paths import cut_paths, cut_paths_in, cut_paths_in_command
 from toyformer.train import compare, evaluate

@@ -10,13 +10,13 @@ from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 
 from toyformer import STORES, InputError
+from toyformer.config import Appearance
 from toyformer.demos import weights
 from toyformer.reporting.figures.curves import recall_curves
 from toyformer.reporting.figures.glyph_figures import recall_grid
 from toyformer.reporting.figures.palette import background, looks
 from toyformer.reporting.figures.style import Figure, house_style
 from toyformer.reporting.figures.styles import PHONE, settings_for
-from toyformer.settings import Appearance
 
 ODD_SETTINGS = {
     "image.origin": "lower",

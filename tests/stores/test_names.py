@@ -6,8 +6,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from toyformer import STORES, InputError, make_store, plugins
+from toyformer import STORES, InputError, make_store
 from toyformer.stores import name_of
+from toyformer.support import plugins
 
 OPTIONS = sorted({option for name in STORES for option in vars(make_store(name))})
 # No dots: a name with one is imported, and a test must not import modules at random.

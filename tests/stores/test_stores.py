@@ -20,10 +20,10 @@ from tests.stores.cases import (
     store_for,
 )
 from toyformer import STORES, GatedStore, InputError, Memory, Store, load_glyphs, make_store
-from toyformer.plugins import require_distinct_names
 from toyformer.stores import name_of
 from toyformer.stores.base import sums_over_memories
 from toyformer.stores.kernels import blocks
+from toyformer.support.plugins import require_distinct_names
 
 SOFTMAX = [
     name for name in STORES if make_store(name).family in ("softmax", "selective", "positions")

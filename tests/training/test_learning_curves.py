@@ -12,7 +12,7 @@ from tests.helpers import RELEASED, TINY, weights_of, without_drawing
 from toyformer import load_model
 from toyformer.commands import report
 from toyformer.train import compare
-from toyformer.training.module import GlyphModule
+from toyformer.training.lightning_module import GlyphModule
 
 NOISY = """
 import torch
@@ -49,7 +49,7 @@ def test_the_last_validation_loss_is_the_saved_models(tiny):
     assert list(history) == ["label", "seed", "step", "train/loss", "val/loss"]
     assert history["step"].tolist() == [1, 25, 50, 60]
     model = load_model("x")
-    exam = model.task.exam("validation", TINY["train_memories"], 64)
+    exam = model.task.eval_batch("validation", TINY["train_memories"], 64)
     with torch.no_grad():
         (queries, keys, rows), pixels = exam.inputs, model.task.glyphs.pixels
         loss = binary_cross_entropy(model.recall(queries, keys, pixels[rows]), pixels[exam.answers])

@@ -25,7 +25,7 @@ from toyformer import InputError, load_model
 from toyformer.commands import report
 from toyformer.errors import DivergedError
 from toyformer.train import compare, train
-from toyformer.training.module import GlyphModule
+from toyformer.training.lightning_module import GlyphModule
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 

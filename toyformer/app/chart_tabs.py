@@ -11,17 +11,17 @@ from toyformer.app.choices import Choices
 from toyformer.app.context import MOST_MEMORIES, AppContext
 from toyformer.app.picture import Picture
 from toyformer.app.text import tidied
+from toyformer.data.glyphs import GlyphSet
+from toyformer.data.memory_counts import doubling
 from toyformer.experiments.capacity import measure_capacity
 from toyformer.experiments.forgetting import MOST_IN_A_CELL, in_a_cell, measure_forgetting
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.weights import measure_weights
-from toyformer.glyphs import GlyphSet
 from toyformer.reporting.figures.bars import weight_bars
 from toyformer.reporting.figures.curves import capacity_chart, isr_chart
 from toyformer.reporting.figures.glyph_figures import age_grid
-from toyformer.results import Results
-from toyformer.sources.grids import doubling
+from toyformer.runs.results import Results
 from toyformer.stores import make_store
 
 LIMIT = 8192

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlencode
 
 from toyformer.errors import InputError
 from toyformer.stores import make_store, name_of
-from toyformer.support.containers import Keywords, distinct
+from toyformer.support.containers import distinct
 
 MODES = {"typed": "Typed", "drawn": "Drawn", "rubbed": "Rubbed out"}
 STORE_LISTS = ("stores", "weighed", "aged")
@@ -54,11 +54,11 @@ class Choices:
 
     def validated(self, names: Iterable[str]) -> Self:
         """Refuse a bad number in one of these controls, and round those that count things."""
-        numbers: Keywords = {n: _number(n, getattr(self, n)) for n in names if n in RANGES}
+        numbers: dict[str, Any] = {n: _number(n, getattr(self, n)) for n in names if n in RANGES}
         return dataclasses.replace(self, **numbers)
 
     @property
-    def key_flags(self) -> Keywords:
+    def key_flags(self) -> dict[str, Any]:
         """How keys and queries are drawn, under the names that `Setup` and the demos share."""
         return {"dim": self.dim, "similarity": self.similarity}
 

@@ -1,21 +1,22 @@
 """A picture and its notes as HTML. The template escapes whatever a user typed."""
 
+from typing import Any
+
 from toyformer.app.choices import STORE_LISTS, Choices
 from toyformer.app.context import AppContext
 from toyformer.app.download import MEDIA_TYPES
 from toyformer.app.tabs import command_for, one_at_a_time, open_tab, picture_for
+from toyformer.config import Appearance
 from toyformer.reporting.figures.pictures import data_address, glyph_address, side_by_side
 from toyformer.reporting.figures.style import house_style
 from toyformer.reporting.page.explanations import about_store
 from toyformer.reporting.page.html import TEMPLATES
-from toyformer.results import Ink
-from toyformer.settings import Appearance
-from toyformer.support.containers import Keywords
+from toyformer.runs.results import Ink
 
 PIXELS_AN_INCH, NARROWEST, WIDEST = 96, 280, 900
 
 
-def _glyph_image(glyphs: Ink, words: list[int] | None = None) -> Keywords:
+def _glyph_image(glyphs: Ink, words: list[int] | None = None) -> dict[str, Any]:
     picture = side_by_side(glyphs, words)
     height, width = picture.shape
     return {"address": glyph_address(picture), "aspect": width / height}

@@ -13,7 +13,6 @@ from toyformer.app.choices import MODES, RANGES, STORE_LISTS, Choices
 from toyformer.app.context import AppContext
 from toyformer.app.tabs import TABS
 from toyformer.app.text import LONGEST_TEXT
-from toyformer.support.containers import Keywords
 
 VIEW = '<div class="view"></div>'
 """page.js fills it."""
@@ -74,7 +73,7 @@ def _source(name: str) -> str:
     return Path(__file__).with_name(name).read_text("utf-8")
 
 
-def _controls(context: AppContext, tab: gr.Radio) -> tuple[gr.Slider, Keywords]:
+def _controls(context: AppContext, tab: gr.Radio) -> tuple[gr.Slider, dict[str, Any]]:
     """The slider of memories, and a control for each field of `Choices`."""
     start, size = context.defaults, context.glyphs.size
     with gr.Row(elem_id="memories"):

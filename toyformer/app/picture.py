@@ -10,9 +10,8 @@ from toyformer.app.context import AppContext
 from toyformer.errors import InputError, one_line
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import memories_text
-from toyformer.results import Ink
+from toyformer.runs.results import Ink
 from toyformer.stores import make_store
-from toyformer.support.containers import Keywords
 from toyformer.support.randomness import generator, unit_vectors
 
 T = TypeVar("T")
@@ -43,7 +42,7 @@ class Picture:
     problems: list[str] = field(default_factory=list)
     demo: str = ""
     """The demo that draws the same when it is given `flags`, if any does."""
-    flags: Keywords = field(default_factory=dict)
+    flags: dict[str, Any] = field(default_factory=dict)
     about_command: str = "This command draws the same:"
     under_pad: Ink | None = None
     """The glyph to rub out."""

@@ -9,16 +9,16 @@ from toyformer.app.choices import Choices
 from toyformer.app.context import AppContext
 from toyformer.app.picture import Card, Picture
 from toyformer.app.text import LOST, taken_for, tidied
+from toyformer.data.glyphs import GlyphSet
+from toyformer.data.glyphs.characters import word_lengths
+from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.errors import InputError
 from toyformer.evaluation.metrics import right_pixels
-from toyformer.experiments.scene import Scene
-from toyformer.glyphs import GlyphSet
-from toyformer.glyphs.characters import word_lengths
-from toyformer.glyphs.glyph_set import Pictures
+from toyformer.experiments.glyph_trial import GlyphTrial
 from toyformer.reporting.figures.bars import verdict
 from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import NO_SIGNAL
-from toyformer.results import to_ink
+from toyformer.runs.results import to_ink
 from toyformer.stores import make_store
 
 YOURS = "\U0010fffd"
@@ -62,7 +62,7 @@ def _add_recalls(
     setup, text = context.setup(picture.flags, glyphs), picture.flags["char"]
     shown, slots = glyphs.distinct_rows(text)
     count = picture.among(context, choices, fewest=len(shown))
-    scene = Scene(setup, 0, count, shown)
+    scene = GlyphTrial(setup, 0, count, shown)
     picture.words = word_lengths(text)
     picture.cards = [Card("stored", to_ink(scene.pixels[slots]))]
     if cue is not None:

@@ -1,5 +1,7 @@
 """What the page asks the server for, beside Gradio's own: its picture, and the downloads."""
 
+from typing import Any
+
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.routing import APIRoute
@@ -11,13 +13,12 @@ from toyformer.app.context import AppContext
 from toyformer.app.download import MEDIA_TYPES, download
 from toyformer.app.tabs import TABS
 from toyformer.errors import InputError
-from toyformer.support.containers import Keywords
 
 
 class Asked(BaseModel):
     """What page.js sends."""
 
-    choices: Keywords
+    choices: dict[str, Any]
     width: int
     dark: bool
 

@@ -1,9 +1,9 @@
 """The text that a user typed, and the text that a recall of it reads as."""
 
+from toyformer.data.glyphs import GlyphSet
+from toyformer.data.glyphs.characters import characters_in
+from toyformer.data.glyphs.glyph_set import Indices
 from toyformer.errors import InputError
-from toyformer.glyphs import GlyphSet
-from toyformer.glyphs.characters import characters_in
-from toyformer.glyphs.glyph_set import Rows
 
 LONGEST_TEXT = 16
 LOST = -2
@@ -17,7 +17,7 @@ def tidied(text: str) -> str:
     return " ".join(filter(None, ("".join(characters_in(word)) for word in text.split())))
 
 
-def taken_for(nearest: Rows, glyphs: GlyphSet, text: str) -> str:
+def taken_for(nearest: Indices, glyphs: GlyphSet, text: str) -> str:
     """A caption: `text` with each character replaced by the glyph that its recall is nearest to."""
     rows = iter(nearest.tolist())
 

@@ -4,9 +4,9 @@ from toyformer.app.choices import Choices
 from toyformer.app.context import AppContext
 from toyformer.app.picture import Card, Picture
 from toyformer.app.text import taken_for, tidied
+from toyformer.data.glyphs.characters import characters_in, word_lengths
 from toyformer.errors import InputError
-from toyformer.glyphs.characters import characters_in, word_lengths
-from toyformer.results import to_ink
+from toyformer.runs.results import to_ink
 
 
 def trained(picture: Picture, context: AppContext, choices: Choices) -> None:

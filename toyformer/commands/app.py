@@ -10,13 +10,13 @@ from pydantic import Field
 
 from toyformer.app.context import AppContext, open_comparison
 from toyformer.app.server import serve
+from toyformer.cli.parser import parse_flags
+from toyformer.config import Appearance, GlyphSource, flags, validated
+from toyformer.data.glyphs import load_glyph_set
 from toyformer.errors import InputError
-from toyformer.glyphs import load_glyph_set
 from toyformer.reporting.figures.styles import check_style
-from toyformer.settings import Appearance, GlyphSource, flags, validated
 from toyformer.support import console
 from toyformer.support.devices import choose_device
-from toyformer.workflow.parser import parse_flags
 
 
 class AppFlags(Appearance, GlyphSource):

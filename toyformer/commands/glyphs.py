@@ -1,20 +1,21 @@
 """See and save what a font and characters would store."""
 
+from toyformer.cli.command import CommonFlags, command
+from toyformer.cli.job import Job
+from toyformer.config import GlyphSource
+from toyformer.data.glyphs.loading import load_table
+from toyformer.data.glyphs.pictures import picture_files
 from toyformer.experiments.inventory import take_inventory
-from toyformer.glyphs.loading import load_table
-from toyformer.glyphs.pictures import picture_files
 from toyformer.reporting.figures.glyph_figures import contact_sheet
 from toyformer.reporting.view import View
-from toyformer.results import Results
 from toyformer.runs import folder as files
 from toyformer.runs import manifest
-from toyformer.settings import GlyphSource
-from toyformer.workflow import Common, Job, command
+from toyformer.runs.results import Results
 
 VIEW = View("Glyphs", ("sheet",), lambda results: [("sheet", contact_sheet(results))])
 
 
-class Flags(Common, GlyphSource):
+class Flags(CommonFlags, GlyphSource):
     export: bool = False
     """also write a PNG for each glyph"""
 

@@ -2,21 +2,21 @@
 
 from pathlib import Path
 
+from toyformer.cli.command import CommonFlags, command
+from toyformer.cli.job import Job, files_of, save_and_draw
+from toyformer.cli.views import view_of
+from toyformer.config import flags
+from toyformer.config.appearance import Selection
+from toyformer.data.keys import what_changed
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import merge
-from toyformer.reporting.figures.selection import Lines
-from toyformer.results import Results
+from toyformer.reporting.figures.selection import LineSelection
 from toyformer.runs import folder as files
 from toyformer.runs import layout, manifest
-from toyformer.settings import flags
-from toyformer.settings.appearance import Selection
-from toyformer.sources.keys import what_changed
-from toyformer.workflow import Common, Job, command
-from toyformer.workflow.job import files_of, save_and_draw
-from toyformer.workflow.views import view_of
+from toyformer.runs.results import Results
 
 
-class Flags(Common, Selection):
+class Flags(CommonFlags, Selection):
     folders: flags.Folders
 
 
@@ -42,7 +42,7 @@ def run(job: Job, chosen: Flags) -> Results:
         raise InputError(
             " ".join([f"no run in {', '.join(chosen.folders)} has finished.", *missing])
         )
-    job.lines = lines = Lines(chosen, sections)
+    job.lines = lines = LineSelection(chosen, sections)
     sections = [each for each in sections if lines.chosen_in(each) or not chosen.stores]
     sections[0].note(*missing)
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from toyformer.glyphs.glyph_set import GlyphSet, Pictures
+from toyformer.data.glyphs.glyph_set import GlyphSet, Pictures
 from toyformer.model import ContextMemory, Transformer, WeightMemory
-from toyformer.tasks import Inputs, Task
+from toyformer.tasks import ModelInputs, Task
 
 COLUMNS = ["layer", "head", "position", "char", "weight", "is_target"]
 HEAVIEST = 8
@@ -56,7 +56,7 @@ def layers_by_block(transformer: Transformer, kind: type[L]) -> dict[int, L]:
     }
 
 
-def at_context(transformer: Transformer, task: Task, prompt: Inputs, char: str) -> Inspection:
+def at_context(transformer: Transformer, task: Task, prompt: ModelInputs, char: str) -> Inspection:
     """The weights with which the query, the last token, reads the stored glyphs' tokens."""
     queries, keys, (stored,) = prompt
     glyphs = task.glyphs
@@ -75,7 +75,9 @@ def at_context(transformer: Transformer, task: Task, prompt: Inputs, char: str) 
     return _inspection(table, pad(pictures, (0, 0, 0, 0, 0, 1)), chars, logits, glyphs, char)
 
 
-def at_hidden_units(transformer: Transformer, task: Task, prompt: Inputs, char: str) -> Inspection:
+def at_hidden_units(
+    transformer: Transformer, task: Task, prompt: ModelInputs, char: str
+) -> Inspection:
     """Each unit's weight. It is pictured as what it adds to the pixels' log-odds.
 
     A unit's value goes straight through the output layer, leaving out any later block.

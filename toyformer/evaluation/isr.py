@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.linalg import vector_norm
 from torch.nn.functional import one_hot
 
-from toyformer.glyphs.glyph_set import Rows
+from toyformer.data.glyphs.glyph_set import Indices
 from toyformer.stores import Store, running
 from toyformer.stores.tensors import Keys, Queries, Values
 
@@ -51,7 +51,7 @@ class Recall(NamedTuple):
 
 
 def split_recall(
-    store: Store, queries: Queries, keys: Keys, values: Values, targets: Rows
+    store: Store, queries: Queries, keys: Keys, values: Values, targets: Indices
 ) -> Recall:
     """What `store` recalls, where each query is for the memory at its place in `targets`."""
     wanted = values[targets]

@@ -10,8 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
-from toyformer.tasks.base import Scores
+from toyformer.data.glyphs.glyph_set import GlyphSet, Indices, Pictures
 
 NEAR_ENOUGH = 0.25
 """A pixel this near to its value is right too, or middle grey would be right only by chance."""
@@ -21,7 +20,7 @@ RIVALS = 1024
 """The glyphs that recalls are compared with at a time: few enough to stay in the cache."""
 
 
-def identified(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> Tensor:
+def identified(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> Tensor:
     """Whether each recall is nearer to the right glyph than to any other.
 
     It is `glyphs.nearest(drawn) == rows`, but quicker: a recall drops out once it is beaten.
@@ -38,13 +37,13 @@ def identified(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> Tensor:
     return standing.view(rows.shape)
 
 
-def right_pixels(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> Tensor:
+def right_pixels(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> Tensor:
     """Whether each pixel lies on the right side of middle grey."""
     wanted = glyphs.pixels[rows]
     return ((drawn > 0.5) == (wanted > 0.5)) | ((drawn - wanted).abs() < NEAR_ENOUGH)
 
 
-def exact(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> Tensor:
+def exact(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> Tensor:
     """Whether every pixel of each recall is right."""
     return right_pixels(drawn, rows, glyphs).flatten(-2).all(-1)
 
@@ -73,7 +72,7 @@ class Column(NamedTuple):
     """What the numbers mean, as a figure's axis says it."""
     format: str = ""
     """Of its cell in the ranking. Without one, it is written as a count."""
-    measure: Callable[[Pictures, Rows, GlyphSet], Tensor] | None = None
+    measure: Callable[[Pictures, Indices, GlyphSet], Tensor] | None = None
     """Numbers whose mean is the metric. None if a task or an experiment measures it."""
     shown: bool = True
     """Whether a metric gets a panel among the curves and a column in the ranking."""
@@ -236,7 +235,7 @@ def measured_in(table: pd.DataFrame, columns: Iterable[str] = METRICS) -> list[s
     return [name for name in columns if name in table and table[name].notna().any()]
 
 
-def glyph_scores(drawn: Pictures, rows: Rows, glyphs: GlyphSet) -> Scores:
+def glyph_scores(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> dict[str, float]:
     """Every metric that can be read off the drawings of the glyphs in `rows`."""
     return {
         name: metric.measure(drawn.cpu(), rows, glyphs).double().mean().item()

@@ -10,13 +10,13 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from toyformer.config import GlyphSource
+from toyformer.config.recipe import INCIDENTAL
+from toyformer.config.validation import flatten
 from toyformer.evaluation.metrics import METRICS, MODEL_FACTS, identified_falls_to_half, score
-from toyformer.results import Ink, Results
-from toyformer.settings import GlyphSource
-from toyformer.settings.recipe import INCIDENTAL
-from toyformer.settings.validation import flatten
-from toyformer.summary import Entry, Line, label_of
-from toyformer.support.containers import Keywords, distinct
+from toyformer.runs.results import Ink, Results
+from toyformer.runs.summary import RankingRow, Variant, label_of
+from toyformer.support.containers import distinct
 from toyformer.tasks import task_class
 
 LEAST_SCORE = 0.01
@@ -133,7 +133,7 @@ def merge_animations(merged: Results, labelled: dict[str, list[Results]]) -> Non
             merged.add_animation(label, frames)
 
 
-def _conditions(run: Results) -> Keywords:
+def _conditions(run: Results) -> dict[str, Any]:
     """All that must be equal for two runs to count as seeds of one experiment."""
     task = task_class(run.settings["task"])
     ignored = ("seed", *INCIDENTAL, *_INDIRECT)
@@ -146,7 +146,7 @@ def _conditions(run: Results) -> Keywords:
     return conditions
 
 
-def line_of(run: Results) -> Line:
+def line_of(run: Results) -> Variant:
     """What `compare` asked of a model, or else its store alone."""
     return run.summary.get("line") or {"store": run.summary["store"], "varied": {}}
 
@@ -177,7 +177,9 @@ def _labels(runs: Sequence[Results]) -> list[str]:
     return labels
 
 
-def _entry(label: str, same: list[Results], counted: list[Results], table: pd.DataFrame) -> Entry:
+def _entry(
+    label: str, same: list[Results], counted: list[Results], table: pd.DataFrame
+) -> RankingRow:
     """A line with no run that counts has no measurements."""
     first = same[0]
     line = line_of(first)
@@ -210,14 +212,14 @@ def _entry(label: str, same: list[Results], counted: list[Results], table: pd.Da
     }
     if not counted:
         entry["status"] = next(run.summary["status"] for run in same if run.table.empty)
-        return cast(Entry, entry)
+        return cast(RankingRow, entry)
     entry["most_memories"] = int(table["memories"].max())
     for name, metric in METRICS.items():
         if metric.measure is not None and name in table:
             entry[name] = _mean([rows[name].mean() for rows in seeds])
     if "bits_per_parameter" in table:  # at the load that fills the model best
         entry["bits_per_parameter"] = table.groupby("memories")["bits_per_parameter"].mean().max()
-    return cast(Entry, entry)
+    return cast(RankingRow, entry)
 
 
 def _mean(numbers: list[Any]) -> float:
@@ -251,7 +253,7 @@ def _differences(runs: Sequence[Results]) -> list[str]:
     ]
 
 
-def _cautions(ranking: list[Entry]) -> list[str]:
+def _cautions(ranking: list[RankingRow]) -> list[str]:
     ranked = [entry for entry in ranking if entry["seeds"]]
     notes = [
         f"{better['label']} and {worse['label']} tie within the spread: "

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import torch
 
+from toyformer.data.memory_counts import doubling
 from toyformer.evaluation import metrics
 from toyformer.evaluation.isr import no_isr_note
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import random_trial
-from toyformer.results import Results
-from toyformer.sources.grids import doubling
+from toyformer.runs.results import Results
 from toyformer.stores import make_store
 from toyformer.support import console
 

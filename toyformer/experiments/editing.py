@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from toyformer.data.glyphs.characters import characters_in, describe
+from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.errors import InputError
 from toyformer.evaluation.inspection import layers_by_block
 from toyformer.evaluation.metrics import exact
-from toyformer.evaluation.trained import Models, TrainedModel
-from toyformer.glyphs.characters import characters_in, describe
-from toyformer.glyphs.glyph_set import Pictures
+from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.model import WeightMemory
-from toyformer.results import Results, stacked_ink
+from toyformer.runs.results import Results, stacked_ink
 
 PICTURED = 6
 MOST_STEPS = 1000
@@ -37,7 +37,7 @@ METHODS = {"delta": lambda k, K: k, "rome": rome}
 """How each chooses u. With u = k, the edit is one write of the delta rule."""
 
 
-def measure_edits(models: Models, char: str, into: str) -> Results:
+def measure_edits(models: dict[str, list[TrainedModel]], char: str, into: str) -> Results:
     """A row for each model and method. Row n's pictures are `pictures["drawn"][edit]`."""
     if len(characters_in(char)) != 1 or len(characters_in(into)) != 1:
         raise InputError("--char and --into must each be one character")

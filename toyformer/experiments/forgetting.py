@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from toyformer.data import memory_counts
+from toyformer.data.glyphs.characters import characters_in, word_lengths
+from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.errors import InputError
-from toyformer.evaluation.examination import add_text
+from toyformer.evaluation.evaluate import add_text
 from toyformer.evaluation.isr import pooled_isr, split_recall
 from toyformer.evaluation.metrics import glyph_scores
-from toyformer.experiments.scene import Scene
+from toyformer.experiments.glyph_trial import GlyphTrial
 from toyformer.experiments.setup import Setup
-from toyformer.glyphs.characters import characters_in, word_lengths
-from toyformer.glyphs.glyph_set import Pictures
-from toyformer.results import Results, to_ink
-from toyformer.sources import grids
+from toyformer.runs.results import Results, to_ink
 from toyformer.stores import Store
 from toyformer.support import console
 from toyformer.support.limits import require_memory
@@ -40,7 +40,7 @@ def ages_among(count: int, asked: Sequence[int] = ()) -> list[int]:
     """Those that were asked for, or else the newest of so many memories, doublings, the oldest."""
     if asked and max(asked) >= count:
         raise InputError(f"among {count:,} memories the oldest has age {count - 1:,}: lower --ages")
-    return sorted(asked or {0, *grids.doubling(1, count - 1), count - 1})
+    return sorted(asked or {0, *memory_counts.doubling(1, count - 1), count - 1})
 
 
 def memories_written(setup: Setup) -> int:
@@ -50,7 +50,7 @@ def memories_written(setup: Setup) -> int:
     count, *others = setup.memories or [usual]
     if others:
         raise InputError("give one number of --memories: this demo varies --ages")
-    grids.require_enough(count, supply, kind)
+    memory_counts.require_enough(count, supply, kind)
     return count
 
 
@@ -79,7 +79,7 @@ def measure_forgetting(setup: Setup) -> Results:
     drawn = torch.empty(*shape, setup.trials, *glyphs.mean.shape)
     wanted = torch.empty(len(ages), setup.trials, dtype=torch.long)
     for number in console.progress("forgetting", range(setup.trials)):
-        scene = Scene(setup, number, count)
+        scene = GlyphTrial(setup, number, count)
         wanted[:, number] = scene.rows[questions]
         for index, store in enumerate(stores.values()):
             recall = scene.recall(store, count, questions)
@@ -98,14 +98,16 @@ def measure_forgetting(setup: Setup) -> Results:
     add_text(results, glyphs, text, ages)
     for name, store in stores.items():
         each = [
-            _at_each_age(store, Scene(setup, number, count), glyph, questions)
+            _at_each_age(store, GlyphTrial(setup, number, count), glyph, questions)
             for number, glyph in enumerate(glyphs.pictures_of(text))
         ]
         results.add_animation(name, dict(zip(ages, to_ink(torch.stack(each, 1)), strict=True)))
     return results
 
 
-def _at_each_age(store: Store, scene: Scene, glyph: Pictures, questions: torch.Tensor) -> Pictures:
+def _at_each_age(
+    store: Store, scene: GlyphTrial, glyph: Pictures, questions: torch.Tensor
+) -> Pictures:
     """The glyph, written in the place of each of these memories in turn, as it is recalled."""
     keys, values, _ = scene.written(len(scene.rows))
     wanted = scene.as_values(glyph[None]).to(values)
@@ -126,8 +128,10 @@ def add_writing(results: Results, setup: Setup) -> None:
     glyphs, text = setup.glyphs_and_text()
     written = glyphs.rows(text)
     length = len(written)
-    scene = Scene(setup, 0, results.most_memories, written)
-    frames = sorted({*range(1, length), *grids.with_steps_between([length, len(scene.rows)], 4)})
+    scene = GlyphTrial(setup, 0, results.most_memories, written)
+    frames = sorted(
+        {*range(1, length), *memory_counts.with_steps_between([length, len(scene.rows)], 4)}
+    )
     results.pictures["writing/text"] = to_ink(glyphs.pixels[written])
     results.pictures["writing/memories"] = np.array(frames)
     results.pictures["writing/words"] = np.array(word_lengths(text))

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from toyformer.data import memory_counts
 from toyformer.errors import DivergedError
-from toyformer.evaluation.examination import add_text
+from toyformer.evaluation.evaluate import add_text
 from toyformer.experiments.setup import Setup
-from toyformer.results import Ink, Results, to_ink
-from toyformer.sources import grids
+from toyformer.runs.results import Ink, Results, to_ink
 from toyformer.stores import make_store
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import generator, noisy_queries
@@ -61,7 +61,7 @@ def measure_gradient(setup: Setup, steps: int, lr: float) -> Results:
     add_text(results, glyphs, text, [])
     rows = []
     for name, store in setup.each_store().items():
-        for step in sorted({*grids.doubling(1, steps), steps}):
+        for step in sorted({*memory_counts.doubling(1, steps), steps}):
             count = step * BATCH
             output = outputs[step - 1]
             rebuilt = queries @ start.T + store.recall(queries, keys[:count], values[:count])

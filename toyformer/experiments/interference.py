@@ -10,7 +10,7 @@ from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.forgetting import ages_among
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import random_trial
-from toyformer.results import Results
+from toyformer.runs.results import Results
 from toyformer.stores.least_squares import LeastSquares
 
 

@@ -5,9 +5,9 @@ import math
 import pandas as pd
 from datasets import Dataset
 
-from toyformer.glyphs.characters import describe
-from toyformer.glyphs.table import SPLITS, LeftOut, pixels_of
-from toyformer.results import Results
+from toyformer.data.glyphs.characters import describe
+from toyformer.data.glyphs.table import SPLITS, LeftOut, pixels_of
+from toyformer.runs.results import Results
 
 ON_THE_SHEET = 512
 

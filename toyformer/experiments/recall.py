@@ -6,12 +6,12 @@ import math
 import pandas as pd
 import torch
 
-from toyformer.evaluation.examination import add_text
+from toyformer.data import memory_counts
+from toyformer.evaluation.evaluate import add_text
 from toyformer.evaluation.metrics import glyph_scores
-from toyformer.experiments.scene import Scene
+from toyformer.experiments.glyph_trial import GlyphTrial
 from toyformer.experiments.setup import Setup
-from toyformer.results import Results, to_ink
-from toyformer.sources import grids
+from toyformer.runs.results import Results, to_ink
 from toyformer.support import console
 from toyformer.support.limits import require_memory
 
@@ -24,7 +24,7 @@ def measure_recall(setup: Setup) -> Results:
     shown, slots = glyphs.distinct_rows(text)
     # Near the whole set, the stored glyphs' mean tends to zero, and ISR falls below its prediction.
     grid = setup.grid(4 if setup.keys else 16, 2**13)
-    grid = grids.with_room_for(len(shown), grid, asked=bool(setup.memories))
+    grid = memory_counts.with_room_for(len(shown), grid, asked=bool(setup.memories))
     most = grid[-1]
     require_memory(
         most * (12 * glyphs.size**2 + 14 * setup.dim + 4 * setup.queries),
@@ -32,7 +32,7 @@ def measure_recall(setup: Setup) -> Results:
         "use fewer --memories, or a smaller --size",
     )
     stores = setup.each_store()
-    first = Scene(setup, 0, most, shown)
+    first = GlyphTrial(setup, 0, most, shown)
     pictured = torch.arange(len(shown))
 
     # A scenario that asks few questions is repeated, so that its scores rest on as many recalls.
@@ -40,7 +40,7 @@ def measure_recall(setup: Setup) -> Results:
     trials = setup.trials * min(repeats, MOST_REPEATS)
     scores = []
     for number in console.progress("recall", range(trials)):
-        scene = Scene(setup, number, most, shown)
+        scene = GlyphTrial(setup, number, most, shown)
         for count, (name, store) in itertools.product(grid, stores.items()):
             questions = scene.questions(count)
             recall = scene.recall(store, count, questions)
@@ -59,7 +59,7 @@ def measure_recall(setup: Setup) -> Results:
     for name, store in stores.items():
         frames = {
             count: to_ink(first.as_shown(first.recall(store, count, pictured))[slots])
-            for count in grids.with_steps_between(grid)
+            for count in memory_counts.with_steps_between(grid)
         }
         results.add_animation(name, frames)
     if setup.cue != "key":

@@ -9,16 +9,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from toyformer.data.glyphs import GlyphSet
+from toyformer.data.keys import RealKeys, sampled_cosines
+from toyformer.data.memory_counts import fitted
+from toyformer.data.scenarios import make_scenario
 from toyformer.evaluation.isr import no_isr_note
-from toyformer.glyphs import GlyphSet
-from toyformer.results import Results
-from toyformer.sources.grids import fitted
-from toyformer.sources.keys import RealKeys, sampled_cosines
-from toyformer.sources.scenarios import make_scenario
+from toyformer.runs.results import Results
 from toyformer.stores import Store, make_store, theory
 from toyformer.stores.base import sums_over_memories
 from toyformer.stores.theory.setting import Setting
-from toyformer.support.containers import Keywords
 from toyformer.support.limits import MAX_MEMORIES, require_memory
 from toyformer.support.randomness import generator, many_unit_vectors, noisy_queries, seed_for
 
@@ -54,7 +53,7 @@ class Setup:
     centre: bool = True
 
     @classmethod
-    def of_flags(cls, flags: Keywords) -> Self:
+    def of_flags(cls, flags: dict[str, Any]) -> Self:
         """From those of a demo's flags that say what to measure, and are given."""
         given = {name: flags.get(name) for name in cls.__dataclass_fields__}
         setup = cls(**{name: value for name, value in given.items() if value is not None})
@@ -112,17 +111,17 @@ class Setup:
             "take them a few at a time, such as outer, relu2 and softmax",
         )
 
-    def columns(self) -> Keywords:
+    def columns(self) -> dict[str, Any]:
         """What every row of results says of its conditions."""
         return {"dim": self.dim, "similarity": self.similarity, "seed": self.seed}
 
-    def row(self, name: str, memories: int, isr: float, age: int | None = None) -> Keywords:
+    def row(self, name: str, memories: int, isr: float, age: int | None = None) -> dict[str, Any]:
         """A row of results: the store, the conditions and the ISR, with the prediction for them.
 
         For real keys that comes from their cosines, and `isr_random` is added.
         """
         store = make_store(name)
-        options: Keywords = {"similarity": self.similarity}
+        options: dict[str, Any] = {"similarity": self.similarity}
         if store.forgets:
             options["age"] = age
         if self.glyphs is not None and not self.centre:

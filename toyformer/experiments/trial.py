@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from toyformer.data.glyphs.glyph_set import Indices
+from toyformer.data.scenarios import make_scenario, require_questions
 from toyformer.evaluation.isr import Recall, split_recall
 from toyformer.experiments.setup import Setup
-from toyformer.glyphs.glyph_set import Rows
-from toyformer.sources.scenarios import make_scenario, require_questions
 from toyformer.stores import Store
 from toyformer.support.randomness import generator
 
@@ -26,23 +26,23 @@ class Trial:
     def __post_init__(self) -> None:
         self.written = functools.lru_cache(1)(self._written)  # every store is given the same
 
-    def _written(self, count: int) -> tuple[Tensor, Tensor, Rows]:
+    def _written(self, count: int) -> tuple[Tensor, Tensor, Indices]:
         """The keys and values as the scenario writes them, and the places that it asks for."""
         random = generator("scenario", self.setup.seed, self.number)
         scenario = make_scenario(self.setup.scenario)
         keys, asked = scenario.arranged(self.keys[:count].cpu(), random)
         return keys.to(self.keys), self.values[:count], asked
 
-    def questions(self, count: int) -> Rows:
+    def questions(self, count: int) -> Indices:
         """The numbers of some of the scenario's questions: evenly over all ages, for fairness."""
         _, _, asked = self.written(count)
         chosen = min(self.setup.queries, len(asked))
         return (2 * torch.arange(chosen) + 1) * len(asked) // (2 * chosen)
 
-    def queries(self, questions: Rows, own_keys: Tensor) -> Tensor:
+    def queries(self, questions: Indices, own_keys: Tensor) -> Tensor:
         return self.setup.ask(self.number, own_keys)
 
-    def recall(self, store: Store, count: int, questions: Rows) -> Recall:
+    def recall(self, store: Store, count: int, questions: Indices) -> Recall:
         """Write `count` memories, and put these of the scenario's questions."""
         keys, values, asked = self.written(count)
         require_questions(len(questions), asked, self.setup.scenario)

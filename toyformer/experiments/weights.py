@@ -5,7 +5,7 @@ import torch
 from toyformer.errors import InputError
 from toyformer.evaluation.isr import LOST_ISR, Recall
 from toyformer.experiments.setup import Setup
-from toyformer.results import Results
+from toyformer.runs.results import Results
 from toyformer.stores import running
 
 MOST_BARS = 2**16

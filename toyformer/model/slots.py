@@ -6,12 +6,12 @@ import inspect
 import torch
 from torch import nn
 
-from toyformer import plugins
+from toyformer.config import ModelConfig
 from toyformer.errors import InputError, as_input_error
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
-from toyformer.settings import ModelConfig
 from toyformer.stores import STORES, Store, make_store, running
 from toyformer.stores.loop import ByLoop
+from toyformer.support import plugins
 from toyformer.support.randomness import generator
 
 

@@ -9,11 +9,11 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from toyformer.config import ModelConfig
 from toyformer.model import slots
 from toyformer.model.arguments import Tokens
 from toyformer.model.layers import ContextMemory
 from toyformer.model.learned import Scalar
-from toyformer.settings import ModelConfig
 
 Glyphs = Float[Tensor, "batch count height width"]
 L = TypeVar("L", bound=nn.Module)

@@ -8,8 +8,7 @@ import pandas as pd
 
 from toyformer.evaluation.isr import LOST_ISR
 from toyformer.evaluation.metrics import CAPACITIES, COLUMNS, ranked_columns
-from toyformer.results import Results
-from toyformer.support.containers import Keywords
+from toyformer.runs.results import Results
 
 Table = tuple[list[str], list[list[str]]]
 MOST_COLUMNS = 6
@@ -53,7 +52,7 @@ def isr_text(isr: float) -> str:
     return count_cell(isr)  # which is blank for NaN
 
 
-def isr_cell(row: Keywords) -> str:
+def isr_cell(row: dict[str, Any]) -> str:
     """The measured ratio and, in brackets, the predicted one."""
     if math.isnan(row["isr_predicted"]) or row["isr"] >= LOST_ISR:
         return isr_text(row["isr"])

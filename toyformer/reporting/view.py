@@ -1,8 +1,9 @@
 """How results are shown. A command's script declares its own, as `VIEW`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from toyformer.config import Appearance
 from toyformer.reporting import exports, tables
 from toyformer.reporting.figures.animation import recall_animation
 from toyformer.reporting.figures.cosines import cosine_chart
@@ -11,12 +12,11 @@ from toyformer.reporting.figures.glyph_figures import recall_grid
 from toyformer.reporting.figures.learning import learning_chart
 from toyformer.reporting.figures.model_charts import LONG_CONTEXT, long_context_chart, state_chart
 from toyformer.reporting.figures.palette import looks_in
-from toyformer.reporting.figures.selection import Lines
-from toyformer.reporting.figures.style import Figure, Figures, house_style
+from toyformer.reporting.figures.selection import LineSelection
+from toyformer.reporting.figures.style import Figure, house_style
 from toyformer.reporting.figures.titles import conditions
-from toyformer.results import Results
 from toyformer.runs import manifest
-from toyformer.settings import Appearance
+from toyformer.runs.results import Results
 
 ANIMATION = "animation.gif"
 FORMATS = ("png", "svg", "pdf")
@@ -29,7 +29,7 @@ class View(NamedTuple):
     title: str
     figure_names: tuple[str, ...]
     """Every figure that it may draw. A folder is checked for these before any work is done."""
-    figures: Callable[[Results], Figures]
+    figures: Callable[[Results], Iterable[tuple[str, Figure]]]
     table: Callable[[Results], tables.Table] = lambda results: ([], [])
     animation: Callable[[Results], bytes] = recall_animation
     """The GIF, for results that hold recall pictures."""
@@ -53,7 +53,7 @@ class View(NamedTuple):
         return figures
 
 
-def recall_figures(results: Results) -> Figures:
+def recall_figures(results: Results) -> Iterable[tuple[str, Figure]]:
     """The glyphs as they were drawn, their curves and, for a ranking, what the state buys."""
     if results.summary.get("animations"):
         yield "grid", recall_grid(results)
@@ -77,7 +77,9 @@ TRAINED_MODELS = View(
 )
 
 
-def write_figures(results: Results, view: View, appearance: Appearance, lines: Lines) -> list[str]:
+def write_figures(
+    results: Results, view: View, appearance: Appearance, lines: LineSelection
+) -> list[str]:
     """Draw the figures into `results.figures`, save them and any ranking, and name the files."""
     shown = lines.shown(results)
     results.figures = view.draw(shown, appearance)

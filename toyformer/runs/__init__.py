@@ -1,5 +1,1 @@
-"""Run folders: what a command leaves, and how to open it again."""
-
-from toyformer.runs.models import load_model
-
-__all__ = ["load_model"]
+"""Run folders: the results that a command leaves, and how they are saved and opened again."""

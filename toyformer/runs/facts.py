@@ -1,10 +1,11 @@
 """A run's main settings in words, as its report lists them."""
 
 from pathlib import Path
+from typing import Any
 
-from toyformer.results import Results
-from toyformer.settings import GlyphSource
-from toyformer.support.containers import Keywords, distinct
+from toyformer.config import GlyphSource
+from toyformer.runs.results import Results
+from toyformer.support.containers import distinct
 
 _SETTINGS = {
     "task": "Task",
@@ -20,7 +21,7 @@ _SETTINGS = {
 _COLUMNS = {"dim": "Key dimension", "similarity": "Query similarity", "seed": "Random seed"}
 
 
-def describe_run(results: Results, runs: list[Keywords]) -> dict[str, str]:
+def describe_run(results: Results, runs: list[dict[str, Any]]) -> dict[str, str]:
     """The values that each fact takes in these results and in the dotted settings of `runs`."""
     values = {title: [run.get(name) for run in runs] for name, title in _SETTINGS.items()}
     own_glyphs = any(run.get(name) for run in runs for name in GlyphSource.model_fields)
@@ -40,7 +41,7 @@ def describe_run(results: Results, runs: list[Keywords]) -> dict[str, str]:
     return {title: text for title, text in said.items() if text}
 
 
-def _glyphs(run: Keywords) -> str:
+def _glyphs(run: dict[str, Any]) -> str:
     if run.get("random_bitmaps"):
         return "random bitmaps"
     font, charset = (Path(run.get(name) or "").name for name in ("font", "charset"))

@@ -16,10 +16,10 @@ import yaml
 from datasets import Dataset
 from pydantic import TypeAdapter
 
-from toyformer import plugins
+from toyformer.config.validation import flatten, nest
+from toyformer.config.yaml_files import FORMAT_VERSION, config_text, read_config
+from toyformer.data.glyphs.table import LeftOut, save_table
 from toyformer.errors import DamagedError, InputError, one_line
-from toyformer.glyphs.table import LeftOut, save_table
-from toyformer.results import HISTORY_COLUMNS, Results
 from toyformer.runs import manifest, migration
 from toyformer.runs.layout import (
     CONFIG,
@@ -31,11 +31,10 @@ from toyformer.runs.layout import (
     SUMMARY,
     TABLE,
 )
-from toyformer.settings.validation import flatten, nest
-from toyformer.settings.yaml_files import FORMAT_VERSION, config_text, read_config
-from toyformer.summary import Summary
-from toyformer.support import console, limits
-from toyformer.support.containers import Keywords, distinct
+from toyformer.runs.results import HISTORY_COLUMNS, Results
+from toyformer.runs.summary import Summary
+from toyformer.support import console, limits, plugins
+from toyformer.support.containers import distinct
 from toyformer.support.files import read_bytes
 
 _SUMMARY = TypeAdapter(Summary)
@@ -67,7 +66,7 @@ def sources(summary: Summary) -> set[str]:
     return {f"{LAYERS}/{name}" for saved in summary.get("layers", {}).values() for name in saved}
 
 
-def save_config(folder: Path, command: str, settings: Keywords) -> None:
+def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
     """Write the file that repeats the run."""
     manifest.write_files(folder, {CONFIG: config_text(command, settings)})
 
@@ -154,12 +153,12 @@ def load_summary(folder: Path) -> Summary:
         return _SUMMARY.validate_python(saved | {"status": saved["status"]})  # it must have one
 
 
-def load_config(path: Path) -> Keywords:
+def load_config(path: Path) -> dict[str, Any]:
     """The dotted settings in a config file of any version, with their values as text."""
     return migration.upgrade_config(read_config(path), path.parent)
 
 
-def load_settings(folder: Path) -> Keywords:
+def load_settings(folder: Path) -> dict[str, Any]:
     """A run's settings, nested and typed as they were saved."""
     data = read_part(folder, CONFIG)
     if "format_version" not in read_config(folder / CONFIG):

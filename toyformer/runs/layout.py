@@ -1,6 +1,6 @@
 """The names of the files in a run folder."""
 
-from toyformer.glyphs.table import FILE_NAME
+from toyformer.data.glyphs.table import FILE_NAME
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"

@@ -15,10 +15,10 @@ from typing import Any
 import torch
 import yaml
 
-from toyformer.results import Results
+from toyformer.config.validation import flatten
 from toyformer.runs import layout
 from toyformer.runs.facts import describe_run
-from toyformer.settings.validation import flatten
+from toyformer.runs.results import Results
 from toyformer.support import console
 from toyformer.support.files import file_name
 

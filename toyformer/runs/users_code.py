@@ -14,11 +14,11 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from toyformer import plugins
+from toyformer.data.scenarios import SCENARIOS
 from toyformer.model.slots import users_class
 from toyformer.runs import layout, manifest
-from toyformer.sources.scenarios import SCENARIOS
-from toyformer.summary import UsersLayers
+from toyformer.runs.summary import UsersLayers
+from toyformer.support import plugins
 from toyformer.support.files import digest, file_name
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())

@@ -19,7 +19,6 @@ from toyformer.stores.tensors import (
     fixed_for_the_compiler,
     is_traced,
 )
-from toyformer.support.containers import Keywords
 
 
 def batch_shape(queries: Queries, keys: Keys, values: Values, causal: bool = False) -> torch.Size:
@@ -58,7 +57,7 @@ def input_shape(store: Store, name: str, keys: Keys) -> torch.Size:
     return keys.shape[-2:] if is_per_channel(store, name) else keys.shape[-2:-1]
 
 
-def checked_inputs(store: Store, keys: Keys, given: Keywords) -> Inputs:
+def checked_inputs(store: Store, keys: Keys, given: dict[str, Any]) -> Inputs:
     """The inputs that a user passed, with a row for each memory, as keys and values have."""
     inputs = {}
     for name, numbers in given.items():

@@ -17,7 +17,7 @@ from toyformer.stores.base import author_of
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.memories import Memories
 from toyformer.stores.tensors import Inputs, Keys, Queries, Recalled, State, Weights, moved
-from toyformer.support.containers import Keywords, distinct
+from toyformer.support.containers import distinct
 from toyformer.support.limits import require_memory
 
 
@@ -131,7 +131,7 @@ class ByOwnRecall(Form):
     """A user's `recall`. It is given the caller's batch dimensions, and the keywords in use."""
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
-        keywords: Keywords = checks.as_passed(self.store, memories.inputs)
+        keywords: dict[str, Any] = checks.as_passed(self.store, memories.inputs)
         earlier = 0
         if memories.causal_queries:
             # Causal recall needs a query for every memory. The earlier keys stand in for theirs.

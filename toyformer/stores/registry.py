@@ -1,9 +1,8 @@
 """Stores by name: `relu2`, `softmax:beta=2` or `my_module.MyStore`."""
 
 import dataclasses
-from typing import get_args
+from typing import Any, get_args
 
-from toyformer import plugins
 from toyformer.errors import InputError
 from toyformer.stores.base import Store
 from toyformer.stores.channels import Gla, Kda
@@ -20,7 +19,7 @@ from toyformer.stores.softmax import (
     Softmax,
     YarnSoftmax,
 )
-from toyformer.support.containers import Keywords
+from toyformer.support import plugins
 
 BUILT_IN: dict[str, Store] = {
     "outer": Outer(),
@@ -84,7 +83,7 @@ def name_of(store: object) -> str:
     return plugins.format_spec(closest, changes[closest])
 
 
-def _check_options(name: str, options: Keywords) -> None:
+def _check_options(name: str, options: dict[str, Any]) -> None:
     fields = dataclasses.fields(BUILT_IN[name])
     known = {field.name: get_args(field.type)[1] for field in fields if get_args(field.type)}
     for option, value in options.items():

@@ -27,7 +27,6 @@ from toyformer.stores.tensors import (
     moved,
     widened,
 )
-from toyformer.support.containers import Keywords
 from toyformer.support.randomness import generator
 
 TRIED = 16
@@ -50,7 +49,7 @@ def by_rule(
     keys: Keys,
     values: Values | None,
     causal: bool,
-    given: Keywords,
+    given: dict[str, Any],
 ) -> Tensor:
     """`Store.recall` or, with no values, `Store.weights`: `answer`, with every argument checked."""
     checks.batch_shape(queries, keys, keys if values is None else values, causal)
@@ -92,7 +91,7 @@ def weights(store: Store, queries: Queries, keys: Keys, causal: bool, inputs: In
     """The weights in what `store.recall` gives. A user's `weights` is trusted to say."""
     if type(store).weights is Store.weights:
         return answer(form_of(store), queries, keys, None, causal, inputs)
-    keywords: Keywords = checks.as_passed(store, inputs)
+    keywords: dict[str, Any] = checks.as_passed(store, inputs)
     if causal:
         keywords["causal"] = True
     return store.weights(queries, keys, **keywords)

@@ -6,15 +6,13 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 from tqdm import tqdm
-
-from toyformer.support.containers import Keywords
 
 T = TypeVar("T")
 Advance = Callable[..., None]
@@ -70,7 +68,7 @@ def training_progress(title: str, steps: int) -> Iterator[Advance]:
         yield advance
 
 
-def command_line(command: str, flags: Keywords) -> str:
+def command_line(command: str, flags: dict[str, Any]) -> str:
     """`toyformer demo recall --stores outer relu2`, quoted for this system's shell."""
     # The folders go first: after a flag that takes a list, they would be read as part of it.
     words = ["toyformer", *command.split(), *map(str, flags.get("folders", ()))]

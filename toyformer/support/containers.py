@@ -1,11 +1,9 @@
 """Values by name, and lists without repeats."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
-Keywords = dict[str, Any]
-"""Values by name, as `**` passes them: settings, flags, options, or a row of results."""
 
 
 def distinct(items: Iterable[T]) -> list[T]:

@@ -6,12 +6,10 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-Process = subprocess.Popen[bytes]
-
 
 def start_module(
     module: str, *arguments: object, environment: Mapping[str, str] = os.environ, **pipes: Any
-) -> Process:
+) -> subprocess.Popen[bytes]:
     """Run `python -m module`. Ctrl-C reaches this process alone, which must stop that one."""
     if sys.platform == "win32":
         own_group: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}

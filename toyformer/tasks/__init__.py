@@ -1,15 +1,15 @@
 """What a model is trained on and examined with, a file to a task."""
 
+from toyformer.config import Recipe
+from toyformer.config.validation import flatten
+from toyformer.data.glyphs import GlyphSet
 from toyformer.errors import InputError, unknown
-from toyformer.glyphs import GlyphSet
-from toyformer.settings import Recipe
-from toyformer.settings.validation import flatten
-from toyformer.tasks.base import Exam, Inputs, Task, glyphs_for
+from toyformer.tasks.base import EvalBatch, ModelInputs, Task, glyphs_for
 from toyformer.tasks.causal import CausalTask
 from toyformer.tasks.context import ContextTask
 from toyformer.tasks.weights import WeightsTask
 
-__all__ = ["TASKS", "Exam", "Inputs", "Task", "glyphs_for", "make_task", "task_class"]
+__all__ = ["TASKS", "EvalBatch", "ModelInputs", "Task", "glyphs_for", "make_task", "task_class"]
 
 TASKS: dict[str, type[Task]] = {
     "context": ContextTask,

@@ -9,32 +9,31 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from toyformer.config import Recipe
+from toyformer.data.glyphs import load_glyph_set
+from toyformer.data.glyphs.characters import characters_in
+from toyformer.data.glyphs.glyph_set import GlyphSet, Indices, Pictures
+from toyformer.data.glyphs.loading import including
 from toyformer.errors import InputError
-from toyformer.glyphs import load_glyph_set
-from toyformer.glyphs.characters import characters_in
-from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows
-from toyformer.glyphs.loading import including
 from toyformer.model import Transformer
-from toyformer.settings import Recipe
 from toyformer.support.containers import distinct
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import generator, seed_for
 from toyformer.tasks.footprint import Work, peak_numbers
 
-Inputs = tuple[Tensor, ...]
+ModelInputs = tuple[Tensor, ...]
 
-Scores = dict[str, float]
 
 Answer = tuple[Pictures, Tensor | None]
 """A model's logits, and the ISR of each of its heads if it has one."""
 
 
-class Exam(NamedTuple):
+class EvalBatch(NamedTuple):
     """Questions for a model, the glyph that answers each, and which memory each asks for."""
 
-    inputs: Inputs
-    answers: Rows
-    asked: Rows
+    inputs: ModelInputs
+    answers: Indices
+    asked: Indices
 
 
 def glyphs_for(recipe: Recipe) -> GlyphSet:
@@ -58,7 +57,7 @@ class Task(ABC):
 
     memories: list[int]
     """The numbers of memories at which a model is examined."""
-    trained_on: Rows
+    trained_on: Indices
     """The glyphs that training batches are made of."""
     longest_sequence = 1
     """The most tokens that write in a training sequence."""
@@ -69,22 +68,24 @@ class Task(ABC):
         self.store: str = getattr(recipe.model, self.slot)
 
     @abstractmethod
-    def batch(self, random: torch.Generator) -> tuple[Inputs, Pictures]:
+    def batch(self, random: torch.Generator) -> tuple[ModelInputs, Pictures]:
         """A training batch: the model's inputs, and what it should draw."""
 
     @abstractmethod
-    def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
+    def eval_batch(
+        self, split: str, memories: int, recalls: int, fewest_sequences: int = 1
+    ) -> EvalBatch:
         """About so many questions and their answers, the same for every model and seed."""
 
     @abstractmethod
-    def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
+    def prompt(self, text: str, memories: int | None, seed: int) -> ModelInputs:
         """The inputs that ask for `text`."""
 
     @abstractmethod
-    def answer(self, model: Transformer, exam: Exam) -> Answer:
+    def answer(self, model: Transformer, exam: EvalBatch) -> Answer:
         """What the model makes of an exam. A task that has no ISR says so, with None."""
 
-    def logits(self, model: Transformer, inputs: Inputs) -> Pictures:
+    def logits(self, model: Transformer, inputs: ModelInputs) -> Pictures:
         """What the model makes of the inputs of an exam or a prompt."""
         logits: Pictures = model(*model.on_own_device(*inputs))
         return logits
@@ -93,7 +94,7 @@ class Task(ABC):
         """The predicted ISR at each number of memories, and the predicted capacity, or NaN."""
         return [math.nan] * len(self.memories), math.nan
 
-    def own_scores(self, model: Transformer, drawn: Pictures, exam: Exam) -> Scores:
+    def own_scores(self, model: Transformer, drawn: Pictures, exam: EvalBatch) -> dict[str, float]:
         """Scores that only this task has."""
         return {}
 
@@ -145,7 +146,7 @@ class Task(ABC):
             if self.recipe.model.orthogonal:
                 model.start_orthogonal()
             with torch.no_grad():  # a store that cannot run here says so now, not in training
-                self.logits(model.eval(), self.exam("validation", self.memories[0], 1).inputs)
+                self.logits(model.eval(), self.eval_batch("validation", self.memories[0], 1).inputs)
             return model.train()
 
     def numbers_needed(self) -> float:
@@ -163,7 +164,7 @@ class Task(ABC):
             return self.recipe.char
         if not self.recipe.tuning:
             return self.glyphs.showcase()
-        return self.glyphs.chars[self.exam("validation", self.memories[0], 1).answers[0, 0]]
+        return self.glyphs.chars[self.eval_batch("validation", self.memories[0], 1).answers[0, 0]]
 
     def unseen(self, text: str) -> list[str]:
         """The characters of `text` that are not among those trained on."""

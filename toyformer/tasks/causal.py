@@ -4,10 +4,10 @@ tokens:   k₁  記  k₂  山  k₃  川    k₃   k₁
 to draw:                            川   記
 """
 
-from toyformer.glyphs.glyph_set import GlyphSet
+from toyformer.config import Recipe
+from toyformer.data.glyphs.glyph_set import GlyphSet
 from toyformer.model import Transformer
-from toyformer.settings import Recipe
-from toyformer.tasks.base import Answer, Exam, Task
+from toyformer.tasks.base import Answer, EvalBatch, Task
 from toyformer.tasks.context import ContextTask
 from toyformer.tasks.context_models import CausalModel
 
@@ -25,7 +25,7 @@ class CausalTask(ContextTask):
     def tokens_for(self, memories: int) -> int:
         return 2 * memories
 
-    def answer(self, model: Transformer, exam: Exam) -> Answer:
+    def answer(self, model: Transformer, exam: EvalBatch) -> Answer:
         """There is no ISR: a memory is spread over several tokens, so no weight is its alone."""
         return self.logits(model, exam.inputs), None
 

@@ -14,15 +14,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from toyformer.config import GlyphSource, Recipe
+from toyformer.config.recipe import parts_of
+from toyformer.data import memory_counts
+from toyformer.data.glyphs.characters import characters_in, describe
+from toyformer.data.glyphs.glyph_set import GlyphSet, Indices, Pictures, placed
+from toyformer.data.scenarios import make_scenario, require_questions
 from toyformer.errors import InputError
-from toyformer.glyphs.characters import characters_in, describe
-from toyformer.glyphs.glyph_set import GlyphSet, Pictures, Rows, placed
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.slots import is_a_store
-from toyformer.settings import GlyphSource, Recipe
-from toyformer.settings.recipe import parts_of
-from toyformer.sources import grids
-from toyformer.sources.scenarios import make_scenario, require_questions
 from toyformer.stores.checks import batch_shape
 from toyformer.support.containers import distinct
 from toyformer.support.limits import require_memory
@@ -32,7 +32,7 @@ from toyformer.support.randomness import (
     noisy_queries,
     unit_vectors,
 )
-from toyformer.tasks.base import Answer, Exam, Inputs, Task, glyphs_for
+from toyformer.tasks.base import Answer, EvalBatch, ModelInputs, Task, glyphs_for
 from toyformer.tasks.context_models import ContextModel
 from toyformer.tasks.footprint import Work
 from toyformer.tasks.streaming import PIECE, answer_in_pieces
@@ -70,7 +70,9 @@ class ContextTask(Task):
                 f"there are {len(glyphs)}"
             )
         kind = f"{self.split} glyphs, a tenth of all {len(glyphs):,}"
-        self.memories = grids.fitted(recipe.memories_among(held_out), FEWEST, 1024, held_out, kind)
+        self.memories = memory_counts.fitted(
+            recipe.memories_among(held_out), FEWEST, 1024, held_out, kind
+        )
         self.trained_on, self.longest_sequence = glyphs.splits["train"], recipe.train_memories
         self.scenario = make_scenario(recipe.scenario)
         self.pools = glyphs.splits
@@ -78,7 +80,7 @@ class ContextTask(Task):
         for count in {min(FEWEST, recipe.train_memories), recipe.train_memories, *self.memories}:
             self._questions(count)  # a scenario that fails says so before any training
 
-    def batch(self, random: torch.Generator) -> tuple[Inputs, Pictures]:
+    def batch(self, random: torch.Generator) -> tuple[ModelInputs, Pictures]:
         recipe = self.recipe
         most = recipe.train_memories
         fewest = min(FEWEST, most)
@@ -99,7 +101,9 @@ class ContextTask(Task):
         queries, keys, asked = self._ask(random, keys, count)
         return (queries, keys, pixels), _at(pixels, asked)
 
-    def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
+    def eval_batch(
+        self, split: str, memories: int, recalls: int, fewest_sequences: int = 1
+    ) -> EvalBatch:
         random, pool = generator(f"{split} exam", memories), self.pools[split]
         enough = max(recalls / memories, min(recalls, FEWEST_RECALLS) / self._questions(memories))
         enough = min(enough, MOST_MEMORIES / memories)
@@ -111,7 +115,7 @@ class ContextTask(Task):
         rows = pool[torch.stack(orders)]
         keys = unit_vectors(random, *rows.shape, self.recipe.key_dim)
         queries, keys, asked = self._ask(random, keys, recalls)
-        return Exam((queries, keys, rows), _at(rows, asked), asked)
+        return EvalBatch((queries, keys, rows), _at(rows, asked), asked)
 
     def largest_steps(self) -> tuple[Work, Work]:
         recipe, held = self.recipe, min(max(self.memories), PIECE)
@@ -125,7 +129,9 @@ class ContextTask(Task):
             self.tokens_for(sequences * held), sequences * asked, 1024 // self.memories[0], weights
         )
 
-    def _ask(self, random: torch.Generator, keys: Tensor, most: int) -> tuple[Tensor, Tensor, Rows]:
+    def _ask(
+        self, random: torch.Generator, keys: Tensor, most: int
+    ) -> tuple[Tensor, Tensor, Indices]:
         """Queries, the keys as the scenario writes them, and the memory that each query is for."""
         keys, asked = self.scenario.arranged(keys, random)
         asked = asked[:, torch.randperm(asked.shape[1], generator=random)[:most]]
@@ -137,15 +143,15 @@ class ContextTask(Task):
         keys = unit_vectors(random, memories, self.recipe.key_dim)
         return len(self.scenario.arranged(keys, random)[1])
 
-    def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
+    def prompt(self, text: str, memories: int | None, seed: int) -> ModelInputs:
         """`text` goes where the scenario asks, and held-out glyphs elsewhere, while they last."""
         recipe, glyphs = self.recipe, self.including(text).glyphs
         shown, slots = glyphs.distinct_rows(text)
         pictured = len(shown)
         count = min(max(16, pictured), len(glyphs)) if memories is None else memories
         if count > max(self.memories):
-            grids.require_enough(count, len(glyphs), "glyphs")
-        grids.with_room_for(pictured, [count], asked=True)
+            memory_counts.require_enough(count, len(glyphs), "glyphs")
+        memory_counts.with_room_for(pictured, [count], asked=True)
         splits = (
             ("validation", "train", "test") if recipe.tuning else ("test", "validation", "train")
         )
@@ -204,7 +210,7 @@ class ContextTask(Task):
         logits = super().logits(model, (queries, keys, flat.unflatten(-1, (size, size))))
         return logits.view(*batch, *logits.shape[1:])
 
-    def logits(self, model: Transformer, inputs: Inputs) -> Pictures:
+    def logits(self, model: Transformer, inputs: ModelInputs) -> Pictures:
         """Exams and prompts name their glyphs by row, so that very many need not all be held."""
         queries, keys, rows = inputs
         if keys.shape[1] <= PIECE:
@@ -212,7 +218,7 @@ class ContextTask(Task):
         anything = torch.zeros(queries.shape[:2], dtype=torch.long)
         return answer_in_pieces(model, inputs, self.glyphs.pixels, anything)[0]
 
-    def answer(self, model: Transformer, exam: Exam) -> Answer:
+    def answer(self, model: Transformer, exam: EvalBatch) -> Answer:
         """ISR² is the summed squared weights off the targets over those on them."""
         count, ratios = exam.inputs[1].shape[1], []
         if count > PIECE:
@@ -235,7 +241,7 @@ class ContextTask(Task):
             return super().predictions(model)
         first, learned = layers[0], layers[0].store.values()
         with model.watching(ContextMemory) as seen:
-            self.logits(model, self.exam("validation", FEWEST, 256).inputs)
+            self.logits(model, self.eval_batch("validation", FEWEST, 256).inputs)
         for name, gate in first.gates.items():
             if hasattr(first.store.base, name):  # such as keep: its mean over the memories
                 learned[name] = float(gate(seen[first][:, :FEWEST]).sigmoid().mean())
@@ -269,6 +275,6 @@ class ContextTask(Task):
         return notes
 
 
-def _at(stored: Tensor, asked: Rows) -> Tensor:
+def _at(stored: Tensor, asked: Indices) -> Tensor:
     """From each sequence, what is stored at the positions that are asked for."""
     return stored[torch.arange(len(stored))[:, None], asked]

@@ -4,10 +4,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from toyformer.config import ModelConfig
 from toyformer.model.arguments import Tokens
 from toyformer.model.layers import ContextMemory
 from toyformer.model.transformer import Glyphs, Transformer
-from toyformer.settings import ModelConfig
 
 Vectors = Float[Tensor, "batch count key_dim"]
 

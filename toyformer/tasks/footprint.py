@@ -6,10 +6,10 @@ sets the estimate beside measured peaks.
 
 from typing import NamedTuple
 
-from toyformer.glyphs import GlyphSet
+from toyformer.config import Recipe
+from toyformer.data.glyphs import GlyphSet
 from toyformer.model.layers import UNTIED_SWIGLU
 from toyformer.model.slots import is_a_store
-from toyformer.settings import Recipe
 from toyformer.stores import make_store
 
 LIBRARIES = 170e6

@@ -5,19 +5,21 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from toyformer.glyphs.glyph_set import Pictures, Rows
+from toyformer.data.glyphs.glyph_set import Indices, Pictures
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.transformer import Block
 from toyformer.stores.stream import Piece, stream
 from toyformer.support.limits import require_memory
-from toyformer.tasks.base import Answer, Inputs
+from toyformer.tasks.base import Answer, ModelInputs
 from toyformer.tasks.context_models import ContextModel
 
 PIECE = 4096
 """Up to so many memories are held at once."""
 
 
-def answer_in_pieces(model: Transformer, inputs: Inputs, pixels: Pictures, asked: Rows) -> Answer:
+def answer_in_pieces(
+    model: Transformer, inputs: ModelInputs, pixels: Pictures, asked: Indices
+) -> Answer:
     """The logits for memories that hold `pixels[rows]`, and each head's ISR if it was streamed."""
     assert isinstance(model, ContextModel)
     queries, keys, rows, pixels = model.on_own_device(*inputs, pixels)
@@ -35,7 +37,12 @@ def answer_in_pieces(model: Transformer, inputs: Inputs, pixels: Pictures, asked
 
 
 def _streamed(
-    model: ContextModel, pixels: Pictures, queries: Tensor, keys: Tensor, rows: Rows, asked: Rows
+    model: ContextModel,
+    pixels: Pictures,
+    queries: Tensor,
+    keys: Tensor,
+    rows: Indices,
+    asked: Indices,
 ) -> tuple[Pictures, Tensor, Tensor]:
     """A model of one block, step by step: write the memories a piece at a time, and then read."""
     (block,), (layer,), count = model.layers(Block), model.layers(ContextMemory), keys.shape[1]

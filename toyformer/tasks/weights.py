@@ -12,15 +12,15 @@ from jaxtyping import Int
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy
 
+from toyformer.config import ModelConfig, Recipe
+from toyformer.data import memory_counts
+from toyformer.data.glyphs.characters import describe
+from toyformer.data.glyphs.glyph_set import GlyphSet, Pictures, starting_with
+from toyformer.data.glyphs.table import SHOWCASE
 from toyformer.errors import InputError
-from toyformer.glyphs.characters import describe
-from toyformer.glyphs.glyph_set import GlyphSet, Pictures, starting_with
-from toyformer.glyphs.table import SHOWCASE
 from toyformer.model.transformer import Glyphs, Transformer
-from toyformer.settings import ModelConfig, Recipe
-from toyformer.sources import grids
 from toyformer.support.randomness import generator
-from toyformer.tasks.base import Answer, Exam, Inputs, Scores, Task
+from toyformer.tasks.base import Answer, EvalBatch, ModelInputs, Task
 
 
 class WeightsModel(Transformer):
@@ -57,7 +57,7 @@ class WeightsTask(Task):
                 "give --memories one number, or use compare for several"
             )
         self.memories = list(asked)
-        grids.require_enough(asked[0], len(glyphs), "glyphs")
+        memory_counts.require_enough(asked[0], len(glyphs), "glyphs")
         splits = (
             ("validation", "train", "test") if recipe.tuning else ("test", "train", "validation")
         )
@@ -68,16 +68,18 @@ class WeightsTask(Task):
         self.trained_on = order[: self.memories[0]]
         self._codepoints = torch.tensor([ord(char) for char in glyphs.chars])
 
-    def batch(self, random: torch.Generator) -> tuple[Inputs, Pictures]:
+    def batch(self, random: torch.Generator) -> tuple[ModelInputs, Pictures]:
         order = torch.randperm(len(self.trained_on), generator=random)
         rows = self.trained_on[None, order[: self.recipe.batch]]
         return (self._codepoints[rows],), self.glyphs.pixels[rows]
 
-    def exam(self, split: str, memories: int, recalls: int, fewest_sequences: int = 1) -> Exam:
+    def eval_batch(
+        self, split: str, memories: int, recalls: int, fewest_sequences: int = 1
+    ) -> EvalBatch:
         rows = self.trained_on[None]
-        return Exam((self._codepoints[rows],), rows, torch.arange(memories)[None])
+        return EvalBatch((self._codepoints[rows],), rows, torch.arange(memories)[None])
 
-    def prompt(self, text: str, memories: int | None, seed: int) -> Inputs:
+    def prompt(self, text: str, memories: int | None, seed: int) -> ModelInputs:
         if memories not in (None, len(self.trained_on)):
             raise InputError(
                 f"this model holds {len(self.trained_on):,} glyphs in its weights, and only "
@@ -86,11 +88,11 @@ class WeightsTask(Task):
         own = [self.glyphs.chars[self.glyphs.rows(c)] if c in self.glyphs else c for c in text]
         return (torch.tensor([[ord(char) for char in own]]),)
 
-    def answer(self, model: Transformer, exam: Exam) -> Answer:
+    def answer(self, model: Transformer, exam: EvalBatch) -> Answer:
         """There is no ISR: no hidden unit belongs to any one glyph."""
         return self.logits(model, exam.inputs), None
 
-    def own_scores(self, model: Transformer, drawn: Pictures, exam: Exam) -> Scores:
+    def own_scores(self, model: Transformer, drawn: Pictures, exam: EvalBatch) -> dict[str, float]:
         """Of random bitmaps a model knows a bit a pixel, less the bits needed to correct it."""
         if not self.recipe.random_bitmaps:
             return {}
@@ -103,4 +105,6 @@ class WeightsTask(Task):
 
     @classmethod
     def memory_counts(cls, recipe: Recipe, glyphs: GlyphSet) -> Sequence[int | None]:
-        return grids.fitted(recipe.memories_among(len(glyphs)), 256, 2048, len(glyphs), "glyphs")
+        return memory_counts.fitted(
+            recipe.memories_among(len(glyphs)), 256, 2048, len(glyphs), "glyphs"
+        )

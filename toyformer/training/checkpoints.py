@@ -9,13 +9,11 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from toyformer.config import Recipe
+from toyformer.config.yaml_files import FORMAT_VERSION
 from toyformer.runs import migration
 from toyformer.runs.folder import read_part, report_as_damaged
-from toyformer.settings import Recipe
-from toyformer.settings.yaml_files import FORMAT_VERSION
 from toyformer.support.files import write_atomically
-
-Checkpoint = dict[str, Any]
 
 
 class AtomicCheckpoints(TorchCheckpointIO):
@@ -26,7 +24,7 @@ class AtomicCheckpoints(TorchCheckpointIO):
         self.recipe = recipe
 
     def save_checkpoint(
-        self, checkpoint: Checkpoint, path: str | Path, storage_options: Any = None
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
     ) -> None:
         data = io.BytesIO()
         torch.save(checkpoint | {"format_version": FORMAT_VERSION}, data)
@@ -34,7 +32,7 @@ class AtomicCheckpoints(TorchCheckpointIO):
 
     def load_checkpoint(
         self, path: str | Path, map_location: Any = None, weights_only: bool | None = None
-    ) -> Checkpoint:
+    ) -> dict[str, Any]:
         path = Path(path)
         with report_as_damaged(path):
             data = io.BytesIO(read_part(path.parent, path.name))
@@ -42,7 +40,7 @@ class AtomicCheckpoints(TorchCheckpointIO):
                 raise ValueError("a checksum is wrong")
             data.seek(0)
             try:
-                checkpoint: Checkpoint = torch.load(data, "cpu", weights_only=True)
+                checkpoint: dict[str, Any] = torch.load(data, "cpu", weights_only=True)
             except pickle.UnpicklingError:
                 raise ValueError("it holds more than weights") from None
             return migration.upgrade_checkpoint(checkpoint, self.recipe.flat())

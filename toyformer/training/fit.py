@@ -16,17 +16,17 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 
 from toyformer.errors import DivergedError, one_line
-from toyformer.evaluation.trained import TrainedModel
+from toyformer.evaluation.saved_models import start_from
+from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.runs.folder import report_as_damaged
 from toyformer.runs.layout import CHECKPOINT
-from toyformer.runs.models import start_from
-from toyformer.summary import Summary
+from toyformer.runs.summary import Summary
 from toyformer.support.console import Advance
 from toyformer.support.devices import choose_device
 from toyformer.tasks import Task
 from toyformer.training.checkpoints import AtomicCheckpoints
-from toyformer.training.module import GlyphModule
-from toyformer.training.ranks import LocalRanks, cluster
+from toyformer.training.distributed import LocalRanks, cluster
+from toyformer.training.lightning_module import GlyphModule
 from toyformer.training.supervisor import Supervisor
 
 

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from toyformer.config import Recipe
 from toyformer.errors import DivergedError, Stopped
 from toyformer.runs import manifest
-from toyformer.settings import Recipe
 from toyformer.support.console import Advance
 
 HOPELESS_LOSS = 10.0

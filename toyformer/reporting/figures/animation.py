@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from toyformer.glyphs.fonts import UNIFONT
+from toyformer.data.glyphs.fonts import UNIFONT
 from toyformer.reporting.figures.palette import background, is_dark
 from toyformer.reporting.figures.pictures import Recalls, enlarged, mark_of, side_by_side
 from toyformer.reporting.figures.style import evenly
 from toyformer.reporting.figures.titles import memories_text
 from toyformer.reporting.tables import stores_by_label
-from toyformer.results import Ink, Results
+from toyformer.runs.results import Ink, Results
 
 FRAME_MS, PAUSE_MS = 320, 1800
 MARGIN, CAPTION, HEADER, WIDTH = 16, 28, 52, 1100
@@ -22,14 +22,11 @@ MARGIN, CAPTION, HEADER, WIDTH = 16, 28, 52, 1100
 WIDEST_LINE = 1280
 """Pixels. A line of text is enlarged only as far as this."""
 
-Frames = dict[str, Sequence[Ink | None]]
-"""By its heading, each frame's pictures."""
-
 
 def recall_animation(results: Results, heading: Callable[[int], str] = memories_text) -> bytes:
     """A frame for each number of memories, with every store's recall."""
     recalls = Recalls(results)
-    frames: Frames = {}
+    frames: dict[str, Sequence[Ink | None]] = {}
     for count in recalls.counts:
         drawn = [own.get(count) for own in recalls.drawn.values()]
         frames[heading(count)] = [*recalls.references.values(), *drawn]
@@ -46,7 +43,7 @@ def writing_animation(results: Results) -> bytes:
         sixteen_greys = glyphs // 16 * 17  # which keep the noise cheap to store
         return side_by_side(sixteen_greys, pictures["writing/words"].tolist(), 2 * len(text))
 
-    frames: Frames = {}
+    frames: dict[str, Sequence[Ink | None]] = {}
     for index, count in enumerate(pictures["writing/memories"].tolist()):
         others = count - len(text)
         heading = f"The text, then {memories_text(others)}" if others > 0 else f"Character {count}"
@@ -57,7 +54,9 @@ def writing_animation(results: Results) -> bytes:
     return _gif(frames, ["written", *stores], line(text), min(64, WIDEST_LINE * tall // wide))
 
 
-def _gif(frames: Frames, labels: list[str], sample: Ink, height: int) -> bytes:
+def _gif(
+    frames: dict[str, Sequence[Ink | None]], labels: list[str], sample: Ink, height: int
+) -> bytes:
     """The frames in a loop, with a pause at the last.
 
     Every picture has the size of `sample`, and is enlarged to about `height`.

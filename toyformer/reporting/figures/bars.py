@@ -12,7 +12,7 @@ from toyformer.reporting.figures.palette import foreground, grey, red
 from toyformer.reporting.figures.style import Figure, em, wrapped
 from toyformer.reporting.figures.titles import conditions, memories_text
 from toyformer.reporting.tables import NO_SIGNAL, isr_text, labels_of
-from toyformer.results import Results
+from toyformer.runs.results import Results
 
 
 def verdict(isr: float) -> str:

@@ -9,7 +9,7 @@ from toyformer.reporting.figures.axes import decade_axis
 from toyformer.reporting.figures.layout import add_legend, chart
 from toyformer.reporting.figures.palette import GREY, VERMILION, Look
 from toyformer.reporting.figures.style import Figure
-from toyformer.results import Results
+from toyformer.runs.results import Results
 
 REAL = Look(VERMILION)
 RANDOM = Look(GREY, dashes=(4, 1.6))

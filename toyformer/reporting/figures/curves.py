@@ -5,7 +5,7 @@ from toyformer.reporting.figures.layout import line_chart
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import labels_of
-from toyformer.results import Results
+from toyformer.runs.results import Results
 
 READING_ISR = (
     "ISR is the interference from the other memories over the signal from the one asked for. "

@@ -1,14 +1,16 @@
 """What an edit of one glyph does to the others."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from toyformer.reporting.figures.glyph_grid import glyph_grid
 from toyformer.reporting.figures.layout import line_chart
-from toyformer.reporting.figures.style import Figures
-from toyformer.results import Results
+from toyformer.reporting.figures.style import Figure
+from toyformer.runs.results import Results
 
 
-def edit_figures(results: Results) -> Figures:
+def edit_figures(results: Results) -> Iterable[tuple[str, Figure]]:
     """Some glyphs before and after each edit, and the harm against the number that are stored."""
     table = results.table
     pairs = results.pictures["drawn"][table["edit"]]

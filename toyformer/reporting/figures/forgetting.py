@@ -1,5 +1,6 @@
 """Recall against a memory's age."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -7,14 +8,14 @@ import pandas as pd
 
 from toyformer.reporting.figures.curves import READING_ISR, isr_chart, recall_curves
 from toyformer.reporting.figures.glyph_figures import age_grid
-from toyformer.reporting.figures.style import Figure, Figures
+from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import memories_text
-from toyformer.results import Results
+from toyformer.runs.results import Results
 
 MOST_POINTS = 24
 
 
-def forgetting_figures(results: Results) -> Figures:
+def forgetting_figures(results: Results) -> Iterable[tuple[str, Figure]]:
     """The glyphs from newest to oldest, and their curves."""
     yield "grid", age_grid(results)
     title = f"Recall by age among {memories_text(results.most_memories)}"

@@ -10,7 +10,7 @@ from toyformer.reporting.figures.pictures import Recalls, mark_of
 from toyformer.reporting.figures.style import Figure, em
 from toyformer.reporting.figures.titles import conditions, memories_text
 from toyformer.reporting.tables import isr_text, labels_of, stores_by_label
-from toyformer.results import Results
+from toyformer.runs.results import Results
 
 
 def recall_grid(results: Results) -> Figure:

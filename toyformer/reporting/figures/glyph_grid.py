@@ -11,7 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from toyformer.reporting.figures.palette import background, foreground
 from toyformer.reporting.figures.style import Figure, FontSize, em, evenly, text_width, wrapped
-from toyformer.results import Ink
+from toyformer.runs.results import Ink
 
 GAP = 0.12
 """Between two cells, as a share of the mean of a cell's sides."""

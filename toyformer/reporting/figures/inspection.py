@@ -10,7 +10,7 @@ from toyformer.reporting.figures.pictures import enlarged
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import Table
-from toyformer.results import Results, to_ink
+from toyformer.runs.results import Results, to_ink
 from toyformer.tasks import task_class
 
 QUERY = "query"

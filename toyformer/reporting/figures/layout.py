@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from toyformer.evaluation.metrics import COLUMNS
-from toyformer.reporting.figures.palette import Looks, grey, looks_in
+from toyformer.reporting.figures.palette import Look, grey, looks_in
 from toyformer.reporting.figures.panels import BAND, GUIDES, draw_panel
 from toyformer.reporting.figures.style import Figure, em, evenly, wrapped
 from toyformer.reporting.figures.styles import NARROWEST_PANEL
@@ -57,7 +57,7 @@ def chart(
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def legend_entries(panels: list[Axes], looks: Looks) -> list[tuple[Artist, str]]:
+def legend_entries(panels: list[Axes], looks: dict[str, Look]) -> list[tuple[Artist, str]]:
     """Each line's, and one for each kind of guide or band that can be seen in these panels."""
     entries: list[tuple[Artist, str]] = [
         (Line2D([], [], **look.line), name) for name, look in looks.items()
@@ -76,7 +76,7 @@ def _in_view(line: Line2D, axes: Axes) -> bool:
     return any(low <= y <= high for y in np.asarray(line.get_ydata(), float))
 
 
-def add_legend(figure: Figure, looks: Looks) -> None:
+def add_legend(figure: Figure, looks: dict[str, Look]) -> None:
     """Beside a lone panel if there is room, or else below. Call it after drawing the lines."""
     handles, names = zip(*legend_entries(figure.axes, looks), strict=True)
     room = figure.get_figwidth() - em()

@@ -2,26 +2,17 @@
 
 import pandas as pd
 
+from toyformer.data.memory_counts import doubling
 from toyformer.reporting.figures.curves import READING_ISR
 from toyformer.reporting.figures.layout import add_legend, chart, line_chart
-from toyformer.reporting.figures.palette import (
-    BLUE,
-    GREEN,
-    ORANGE,
-    PINK,
-    Look,
-    Looks,
-    looks,
-    looks_in,
-)
+from toyformer.reporting.figures.palette import BLUE, GREEN, ORANGE, PINK, Look, looks, looks_in
 from toyformer.reporting.figures.panels import GUIDES, draw_panel
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import labels_of, marked
-from toyformer.results import Results
-from toyformer.sources.grids import doubling
+from toyformer.runs.results import Results
+from toyformer.runs.summary import RankingRow
 from toyformer.stores import make_store
-from toyformer.summary import Entry
 
 LONG_CONTEXT = 2**16
 """Models that were tested among this many memories get the long-context figure."""
@@ -30,7 +21,9 @@ POSTS_STORES = {"softmax": BLUE, "softmax-su": GREEN, "softmax-qwen": ORANGE, "s
 """Each has a hue of its own here, since the trained softmax has their family's."""
 
 
-def state_chart(entries: list[Entry], model_looks: Looks, setting: str = "") -> Figure:
+def state_chart(
+    entries: list[RankingRow], model_looks: dict[str, Look], setting: str = ""
+) -> Figure:
     """What each model's recall costs in numbers kept for a sequence: a curve for each store."""
     table = pd.DataFrame(
         [{"curve": entry["label"], "reference": False, **entry} for entry in entries]

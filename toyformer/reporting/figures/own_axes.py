@@ -8,17 +8,17 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 
+from toyformer.config import validated
+from toyformer.config.appearance import Selection
 from toyformer.errors import InputError
 from toyformer.evaluation.metrics import METRICS, measured_in
 from toyformer.reporting.figures import panels
 from toyformer.reporting.figures.layout import legend_entries
 from toyformer.reporting.figures.palette import looks_in
-from toyformer.reporting.figures.selection import Lines, check_known
+from toyformer.reporting.figures.selection import LineSelection, check_known
 from toyformer.reporting.tables import axis_of
-from toyformer.results import Results
 from toyformer.runs.folder import load_results
-from toyformer.settings import validated
-from toyformer.settings.appearance import Selection
+from toyformer.runs.results import Results
 
 
 def draw_panel(
@@ -41,7 +41,7 @@ def draw_panel(
         raise InputError(f"axes must be one matplotlib Axes, not {type(axes).__name__}")
     check_known("panel", panel, measured_in(results.table))
     chosen = validated(Selection, {"stores": stores, "labels": labels, "colors": colors})
-    table = Lines(chosen, [results]).shown(results).table
+    table = LineSelection(chosen, [results]).shown(results).table
     if table.empty:
         raise InputError("none of these stores finished its training")
     behind: Any = {

@@ -13,7 +13,7 @@ from matplotlib.colors import to_hex, to_rgb, to_rgba
 
 from toyformer.reporting.tables import labels_of
 from toyformer.stores import STORES, make_store
-from toyformer.support.containers import Keywords, distinct
+from toyformer.support.containers import distinct
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness,
 # and two of Paul Tol's.
@@ -84,7 +84,7 @@ class Look(NamedTuple):
         return visible(self.hue)
 
     @property
-    def line(self) -> Keywords:
+    def line(self) -> dict[str, Any]:
         """Keywords for `Axes.plot`."""
         shape, hollow = self.marker
         return {
@@ -94,10 +94,6 @@ class Look(NamedTuple):
             "markeredgecolor": self.colour,
             "markerfacecolor": background() if hollow else self.colour,
         }
-
-
-Looks = dict[str, Look]
-"""By the label of each line."""
 
 
 def _least_like(others: Iterable[Look], hue: str) -> Look:
@@ -112,7 +108,7 @@ def _least_like(others: Iterable[Look], hue: str) -> Look:
     return Look(hue, *pair)
 
 
-_BUILT_IN: Looks = {}
+_BUILT_IN: dict[str, Look] = {}
 for _name in STORES:
     _hue = FAMILIES.get(make_store(_name).family, INDIGO)
     _BUILT_IN[_name] = _least_like(_BUILT_IN.values(), _hue)
@@ -123,7 +119,7 @@ def store_in(label: str) -> str:
     return re.sub(r":(?:[^+]|\+(?=\d))*", "", label.partition(" ")[0])
 
 
-def looks(labels: Iterable[str]) -> Looks:
+def looks(labels: Iterable[str]) -> dict[str, Look]:
     """A look for each label. A built-in store's never changes, and no look depends on the order."""
     labels = distinct(labels)
     chosen = {label: _BUILT_IN[label] for label in labels if label in _BUILT_IN}
@@ -140,7 +136,7 @@ def looks(labels: Iterable[str]) -> Looks:
     return {label: chosen[label] for label in labels}
 
 
-def looks_in(table: pd.DataFrame) -> Looks:
+def looks_in(table: pd.DataFrame) -> dict[str, Look]:
     """The look of each line of a table: that of its column `look`, or else the usual one."""
     if "look" in table:
         return dict(zip(labels_of(table), table["look"], strict=True))

@@ -13,7 +13,6 @@ from toyformer.reporting.figures.axes import decade_axis, doubling_axis
 from toyformer.reporting.figures.palette import Look, grey, looks_in
 from toyformer.reporting.figures.style import em, text_width, wrapped
 from toyformer.reporting.tables import labels_of
-from toyformer.support.containers import Keywords
 
 BAND = "± 1 s.d. over seeds"
 
@@ -27,7 +26,7 @@ class Guide(NamedTuple):
     size: float = 1.5
     """Its marks are so many times the size of a measurement's, so that they show behind them."""
 
-    def line(self, colour: str) -> Keywords:
+    def line(self, colour: str) -> dict[str, Any]:
         """Keywords for `Axes.plot`."""
         thin = 0.45 * rcParams["lines.linewidth"]
         return {
@@ -103,7 +102,7 @@ def _plot_band(axes: Axes, low: pd.Series, high: pd.Series, look: Look) -> None:
     """The spread over seeds, if any. A lone point's is a bar, since a band would have no width."""
     if high.isna().all():
         return
-    pale: Keywords = {"color": look.colour, "alpha": 0.25, "label": f"_{BAND}"}
+    pale: dict[str, Any] = {"color": look.colour, "alpha": 0.25, "label": f"_{BAND}"}
     if len(high) == 1:
         axes.vlines(high.index, low, high, linewidth=1.5 * rcParams["lines.markersize"], **pale)
     else:

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from toyformer.reporting.tables import NO_SIGNAL
-from toyformer.results import Ink, Results
+from toyformer.runs.results import Ink, Results
 from toyformer.tasks import task_class
 
 LONGEST_WORD = 8

@@ -6,20 +6,20 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 from matplotlib import colors
 
+from toyformer.config.appearance import Selection
 from toyformer.errors import InputError, suggestion, unknown
 from toyformer.evaluation.metrics import measured_in
-from toyformer.reporting.figures.palette import Looks, looks
+from toyformer.reporting.figures.palette import Look, looks
 from toyformer.reporting.tables import labels_of
-from toyformer.results import Results
-from toyformer.settings.appearance import Selection
-from toyformer.summary import Entry
+from toyformer.runs.results import Results
+from toyformer.runs.summary import RankingRow
 from toyformer.support.containers import distinct
 from toyformer.support.paths import short_label
 
 _SOME_COLOURS = "black, gray, red, orange, gold, green, teal, blue, navy, purple, pink, brown"
 
 
-class Lines:
+class LineSelection:
     """A selection, checked against the results that it is for.
 
     A name is a line's label, or a store, which stands for all its lines: `delta (state 4k)`, ...
@@ -110,7 +110,7 @@ class Lines:
             summary["ranking"] = [self._entry(e) for e in summary["ranking"] if e["label"] in names]
         return shown
 
-    def _entry(self, entry: Entry) -> Entry:
+    def _entry(self, entry: RankingRow) -> RankingRow:
         curve = self._renamed(entry.get("curve", entry["label"]))
         return entry | {"label": self._renamed(entry["label"]), "curve": curve}
 
@@ -121,7 +121,9 @@ def check_known(what: str, name: str, known: Collection[str]) -> None:
         raise unknown(what, name, known)
 
 
-def _relabelled(table: pd.DataFrame, names: dict[str, str], styles: Looks) -> pd.DataFrame:
+def _relabelled(
+    table: pd.DataFrame, names: dict[str, str], styles: dict[str, Look]
+) -> pd.DataFrame:
     labels = labels_of(table)
     table = table.assign(label=labels.map(names), look=labels.map(styles))
     # Pictures may follow the index, so it stays.

@@ -3,7 +3,6 @@
 import io
 import math
 import textwrap
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -15,8 +14,8 @@ from matplotlib.patheffects import Normal
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
+from toyformer.config import Appearance
 from toyformer.reporting.figures.styles import plain_dict, settings_for
-from toyformer.settings import Appearance
 
 FontSize = float | str
 """In points, or a name such as `medium`."""
@@ -115,7 +114,3 @@ class Figure(matplotlib.figure.Figure):
 
     def _repr_png_(self) -> bytes:
         return self.render("png")
-
-
-Figures = Iterable[tuple[str, Figure]]
-"""Each with the name of its file."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from toyformer.reporting.figures.palette import store_in
-from toyformer.results import Results
+from toyformer.runs.results import Results
 from toyformer.stores import STORES, make_store
 from toyformer.support.containers import distinct
 

@@ -6,7 +6,7 @@ from toyformer.evaluation.metrics import COLUMNS, MODEL_FACTS, SCORE, measured_i
 from toyformer.reporting.figures.palette import store_in
 from toyformer.reporting.tables import stores_by_label
 from toyformer.reporting.view import View
-from toyformer.results import Results
+from toyformer.runs.results import Results
 from toyformer.stores import STORES, make_store
 from toyformer.support.containers import distinct
 from toyformer.tasks import task_class

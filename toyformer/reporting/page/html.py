@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jinja2
 from matplotlib.axes import Axes
@@ -10,14 +11,13 @@ from matplotlib.text import Text
 from toyformer.evaluation.metrics import COLUMNS
 from toyformer.reporting.figures.palette import is_dark
 from toyformer.reporting.figures.pictures import Recalls, data_address, glyph_address, mark_of
-from toyformer.reporting.figures.selection import Lines
+from toyformer.reporting.figures.selection import LineSelection
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.styles import PHONE
 from toyformer.reporting.page import explanations
 from toyformer.reporting.tables import axis_of
 from toyformer.reporting.view import View
-from toyformer.results import Ink, Results
-from toyformer.support.containers import Keywords
+from toyformer.runs.results import Ink, Results
 from toyformer.support.paths import cut_paths_in
 
 SMALLEST_TEXT, USUAL_TEXT = 11, 16
@@ -28,14 +28,14 @@ TEMPLATES = jinja2.Environment(
 """They escape whatever a user typed."""
 
 
-def report_page(sections: Sequence[tuple[Results, View]], lines: Lines) -> str:
+def report_page(sections: Sequence[tuple[Results, View]], lines: LineSelection) -> str:
     """A section for each of these results, whose figures have been written."""
     return TEMPLATES.get_template("reporting/page/report.html").render(
         sections=[_section(lines.shown(results), view) for results, view in sections]
     )
 
 
-def _section(results: Results, view: View) -> Keywords:
+def _section(results: Results, view: View) -> dict[str, Any]:
     slider, counts, axis = None, [], ""
     if results.summary.get("animations"):
         recalls = Recalls(results)
@@ -44,7 +44,7 @@ def _section(results: Results, view: View) -> Keywords:
         slider = _slider(recalls, column, results.pictures["stored"].shape[-1])
         axis = COLUMNS[column].axis
 
-    figures: list[Keywords] = []
+    figures: list[dict[str, Any]] = []
     for name, narrow in view.draw(results, PHONE).items():
         wide = results.figures[name]
         drawings = {
@@ -67,7 +67,7 @@ def _section(results: Results, view: View) -> Keywords:
     }
 
 
-def _slider(recalls: Recalls, axis: str, glyph_width: int) -> Keywords:
+def _slider(recalls: Recalls, axis: str, glyph_width: int) -> dict[str, Any]:
     """What was stored, and what each store recalled at each count, as it was saved."""
     cards = [(title, [_frame(own)]) for title, own in recalls.references.items()]
     for label, own in recalls.drawn.items():
@@ -82,7 +82,7 @@ def _frame(picture: Ink | None) -> tuple[str, str] | None:
     return None if picture is None else (glyph_address(picture), mark_of(picture))
 
 
-def _drawing(figure: Figure, svg: bytes, axis: str, counts: list[int]) -> Keywords:
+def _drawing(figure: Figure, svg: bytes, axis: str, counts: list[int]) -> dict[str, Any]:
     texts = [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
     smallest = min((float(text.get_fontsize()) for text in texts), default=USUAL_TEXT)
     in_letters = 72 * figure.get_figwidth() / smallest
@@ -95,7 +95,7 @@ def _drawing(figure: Figure, svg: bytes, axis: str, counts: list[int]) -> Keywor
     }
 
 
-def _marker(axes: Axes, counts: list[int]) -> Keywords:
+def _marker(axes: Axes, counts: list[int]) -> dict[str, Any]:
     """Where a line across these axes lies for each count, in shares of the whole picture."""
     box = axes.get_position()
     low, high = axes.get_xlim()

@@ -9,11 +9,11 @@ from typing import Any
 import matplotlib
 from matplotlib import font_manager
 
+from toyformer.config import Appearance
+from toyformer.data.glyphs.fonts import UNIFONT
 from toyformer.errors import InputError, as_input_error, unknown
-from toyformer.glyphs.fonts import UNIFONT
-from toyformer.settings import Appearance
 from toyformer.support import limits
-from toyformer.support.containers import Keywords, distinct
+from toyformer.support.containers import distinct
 from toyformer.support.files import read_text
 
 STYLES = {"screen": [], "paper": ["paper"], "slide": ["slide"], "dark": ["slide", "dark"]}
@@ -69,11 +69,11 @@ def plain_dict(settings: matplotlib.RcParams) -> dict[Any, Any]:
 
 
 @functools.cache
-def _built_in(name: str) -> Keywords:
+def _built_in(name: str) -> dict[str, Any]:
     return _read(Path(__file__).with_name(f"{name}.mplstyle"))
 
 
-def _users_sheet(name: str) -> Keywords:
+def _users_sheet(name: str) -> dict[str, Any]:
     path = Path(name).expanduser()
     if path.suffix != ".mplstyle" and not path.is_file():
         raise unknown("style", name, STYLES, ", or give a .mplstyle file")
@@ -101,7 +101,7 @@ def _missing_fonts(settings: dict[Any, Any]) -> list[str]:
     return missing
 
 
-def _read(path: Path) -> Keywords:
+def _read(path: Path) -> dict[str, Any]:
     sheet = matplotlib.rc_params_from_file(path, fail_on_error=True, use_default_template=False)
     return plain_dict(sheet)
 

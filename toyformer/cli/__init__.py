@@ -1,0 +1,67 @@
+"""The `toyformer` program: finds a command by name and hands it its arguments.
+
+Nothing slow is imported until a command is chosen.
+"""
+
+import ast
+import importlib.util
+import pkgutil
+import sys
+from typing import Any
+
+from toyformer import __version__
+from toyformer.errors import InputError, suggestion
+from toyformer.support.program import handle_errors, pause_gc
+
+_PACKAGES = {"demos": "demo ", "train": "", "commands": ""}
+"""Each script in these is a command, and its docstring is its line in the help."""
+
+
+def commands() -> dict[str, str]:
+    """Each command's module, by what a user types."""
+    return {
+        prefix + script.name.replace("_", "-"): f"toyformer.{package}.{script.name}"
+        for package, prefix in _PACKAGES.items()
+        for script in pkgutil.iter_modules(importlib.import_module(f"toyformer.{package}").__path__)
+        if script.name != "from_scratch"  # which stands alone
+    }
+
+
+def full_name(name: str) -> str:
+    """What a user types for the command in the file of this name."""
+    return name if name in commands() else f"demo {name}"
+
+
+def usage() -> str:
+    """The list of commands. Their scripts are read, since importing them would import torch."""
+    lines = [
+        "usage: toyformer COMMAND [flags]\n\nSee how transformer layers remember.\n\ncommands:"
+    ]
+    for name, module in commands().items():
+        spec: Any = importlib.util.find_spec(module)
+        lines.append(f"  {name:<19}{ast.get_docstring(ast.parse(spec.loader.get_source(module)))}")
+    lines.append("\nExample:\n  toyformer demo recall --stores outer relu2 softmax")
+    return "\n".join([*lines, "\ntoyformer COMMAND --help lists a command's flags."])
+
+
+def load(name: str) -> Any:
+    """A command's module."""
+    if name not in (known := commands()):
+        raise InputError(f"unknown command {name!r}{suggestion(name, known)}: see toyformer --help")
+    return importlib.import_module(known[name])
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command that the arguments name."""
+    words = sys.argv[1:] if arguments is None else arguments
+    length = 2 if words[:1] == ["demo"] else 1
+    name = " ".join(words[:length])
+    if name == "--version":
+        print(f"toyformer {__version__}")
+    elif name.removeprefix("demo").strip() in ("", "-h", "--help", "help"):
+        print(usage())
+    else:
+        with handle_errors():
+            with pause_gc():
+                module = load(name)
+            module.run(**module.run.parse(words[length:]))

@@ -1,0 +1,30 @@
+"""The flags that say how figures look, and what they show."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from toyformer.config import flags
+from toyformer.config.validation import Settings
+
+
+class Appearance(Settings):
+    """They change no result."""
+
+    style: Annotated[flags.Text, flags.READS_FILE] = "screen"
+    """the figures' look: screen, paper, slide, dark, or a .mplstyle file"""
+    figure_width: Annotated[flags.Number, Field(gt=0, le=50)] | None = None
+    """the figures' width in inches (default: the style's own)"""
+
+
+class Selection(Settings):
+    """Which lines and panels are shown, and under which names. The saved numbers stay whole."""
+
+    stores: flags.Unsplit[flags.LayerName] | None = None
+    """the lines to show, in this order (default: all)"""
+    labels: flags.Pairs | None = None
+    """new names for lines, each as NAME=TEXT"""
+    colors: flags.Pairs | None = None
+    """colours for lines, each as NAME=COLOR, such as outer=teal or 'outer=#0072b2'"""
+    panels: flags.Several[str] | None = None
+    """the curves' panels, such as isr identified exact"""

@@ -1,0 +1,180 @@
+"""All that decides a trained model. The defaults are those of configs/context.yaml."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from toyformer.config import flags
+from toyformer.config.flags import Count, Dimension, LayerName, MemoryCount, Positive, Share
+from toyformer.config.groups import GlyphSource
+from toyformer.config.validation import Settings
+from toyformer.errors import InputError
+from toyformer.support import limits
+
+Slot = Annotated[LayerName, BeforeValidator(lambda name: "none" if name is None else name)]
+
+
+def parts_of(stores: str) -> list[str]:
+    """The stores of a hybrid such as `mamba2+softmax`. The plus in `beta=1e+3` is a number's."""
+    parts = [part.strip() for part in re.split(r"\+(?![\d.])", stores)]
+    if not all(parts):
+        raise InputError(f"cannot read {stores!r}: write a hybrid as mamba2+softmax")
+    return parts
+
+
+class ModelConfig(Settings):
+    """The shape of the transformer."""
+
+    context_store: Slot = "softmax"
+    """the store that holds the context: a name, a hybrid such as mamba2+softmax, or none"""
+    weight_store: Slot = "relu2"
+    """the store in the place of each MLP: a name, swiglu-untied, or none"""
+    width: Dimension = 256
+    """the size of a token's vector"""
+    depth: Annotated[Count, Field(le=256)] = 1
+    """the number of blocks"""
+    heads: Annotated[Count, Field(le=limits.MAX_DIM)] = 1
+    """stores side by side in each context layer or, in a model with none, in each MLP"""
+    key_dim: Dimension | None = 16
+    """how many numbers make up a key in each head; null means width / heads"""
+    weight_memories: MemoryCount = 256
+    """how many keys and values (hidden units) each MLP has"""
+    convolution: Annotated[Count, Field(le=64)] = 2
+    """in the causal task, how many neighbouring tokens are blended before a context layer"""
+    write_gate: bool | None = None
+    """each token learns how hard to write (default: in the causal task, and not in the others)"""
+    orthogonal: bool = True
+    """start the matrices that carry a glyph as orthogonal ones, which learn in fewer steps"""
+    residual_scale: bool | None = True
+    """in a model of several blocks, multiply each block's output by a learned factor that starts
+    small; null does so only in hybrids"""
+
+    def blocks(self) -> list[Self]:
+        """Each block's own config. The parts of a hybrid take turns, and each gets a block."""
+        context = parts_of(self.context_store)
+        weight = parts_of(self.weight_store)
+        return [
+            self.model_copy(
+                update={
+                    "context_store": context[index % len(context)],
+                    "weight_store": weight[index % len(weight)],
+                }
+            )
+            for index in range(max(self.depth, len(context), len(weight)))
+        ]
+
+    @property
+    def scales_blocks(self) -> bool:
+        """Whether the blocks have a residual scale. A single block never needs one."""
+        first, *others = self.blocks()
+        if self.residual_scale is None:
+            return any(block != first for block in others)
+        return self.residual_scale and bool(others)
+
+    @property
+    def head_sizes(self) -> tuple[int, int]:
+        """The dimensions of a head's keys and of its values."""
+        value_dim = self.width // self.heads
+        return self.key_dim or value_dim, value_dim
+
+
+class TrainerConfig(Settings):
+    """What is passed on to Lightning's Trainer."""
+
+    devices: Annotated[Count, Field(le=1024)] = 1
+    """processes on each machine, each with batches of its own"""
+    num_nodes: Count = 1
+    """machines; more than one needs torchrun"""
+    precision: Annotated[
+        Literal["32-true", "64-true", "bf16-mixed", "16-mixed"],
+        BeforeValidator(lambda bits: _PRECISIONS.get(str(bits), bits)),
+    ] = "32-true"
+    """the floating-point precision"""
+    accumulate_grad_batches: Count = 1
+    """batches in each step"""
+
+
+_PRECISIONS = {"32": "32-true", "64": "64-true", "16": "16-mixed", "bf16": "bf16-mixed"}
+
+
+INCIDENTAL = (
+    "wandb",
+    "device",
+    "char",
+    "validate_every",
+    "checkpoint_every",
+    "style",
+    "figure_width",
+    "default_stores",
+)
+"""The settings that change neither a model's weights nor its scores."""
+
+
+class Recipe(GlyphSource):
+    """One model's task, shape and budget."""
+
+    task: flags.Text = "context"
+    """where the glyphs are held: context, causal or weights"""
+    steps: Count = 600
+    """training steps, each on one batch"""
+    lr: Positive = 1.6e-3
+    """the peak learning rate"""
+    seed: flags.Seed = 0
+    memories: flags.MemoryCounts | None = None
+    """the numbers of memories to test at, as in 16 256 4k (default: 4 to 1,024); in the weights
+    task, how many glyphs the model learns"""
+    default_memories: flags.MemoryCounts | None = None
+    """used if --memories is not given; lowered if glyphs are too few"""
+    default_stores: flags.Several[LayerName] | None = None
+    """the stores that compare trains if --stores is not given"""
+    scenario: flags.ScenarioName = "all"
+    similarity: flags.Similarity = 1.0
+    batch: MemoryCount = 256
+    """glyphs in a batch"""
+    train_memories: MemoryCount = 128
+    """the most memories in a training sequence"""
+    flip: Share = 0.3
+    """the highest chance of flipping a pixel in training, so that glyphs cannot be guessed"""
+    crowding: Share = 0.0
+    """the share of batches whose keys lie close together, as they do among very many memories"""
+    start_from: flags.InputFile = None
+    """the folder of a trained model, whose weights and settings this one starts with"""
+    warmup: Share = 0.05
+    """the share of the steps over which the learning rate rises"""
+    decay: Share = 0.5
+    """the share of the steps, at the end, over which the learning rate falls to zero"""
+    clip: Positive = 1.0
+    """a gradient longer than this is shortened to it"""
+    random_bitmaps: bool = False
+    """swap the glyphs for random bitmaps; the weights task then reports bits per parameter"""
+    tuning: bool = False
+    """report on the validation glyphs and never look at the test glyphs"""
+    char: flags.Char = None
+    validate_every: Count = 300
+    """steps between validations, each with a recall picture"""
+    checkpoint_every: Count = 250
+    """steps between checkpoints"""
+    device: flags.Device = "auto"
+    model: ModelConfig = ModelConfig()
+    trainer: TrainerConfig = TrainerConfig()
+
+    @model_validator(mode="after")
+    def _heads_divide_the_width(self) -> Self:
+        if self.model.width % self.model.heads:
+            raise InputError(
+                f"model.heads ({self.model.heads}) must divide model.width ({self.model.width})"
+            )
+        return self
+
+    def memories_among(self, glyphs: int) -> Sequence[int] | None:
+        """The numbers of memories that were asked for, or else the recipe's own, if it has any."""
+        return (
+            self.memories or sorted({min(m, glyphs) for m in self.default_memories or ()}) or None
+        )
+
+    @property
+    def key_dim(self) -> int:
+        """The dimension of the keys of the store under study."""
+        return self.model.head_sizes[0]

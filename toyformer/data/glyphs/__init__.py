@@ -1,0 +1,6 @@
+"""From fonts and lists of characters to a table of bitmaps."""
+
+from toyformer.data.glyphs.glyph_set import GlyphSet
+from toyformer.data.glyphs.loading import load_glyph_set, load_glyphs
+
+__all__ = ["GlyphSet", "load_glyph_set", "load_glyphs"]

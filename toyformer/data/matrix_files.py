@@ -1,0 +1,139 @@
+"""Reading one matrix from a .npy or .safetensors file, here or on the Hugging Face Hub.
+
+Neither format can hold code, and no other is opened.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from toyformer.errors import InputError, one_line, suggestion
+from toyformer.support.files import read_bytes
+from toyformer.support.limits import MAX_RUN_FILE_BYTES, require_memory
+
+HUB = "hf://"
+INDEX = ".safetensors.index.json"
+"""Ends the name of the file that says which shard of a large model holds each tensor."""
+UNQUANTISED = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+
+
+def read_matrix(source: str, tensor: str | None, download: bool) -> tuple[str, Tensor]:
+    """A matrix's name and its numbers. Both formats are mapped, so nothing else is read."""
+    try:
+        if source.lower().endswith(INDEX):
+            source = _shard_with(tensor, source, download)
+        if source.lower().endswith(".npy"):
+            return "", _from_npy(source, tensor, download)
+        if source.lower().endswith(".safetensors"):
+            return _from_safetensors(source, tensor, download)
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError, KeyError, SafetensorError) as error:
+        raise InputError(f"cannot read {source} as a matrix: {one_line(error)}") from error
+    raise InputError(
+        f"--keys {source} is not a .npy, .safetensors or {INDEX} file, given as a path or as "
+        f"{HUB}owner/model/file; pickles such as .pt and .bin can run code, and are never read"
+    )
+
+
+def _shard_with(tensor: str | None, index: str, download: bool) -> str:
+    """The file beside the index that holds the tensor."""
+    content = read_bytes(_locate(index, download), "index of shards", MAX_RUN_FILE_BYTES)
+    shards = dict(json.loads(content)["weight_map"])
+    if tensor not in shards:
+        raise _choice_needed(index, tensor, shards)
+    folder = index.removesuffix(Path(index).name)
+    return folder + Path(shards[tensor]).name
+
+
+def _from_npy(source: str, tensor: str | None, download: bool) -> Tensor:
+    if tensor is not None:
+        raise InputError(f"--tensor does not apply to {source}, which holds one array")
+    array = np.lib.format.open_memmap(_locate(source, download), "r")
+    _require_matrix(source, array.shape)
+    return torch.from_numpy(np.array(array).astype("f4", "C", "same_kind", copy=False))
+
+
+def _from_safetensors(source: str, tensor: str | None, download: bool) -> tuple[str, Tensor]:
+    with safe_open(_locate(source, download), "pt") as file:
+        shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+        tensor = _chosen(shapes, source, tensor)
+        _require_matrix(f"{tensor} of {source}", tuple(shapes[tensor]))
+        matrix = file.get_tensor(tensor)
+    if matrix.dtype not in UNQUANTISED:
+        raise InputError(
+            f"{tensor} of {source} has the type {matrix.dtype}, as in a quantised model, whose "
+            "numbers are not keys until they are unpacked and scaled: use the unquantised model"
+        )
+    return tensor, matrix.to(torch.float32, copy=True)
+
+
+def _chosen(shapes: dict[str, list[int]], source: str, tensor: str | None) -> str:
+    if tensor in shapes:
+        return tensor
+    if tensor and re.search(r"\d-of-\d+\.safetensors$", source):
+        raise InputError(
+            f"{source} has no tensor {tensor}, but it is only one of the model's shards: "
+            f"give --keys the model{INDEX} beside it, which names them all"
+        )
+    sizes = {name: "{} × {}".format(*shape) for name, shape in shapes.items() if len(shape) == 2}
+    if not sizes:
+        raise InputError(f"{source} holds no matrix")
+    if tensor is None and len(sizes) == 1:
+        return next(iter(sizes))
+    raise _choice_needed(source, tensor, sizes)
+
+
+def _choice_needed(source: str, tensor: str | None, details: dict[str, str]) -> InputError:
+    """An error that lists the tensors, each with its size or its shard."""
+    problem = f"has no tensor {tensor}{suggestion(tensor, details)}" if tensor else "holds several"
+    listed = "".join(f"\n  {name}  {detail}" for name, detail in details.items())
+    return InputError(f"{source} {problem}: choose one of its matrices with --tensor{listed}")
+
+
+def _require_matrix(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise InputError(f"{name} has shape {shape}, and keys must be the rows of a matrix")
+    require_memory(3 * shape[0] * shape[1], f"reading {name}", "save some of its rows as .npy")
+
+
+def _locate(source: str, download: bool) -> Path:
+    if source.startswith(HUB):
+        return _from_hub(source, download)
+    if not (path := Path(source).expanduser()).is_file():
+        raise InputError(f"the keys file {path} does not exist")
+    return path
+
+
+def _from_hub(source: str, download: bool) -> Path:
+    """The file in the Hub's own cache. Its client shows the progress of a download."""
+    from huggingface_hub import errors, hf_hub_download, parse_hf_uri  # slow, and seldom needed
+
+    try:
+        uri = parse_hf_uri(source)
+        if not uri.path_in_repo:
+            raise ValueError(f"write it as {HUB}owner/model/file")
+        where: dict[str, Any] = {"repo_type": uri.type, "revision": uri.revision}
+        return Path(
+            hf_hub_download(uri.id, uri.path_in_repo, local_files_only=not download, **where)
+        )
+    except errors.RepositoryNotFoundError:
+        problem = f"the Hub has no {uri.id}, or it is private or gated and needs `hf auth login`"
+    except errors.RemoteEntryNotFoundError:
+        problem = f"{uri.id} has no file {uri.path_in_repo}"
+    except errors.LocalEntryNotFoundError as error:
+        problem = "it is not in this machine's cache"
+        if isinstance(error.__cause__, errors.HfHubHTTPError):
+            status = error.__cause__.response.status_code
+            problem = f"the Hub answered {status}: check the names of the model and the file"
+        elif download:
+            problem += ", and the Hub cannot be reached"
+    except Exception as error:  # a bad address, a broken connection, a full disk
+        problem = one_line(error)
+    raise InputError(f"cannot fetch {source}: {problem}")

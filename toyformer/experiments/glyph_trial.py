@@ -1,0 +1,73 @@
+"""A trial whose values are glyphs, so that a recall can be looked at."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from toyformer.data.glyphs.glyph_set import Indices, Pictures, placed, starting_with
+from toyformer.evaluation.isr import LOST_ISR, Recall
+from toyformer.experiments.setup import Setup
+from toyformer.experiments.trial import Trial
+from toyformer.support.randomness import generator, growing_unit_vectors
+
+DAMAGE = {"masked": 0.5, "noisy": 0.15}
+"""By default, the share of rows that a masked cue loses and of pixels that a noisy cue flips."""
+NO_ROWS = torch.zeros(0, dtype=torch.long)
+
+
+class GlyphTrial(Trial):
+    """`count` memories: the glyphs of `first`, then the others in a random order.
+
+    Taking more memories keeps the earlier ones. The scenario's nth question is for the nth glyph.
+    """
+
+    def __init__(self, setup: Setup, number: int, count: int, first: Indices = NO_ROWS) -> None:
+        assert setup.glyphs is not None
+        glyphs = setup.glyphs
+        self.rows = starting_with(first, setup.glyph_order(number))[:count]
+        self.pixels = glyphs.pixels[self.rows]
+        # Ink is never negative, so uncentred glyphs share a mean that adds up and drowns the rest.
+        self.offset = glyphs.mean * setup.centre
+        self.own_cues: Pictures | None = None
+        """If set, these take the place of the damaged glyphs."""
+        values = self.as_values(self.pixels)
+        if setup.keys is not None:
+            keys = setup.keys.draw(setup.seed, number, 0, len(values))
+        elif setup.cue == "key":
+            keys = growing_unit_vectors(f"keys {number}", setup.seed, len(values), setup.dim)
+        else:  # as in a Hopfield network
+            keys = normalize(values, dim=-1)
+        super().__init__(setup, number, keys.to(setup.device), values.to(setup.device))
+
+    def as_values(self, pictures: Pictures) -> Tensor:
+        return (pictures - self.offset).flatten(1)
+
+    def as_pictures(self, recall: Recall) -> Pictures:
+        return recall.rescaled().cpu().view(-1, *self.offset.shape) + self.offset
+
+    def as_shown(self, recall: Recall) -> Pictures:
+        """The same, but empty for a lost memory, where it would be the others magnified."""
+        pictures = self.as_pictures(recall)
+        pictures[recall.isr().cpu() >= LOST_ISR] = 0
+        return pictures
+
+    def damaged(self, questions: Indices) -> Pictures:
+        """The cues for these glyphs. What is masked is unknown, not blank."""
+        cues = self.pixels[questions]
+        damage = self.setup.damage or DAMAGE[self.setup.cue]
+        if self.setup.cue == "masked":
+            kept = round(cues.shape[-2] * (1 - damage))
+            cues[:, kept:] = self.offset[kept:]
+            return cues
+        chances = torch.rand(cues.shape, generator=generator("cues", self.setup.seed, self.number))
+        return torch.where(chances < damage, 1 - cues, cues)
+
+    def queries(self, questions: Indices, own_keys: Tensor) -> Tensor:
+        if self.setup.cue == "key":
+            return super().queries(questions, own_keys)
+        cues = self.damaged(questions) if self.own_cues is None else self.own_cues
+        return normalize(self.as_values(cues), dim=-1).to(own_keys)
+
+    def _written(self, count: int) -> tuple[Tensor, Tensor, Indices]:
+        keys, values, asked = super()._written(count)
+        return keys, placed(values, asked), asked

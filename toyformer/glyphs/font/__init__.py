@@ -1,1 +1,0 @@
-"""GNU Unifont 15.0.01, unchanged, with its licence."""

@@ -1,0 +1,249 @@
+"""Opening a W&B run: online if the user is logged in, otherwise offline, and never a prompt."""
+
+import contextlib
+import netrc
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import urlparse
+
+import wandb
+
+from toyformer.config import Wandb
+from toyformer.errors import one_line
+from toyformer.reporting.wandb_logging.privacy import withholding_notice
+from toyformer.runs.layout import WANDB, WANDB_MARK
+from toyformer.runs.results import Results
+from toyformer.support import console
+from toyformer.support.containers import distinct
+from toyformer.support.environment import environment
+from toyformer.support.paths import cut_paths, cut_paths_in, short_label
+
+Mode = Literal["online", "offline", "disabled"]
+INIT_SECONDS, FINISH_SECONDS = 15.0, 120.0
+
+
+class WandbSession:
+    """The W&B runs of one command, all kept in `folder`/wandb.
+
+    Once the server has failed, the later runs go offline without waiting for it.
+    """
+
+    def __init__(self, options: Wandb, folder: Path) -> None:
+        self.options, self.folder = options, folder
+        self.group = options.group or os.environ.get("WANDB_RUN_GROUP") or None
+        self.mode: Mode | None = None
+        self.location = ""
+        """Where to look online."""
+        self._logged_offline = self._member = False
+        self._withheld = ""
+        self._staging: str | None = None
+        """The temporary folder from which the open run, if it is online, uploads its artifacts."""
+        self._about: dict[str, Any] = {}
+
+    @contextlib.contextmanager
+    def run(
+        self,
+        name: str,
+        job_type: str,
+        settings: dict[str, Any],
+        resume_id: str | None = None,
+        member: bool = False,
+    ) -> Iterator[wandb.Run | None]:
+        """A new run, tagged with its job type, or None if W&B is disabled.
+
+        The environment names one run, so a `member` of a comparison takes an id of its own.
+        """
+        with environment():
+            tags = [tag.strip() for tag in os.environ.pop("WANDB_TAGS", "").split(",")]
+            for empty in [k for k, v in os.environ.items() if k.startswith("WANDB_") and not v]:
+                del os.environ[empty]  # as a script's unset variable leaves it; W&B would refuse
+            self.mode = self.mode or self._choose_mode()
+            if self.mode == "disabled":
+                yield None
+                return
+            if chosen := os.environ.get("WANDB_NAME"):
+                name = f"{chosen}-{name}" if member else chosen
+            self._member = member
+            config = cut_paths_in({key: value for key, value in settings.items() if key != "wandb"})
+            if "label" in settings:  # the workspace averages the runs that share one
+                config["label"] = short_label(settings["label"])
+            self._about = {
+                "name": cut_paths(name),
+                "job_type": os.environ.get("WANDB_JOB_TYPE", job_type),
+                "config": config,
+                "tags": distinct(filter(None, [*tags, job_type])),
+            }
+            self.folder.mkdir(parents=True, exist_ok=True)
+            run = self._start(resume_id)
+            exit_code = 1
+            try:
+                yield run
+                exit_code = 0
+            finally:
+                self._finish(run, exit_code)
+
+    def deliver(
+        self, run: wandb.Run, log: Callable[[wandb.Run, Results], None], results: Results
+    ) -> str:
+        """Log to this run or, if the server has gone, to an offline one. Returns that run's id."""
+        self._withheld = self._withheld or withholding_notice(results)
+        try:
+            log(run, results)
+        except Exception as error:  # the client passes on whatever its transport raises
+            if run.offline:
+                raise
+            self._go_offline(error)
+            self._finish(run, 1)
+            with self._start(None) as run:
+                log(run, results)
+        return run.id
+
+    def _go_offline(self, error: Exception) -> None:
+        console.warn(f"W&B cannot be used online ({one_line(error)}), so logging offline")
+        self.mode = "offline"
+        wandb.setup().settings.run_id = None  # a sweep's id is still held by the run that failed
+
+    def _finish(self, run: wandb.Run, exit_code: int) -> None:
+        log_folder = console.quoted(Path(run.dir).parent)
+        staging, self._staging = self._staging, None
+        try:
+            run.finish(exit_code)
+        except (TimeoutError, wandb.Error):
+            console.warn(
+                "W&B did not take the whole run. It is kept on disk; upload it later with: "
+                f"wandb sync --include-online {log_folder}"
+            )
+            self.mode = "offline"
+        else:
+            if staging:
+                shutil.rmtree(staging, ignore_errors=True)
+
+    def _choose_mode(self) -> Mode:
+        asked = self.options.mode
+        if asked in ("offline", "disabled"):
+            return asked
+        settings = wandb.Settings()
+        settings.update_from_system_settings()
+        settings.update_from_env_vars(dict(os.environ))
+        if asked == "auto" and settings.mode in ("offline", "dryrun", "disabled"):
+            return "disabled" if settings.mode == "disabled" else "offline"
+        if settings.api_key or settings.identity_token_file or _in_netrc(settings.base_url):
+            return "online"
+        if asked == "online":
+            console.warn("not logged in to W&B (run: wandb login), so logging offline")
+        return "offline"
+
+    def _start(self, resume_id: str | None) -> wandb.Run:
+        if self.mode == "online":
+            try:
+                run = self._init("online", resume_id)
+            except wandb.Error as error:
+                self._go_offline(error)
+            else:
+                self.location = f"W&B run: {run.url}"
+                # An artifact's manifest tells the server where each of its files was staged.
+                os.environ["WANDB_DATA_DIR"] = self._staging = tempfile.mkdtemp(prefix="toyformer-")
+                return run
+        self._logged_offline = True
+        # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
+        os.environ["WANDB_DATA_DIR"] = str(self.folder.resolve() / WANDB)
+        with environment():
+            os.environ.pop("WANDB_API_KEY", None)  # a malformed key would stop an offline run too
+            return _made_portable(self._init("offline", None))
+
+    def _init(self, mode: Mode, resume_id: str | None) -> wandb.Run:
+        settings = wandb.Settings(
+            silent=True,
+            console="off",
+            init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", INIT_SECONDS)),
+            finish_timeout=float(os.environ.get("WANDB_FINISH_TIMEOUT", FINISH_SECONDS)),
+            finish_timeout_raises=True,
+            x_transaction_log_flush_interval=2,  # so that a killed run loses little
+            # By itself W&B would send the script or notebook, the git diff, and the paths of the
+            # program, its arguments and its folder.
+            save_code=False,
+            disable_git=True,
+            x_disable_meta=True,
+            program="toyformer",
+        )
+        own_id = resume_id or (uuid.uuid4().hex[:8] if self._member else None)
+        run = wandb.init(
+            mode=mode,
+            project=self.options.project or os.environ.get("WANDB_PROJECT", "toyformer"),
+            entity=self.options.entity,
+            group=self.group,
+            dir=self.folder.resolve(),
+            id=own_id,
+            resume="allow" if own_id and mode == "online" else None,
+            reinit="create_new",
+            settings=settings,
+            **self._about,
+        )
+        Path(run.dir).with_name(WANDB_MARK).touch()
+        return run
+
+    def take_note_of(self, other: Self) -> None:
+        """Learn what became of a run that a copy of this tracker made in another process."""
+        self._logged_offline |= other._logged_offline
+        self._withheld = self._withheld or other._withheld
+        if other.mode == "offline":
+            self.mode = "offline"
+
+    def save_workspace(self, run: wandb.Run, models: Sequence[Results]) -> None:
+        """Online, save the workspace that compares the finished ones, in the project of `run`."""
+        finished = [model for model in models if not model.table.empty]
+        if self.mode != "online" or not finished:
+            return
+        from toyformer.reporting.wandb_logging.workspace import save_workspace  # slow to import
+
+        try:
+            self.location = f"W&B workspace: {save_workspace(run, finished)}"
+        except Exception as error:  # the results are safe whatever the server says
+            console.warn(f"the W&B workspace was not saved: {one_line(error)}")
+
+    def print_locations(self) -> None:
+        """Say where the runs are, or how to view and upload them, and what they were not given."""
+        if self._withheld:
+            console.say(self._withheld)
+        if self.location:
+            console.say(self.location)
+        if self._logged_offline:
+            folder = console.quoted(self.folder)
+            console.say("W&B logged offline.")
+            console.say(f"  view:   wandb leet {console.quoted(self.folder / WANDB)}")
+            # A command to a line and no wildcard, so that they paste into any shell.
+            console.say(f"  upload:\n    cd {folder}\n    wandb login\n    wandb sync --yes")
+
+
+def _made_portable(run: wandb.Run) -> wandb.Run:
+    """Have an offline run name its artifacts' files from the command's folder.
+
+    By their absolute paths, `wandb sync` of a moved folder would drop them without a word. The
+    method is wrapped because `run.log` calls it too, for every table.
+    """
+    log_artifact = run.log_artifact
+
+    def log_with_relative_paths(artifact: wandb.Artifact, **options: Any) -> wandb.Artifact:
+        for entry in artifact.manifest.entries.values():
+            if entry.local_path:
+                relative = Path(entry.local_path).relative_to(run.settings.root_dir)
+                entry.local_path = relative.as_posix()
+        return log_artifact(artifact, **options)
+
+    run.log_artifact = log_with_relative_paths  # type: ignore[assignment, method-assign]
+    return run
+
+
+def _in_netrc(base_url: str) -> bool:
+    """Where `wandb login` keeps the key. Asking the client would send a request."""
+    names = [os.environ["NETRC"]] if "NETRC" in os.environ else ["~/.netrc", "~/_netrc"]
+    for name in names:
+        with contextlib.suppress(OSError, netrc.NetrcParseError):
+            if urlparse(base_url).netloc in netrc.netrc(Path(name).expanduser()).hosts:
+                return True
+    return False

@@ -1,0 +1,78 @@
+"""What every experiment and training returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from toyformer.errors import InputError
+from toyformer.runs.summary import Origin, Summary
+from toyformer.support.containers import distinct
+
+Ink = NDArray[np.uint8]
+"""Pictures in which ink is 255."""
+HISTORY_COLUMNS = {"label": str, "seed": int, "step": int, "train/loss": float, "val/loss": float}
+
+
+@dataclass
+class Results:
+    """A table and named pictures. A command adds the settings, the figures and the folder."""
+
+    kind: str
+    """The command whose view shows these results, or `models`."""
+    table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    pictures: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
+    summary: Summary = field(default_factory=Summary, repr=False)
+    settings: dict[str, Any] = field(default_factory=dict, repr=False)
+    figures: dict[str, Any] = field(default_factory=dict)
+    """matplotlib figures by name."""
+    folder: Path = Path()
+    """Where a command saved them."""
+    history: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    """The learning curves of trained models."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know before trusting the numbers."""
+        return self.summary.setdefault("notes", [])
+
+    def note(self, *notes: str) -> None:
+        """Add those of these that are not there yet."""
+        self.summary["notes"] = distinct([*self.notes, *notes])
+
+    @property
+    def most_memories(self) -> int:
+        return int(self.table["memories"].max())
+
+    @property
+    def origin(self) -> Origin:
+        """What was run. It is empty for results that no command has saved."""
+        return self.summary.get("origin", Origin(commands=[], facts={}))
+
+    def add_animation(self, label: str, frames: dict[int, Ink]) -> None:
+        """Keep what `label` drew, (characters, H, W), at each number of memories."""
+        counts = sorted(frames)
+        self.summary.setdefault("animations", []).append(label)
+        self.pictures[f"memories/{label}"] = np.array(counts)
+        self.pictures[f"recalled/{label}"] = np.stack([frames[count] for count in counts])
+
+    def animation(self, label: str) -> dict[int, Ink]:
+        """What `label` drew, by number of memories."""
+        memories, frames = self.pictures[f"memories/{label}"], self.pictures[f"recalled/{label}"]
+        return dict(zip(memories.tolist(), frames, strict=True))
+
+
+def to_ink(pixels: torch.Tensor) -> Ink:
+    """Pixels in 0..1, or beyond it, as bytes."""
+    return (pixels.nan_to_num().clamp(0, 1) * 255).round().byte().cpu().numpy()
+
+
+def stacked_ink(of_each_model: list[torch.Tensor]) -> Ink:
+    """Several models' pictures as one array."""
+    if len({pictures.shape for pictures in of_each_model}) > 1:
+        raise InputError("these models draw glyphs of different sizes: give --run one at a time")
+    return to_ink(torch.stack(of_each_model))
