@@ -44,17 +44,20 @@ class Flags(demo.Sampling):
     queries: flags.QueryCount = 64
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(VIEW)
+def run(job: Job[Flags]) -> Results:
     """Measure how many memories each store holds, and how that grows with the key dimension.
 
     Example:
       toyformer demo capacity --stores outer relu2 --dims 16 32 --criterion identified
     """
+    settings = job.settings
     # Unasked, `top-k` should not fill a laptop with the two million memories that it must hold.
-    most_held = 2**14 if chosen.limit is None and chosen.stores == STORES else None
-    limit = chosen.limit or (2**21 if chosen.criterion == "isr" else 2**16)
-    return job.publish(measure_capacity(demo.settle_setup(job), chosen.criterion, limit, most_held))
+    most_held = 2**14 if settings.limit is None and settings.stores == STORES else None
+    limit = settings.limit or (2**21 if settings.criterion == "isr" else 2**16)
+    return job.publish(
+        measure_capacity(demo.settle_setup(job), settings.criterion, limit, most_held)
+    )
 
 
 if __name__ == "__main__":

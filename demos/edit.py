@@ -1,8 +1,8 @@
 """Change one glyph in a trained model's weights, and see what becomes of the others."""
 
 from toyformer.cli import demo
-from toyformer.cli.command import CommonFlags, command
-from toyformer.cli.job import Job
+from toyformer.cli.command import command
+from toyformer.cli.job import CommonFlags, Job
 from toyformer.config import flags
 from toyformer.errors import InputError
 from toyformer.experiments.editing import measure_edits
@@ -36,8 +36,8 @@ class Flags(CommonFlags):
     device: flags.Device = "auto"
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(VIEW)
+def run(job: Job[Flags]) -> Results:
     """Change one glyph that a model holds in its weights, in two ways, and count the harm.
 
     delta is one write of the delta rule, and rome a least-squares write. The saved models stay as
@@ -46,10 +46,11 @@ def run(job: Job, chosen: Flags) -> Results:
     Example:
       toyformer demo edit --run runs/weights --char 記 --into 憶
     """
-    if chosen.run is None:
+    settings = job.settings
+    if settings.run is None:
         raise InputError("give --run: a folder of toyformer train or compare --config weights")
     return demo.publish_trained(
-        job, lambda models, _: measure_edits(models, chosen.char, chosen.into)
+        job, lambda models, _: measure_edits(models, settings.char, settings.into)
     )
 
 

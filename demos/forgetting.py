@@ -29,13 +29,13 @@ SENTENCE = "Old words fade as new ones are written"
 
 
 def table(results: Results) -> Table:
-    if "task" in results.summary:  # a trained model need not have an ISR
+    if results.task:  # a trained model need not have an ISR
         return pivot(results, "identified", lambda row: f"{row['identified']:.0%}")
     return pivot(results, "ISR (predicted)", isr_cell)
 
 
 def animation(results: Results) -> bytes:
-    if "task" in results.summary:
+    if results.task:
         return recall_animation(results, "Age {:,}".format)
     return writing_animation(results)
 
@@ -53,8 +53,8 @@ class Flags(demo.WithRun):
     trials: flags.Trials = 200
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(VIEW)
+def run(job: Job[Flags]) -> Results:
     """Draw and measure each store's recall against the number of memories written since.
 
     With --run, find where in its context a trained model forgets.
@@ -62,16 +62,17 @@ def run(job: Job, chosen: Flags) -> Results:
     Example:
       toyformer demo forgetting --stores mamba2 gated-deltanet window --ages 0 16 64 128
     """
-    if chosen.run is not None:
+    settings = job.settings
+    if settings.run is not None:
         return demo.publish_trained(job, measure_trained_forgetting)
     setup = demo.settle_setup(job, STORES, needs_glyphs=True)
     glyphs, text = setup.glyphs_and_text()
     count = memories_written(setup)
     memory_counts.with_room_for(len(characters_in(text)), [count], asked=True)
     results = measure_forgetting(setup)
-    if chosen.char is None and demo.chooses_glyphs(job):
+    if settings.char is None and demo.chooses_glyphs(job):
         text = "".join(glyphs.chars[: min(24, count)])
-    elif chosen.char is None:  # among Han glyphs, whose mean is dark, letters would be blotted
+    elif settings.char is None:  # among Han glyphs, whose mean is dark, letters would be blotted
         text = SENTENCE[:count]
         glyphs = load_glyph_set(GlyphSource(charset="latin"))
     add_writing(results, replace(setup, glyphs=glyphs, char=text))

@@ -28,8 +28,8 @@ class Flags(demo.Sampling):
     """the learning rate"""
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(VIEW)
+def run(job: Job[Flags]) -> Results:
     """Train a linear layer to clean glyphs, and rebuild its output as a recall of its inputs.
 
     Each training input is a key, and the correction that it caused is its value. Only the store
@@ -38,8 +38,9 @@ def run(job: Job, chosen: Flags) -> Results:
     Example:
       toyformer demo gradient --char 記憶
     """
+    settings = job.settings
     setup = demo.settle_setup(job, needs_glyphs=True)
-    return job.publish(measure_gradient(setup, chosen.steps, chosen.lr))
+    return job.publish(measure_gradient(setup, settings.steps, settings.lr))
 
 
 if __name__ == "__main__":

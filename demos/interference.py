@@ -14,6 +14,7 @@ from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.tables import isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
+from toyformer.runs.summary import DemoSummary
 
 STORES = (
     "outer",
@@ -49,7 +50,7 @@ GROUPS = {
 }
 
 
-def figures(results: Results) -> Iterable[tuple[str, Figure]]:
+def figures(results: Results[DemoSummary]) -> Iterable[tuple[str, Figure]]:
     table = results.table
     yield "interference", isr_chart(results, "Interference as memories are added")
     for name, (title, members) in GROUPS.items():
@@ -74,8 +75,8 @@ class Flags(demo.WithKeys):
     queries: flags.QueryCount = 200
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(VIEW)
+def run(job: Job[Flags]) -> Results:
     """Measure interference over signal against the number of memories, and predict it.
 
     Keys and values are random vectors of length 1. --keys gives real keys instead, and --charset,
@@ -85,9 +86,10 @@ def run(job: Job, chosen: Flags) -> Results:
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
+    settings = job.settings
     setup = demo.settle_setup(job, STORES)
     results = measure_interference(setup)
-    if chosen.scenario == "all":
+    if settings.scenario == "all":
         add_ages(results, setup)
     return job.publish(results)
 

@@ -29,8 +29,8 @@ class Flags(demo.Sampling):
     queries: flags.QueryCount = 48
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(VIEW)
+def run(job: Job[Flags]) -> Results:
     """Follow attention, with and without a rule that sharpens it, out to two million memories.
 
     Example:

@@ -41,21 +41,22 @@ class Flags(demo.WithRun):
     queries: flags.QueryCount = 64
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(VIEW)
+def run(job: Job[Flags]) -> Results:
     """Draw a glyph as each store recalls it while memories are added.
 
     Example:
       toyformer demo recall --char 記憶 --stores outer relu2 softmax
     """
-    if chosen.run is not None:
-        job.refuse("with --run", "cue", "damage", "centre", "trials", "queries")
+    settings = job.settings
+    if settings.run is not None:
+        job.refuse_flags("with --run", "cue", "damage", "centre", "trials", "queries")
         return demo.publish_trained(job, measure_trained_recall)
-    if chosen.cue != "key":
+    if settings.cue != "key":
         unused = "similarity", "scenario", *KeySource.model_fields
-        job.refuse(f"with --cue {chosen.cue}, where a glyph is its own key", *unused)
+        job.refuse_flags(f"with --cue {settings.cue}, where a glyph is its own key", *unused)
     else:
-        job.refuse("without --cue masked or --cue noisy", "damage")
+        job.refuse_flags("without --cue masked or --cue noisy", "damage")
     return job.publish(measure_recall(demo.settle_setup(job, STORES, needs_glyphs=True)))
 
 

@@ -19,11 +19,11 @@ STORES = ("outer", "relu", "relu2", "softmax")
 
 
 def figures(results: Results) -> Iterable[tuple[str, Figure]]:
-    yield "weights", heaviest_grid(results) if "task" in results.summary else weight_bars(results)
+    yield "weights", heaviest_grid(results) if results.task else weight_bars(results)
 
 
 def table(results: Results) -> Table:
-    if "task" in results.summary:
+    if results.task:
         return heaviest_table(results)
     return pivot(results, "store", lambda row: verdict(row["isr"]))
 
@@ -36,8 +36,8 @@ class Flags(demo.WithRun):
     """with --run, the character to recall"""
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(VIEW)
+def run(job: Job[Flags]) -> Results:
     """Draw every memory's weight in one recall, relative to that of the memory asked for.
 
     With --run, draw what a trained model recalls beside the glyphs that weighed most.
@@ -45,9 +45,10 @@ def run(job: Job, chosen: Flags) -> Results:
     Example:
       toyformer demo weights --stores softmax:beta=2 softmax --memories 256
     """
-    if chosen.run is not None:
+    settings = job.settings
+    if settings.run is not None:
         return demo.publish_trained(job, measure_trained_weights)
-    job.refuse("without --run", "char")
+    job.refuse_flags("without --run", "char")
     return job.publish(measure_weights(demo.settle_setup(job, STORES)))
 
 

@@ -18,7 +18,7 @@ from nbclient import NotebookClient
 
 from tests import browser
 from toyformer import STORES, ContextMemory, load_model, make_store
-from toyformer.cli.views import view_of
+from toyformer.commands.report import view_of
 from toyformer.data.keys import RealKeys, load_keys, sampled_cosines
 from toyformer.evaluation.evaluate import curves
 from toyformer.evaluation.metrics import isr_reaches_one

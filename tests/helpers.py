@@ -42,7 +42,7 @@ def as_flags(settings):
 def without_drawing():
     """The fixture `undrawn` as a `with` block, for a part of a test or a fixture of wider scope."""
     return patch.multiple(
-        "toyformer.cli.job", write_figures=lambda *_: [], report_page=lambda *_: ""
+        "toyformer.reporting.writer", write_figures=lambda *_: [], report_page=lambda *_: ""
     )
 
 

@@ -8,7 +8,8 @@ import toyformer.demos
 from tests.helpers import TINY, leet
 from toyformer import InputError, cli, load_model
 from toyformer.commands import report
-from toyformer.evaluation.metrics import METRICS, Column
+from toyformer.evaluation.metrics import GLYPH_METRICS
+from toyformer.reporting.columns import METRICS, Column
 from toyformer.tasks import TASKS, Task
 from toyformer.tasks.context import ContextTask
 from toyformer.train import compare
@@ -49,7 +50,7 @@ from toyformer.reporting.figures.curves import error_chart
 from toyformer.reporting.tables import pivot
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
-from toyformer.cli.command import CommonFlags
+from toyformer.cli.job import CommonFlags, Job
 from toyformer.cli.command import command
 
 VIEW = View(
@@ -62,9 +63,9 @@ VIEW = View(
 class Flags(CommonFlags):
     most: int = 4
 
-@command
-def run(job, chosen: Flags):
-    most = chosen.most
+@command(VIEW)
+def run(job: Job[Flags]):
+    most = job.settings.most
     table = pd.DataFrame({"store": "outer", "memories": [2, most], "error": [4, most**2]})
     return job.publish(Results("my-squares", table))
 '''
@@ -89,8 +90,8 @@ def test_a_metric(monkeypatch, tiny, capsys):
         title="Ink",
         axis="share of ink drawn",
         format=".1%",
-        measure=lambda drawn, rows, glyphs: drawn,
     )
+    monkeypatch.setitem(GLYPH_METRICS, "ink", lambda drawn, rows, glyphs: drawn)
     monkeypatch.setitem(METRICS, "ink", ink)
     results = tiny(validate_every=3, wandb={"mode": "offline"})
     assert results.table["ink"].between(0.05, 0.5).all()

@@ -1,10 +1,13 @@
 """Train a transformer for each store, and rank them."""
 
+import functools
+
 from pydantic import Field
 
 from toyformer.cli.command import command
-from toyformer.cli.job import Job
-from toyformer.cli.merging import setting_named, superseded
+from toyformer.cli.job import Job, invocation_of
+from toyformer.cli.merging import superseded
+from toyformer.cli.training_flags import TrainingFlags, passed_callbacks
 from toyformer.config import Recipe, flags
 from toyformer.config.flags import Several
 from toyformer.errors import DivergedError, InputError
@@ -13,10 +16,8 @@ from toyformer.runs.results import Results
 from toyformer.support.devices import torchrun_size
 from toyformer.tasks import task_class
 from toyformer.training.comparison import Comparison
-from toyformer.training.model_run import TrainingFlags, resumable
-from toyformer.training.variants import contenders, varied_settings
-
-VIEW = TRAINED_MODELS
+from toyformer.training.resuming import advise_resuming
+from toyformer.training.variants import plan_variants, setting_named, varied_settings
 
 
 class Flags(TrainingFlags):
@@ -37,8 +38,8 @@ class Flags(TrainingFlags):
     """models trained side by side (default: as cores and memory allow)"""
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(TRAINED_MODELS)
+def run(job: Job[Flags]) -> Results:
     """Train a model for each store, with the same data and steps, and rank them.
 
     It takes the recipes and flags of train. With --resume it trains only the models that are
@@ -47,23 +48,32 @@ def run(job: Job, chosen: Flags) -> Results:
     Example:
       toyformer compare --config smoke --stores outer softmax --seeds 0 1
     """
+    settings = job.settings
     if torchrun_size():
         raise InputError("compare does not run under torchrun: use --trainer.devices or a sweep")
-    recipe = Recipe.part_of(chosen)
-    varied = varied_settings(chosen.vary, recipe)
+    recipe = Recipe.part_of(settings)
+    varied = varied_settings(settings.vary, recipe)
     _refuse_contradictions(job)
-    stores = chosen.stores or recipe.default_stores or task_class(recipe.task).stores
-    job.settle(stores=list(stores))
-    comparison = Comparison(job, contenders(recipe, stores, chosen.dims or [None], varied))
-    with resumable(job):
-        results = comparison.run(chosen.seeds or [recipe.seed], sorted(chosen.lrs or ()))
+    stores = settings.stores or recipe.default_stores or task_class(recipe.task).stores
+    job.fill_in(stores=tuple(stores))
+    writer = job.make_writer()
+    comparison = Comparison(
+        plan_variants(recipe, stores, settings.dims or [None], varied),
+        writer,
+        train_invocation=functools.partial(invocation_of, "train", TrainingFlags),
+        callbacks=passed_callbacks(job),
+        state_budgets=settings.states or (),
+    )
+    with advise_resuming(writer):
+        seeds, lrs = settings.seeds or [recipe.seed], sorted(settings.lrs or ())
+        results = comparison.run(seeds, lrs, settings.jobs)
     if results.table.empty:
         raise DivergedError("every model diverged: try a smaller --lr")
     return results
 
 
-def _refuse_contradictions(job: Job) -> None:
-    for name, flags_for_it in superseded(job.settings).items():
+def _refuse_contradictions(job: Job[Flags]) -> None:
+    for name, flags_for_it in superseded(job.saved_settings()).items():
         if name in map(setting_named, job.typed):
             flags_for_it.insert(0, name)
         if flags_for_it[1:] == ["stores"]:

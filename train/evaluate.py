@@ -1,17 +1,15 @@
 """Test saved models again: among more memories, or on other glyphs."""
 
-from toyformer.cli.command import CommonFlags, command
-from toyformer.cli.job import Job
+from toyformer.cli.command import command
+from toyformer.cli.job import CommonFlags, Job
 from toyformer.config import GlyphSource, flags
 from toyformer.evaluation.evaluate import evaluate_model
-from toyformer.evaluation.ranking import line_of, merge
+from toyformer.evaluation.ranking import merge, variant_of
 from toyformer.evaluation.saved_models import load_for_test, trained_runs
 from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.runs.results import Results
 from toyformer.support import console
 from toyformer.support.devices import choose_device
-
-VIEW = TRAINED_MODELS
 
 
 class Flags(CommonFlags, GlyphSource):
@@ -23,8 +21,8 @@ class Flags(CommonFlags, GlyphSource):
     device: flags.Device = "auto"
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(TRAINED_MODELS)
+def run(job: Job[Flags]) -> Results:
     """Test a saved model, or all those of a comparison, and leave them as they are.
 
     What is not given stays as it was in training. With --charset, --text or --font, the test is on
@@ -33,13 +31,14 @@ def run(job: Job, chosen: Flags) -> Results:
     Example:
       toyformer evaluate runs/mine --memories 4k 64k --charset hangul
     """
-    runs, missing = trained_runs(*chosen.folders)
-    test = job.given("memories", "similarity", "scenario", "char")
-    test |= GlyphSource.part_of(chosen).model_dump(exclude_defaults=True)
-    if chosen.charset or chosen.text:  # either takes the place of both
-        test |= {"charset": chosen.charset, "text": chosen.text}
+    settings = job.settings
+    runs, missing = trained_runs(*settings.folders)
+    test = job.values_of("memories", "similarity", "scenario", "char")
+    test |= GlyphSource.part_of(settings).model_dump(exclude_defaults=True)
+    if settings.charset or settings.text:  # either takes the place of both
+        test |= {"charset": settings.charset, "text": settings.text}
     # All the models first, so that one which refuses the settings does so before any work.
-    models = [load_for_test(run, choose_device(chosen.device), **test) for run in runs]
+    models = [load_for_test(run, choose_device(settings.device), **test) for run in runs]
     examined = []
     for run, model in zip(runs, console.progress("evaluate", models), strict=True):
         # The training's settings name the model's line, and the test's fill its columns.
@@ -48,13 +47,13 @@ def run(job: Job, chosen: Flags) -> Results:
         results.settings = run.settings
         results.summary = run.summary | results.summary | {"memories": model.task.memories}
         tested = model.task.recipe.flat()
-        for name in [*line_of(run)["varied"], *job.given("scenario")]:
+        for name in [*variant_of(run)["varied"], *job.values_of("scenario")]:
             results.table[name] = tested[name]
         examined.append(results)
-    results = merge(examined)
-    results.summary["sources"] = [str(run.folder) for run in runs]
-    results.note(*missing)
-    return job.publish(results, runs)
+    merged = merge(examined)
+    merged.summary["sources"] = [str(run.folder) for run in runs]
+    merged.note(*missing)
+    return job.publish(merged, runs)
 
 
 if __name__ == "__main__":

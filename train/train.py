@@ -2,6 +2,7 @@
 
 from toyformer.cli.command import command
 from toyformer.cli.job import Job
+from toyformer.cli.training_flags import TrainingFlags, passed_callbacks
 from toyformer.config import Recipe
 from toyformer.data.glyphs import GlyphSet
 from toyformer.data.glyphs.table import read_table
@@ -13,13 +14,12 @@ from toyformer.support import console
 from toyformer.support.devices import torchrun_rank
 from toyformer.tasks import make_task
 from toyformer.training.fit import fit
-from toyformer.training.model_run import ModelRun, TrainingFlags, resumable
+from toyformer.training.model_run import ModelRun
+from toyformer.training.resuming import advise_resuming
 
-VIEW = TRAINED_MODELS
 
-
-@command
-def run(job: Job, chosen: TrainingFlags) -> Results:
+@command(TRAINED_MODELS)
+def run(job: Job[TrainingFlags]) -> Results:
     """Train one transformer to store and recall glyphs, and test it on glyphs it never saw.
 
     The recipes are context (the default), causal, recent, overwrite, needles, long,
@@ -28,21 +28,23 @@ def run(job: Job, chosen: TrainingFlags) -> Results:
     Example:
       toyformer train --config smoke --model.context_store relu2
     """
+    settings = job.settings
     # A resumed run uses the glyphs that it saved: its font may have moved or changed since.
     saved = job.folder / GLYPHS
-    glyphs = GlyphSet(read_table(saved)[0]) if chosen.resume and saved.exists() else None
-    model_run = ModelRun(make_task(Recipe.part_of(chosen), glyphs), job)
-    with resumable(job):
+    glyphs = GlyphSet(read_table(saved)[0]) if settings.resume and saved.exists() else None
+    writer, callbacks = job.make_writer(), passed_callbacks(job)
+    model_run = ModelRun(make_task(Recipe.part_of(settings), glyphs), writer, callbacks)
+    with advise_resuming(writer):
         if torchrun_rank() > 0:  # only the first rank writes and logs
             if not model_run.done:
-                fit(model_run.task, job.folder, callbacks=chosen.callbacks, resume=chosen.resume)
+                fit(model_run.task, job.folder, callbacks=callbacks or (), resume=settings.resume)
             raise SystemExit(0)
         if model_run.done:
-            results = load_results(job.folder)
+            results: Results = load_results(job.folder)
         else:
-            with console.training_progress(model_run.name, chosen.steps) as advance:
+            with console.training_progress(model_run.name, settings.steps) as advance:
                 results = model_run.train(advance)
-    job.announce(results)
+    writer.print_results(results)
     return results
 
 

@@ -20,6 +20,7 @@ from toyformer.runs import layout
 from toyformer.support import console
 from toyformer.support.devices import torchrun_size
 from toyformer.tasks import task_class
+from toyformer.training.variants import setting_named
 
 _DISPLACES = {
     "model.key_dim": ["dim"],
@@ -99,12 +100,6 @@ def _resumed(command: str, typed: dict[str, Any]) -> dict[str, Any]:
     if saved.get("command") != command:
         raise InputError(f"{folder} is a run of {saved.get('command')}, not of {command}")
     return saved
-
-
-def setting_named(text: str) -> str:
-    """The setting that a flag, or an item of `--vary` such as `dim=8,16`, is about."""
-    name = text.partition("=")[0].strip().replace("-", "_")
-    return "model.key_dim" if name == "dim" else name
 
 
 def superseded(settings: dict[str, Any]) -> dict[str, list[str]]:

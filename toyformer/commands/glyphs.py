@@ -1,7 +1,7 @@
 """See and save what a font and characters would store."""
 
-from toyformer.cli.command import CommonFlags, command
-from toyformer.cli.job import Job
+from toyformer.cli.command import command
+from toyformer.cli.job import CommonFlags, Job
 from toyformer.config import GlyphSource
 from toyformer.data.glyphs.loading import load_table
 from toyformer.data.glyphs.pictures import picture_files
@@ -20,18 +20,20 @@ class Flags(CommonFlags, GlyphSource):
     """also write a PNG for each glyph"""
 
 
-@command
-def run(job: Job, chosen: Flags) -> Results:
+@command(VIEW)
+def run(job: Job[Flags]) -> Results:
     """Show what would be stored and what is left out, and save the table for use as --font.
 
     Example:
       toyformer glyphs --charset kana --size 32
     """
-    table, left_out = load_table(chosen)
+    settings = job.settings
+    table, left_out = load_table(settings)
     results = take_inventory(table, left_out)
-    exported = dict(picture_files(table)) if chosen.export else {}
-    manifest.require_free(job.folder, exported)
-    job.begin(VIEW)
+    exported = dict(picture_files(table)) if settings.export else {}
+    writer = job.make_writer()
+    writer.check_files(*exported)
+    writer.begin()
     files.save_glyphs(job.folder, table, left_out)
     manifest.write_files(job.folder, exported, durable=False)
-    return job.publish(results, track_by_default=False)
+    return writer.publish(results, log_by_default=False)

@@ -7,6 +7,9 @@ from pydantic import Field
 from toyformer.config import flags
 from toyformer.config.validation import Settings
 
+STYLES = {"screen": [], "paper": ["paper"], "slide": ["slide"], "dark": ["slide", "dark"]}
+"""The sheets that each style lays over screen.mplstyle."""
+
 
 class Appearance(Settings):
     """They change no result."""

@@ -16,7 +16,7 @@ from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.model import ContextMemory
 from toyformer.model.learned import LearnedStore
 from toyformer.runs.results import Results, to_ink
-from toyformer.runs.summary import Summary
+from toyformer.runs.summary import ModelSummary
 from toyformer.tasks.streaming import PIECE
 
 RECALLS = 1024
@@ -27,7 +27,7 @@ BRIEF = 128
 
 
 @torch.no_grad()
-def evaluate_model(model: TrainedModel, seed: int = 0) -> Results:
+def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
     """The model's results on its task's held-out glyphs, with pictures of its showcase."""
     task = model.task
     recipe = task.recipe
@@ -45,7 +45,7 @@ def evaluate_model(model: TrainedModel, seed: int = 0) -> Results:
         "isr": ratios,
         "isr_predicted": predicted,
     }
-    results = Results("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
+    results = Results[ModelSummary]("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
     measured = metrics.isr_reaches_one(task.memories, ratios)
     results.summary = size_of(model) | {
         "val/score": metrics.score(validation),
@@ -100,7 +100,7 @@ def _isr_by_head(table: pd.DataFrame) -> Float[Tensor, "points heads"]:
     return torch.stack(torch.broadcast_tensors(*rows))
 
 
-def size_of(model: TrainedModel) -> Summary:
+def size_of(model: TrainedModel) -> ModelSummary:
     """Parameters, learned options, and the numbers kept for one sequence at the largest M."""
     tokens = model.task.tokens_for(max(model.task.memories))
     state = 0.0

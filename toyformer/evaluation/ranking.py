@@ -13,13 +13,21 @@ import pandas as pd
 from toyformer.config import GlyphSource
 from toyformer.config.recipe import INCIDENTAL
 from toyformer.config.validation import flatten
-from toyformer.evaluation.metrics import METRICS, MODEL_FACTS, identified_falls_to_half, score
+from toyformer.evaluation.metrics import GLYPH_METRICS, identified_falls_to_half, score
 from toyformer.runs.results import Ink, Results
-from toyformer.runs.summary import RankingRow, Variant, label_of
+from toyformer.runs.summary import ModelSummary, RankingRow, RankingSummary, Variant, label_of
 from toyformer.support.containers import distinct
 from toyformer.tasks import task_class
 
 LEAST_SCORE = 0.01
+_AVERAGED_FACTS = (
+    "capacity",
+    "capacity_at_least",
+    "capacity_predicted",
+    "parameters",
+    "state_size",
+    "steps_per_second",
+)
 _BUDGET = (
     "steps",
     "batch",
@@ -31,9 +39,9 @@ _BUDGET = (
 _INDIRECT = (*GlyphSource.model_fields, "memories", "default_memories")
 
 
-def by_label(runs: Sequence[Results]) -> dict[str, list[Results]]:
+def by_label(runs: Sequence[Results[ModelSummary]]) -> dict[str, list[Results[ModelSummary]]]:
     """The runs of each store and setting. They differ in their seed or, in the weights, load."""
-    by_conditions: dict[str, list[list[Results]]] = defaultdict(list)
+    by_conditions: dict[str, list[list[Results[ModelSummary]]]] = defaultdict(list)
     lines = []
     for run in runs:
         similar = by_conditions[repr(sorted((_conditions(run) | {"source": None}).items()))]
@@ -45,21 +53,21 @@ def by_label(runs: Sequence[Results]) -> dict[str, list[Results]]:
     return dict(zip(_labels([line[0] for line in lines]), lines, strict=True))
 
 
-def _source_digests(run: Results) -> dict[str, str]:
+def _source_digests(run: Results[ModelSummary]) -> dict[str, str]:
     layers = run.summary.get("layers", {})
     return {name: digest for files in layers.values() for name, digest in files.items()}
 
 
-def _same_code(run: Results, other: Results) -> bool:
+def _same_code(run: Results[ModelSummary], other: Results[ModelSummary]) -> bool:
     """Whether the files of the user's that both runs fingerprinted are the same."""
     own, others = _source_digests(run), _source_digests(other)
     return all(own[name] == others[name] for name in own.keys() & others.keys())
 
 
-def merge(runs: Sequence[Results]) -> Results:
+def merge(runs: Sequence[Results[ModelSummary]]) -> Results[RankingSummary]:
     """One entry for each store and setting, whose seeds are averaged, ranked by score."""
     labelled = by_label(runs)
-    merged = Results("models")
+    merged = Results[RankingSummary]("models")
     ranking = []
     for label, same in labelled.items():
         table = _table(label, same, merged.notes)
@@ -74,13 +82,13 @@ def merge(runs: Sequence[Results]) -> Results:
     return merged
 
 
-def _of_whole_seeds(same: list[Results]) -> list[Results]:
+def _of_whole_seeds(same: list[Results[ModelSummary]]) -> list[Results[ModelSummary]]:
     """A seed that lacks a point of its curve would be scored on the easier ones."""
     failed = {run.settings["seed"] for run in same if run.table.empty}
     return [run for run in same if run.settings["seed"] not in failed]
 
 
-def _table(label: str, same: list[Results], notes: list[str]) -> pd.DataFrame:
+def _table(label: str, same: list[Results[ModelSummary]], notes: list[str]) -> pd.DataFrame:
     """The rows of one line's finished runs. What is left out is added to the notes."""
     finished = []
     for run in same:
@@ -93,7 +101,7 @@ def _table(label: str, same: list[Results], notes: list[str]) -> pd.DataFrame:
         return pd.DataFrame()
 
     table = pd.concat(run.table for run in finished).assign(label=label)
-    line = line_of(same[0])
+    line = variant_of(same[0])
     table = table.assign(**{k: value for k, value in line["varied"].items() if k not in table})
     if "state" in line:
         table["state_size"] = finished[0].summary["state_size"]
@@ -103,7 +111,7 @@ def _table(label: str, same: list[Results], notes: list[str]) -> pd.DataFrame:
     return table[~repeated].sort_values(["seed", "memories"])
 
 
-def _history(label: str, runs: list[Results]) -> pd.DataFrame | None:
+def _history(label: str, runs: list[Results[ModelSummary]]) -> pd.DataFrame | None:
     """In the weights, a seed has a model for each load. Like its score, its loss is their mean."""
     histories = [run.history for run in runs if not run.history.empty]
     if not histories:
@@ -112,7 +120,7 @@ def _history(label: str, runs: list[Results]) -> pd.DataFrame | None:
     return history.groupby(["label", "seed", "step"], as_index=False).mean()
 
 
-def merge_animations(merged: Results, labelled: dict[str, list[Results]]) -> None:
+def merge_animations(merged: Results, labelled: dict[str, list[Results[ModelSummary]]]) -> None:
     """For each label, what its first seed drew. Runs that pictured other glyphs are left out."""
     for label, same in labelled.items():
         frames: dict[int, Ink] = {}
@@ -133,7 +141,7 @@ def merge_animations(merged: Results, labelled: dict[str, list[Results]]) -> Non
             merged.add_animation(label, frames)
 
 
-def _conditions(run: Results) -> dict[str, Any]:
+def _conditions(run: Results[ModelSummary]) -> dict[str, Any]:
     """All that must be equal for two runs to count as seeds of one experiment."""
     task = task_class(run.settings["task"])
     ignored = ("seed", *INCIDENTAL, *_INDIRECT)
@@ -141,17 +149,17 @@ def _conditions(run: Results) -> dict[str, Any]:
     conditions |= {"glyphs": run.summary["glyphs"], "store": conditions.pop(f"model.{task.slot}")}
     if not task.fixed_memories:  # or else each number of memories is a point on one curve
         conditions["memories"] = run.summary["memories"]
-    conditions["state"] = line_of(run).get("state")
+    conditions["state"] = variant_of(run).get("state")
     conditions["source"] = _source_digests(run)
     return conditions
 
 
-def line_of(run: Results) -> Variant:
+def variant_of(run: Results[ModelSummary]) -> Variant:
     """What `compare` asked of a model, or else its store alone."""
     return run.summary.get("line") or {"store": run.summary["store"], "varied": {}}
 
 
-def _differing(runs: Sequence[Results]) -> dict[str, list[str]]:
+def _differing(runs: Sequence[Results[ModelSummary]]) -> dict[str, list[str]]:
     """The conditions in which these runs differ, each with its values."""
     values = defaultdict(list)
     for run in runs:
@@ -160,11 +168,11 @@ def _differing(runs: Sequence[Results]) -> dict[str, list[str]]:
     return {key: distinct(each) for key, each in values.items() if len(set(each)) > 1}
 
 
-def _labels(runs: Sequence[Results]) -> list[str]:
+def _labels(runs: Sequence[Results[ModelSummary]]) -> list[str]:
     """A store's name with what `compare` varied and, if that is not enough, what else differs."""
     labels: list[str] = []
     for run in runs:
-        namesakes = [other for other in runs if line_of(other) == line_of(run)]
+        namesakes = [other for other in runs if variant_of(other) == variant_of(run)]
         differing, own = _differing(namesakes), _conditions(run)
         if len(differing.get("model.key_dim", [])) == len(namesakes):
             details = [f"d = {run.summary['dim']}"]
@@ -172,17 +180,20 @@ def _labels(runs: Sequence[Results]) -> list[str]:
             details = [f"{key.rpartition('.')[2]} {own.get(key)}" for key in differing]
         else:
             details = [run.folder.resolve().name]
-        label = label_of(line_of(run), *details)
+        label = label_of(variant_of(run), *details)
         labels.append(label if label not in labels else f"{label} #{len(labels) + 1}")
     return labels
 
 
 def _entry(
-    label: str, same: list[Results], counted: list[Results], table: pd.DataFrame
+    label: str,
+    same: list[Results[ModelSummary]],
+    counted: list[Results[ModelSummary]],
+    table: pd.DataFrame,
 ) -> RankingRow:
     """A line with no run that counts has no measurements."""
     first = same[0]
-    line = line_of(first)
+    line = variant_of(first)
     entry = {
         "label": label,
         "store": first.summary["store"],
@@ -192,7 +203,7 @@ def _entry(
     if "state" in line:
         entry["curve"] = label_of({"store": line["store"], "varied": line["varied"]})
         entry["reference"] = line["state"] is None
-    for fact in MODEL_FACTS:
+    for fact in _AVERAGED_FACTS:
         entry[fact] = _mean([run.summary.get(fact, math.nan) for run in counted])
 
     whole = {run.settings["seed"] for run in counted}
@@ -214,8 +225,8 @@ def _entry(
         entry["status"] = next(run.summary["status"] for run in same if run.table.empty)
         return cast(RankingRow, entry)
     entry["most_memories"] = int(table["memories"].max())
-    for name, metric in METRICS.items():
-        if metric.measure is not None and name in table:
+    for name in GLYPH_METRICS:
+        if name in table:
             entry[name] = _mean([rows[name].mean() for rows in seeds])
     if "bits_per_parameter" in table:  # at the load that fills the model best
         entry["bits_per_parameter"] = table.groupby("memories")["bits_per_parameter"].mean().max()
@@ -229,15 +240,15 @@ def _mean(numbers: list[Any]) -> float:
     return statistics.fmean(numbers or [math.nan])
 
 
-def _differences(runs: Sequence[Results]) -> list[str]:
+def _differences(runs: Sequence[Results[ModelSummary]]) -> list[str]:
     found = defaultdict(list)
     dims = defaultdict(set)
     on_purpose = {"store", "source", "state", "lr", "model.key_dim"}
-    on_purpose.update(name for run in runs for name in line_of(run)["varied"])
+    on_purpose.update(name for run in runs for name in variant_of(run)["varied"])
     if on_purpose & set(_INDIRECT):
         on_purpose |= {"glyphs", "memories"}
     for run in runs:
-        if "state" not in line_of(run):
+        if "state" not in variant_of(run):
             dims[run.summary["store"]].add(run.summary["dim"])
     if len(set(map(frozenset, dims.values()))) > 1:  # every store at every d is fair
         found["recipe"] = [

@@ -17,6 +17,7 @@ from toyformer.model.slots import users_class
 from toyformer.runs import folder as files
 from toyformer.runs import layout, manifest, migration
 from toyformer.runs.results import Results
+from toyformer.runs.summary import ModelSummary, is_model_summary
 from toyformer.runs.users_code import changed_files, source_files
 from toyformer.support import console, plugins
 from toyformer.tasks import Task, make_task
@@ -39,7 +40,7 @@ def require_model(folder: Path) -> None:
     summary = files.load_summary(folder)
     if (folder / layout.MODEL).exists():
         return
-    if members := summary.get("members"):
+    if members := files.member_names(summary):
         raise InputError(
             f"{folder} is a comparison: name one of its models, as {folder / members[0]}"
         )
@@ -57,7 +58,7 @@ def load_task(folder: Path, device: str = "cpu") -> Task:
     settings = {k: v for k, v in settings.items() if k not in ("wandb", *Appearance.model_fields)}
     with files.report_as_damaged(folder / layout.CONFIG):
         recipe = validated(Recipe, settings | {"device": device})
-    for spec, saved in files.load_summary(folder).get("layers", {}).items():
+    for spec, saved in files.load_model_summary(folder).get("layers", {}).items():
         source = folder / layout.LAYERS / next(iter(saved))
         try:
             if users_class(spec) is None:
@@ -121,9 +122,9 @@ def glyphs_seen(folder: Path) -> set[str]:
     return seen | migration.derive_seen(folder, start, glyphs_seen)
 
 
-def trained_runs(*folders: str) -> tuple[list[Results], list[str]]:
+def trained_runs(*folders: str) -> tuple[list[Results[ModelSummary]], list[str]]:
     """The runs in these folders that have a model, and a sentence on each model that is missing."""
-    trained: list[Results] = []
+    trained: list[Results[ModelSummary]] = []
     missing = []
     for folder in (Path(name).expanduser() for name in folders):
         runs, before = files.find_runs(folder), len(trained)
@@ -133,8 +134,8 @@ def trained_runs(*folders: str) -> tuple[list[Results], list[str]]:
         for run in runs:
             summary = files.load_summary(run)
             if (run / layout.MODEL).exists() and summary["status"] == "finished":
-                trained.append(files.load_results(run))
-            elif "store" in summary:
+                trained.append(files.load_model_results(run))
+            elif is_model_summary(summary):
                 missing.append(f"{run} holds no trained model (its status is {summary['status']}).")
         if len(trained) == before:
             require_model(runs[0])
@@ -152,7 +153,7 @@ def load_for_test(run: Results, device: str, **settings: Any) -> TrainedModel:
 
 
 def load_models(
-    runs: Sequence[Results], device: str, **settings: Any
+    runs: Sequence[Results[ModelSummary]], device: str, **settings: Any
 ) -> dict[str, list[TrainedModel]]:
     """`load_for_test` for each label's first seed."""
     models = {}

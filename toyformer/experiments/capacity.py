@@ -15,6 +15,7 @@ from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import random_trial
 from toyformer.runs.results import Results
+from toyformer.runs.summary import DemoSummary
 from toyformer.stores import make_store
 from toyformer.support import console
 
@@ -28,7 +29,7 @@ moves the crossing a long way; such a curve is measured again with twenty times 
 
 def measure_capacity(
     setup: Setup, criterion: Criterion, limit: int, most_held: int | None = None
-) -> Results:
+) -> Results[DemoSummary]:
     """A row for each store and dimension. The search never looks at the prediction.
 
     A capacity beyond `limit` is left empty, with the limit under `more_than`. For a store that
@@ -58,7 +59,7 @@ def measure_capacity(
                     "capacity_predicted": predicted if criterion == "isr" else math.nan,
                 }
             )
-    results = Results("capacity", pd.DataFrame(rows), summary={"criterion": criterion})
+    results = Results("capacity", pd.DataFrame(rows), summary=DemoSummary(criterion=criterion))
     if criterion == "isr":
         results.note(*(no_isr_note(name) for name in stores if math.isnan(capacities[name])))
     return results

@@ -14,6 +14,7 @@ from toyformer.errors import DivergedError
 from toyformer.evaluation.evaluate import add_text
 from toyformer.experiments.setup import Setup
 from toyformer.runs.results import Ink, Results, to_ink
+from toyformer.runs.summary import DemoSummary
 from toyformer.stores import make_store
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import generator, noisy_queries
@@ -57,7 +58,7 @@ def measure_gradient(setup: Setup, steps: int, lr: float) -> Results:
     def as_ink(vectors: Tensor) -> Ink:
         return to_ink((length * vectors.cpu()).view(-1, *glyphs.mean.shape) + glyphs.mean)
 
-    results = Results("gradient")
+    results = Results[DemoSummary]("gradient")
     add_text(results, glyphs, text, [])
     rows = []
     for name, store in setup.each_store().items():

@@ -11,10 +11,11 @@ from toyformer.experiments.forgetting import ages_among
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import random_trial
 from toyformer.runs.results import Results
+from toyformer.runs.summary import DemoSummary
 from toyformer.stores.least_squares import LeastSquares
 
 
-def measure_interference(setup: Setup) -> Results:
+def measure_interference(setup: Setup) -> Results[DemoSummary]:
     """A curve for each store. By default M doubles to 16,384, with a closer look near M = d."""
     grid = setup.grid(4 if setup.keys else 16, 2**14)
     close = [m for m in _around(setup.dim) if m not in grid and m < grid[-1]]
@@ -34,7 +35,7 @@ def _around(dim: int) -> list[int]:
     return sorted({m for m in (*near, *(dim * n // 4 for n in (3, 5, 6, 7))) if m > 1})
 
 
-def add_ages(results: Results, setup: Setup) -> None:
+def add_ages(results: Results[DemoSummary], setup: Setup) -> None:
     """Where a store forgets, add ISR against a memory's age, among at most 8d memories."""
     count = min(results.most_memories, 8 * setup.dim)
     ages = ages_among(count)

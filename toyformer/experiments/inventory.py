@@ -8,6 +8,7 @@ from datasets import Dataset
 from toyformer.data.glyphs.characters import describe
 from toyformer.data.glyphs.table import SPLITS, LeftOut, pixels_of
 from toyformer.runs.results import Results
+from toyformer.runs.summary import DemoSummary
 
 ON_THE_SHEET = 512
 
@@ -19,7 +20,7 @@ def take_inventory(glyphs: Dataset, left_out: LeftOut) -> Results:
     counts = ", ".join(f"{(table['split'] == split).sum():,} {split}" for split in SPLITS)
     pixels = pixels_of(glyphs)
     every = math.ceil(len(pixels) / ON_THE_SHEET)
-    results = Results("glyphs", table, {"sheet": pixels[::every]}, {"glyphs": len(pixels)})
+    results = Results("glyphs", table, {"sheet": pixels[::every]}, DemoSummary(glyphs=len(pixels)))
     size = pixels.shape[-1]
     results.note(f"Stored: {len(pixels):,} glyphs of {size} × {size} pixels ({counts}).")
     if twins := "".join(table["aliases"]):

@@ -15,6 +15,7 @@ from toyformer.data.memory_counts import fitted
 from toyformer.data.scenarios import make_scenario
 from toyformer.evaluation.isr import no_isr_note
 from toyformer.runs.results import Results
+from toyformer.runs.summary import DemoSummary
 from toyformer.stores import Store, make_store, theory
 from toyformer.stores.base import sums_over_memories
 from toyformer.stores.theory.setting import Setting
@@ -142,10 +143,10 @@ class Setup:
                 row["isr_predicted"] = theory.isr(store, setting)
         return row
 
-    def results(self, kind: str, rows: Iterable[dict[Any, Any]]) -> Results:
+    def results(self, kind: str, rows: Iterable[dict[Any, Any]]) -> Results[DemoSummary]:
         """These rows, with the scenario and the keys, unless those are the usual ones."""
         table = pd.DataFrame(rows)
-        results = Results(kind, table)
+        results = Results[DemoSummary](kind, table)
         results.note(*map(no_isr_note, table["store"][table["isr"].isna()].unique()))
         if self.scenario != "all":
             results.summary["scenario"] = self.scenario

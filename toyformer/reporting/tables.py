@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from toyformer.evaluation.isr import LOST_ISR
-from toyformer.evaluation.metrics import CAPACITIES, COLUMNS, ranked_columns
+from toyformer.reporting.columns import CAPACITIES, COLUMNS, ranked_columns
 from toyformer.runs.results import Results
+from toyformer.runs.summary import ranking_in
 
 Table = tuple[list[str], list[list[str]]]
 MOST_COLUMNS = 6
@@ -74,7 +75,7 @@ def marked(name: str, reference: bool) -> str:
 def ranking(results: Results, without: Container[str] = ()) -> Table:
     """A row for each model, best first, without the columns that would be empty."""
     rows = []
-    for rank, entry in enumerate(results.summary["ranking"], 1):
+    for rank, entry in enumerate(ranking_in(results.summary), 1):
         if entry["seeds"]:
             name = marked(entry["label"], entry.get("reference", False))
             cells = _ranking_cells(entry, results.table, without)

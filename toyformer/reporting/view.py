@@ -1,7 +1,7 @@
 """How results are shown. A command's script declares its own, as `VIEW`."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toyformer.config import Appearance
 from toyformer.reporting import exports, tables
@@ -15,8 +15,9 @@ from toyformer.reporting.figures.palette import looks_in
 from toyformer.reporting.figures.selection import LineSelection
 from toyformer.reporting.figures.style import Figure, house_style
 from toyformer.reporting.figures.titles import conditions
-from toyformer.runs import manifest
+from toyformer.runs import layout, manifest
 from toyformer.runs.results import Results
+from toyformer.runs.summary import is_model_summary, is_ranking, ranking_in, real_keys_in
 
 ANIMATION = "animation.gif"
 FORMATS = ("png", "svg", "pdf")
@@ -29,7 +30,7 @@ class View(NamedTuple):
     title: str
     figure_names: tuple[str, ...]
     """Every figure that it may draw. A folder is checked for these before any work is done."""
-    figures: Callable[[Results], Iterable[tuple[str, Figure]]]
+    figures: Callable[[Results[Any]], Iterable[tuple[str, Figure]]]
     table: Callable[[Results], tables.Table] = lambda results: ([], [])
     animation: Callable[[Results], bytes] = recall_animation
     """The GIF, for results that hold recall pictures."""
@@ -37,10 +38,11 @@ class View(NamedTuple):
     """What was done. The report opens with its first paragraph."""
 
     def file_names(self) -> list[str]:
-        """The figures and exports that it may write."""
+        """Return the names that a run with this view may write, or would take for its own."""
         drawn = [f"{name}.{kind}" for name in self.figure_names for kind in FORMATS]
         animation = [ANIMATION] if "grid" in self.figure_names else []
-        return [*drawn, *animation, *(RANKINGS if self.table is tables.ranking else ())]
+        exports = RANKINGS if self.table is tables.ranking else ()
+        return [*layout.DATA_FILES, layout.REPORT, *drawn, *animation, *exports]
 
     def draw(self, results: Results, appearance: Appearance) -> dict[str, Figure]:
         """The figures by name. Results of real keys also get the histogram of their cosines."""
@@ -48,7 +50,7 @@ class View(NamedTuple):
             return {}
         with house_style(appearance):
             figures = dict(self.figures(results))
-            if "keys" in results.summary:
+            if real_keys_in(results.summary):
                 figures["cosines"] = cosine_chart(results)
         return figures
 
@@ -61,7 +63,7 @@ def recall_figures(results: Results) -> Iterable[tuple[str, Figure]]:
     # W&B charts the losses of a comparison's models by itself.
     if not results.history.empty and not results.summary.get("member"):
         yield "learning", learning_chart(results.history)
-    sized = [e for e in results.summary.get("ranking", []) if e["seeds"] and e["state_size"] > 0]
+    sized = [e for e in ranking_in(results.summary) if e["seeds"] and e["state_size"] > 0]
     if len(sized) > 1:
         yield "state", state_chart(sized, looks_in(results.table), conditions(results))
     if results.kind == "models" and results.most_memories >= LONG_CONTEXT:
@@ -84,7 +86,7 @@ def write_figures(
     shown = lines.shown(results)
     results.figures = view.draw(shown, appearance)
     # A comparison's models need only what W&B shows, since `report` can draw the rest.
-    brief = results.summary.get("member") and "store" in results.summary
+    brief = results.summary.get("member") and is_model_summary(results.summary)
     files: dict[str, bytes | str] = {
         f"{name}.{kind}": figure.render(kind)
         for name, figure in results.figures.items()
@@ -93,7 +95,7 @@ def write_figures(
     if shown.summary.get("animations"):
         with house_style(appearance):
             files[ANIMATION] = view.animation(shown)
-    if "ranking" in results.summary and not brief:
+    if is_ranking(results.summary) and not brief:
         ranking = tables.ranking(shown, without=["steps_per_second"])  # which is the machine's
         files |= {name: write(ranking) for name, write in RANKINGS.items()}
     manifest.write_files(results.folder, files)

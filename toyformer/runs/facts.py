@@ -5,6 +5,7 @@ from typing import Any
 
 from toyformer.config import GlyphSource
 from toyformer.runs.results import Results
+from toyformer.runs.summary import real_keys_in
 from toyformer.support.containers import distinct
 
 _SETTINGS = {
@@ -25,13 +26,13 @@ def describe_run(results: Results, runs: list[dict[str, Any]]) -> dict[str, str]
     """The values that each fact takes in these results and in the dotted settings of `runs`."""
     values = {title: [run.get(name) for run in runs] for name, title in _SETTINGS.items()}
     own_glyphs = any(run.get(name) for run in runs for name in GlyphSource.model_fields)
-    unknown = "task" in results.summary and not any("task" in run for run in runs)
+    unknown = results.task and not any("task" in run for run in runs)
     pictured = results.pictures.get("stored", results.pictures.get("sheet"))
     if (own_glyphs or pictured is not None) and not unknown:
         values["Glyphs"] = [_glyphs(run) for run in runs]
     if pictured is not None:
         values["Glyph size"] = ["{} × {} pixels".format(*pictured.shape[-2:])]
-    values["Keys"] = [results.summary.get("keys", {}).get("name")]
+    values["Keys"] = [real_keys_in(results.summary).get("name")]
     for name, title in _COLUMNS.items():
         values[title] = sorted(set(results.table.get(name, [])))
     said = {

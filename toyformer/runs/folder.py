@@ -7,14 +7,13 @@ import re
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import safetensors.numpy
 import yaml
 from datasets import Dataset
-from pydantic import TypeAdapter
 
 from toyformer.config.validation import flatten, nest
 from toyformer.config.yaml_files import FORMAT_VERSION, config_text, read_config
@@ -32,12 +31,11 @@ from toyformer.runs.layout import (
     TABLE,
 )
 from toyformer.runs.results import HISTORY_COLUMNS, Results
-from toyformer.runs.summary import Summary
+from toyformer.runs.summary import ModelSummary, Summary, is_comparison, validate_summary
 from toyformer.support import console, limits, plugins
 from toyformer.support.containers import distinct
 from toyformer.support.files import read_bytes
 
-_SUMMARY = TypeAdapter(Summary)
 _PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
 
 # A spreadsheet would run a cell such as `=1+1`; a leading apostrophe keeps it text.
@@ -61,7 +59,7 @@ def is_run(folder: Path) -> bool:
     return any((folder / name).exists() for name in DATA_FILES)
 
 
-def sources(summary: Summary) -> set[str]:
+def sources(summary: ModelSummary) -> set[str]:
     """The files in which a run keeps the user's own code."""
     return {f"{LAYERS}/{name}" for saved in summary.get("layers", {}).values() for name in saved}
 
@@ -150,7 +148,17 @@ def load_summary(folder: Path) -> Summary:
         if saved["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was written by a later toyformer: upgrade to open it")
         saved = migration.upgrade_summary(saved, folder)
-        return _SUMMARY.validate_python(saved | {"status": saved["status"]})  # it must have one
+        return validate_summary(saved | {"status": saved["status"]})  # it must have one
+
+
+def load_model_summary(folder: Path) -> ModelSummary:
+    """Return the summary of a folder that is known to be one model's."""
+    return cast(ModelSummary, load_summary(folder))
+
+
+def member_names(summary: Summary) -> list[str]:
+    """Return the folders of a comparison's models. Any other run has none."""
+    return summary["members"] if is_comparison(summary) else []
 
 
 def load_config(path: Path) -> dict[str, Any]:
@@ -193,6 +201,11 @@ def load_results(folder: Path) -> Results:
     return migration.upgrade_results(results)
 
 
+def load_model_results(folder: Path) -> Results[ModelSummary]:
+    """Return the results in a folder that is known to be one model's."""
+    return cast(Results[ModelSummary], load_results(folder))
+
+
 def _load_table(folder: Path, summary: Summary) -> pd.DataFrame:
     if not summary["rows"]:
         return pd.DataFrame()
@@ -219,7 +232,7 @@ def find_runs(folder: Path) -> list[Path]:
     """`whole_runs`, with a comparison's models in its place if it has them."""
     runs = []
     for whole in whole_runs(folder):
-        members = [whole / name for name in load_summary(whole).get("members", [])]
+        members = [whole / name for name in member_names(load_summary(whole))]
         runs += list(filter(is_run, members)) or [whole]
     return runs
 
@@ -232,7 +245,7 @@ def missing_from(folder: Path) -> list[str]:
     sentences = []
     if summary["status"] in ("running", "stopped"):
         sentences.append(f"{folder} has not finished: --resume goes on with it.")
-    absent = [name for name in summary.get("members", []) if not (folder / name / SUMMARY).exists()]
+    absent = [name for name in member_names(summary) if not (folder / name / SUMMARY).exists()]
     if absent:
         sentences.append(f"{folder} lacks these of its models: {', '.join(absent)}.")
     return sentences
@@ -242,7 +255,7 @@ def resume_command(command: str, folder: Path) -> str:
     """What to type to go on with a training. Only Python can pass callbacks or its own classes."""
     summaries = []
     with contextlib.suppress(InputError):  # it may have been stopped before it wrote anything
-        summaries = [load_summary(run) for run in (folder, *find_runs(folder))]
+        summaries = [load_model_summary(run) for run in (folder, *find_runs(folder))]
     callbacks = distinct(name for summary in summaries for name in summary.get("callbacks", []))
     specs = distinct(spec for summary in summaries for spec in summary.get("layers", {}))
     defined_in_python = [spec for spec in specs if not plugins.is_importable(spec)]

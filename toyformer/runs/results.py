@@ -2,31 +2,33 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeGuard, cast
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from typing_extensions import TypeVar
 
 from toyformer.errors import InputError
-from toyformer.runs.summary import Origin, Summary
+from toyformer.runs.summary import ModelSummary, Origin, Summary, is_model_summary
 from toyformer.support.containers import distinct
 
 Ink = NDArray[np.uint8]
 """Pictures in which ink is 255."""
 HISTORY_COLUMNS = {"label": str, "seed": int, "step": int, "train/loss": float, "val/loss": float}
+Summary_co = TypeVar("Summary_co", bound=Summary, default=Summary, covariant=True)
 
 
 @dataclass
-class Results:
+class Results(Generic[Summary_co]):
     """A table and named pictures. A command adds the settings, the figures and the folder."""
 
     kind: str
     """The command whose view shows these results, or `models`."""
     table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     pictures: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
-    summary: Summary = field(default_factory=Summary, repr=False)
+    summary: Summary_co = field(default_factory=cast(Any, dict), repr=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     figures: dict[str, Any] = field(default_factory=dict)
     """matplotlib figures by name."""
@@ -36,13 +38,23 @@ class Results:
     """The learning curves of trained models."""
 
     @property
+    def _common(self) -> Summary:
+        """The summary, as the record that every kind of run shares."""
+        return self.summary
+
+    @property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
-        return self.summary.setdefault("notes", [])
+        return self._common.setdefault("notes", [])
 
     def note(self, *notes: str) -> None:
         """Add those of these that are not there yet."""
         self.summary["notes"] = distinct([*self.notes, *notes])
+
+    @property
+    def task(self) -> str | None:
+        """The task of the trained models that were measured, or None for bare stores."""
+        return self._common.get("task")
 
     @property
     def most_memories(self) -> int:
@@ -51,12 +63,12 @@ class Results:
     @property
     def origin(self) -> Origin:
         """What was run. It is empty for results that no command has saved."""
-        return self.summary.get("origin", Origin(commands=[], facts={}))
+        return self._common.get("origin", Origin(commands=[], facts={}))
 
     def add_animation(self, label: str, frames: dict[int, Ink]) -> None:
         """Keep what `label` drew, (characters, H, W), at each number of memories."""
         counts = sorted(frames)
-        self.summary.setdefault("animations", []).append(label)
+        self._common.setdefault("animations", []).append(label)
         self.pictures[f"memories/{label}"] = np.array(counts)
         self.pictures[f"recalled/{label}"] = np.stack([frames[count] for count in counts])
 
@@ -64,6 +76,11 @@ class Results:
         """What `label` drew, by number of memories."""
         memories, frames = self.pictures[f"memories/{label}"], self.pictures[f"recalled/{label}"]
         return dict(zip(memories.tolist(), frames, strict=True))
+
+
+def is_model(results: Results) -> TypeGuard[Results[ModelSummary]]:
+    """Return whether these are the results of one trained model."""
+    return is_model_summary(results.summary)
 
 
 def to_ink(pixels: torch.Tensor) -> Ink:

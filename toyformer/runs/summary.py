@@ -1,9 +1,11 @@
 """The facts about a run that are not in its table: what its summary.json holds."""
 
+import functools
 import math
-from typing import Annotated, Any, Literal, NotRequired
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NotRequired, TypeGuard
 
-from pydantic import BeforeValidator, ConfigDict, with_config
+from pydantic import BeforeValidator, ConfigDict, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 Number = Annotated[
@@ -13,8 +15,6 @@ Number = Annotated[
 """JSON has no NaN or infinity, so the file holds null and "inf"."""
 Status = Literal["running", "stopped", "diverged", "finished"]
 
-UsersLayers = dict[str, dict[str, str]]
-"""For each of the user's own layers, the digest of each saved source file, its own file first."""
 _Scores = TypedDict(
     "_Scores",
     {"val/score": Number, "test/score": Number, "test/identified": Number, "test/exact": Number},
@@ -30,15 +30,15 @@ class Variant(TypedDict):
     state: NotRequired[int | None]  # the budget that it fits, or None if it fits none of them
 
 
-def label_of(line: Variant, *details: str) -> str:
+def label_of(variant: Variant, *details: str) -> str:
     """`softmax (heads 2, flip 0.3)`, with any further details."""
-    named = [f"{name.rpartition('.')[2]} {value}" for name, value in line["varied"].items()]
-    if size := line.get("state"):
+    named = [f"{name.rpartition('.')[2]} {value}" for name, value in variant["varied"].items()]
+    if size := variant.get("state"):
         named.append(f"state {size}" if size % 1024 else f"state {size // 1024}k")
-    elif "state" in line:
+    elif "state" in variant:
         named.append("reference")
     named += details
-    return f"{line['store']} ({', '.join(named)})" if named else line["store"]
+    return f"{variant['store']} ({', '.join(named)})" if named else variant["store"]
 
 
 class Origin(TypedDict):
@@ -48,8 +48,7 @@ class Origin(TypedDict):
     facts: dict[str, str]
 
 
-class _Facts(TypedDict, total=False):
-    status: Status
+class _ModelFacts(TypedDict, total=False):
     store: str
     dim: int
     capacity: Number
@@ -63,10 +62,11 @@ class _Facts(TypedDict, total=False):
 
 
 @with_config(ConfigDict(extra="allow"))
-class RankingRow(_Facts, total=False):
+class RankingRow(_ModelFacts, total=False):
     """A line of a ranking, averaged over its seeds. It also holds the mean of each metric."""
 
     label: str
+    status: Status
     lr: float
     seeds: int
     score: Number
@@ -77,17 +77,20 @@ class RankingRow(_Facts, total=False):
 
 
 @with_config(ConfigDict(extra="allow"))
-class Summary(_Facts, _Scores, total=False):
-    """A run has those of these that apply to it."""
+class Summary(TypedDict, total=False):
+    """What any kind of run may record."""
 
+    status: Status
     kind: str
     message: str  # why it did not finish
     notes: list[str]
     rows: int  # of its table
     headings: list[str]  # of its table
-    files: list[str]  # its figures
+    files: list[str]  # its figures and exports
     sources: list[str]  # the runs that a report was made from
     origin: Origin
+    member: bool  # it lies inside a comparison or a report
+    task: str  # of the trained models, if its results are of any
 
     # Pictures of glyphs.
     text: str
@@ -95,29 +98,86 @@ class Summary(_Facts, _Scores, total=False):
     columns: list[int]  # the numbers of memories in the grid
     animations: list[str]
 
-    # A trained model.
-    task: str
-    memories: list[int]
-    glyphs: str | int  # their fingerprint; for `toyformer glyphs`, their number
-    steps: int  # fewer than were planned, if a callback stopped it
-    learned: dict[str, Number]
-    layers: UsersLayers
-    callbacks: list[str]  # the classes of those that were passed from Python
-    wandb_id: str  # the online run in which a resumed training goes on
-    logged_as: str  # the id of the run, online or not, that holds its results
-    complete: bool  # nothing is left to save or log
 
-    # A comparison.
-    ranking: list[RankingRow]
-    members: list[str]  # the folders of its models
-    member: bool  # this is one of those
-    line: Variant  # its place in the comparison
-    group: str
-    tuning_notes: list[str]
+@with_config(ConfigDict(extra="allow"))
+class DemoSummary(Summary, total=False):
+    """The summary of a demo, or of `toyformer glyphs`."""
 
-    # Demos.
     scenario: str  # unless it is `all`
     criterion: str
     aged_among: int
     heaviest: list[str]
     keys: dict[str, str]  # where real keys came from, and their fingerprint
+    glyphs: int  # how many `toyformer glyphs` stored
+
+
+@with_config(ConfigDict(extra="allow"))
+class RankingSummary(Summary, total=False):
+    """The summary of some trained models, as `evaluate` and `report` merge them."""
+
+    ranking: list[RankingRow]
+
+
+@with_config(ConfigDict(extra="allow"))
+class ComparisonSummary(RankingSummary, total=False):
+    """The summary of `toyformer compare`."""
+
+    members: list[str]  # the folders of its models
+    group: str  # in W&B
+    tuning_notes: list[str]
+    callbacks: list[str]  # the classes of those that were passed from Python
+
+
+@with_config(ConfigDict(extra="allow"))
+class ModelSummary(RankingSummary, _ModelFacts, _Scores, total=False):
+    """The summary of one trained model."""
+
+    memories: list[int]
+    glyphs: str  # their fingerprint
+    steps: int  # fewer than were planned, if a callback stopped it
+    learned: dict[str, Number]
+    layers: dict[str, dict[str, str]]  # the digest of each source file of the user's own layers
+    callbacks: list[str]
+    line: Variant  # its place in a comparison
+    wandb_id: str  # the online run in which a resumed training goes on
+    logged_as: str  # the id of the run, online or not, that holds its results
+    complete: bool  # nothing is left to save or log
+
+
+def is_model_summary(summary: Mapping[str, Any]) -> TypeGuard[ModelSummary]:
+    return "store" in summary
+
+
+def is_comparison(summary: Mapping[str, Any]) -> TypeGuard[ComparisonSummary]:
+    return "members" in summary
+
+
+def is_ranking(summary: Mapping[str, Any]) -> TypeGuard[RankingSummary]:
+    """Return whether a summary ranks models. Those of a finished model and comparison do too."""
+    return "ranking" in summary
+
+
+def is_demo(summary: Mapping[str, Any]) -> TypeGuard[DemoSummary]:
+    return bool(summary.get("kind", "models") != "models")
+
+
+def ranking_in(summary: Summary) -> list[RankingRow]:
+    """Return the ranking in a summary, which is empty for a demo."""
+    return summary["ranking"] if is_ranking(summary) else []
+
+
+def real_keys_in(summary: Summary) -> dict[str, str]:
+    """Return the record of a demo's real keys, which is empty if the keys were random."""
+    return summary.get("keys", {}) if is_demo(summary) else {}
+
+
+def validate_summary(saved: dict[str, Any]) -> Summary:
+    """Check the content of a summary.json against the record for its kind of run."""
+    record: type = DemoSummary if is_demo(saved) else ComparisonSummary
+    summary: Summary = _adapter(
+        ModelSummary if is_model_summary(saved) else record
+    ).validate_python(saved)
+    return summary
+
+
+_adapter = functools.cache(TypeAdapter[Any])

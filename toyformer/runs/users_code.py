@@ -17,7 +17,6 @@ from typing import Any
 from toyformer.data.scenarios import SCENARIOS
 from toyformer.model.slots import users_class
 from toyformer.runs import layout, manifest
-from toyformer.runs.summary import UsersLayers
 from toyformer.support import plugins
 from toyformer.support.files import digest, file_name
 
@@ -121,10 +120,14 @@ def changed_files(saved: Mapping[str, str], sources: Mapping[str, str]) -> list[
     return [name for name, before in saved.items() if digest(sources.get(name, "")) != before]
 
 
-def save_sources(folder: Path, layers: Mapping[str, Mapping[str, str]]) -> UsersLayers:
-    """Keep the layers' source files beside the run, and return their digests for its summary."""
-    texts = {name: text for files in layers.values() for name, text in files.items()}
-    manifest.write_files(folder, {f"{layout.LAYERS}/{name}": text for name, text in texts.items()})
+def digests_of(layers: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
+    """Return the digest of each layer's source files, for a run's summary."""
     return {
         spec: {name: digest(text) for name, text in files.items()} for spec, files in layers.items()
     }
+
+
+def save_sources(folder: Path, layers: Mapping[str, Mapping[str, str]]) -> None:
+    """Keep the layers' source files beside the run."""
+    texts = {name: text for files in layers.values() for name, text in files.items()}
+    manifest.write_files(folder, {f"{layout.LAYERS}/{name}": text for name, text in texts.items()})

@@ -3,120 +3,159 @@
 import functools
 import math
 import uuid
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from toyformer.cli.inputs import inputs_named_in
-from toyformer.cli.job import Job, files_of
 from toyformer.config import GlyphSource, Recipe
 from toyformer.data.glyphs import GlyphSet
 from toyformer.evaluation.ranking import merge
-from toyformer.reporting.view import TRAINED_MODELS
+from toyformer.reporting.origin import Invocation
+from toyformer.reporting.writer import RunWriter
 from toyformer.runs import folder as files
-from toyformer.runs import manifest
+from toyformer.runs.inputs import inputs_named_in
 from toyformer.runs.results import Results
-from toyformer.runs.summary import Summary
+from toyformer.runs.summary import ComparisonSummary, ModelSummary, is_comparison
 from toyformer.support import console
 from toyformer.tasks import Task, glyphs_for, make_task, task_class
-from toyformer.training.model_run import ModelRun, callback_names
-from toyformer.training.variants import Contender, Member, within_budgets
+from toyformer.training.model_run import ModelRun
+from toyformer.training.resuming import check_callbacks
+from toyformer.training.variants import Member, within_budgets
 from toyformer.training.worker_pool import WorkerPool, usual_jobs
 
 
 class Comparison:
     """The models of one `compare`. Every one of them is checked before any is trained."""
 
-    def __init__(self, job: Job, contenders: Sequence[Contender]) -> None:
-        self.job = job
-        self._glyphs_for = functools.cache(glyphs_for)
+    def __init__(
+        self,
+        variants: Sequence[Member],
+        writer: RunWriter,
+        train_invocation: Callable[[dict[str, Any]], Invocation],
+        callbacks: Sequence[Any] | None,
+        state_budgets: Sequence[int],
+    ) -> None:
+        """`train_invocation` gives the `train` command that repeats a model with some settings."""
+        self.writer = writer
+        self.train_invocation = train_invocation
+        self.callbacks = callbacks
         self.notes: list[str] = []
-        if budgets := job.flags.states:
-            contenders = [
+        self._glyphs_for = functools.cache(glyphs_for)
+        if state_budgets:
+            variants = [
                 sized
-                for each in contenders
-                for sized in within_budgets(each, self._task(each.recipe), budgets, self.notes)
+                for member in variants
+                for sized in within_budgets(
+                    member, self._task(member.recipe), state_budgets, self.notes
+                )
             ]
-        self.contenders = contenders
+        self.variants = variants
 
-    def run(self, seeds: Sequence[int], lrs: Sequence[float]) -> Results:
+    def run(self, seeds: Sequence[int], lrs: Sequence[float], jobs: int | None) -> Results:
         """Tune if there is a choice of rates, train every seed, and publish the ranking."""
-        finals = []
-        trials = []
-        inputs: set[Path] = set()
-        for each in self.contenders:
-            recipe = each.recipe
-            inputs.update(inputs_named_in(recipe))
-            for count in task_class(recipe.task).memory_counts(recipe, self._glyphs(recipe)):
-                finals += [Member(each, count, seed, max(lrs, default=recipe.lr)) for seed in seeds]
-                if len(lrs) > 1:
-                    trials += [Member(each, count, seeds[0], lr, tries_a_rate=True) for lr in lrs]
+        finals, trials = self._plan_members(seeds, lrs)
         members = finals + trials
-        self.job.claim([member.folder for member in members], inputs)
+        inputs = {path for member in self.variants for path in inputs_named_in(member.recipe)}
+        self.writer.check_members([member.folder for member in members], inputs)
         runs = [self._model_run(member) for member in trials or finals]
-        if trials:  # these get their learning rates, and so their own checks, only later
+        if trials:  # the final models get their learning rates, and so their own checks, only later
             for member in finals:
-                manifest.require_free(self.job.folder / member.folder, files_of(TRAINED_MODELS))
-        about = self._begin([member.folder for member in finals], any(not r.done for r in runs))
+                self.writer.for_member(member.folder).check_files()
+        summary = self._begin([member.folder for member in finals], not all(r.done for r in runs))
 
         count = len(members)
-        jobs = min(self.job.flags.jobs or usual_jobs(runs), count)
+        jobs = min(jobs or usual_jobs(runs), count)
         console.say(f"{count:,} {'model' if count == 1 else 'models'}, {jobs} at a time.")
         steps = sum(member.recipe.steps for member in members)
         progress = console.training_progress("training", steps)
         with progress as advance, WorkerPool(jobs, advance) as workers:
             trained = self._train(runs, workers)
             if trials:
-                scores = {each: dict.fromkeys(lrs, 0.0) for each in self.contenders}
-                for trial, tried in zip(trials, trained, strict=True):
-                    scores[trial.contender][trial.lr] += tried.summary.get("val/score", -math.inf)
-                rates = {each: self._best_rate(each, own) for each, own in scores.items()}
-                runs = [self._model_run(replace(m, lr=rates[m.contender])) for m in finals]
-                trained = self._train(runs, workers)
+                best = self._best_lrs(trials, trained)
+                finals = [
+                    m.with_training(m.memory_count, m.recipe.seed, best[m.label]) for m in finals
+                ]
+                trained = self._train(list(map(self._model_run, finals)), workers)
         results = merge(trained)
         results.note(*self.notes)
-        results.summary |= about | {"tuning_notes": self.notes}
-        return self.job.publish(results, trained)
+        summary["tuning_notes"] = self.notes
+        results.summary.update(summary)  # type: ignore[typeddict-item]
+        return self.writer.publish(results, trained)
 
-    def _begin(self, members: list[str], trains: bool) -> Summary:
-        job = self.job
-        going_on = job.resuming and files.is_run(job.folder)
-        earlier = files.load_summary(job.folder) if going_on else {}
-        callbacks = callback_names(job, earlier, trains)
-        fresh = f"{job.folder.resolve().name}-{uuid.uuid4().hex[:4]}"
-        job.tracker.group = job.tracker.group or earlier.get("group") or fresh
-        about: Summary = {"members": members, "group": job.tracker.group, "callbacks": callbacks}
-        job.begin(TRAINED_MODELS, about)
+    def _plan_members(
+        self, seeds: Sequence[int], lrs: Sequence[float]
+    ) -> tuple[list[Member], list[Member]]:
+        """Return the models that are ranked, and those that only try a learning rate."""
+        finals, trials = [], []
+        for member in self.variants:
+            recipe = member.recipe
+            for count in task_class(recipe.task).memory_counts(recipe, self._glyphs(recipe)):
+                lr = max(lrs, default=recipe.lr)
+                finals += [member.with_training(count, seed, lr) for seed in seeds]
+                if len(lrs) > 1:
+                    trials += [member.with_training(count, seeds[0], lr, True) for lr in lrs]
+        return finals, trials
+
+    def _begin(self, members: list[str], will_train: bool) -> ComparisonSummary:
+        writer = self.writer
+        earlier: ComparisonSummary = {}
+        if writer.resume and files.is_run(writer.folder):
+            saved = files.load_summary(writer.folder)
+            earlier = saved if is_comparison(saved) else {}
+        callbacks = earlier.get("callbacks", [])
+        if will_train:
+            callbacks = check_callbacks(writer, callbacks, self.callbacks)
+        new_group = f"{writer.folder.resolve().name}-{uuid.uuid4().hex[:4]}"
+        group = writer.wandb.group = writer.wandb.group or earlier.get("group") or new_group
+        summary = ComparisonSummary(members=members, group=group, callbacks=callbacks)
+        writer.begin(summary.copy())
         if dropped := [name for name in earlier.get("members", []) if name not in members]:
             self.notes.append(
                 f"Left out of the table, though their folders stay: {', '.join(dropped)}. "
                 "Name earlier stores and seeds again to keep them."
             )
             console.warn(self.notes[-1])  # now, while there is time to stop
-        return about
+        return summary
 
-    def _best_rate(self, contender: Contender, scores: dict[float, float]) -> float:
-        """The rate with the best score on the validation glyphs."""
+    def _best_lrs(
+        self, trials: Sequence[Member], trained: Sequence[Results[ModelSummary]]
+    ) -> dict[str, float]:
+        """Return each variant's learning rate with the best score on the validation glyphs."""
+        scores: dict[str, dict[float, float]] = defaultdict(lambda: defaultdict(float))
+        for trial, results in zip(trials, trained, strict=True):
+            scores[trial.label][trial.recipe.lr] += results.summary.get("val/score", -math.inf)
+        return {label: self._best_lr(label, by_lr) for label, by_lr in scores.items()}
+
+    def _best_lr(self, label: str, scores: dict[float, float]) -> float:
         for lr, score in scores.items():
             if score == -math.inf:
-                self.notes.append(f"{contender.label} diverged at lr {lr:g}.")
+                self.notes.append(f"{label} diverged at lr {lr:g}.")
         best = max(scores, key=scores.__getitem__)
         if best in (min(scores), max(scores)):
             side = "lower" if best == min(scores) else "higher"
             self.notes.append(
-                f"{contender.label}: the best learning rate, {best:g}, is at the edge of those "
+                f"{label}: the best learning rate, {best:g}, is at the edge of those "
                 f"tried, so a {side} one in --lrs may do better."
             )
         return best
 
-    def _train(self, runs: Sequence[ModelRun], workers: WorkerPool) -> list[Results]:
+    def _train(self, runs: Sequence[ModelRun], workers: WorkerPool) -> list[Results[ModelSummary]]:
         workers.advance(sum(run.task.recipe.steps for run in runs if run.done))
         for tracker in workers.do([run for run in runs if not run.done]):
-            self.job.tracker.take_note_of(tracker)
-        return [files.load_results(run.folder) for run in runs]
+            self.writer.wandb.take_note_of(tracker)
+        return [files.load_model_results(run.folder) for run in runs]
 
     def _model_run(self, member: Member) -> ModelRun:
-        return ModelRun(self._task(member.recipe), self.job, member)
+        writer = self.writer
+        settings = member.recipe.model_dump(mode="json") | writer.appearance.model_dump()
+        settings["wandb"] = writer.settings["wandb"]
+        writer = writer.for_member(
+            member.folder,
+            command="train",
+            settings=settings,
+            invocation=self.train_invocation(settings),
+        )
+        return ModelRun(self._task(member.recipe), writer, self.callbacks, member)
 
     def _task(self, recipe: Recipe) -> Task:
         return make_task(recipe, self._glyphs(recipe))

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import pandas as pd
 import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.callbacks import ModelSummary as ModelSummaryCallback
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 
@@ -20,7 +21,7 @@ from toyformer.evaluation.saved_models import start_from
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.runs.folder import report_as_damaged
 from toyformer.runs.layout import CHECKPOINT
-from toyformer.runs.summary import Summary
+from toyformer.runs.summary import ModelSummary
 from toyformer.support.console import Advance
 from toyformer.support.devices import choose_device
 from toyformer.tasks import Task
@@ -38,7 +39,7 @@ def fit(
     advance: Advance = lambda *progress: None,
     resume: bool = False,
     joining: LocalRanks | None = None,
-) -> tuple[TrainedModel, Summary, pd.DataFrame]:
+) -> tuple[TrainedModel, ModelSummary, pd.DataFrame]:
     """Train, keeping a checkpoint in `folder`. Returns the model, its speed and its curves."""
     recipe = task.recipe
     module = GlyphModule(task)
@@ -73,7 +74,7 @@ def fit(
             default_root_dir=folder,
             enable_checkpointing=any(isinstance(c, Checkpoint) for c in callbacks),
             enable_progress_bar=any(isinstance(c, ProgressBar) for c in callbacks),
-            enable_model_summary=any(isinstance(c, ModelSummary) for c in callbacks),
+            enable_model_summary=any(isinstance(c, ModelSummaryCallback) for c in callbacks),
         )
         try:
             trainer.fit(module, ckpt_path=checkpoint if done else None)
@@ -88,7 +89,7 @@ def fit(
             supervisor.release_signals()
     model = TrainedModel(module.transformer, task)
     steps = trainer.global_step
-    progress: Summary = {"steps": steps, "steps_per_second": steps / supervisor.seconds}
+    progress: ModelSummary = {"steps": steps, "steps_per_second": steps / supervisor.seconds}
     return model.float().to(device).eval(), progress, pd.DataFrame(module.history)
 
 

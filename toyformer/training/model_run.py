@@ -1,19 +1,15 @@
-"""One model's run folder, from its first file to its last."""
+"""One model's run: checking it, resuming it, training it, evaluating it and logging it."""
 
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import WandbLogger
-from pydantic import Field
 
-from toyformer.cli.command import CommonFlags
-from toyformer.cli.job import Job, files_of, save_and_draw
-from toyformer.config import Recipe, flags
 from toyformer.config.recipe import INCIDENTAL, parts_of
 from toyformer.config.validation import flatten
 from toyformer.errors import (
@@ -22,7 +18,6 @@ from toyformer.errors import (
     InputError,
     RunError,
     StaleError,
-    Stopped,
     as_input_error,
 )
 from toyformer.evaluation.evaluate import evaluate_model
@@ -30,121 +25,82 @@ from toyformer.evaluation.ranking import merge
 from toyformer.evaluation.saved_models import glyphs_seen, load_model, save_model, start_from
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.model import Transformer
-from toyformer.reporting.origin import origin_at_start, origin_of
-from toyformer.reporting.view import TRAINED_MODELS
+from toyformer.reporting.origin import origin_of
 from toyformer.reporting.wandb_logging import logs
 from toyformer.reporting.wandb_logging.configs import model_config
 from toyformer.reporting.wandb_logging.tracker import WandbSession
+from toyformer.reporting.writer import RunWriter
 from toyformer.runs import folder as files
 from toyformer.runs import layout, manifest
 from toyformer.runs.lock import writing
 from toyformer.runs.results import Results
-from toyformer.runs.summary import Summary
-from toyformer.runs.users_code import changed_files, save_sources, users_sources
+from toyformer.runs.summary import ModelSummary
+from toyformer.runs.users_code import changed_files, digests_of, save_sources, users_sources
 from toyformer.support import console, plugins
 from toyformer.support.console import Advance
-from toyformer.support.containers import distinct
 from toyformer.support.randomness import generator
 from toyformer.tasks import Task
 from toyformer.training.distributed import check_ranks
 from toyformer.training.fit import fit, restore
 from toyformer.training.lightning_module import GlyphModule
+from toyformer.training.resuming import check_callbacks
 from toyformer.training.variants import Member
-
-
-@contextlib.contextmanager
-def resumable(job: Job) -> Iterator[None]:
-    """If the work inside is stopped or cannot write, add how to go on."""
-    try:
-        yield
-    except KeyboardInterrupt as stop:
-        how = files.resume_command(job.command, job.folder)
-        message = f"{str(stop) or 'stopped'}; go on with: {how}"
-        raise Stopped(getattr(stop, "signal_number", 2), message) from None
-    except DivergedError:
-        raise
-    except (RunError, OSError) as error:
-        how = files.resume_command(job.command, job.folder)
-        raise RunError(f"{error}; once that is mended, go on with: {how}") from error
-
-
-def callback_names(job: Job, earlier: Summary, trains: bool) -> list[str]:
-    """The callbacks to record for a run. If it `trains` on, it must not lose any unnoticed."""
-    before = earlier.get("callbacks", [])
-    given = [type(callback).__name__ for callback in job.flags.callbacks]
-    if not trains:
-        return before
-    if missing := " and ".join(name for name in distinct(before) if name not in given):
-        if "callbacks" not in job.typed:
-            raise InputError(
-                f"{job.folder} was started with the callback {missing}, which a run cannot save: "
-                f"go on with {files.resume_command(job.command, job.folder)}, "
-                "or pass callbacks=[] to do without"
-            )
-        console.warn(f"going on without the callback {missing}")
-    return given
-
-
-class TrainingFlags(CommonFlags, Recipe):
-    """What `train` and `compare` share."""
-
-    dim: flags.Dimension | None = Field(default=None, exclude=True)
-    """short for --model.key_dim"""
-    resume: bool = False
-    """go on with the run in --out"""
-    callbacks: tuple[Any, ...] = Field(default=(), exclude=True, repr=False)
-    """Not a flag: Lightning's callbacks, from Python."""
 
 
 class ModelRun:
     """Making one checks all that can be checked, and touches no file."""
 
-    def __init__(self, task: Task, job: Job, member: Member | None = None) -> None:
+    def __init__(
+        self,
+        task: Task,
+        writer: RunWriter,
+        callbacks: Sequence[Any] | None,
+        member: Member | None = None,
+    ) -> None:
         self.task = task
+        self.writer = writer
+        self.folder = writer.folder
         self.member = member
         """Its place in a comparison, if it has one."""
         self.name = member.folder if member else task.store
-        self.folder = job.folder / self.name if member else job.folder
-        self.tracker = job.tracker
-        self.appearance = job.appearance
         recipe = task.recipe
         model = task.new_model()
-        self.settings = recipe.model_dump(mode="json") | job.appearance.model_dump()
-        self.settings["wandb"] = job.tracker.options.model_dump()
         text = task.showcase()  # one that cannot be pictured says so now
         task.including(text).glyphs.rows(text)
         task.prompt(text, None, 0)
         slots = [*parts_of(recipe.model.context_store), *parts_of(recipe.model.weight_store)]
         self.layers = users_sources(*slots, recipe.scenario)
         copies = [f"{layout.LAYERS}/{name}" for sources in self.layers.values() for name in sources]
-        manifest.require_free(self.folder, [*files_of(TRAINED_MODELS), *copies])
+        writer.check_files(*copies)
         self.users_objects = [plugins.passed_as(spec) for spec in self.layers]
         """A process that cannot import them is sent these."""
         if self.layers:
             _try_learning(model, task, " or ".join(self.layers))
-        callbacks = job.flags.callbacks
-        check_ranks(recipe, list(self.layers), callbacks)
+        check_ranks(recipe, list(self.layers), callbacks or ())
         # A callback such as EarlyStopping keeps a state, which models must not share.
-        self.callbacks = copy.deepcopy(callbacks) if member else callbacks
+        self.callbacks = copy.deepcopy(callbacks or ()) if member else callbacks or ()
 
-        self.earlier: Summary = {}
+        self.earlier: ModelSummary = {}
         """The summary of the run to go on with, if there is one."""
         self.done = False
         """Whether the folder already holds all that training would leave there."""
         self.has_steps_left = True
         has_checkpoint = (self.folder / layout.CHECKPOINT).exists()
-        if job.resuming and (has_checkpoint or (self.folder / layout.SUMMARY).exists()):
+        if writer.resume and (has_checkpoint or (self.folder / layout.SUMMARY).exists()):
             try:
-                self._take_up(files.load_summary(self.folder))
+                self._take_up(files.load_model_summary(self.folder))
             except (DamagedError, StaleError) as reason:
                 if member is None:
                     raise
                 console.warn(f"training {self.name} again: {reason}")
-        self.callback_names = callback_names(job, self.earlier, self.has_steps_left)
+        writer.resume = bool(self.earlier)
+        self.callback_names = self.earlier.get("callbacks", [])
+        if self.has_steps_left:
+            self.callback_names = check_callbacks(writer, self.callback_names, callbacks)
         if recipe.start_from is not None and not (self.done or (self.earlier and has_checkpoint)):
             start_from(model, task)
 
-    def _take_up(self, summary: Summary) -> None:
+    def _take_up(self, summary: ModelSummary) -> None:
         """Decide what `--resume` does with the run that is in the folder."""
         saved = flatten(files.load_settings(self.folder))
         if differences := self._differences(saved, summary):
@@ -157,11 +113,11 @@ class ModelRun:
         self.has_steps_left = not (self.done or restore(GlyphModule(self.task), checkpoint).ended)
         self.earlier = summary
 
-    def _differences(self, saved: dict[str, Any], summary: Summary) -> list[str]:
+    def _differences(self, saved: dict[str, Any], summary: ModelSummary) -> list[str]:
         """How the run that is in the folder differs from this one in ways that change results."""
         found = [
             f"{key} is {saved.get(key)} there and {value} here"
-            for key, value in flatten(self.settings).items()
+            for key, value in flatten(self.writer.settings).items()
             if key.partition(".")[0] not in INCIDENTAL and saved.get(key) != value
         ]
         if summary.get("glyphs") != self.task.glyphs.fingerprint:
@@ -190,12 +146,10 @@ class ModelRun:
                 self.train(advance)
             except DivergedError as error:
                 console.warn(f"{self.name} {error}")
-        return self.tracker
+        return self.writer.wandb
 
-    def train(self, advance: Advance) -> Results:
+    def train(self, advance: Advance) -> Results[ModelSummary]:
         """Train, examine, save and log. `advance` is told of the steps as they are done."""
-        if not self.earlier:
-            manifest.clear(self.folder)
         task = self.task
         summary = self._begin()
         with self._open_run(summary) as run:
@@ -213,52 +167,48 @@ class ModelRun:
                     task, self.folder, logger, callbacks, advance, bool(self.earlier)
                 )
                 if not (self.folder / layout.CONFIG).exists():  # the folder was deleted meanwhile
+                    self.writer.resume = True  # which keeps the checkpoint
                     self._begin()
                 save_model(self.folder, model)
                 results = evaluate_model(model)
-                results.settings = self.settings
+                results.settings = self.writer.settings
                 results.summary = summary | results.summary | progress | {"status": "finished"}
                 if progress["steps"] < task.recipe.steps:
                     results.note(f"A callback stopped {self.name} at step {progress['steps']}.")
                 results.history = history.assign(label=task.store, seed=task.recipe.seed)
                 results.summary["ranking"] = merge([results]).summary["ranking"]
-                results.summary["origin"] = origin_of(results, "train")
-                save_and_draw(results, self.folder, self.appearance)
+                results.summary["origin"] = origin_of(results, self.writer.invocation)
+                self.writer.save(results)
             if run is not None:
-                results.summary["logged_as"] = self.tracker.deliver(run, logs.log_model, results)
+                results.summary["logged_as"] = self.writer.wandb.deliver(
+                    run, logs.log_model, results
+                )
         # Only now is there nothing left for a resumed run to do.
         results.summary["complete"] = True
         files.save_summary(self.folder, results.summary)
         return results
 
-    def _open_run(self, summary: Summary) -> contextlib.AbstractContextManager[Any]:
+    def _open_run(self, summary: ModelSummary) -> contextlib.AbstractContextManager[Any]:
         """Its W&B run, under a name such as `context-recent-outer-seed0`."""
         recipe = self.task.recipe
         label = self.task.store
         name = f"{label}-seed{recipe.seed}"
         if self.member:
-            label = self.member.contender.label
+            label = self.member.label
             name = self.member.name()
         if recipe.scenario != "all":
             name = f"{recipe.scenario}-{name}"
-        return self.tracker.run(
+        return self.writer.wandb.run(
             f"{recipe.task}-{name}",
             "tuning" if recipe.tuning else "final",
-            model_config(self.settings, summary) | {"label": label},
+            model_config(self.writer.settings, summary) | {"label": label},
             summary.get("wandb_id"),
             member=self.member is not None,
         )
 
-    def _begin(self) -> Summary:
+    def _begin(self) -> ModelSummary:
         task, earlier = self.task, self.earlier
-        start = task.recipe.start_from
-        files.save_config(self.folder, "train", self.settings)
-        files.save_glyphs(self.folder, task.glyphs.table)
-        if start is not None and not earlier:
-            seen = sorted(glyphs_seen(Path(start).expanduser()))
-            manifest.write_files(self.folder, {layout.SEEN: "\n".join(seen)})
-        summary: Summary = {
-            "status": "running",
+        summary: ModelSummary = {
             "kind": "models",
             "member": earlier.get("member", self.member is not None),
             "task": task.recipe.task,
@@ -266,19 +216,23 @@ class ModelRun:
             "dim": task.recipe.key_dim,
             "memories": task.memories,
             "glyphs": task.glyphs.fingerprint,
-            "layers": save_sources(self.folder, self.layers),
+            "layers": digests_of(self.layers),
             "callbacks": self.callback_names,
-            "origin": origin_at_start("train", self.settings),
         }
         if "wandb_id" in earlier:
             summary["wandb_id"] = earlier["wandb_id"]
-        if line := self.member.contender.line if self.member else earlier.get("line"):
+        if line := self.member.variant if self.member else earlier.get("line"):
             summary["line"] = line
-        files.save_summary(self.folder, summary)
+        self.writer.begin(summary)
+        files.save_glyphs(self.folder, task.glyphs.table)
+        save_sources(self.folder, self.layers)
+        if task.recipe.start_from is not None and not earlier:
+            seen = sorted(glyphs_seen(Path(task.recipe.start_from).expanduser()))
+            manifest.write_files(self.folder, {layout.SEEN: "\n".join(seen)})
         return summary
 
     @contextlib.contextmanager
-    def _recording_failure(self, summary: Summary, run: Any) -> Iterator[None]:
+    def _recording_failure(self, summary: ModelSummary, run: Any) -> Iterator[None]:
         try:
             yield
         except (KeyboardInterrupt, RunError, InputError) as error:

@@ -1,13 +1,12 @@
-"""The lines of a comparison: each store, at each value of what is varied."""
+"""Planning a comparison's models. A variant is a store at one value of each varied setting."""
 
 import bisect
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from toyformer.cli.merging import setting_named
 from toyformer.config import Recipe, validated
 from toyformer.config.recipe import INCIDENTAL, parts_of
 from toyformer.errors import InputError
@@ -21,56 +20,55 @@ from toyformer.tasks import Task, task_class
 
 
 @dataclass(frozen=True, eq=False)
-class Contender:
-    """A recipe, and what tells it from the others. Its models differ only in seed and rate."""
+class Member:
+    """One model of a comparison. Those of a variant differ only in seed, rate and load."""
 
     recipe: Recipe
-    line: Variant
+    variant: Variant
     dim: int | None = None
     """Its key dimension, if that is one of `--dims`."""
+    memory_count: int | None = None
+    """How many memories it is trained to hold, in a task where each number takes a model."""
+    is_lr_trial: bool = False
 
     @property
     def label(self) -> str:
-        if self.dim is None:
-            return label_of(self.line)
-        return label_of(self.line, f"d = {self.dim}")
+        """The name of its variant in tables and legends."""
+        return label_of(self.variant, *([f"d = {self.dim}"] if self.dim else []))
 
-
-@dataclass(frozen=True)
-class Member:
-    """One of a contender's models."""
-
-    contender: Contender
-    memory_count: int | None
-    """What it is trained to hold, where each number of memories takes a model."""
-    seed: int
-    lr: float
-    tries_a_rate: bool = False
-
-    @property
-    def recipe(self) -> Recipe:
-        changes: dict[str, Any] = {"seed": self.seed, "lr": self.lr}
-        if self.tries_a_rate:
+    def with_training(
+        self, memory_count: int | None, seed: int, lr: float, is_lr_trial: bool = False
+    ) -> Self:
+        """Return the model of the same variant that is trained in this way."""
+        changes: dict[str, Any] = {"seed": seed, "lr": lr}
+        if is_lr_trial:
             changes["tuning"] = True
-        if self.memory_count:
-            changes["memories"] = (self.memory_count,)
-        return self.contender.recipe.model_copy(update=changes)
+        if memory_count:
+            changes["memories"] = (memory_count,)
+        recipe = self.recipe.model_copy(update=changes)
+        return replace(self, recipe=recipe, memory_count=memory_count, is_lr_trial=is_lr_trial)
 
     @property
     def folder(self) -> str:
         """It does not depend on the other models, so that more can be added."""
-        return self.name(says_seed=self.seed != 0, whole_paths=True)
+        return self.name(says_seed=self.recipe.seed != 0, whole_paths=True)
 
     def name(self, says_seed: bool = True, whole_paths: bool = False) -> str:
         """All that tells it from the other models."""
-        line = self.contender.line if whole_paths else cut_paths_in(self.contender.line)
-        varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in line["varied"].items()]
-        numbers = {"state": line.get("state"), "d": self.contender.dim, "m": self.memory_count}
-        names = [line["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]
+        variant = self.variant if whole_paths else cut_paths_in(self.variant)
+        varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in variant["varied"].items()]
+        numbers = {"state": variant.get("state"), "d": self.dim, "m": self.memory_count}
+        names = [variant["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]
         if says_seed:
-            names.append(f"seed{self.seed}")
+            names.append(f"seed{self.recipe.seed}")
         name = "-".join(map(file_name, names))
-        return f"tuning/{name}-lr{self.lr:g}" if self.tries_a_rate else name
+        return f"tuning/{name}-lr{self.recipe.lr:g}" if self.is_lr_trial else name
+
+
+def setting_named(text: str) -> str:
+    """The setting that a flag, or an item of `--vary` such as `dim=8,16`, is about."""
+    name = text.partition("=")[0].strip().replace("-", "_")
+    return "model.key_dim" if name == "dim" else name
 
 
 def varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list[str]]:
@@ -94,10 +92,10 @@ def varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list[str]]
     return settings
 
 
-def contenders(
+def plan_variants(
     recipe: Recipe, stores: Sequence[str], dims: Sequence[int | None], vary: dict[str, list[str]]
-) -> list[Contender]:
-    """One for every combination. A misspelt setting or an impossible value is an error here."""
+) -> list[Member]:
+    """Return a member for each variant. A misspelt setting or an impossible value is an error."""
     found = {}
     for store, dim, values in itertools.product(stores, dims, itertools.product(*vary.values())):
         typed = {name: None if x == "null" else x for name, x in zip(vary, values, strict=True)}
@@ -108,16 +106,16 @@ def contenders(
         own = _changed(recipe, typed)
         own = _changed(own, {f"model.{task_class(own.task).slot}": store})
         settings = own.flat()
-        line: Variant = {"store": store, "varied": {name: settings[name] for name in vary}}
-        found[repr(settings)] = Contender(own, line, dim)
+        variant: Variant = {"store": store, "varied": {name: settings[name] for name in vary}}
+        found[repr(settings)] = Member(own, variant, dim)
     return list(found.values())
 
 
 def within_budgets(
-    contender: Contender, task: Task, budgets: Sequence[int], notes: list[str]
-) -> list[Contender]:
+    member: Member, task: Task, budgets: Sequence[int], notes: list[str]
+) -> list[Member]:
     """For each budget, the largest form that fits it. If none does, the store is a reference."""
-    recipe = contender.recipe
+    recipe = member.recipe
     tokens = task.tokens_for(max(task.memories))
     if task.fixed_memories:
         raise InputError(f"--states does not apply to the {recipe.task} task, which has no state")
@@ -137,21 +135,21 @@ def within_budgets(
             for block in sized(n).model.blocks()
         )
 
-    reference = [Contender(recipe, contender.line | {"state": None})]
+    reference = [Member(recipe, member.variant | {"state": None})]
     if len(stores) < len(parts) or math.isnan(state(2)):
-        notes.append(f"Shown for reference, as its state cannot be resized: {contender.label}.")
+        notes.append(f"Shown for reference, as its state cannot be resized: {member.label}.")
         return reference
     fitting = []
     too_small = []
     sizes = range(2, limits.MAX_DIM + 1)
     for budget in budgets:
         if count := bisect.bisect_right(sizes, float(budget), key=state):
-            fitting.append(Contender(sized(sizes[count - 1]), contender.line | {"state": budget}))
+            fitting.append(Member(sized(sizes[count - 1]), member.variant | {"state": budget}))
         else:
             too_small.append(f"{budget:,}")
     if too_small:
         notes.append(
-            f"{contender.label} needs a state of at least {state(2):,.0f} numbers, so it has no "
+            f"{member.label} needs a state of at least {state(2):,.0f} numbers, so it has no "
             f"line for {' or '.join(too_small)}."
         )
     return fitting or reference

@@ -1,7 +1,7 @@
 """Training models side by side, each on one thread, so that results do not depend on how many.
 
 This process trains models too, and so loses no time while the others start. Those are new programs
-(`toyformer.training.worker_main`), never forks, and do not run the user's script again. Each is sent
+(`worker_main`), never forks, and do not run the user's script again. Each is sent
 pickled work on its standard input. When that closes, even because this process was killed, it
 saves its model and leaves.
 """

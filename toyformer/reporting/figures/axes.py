@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
-from toyformer.evaluation.metrics import LogScale
+from toyformer.reporting.columns import LogScale
 
 
 def short(count: float) -> str:

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from toyformer.evaluation.metrics import LogScale
+from toyformer.reporting.columns import LogScale
 from toyformer.reporting.figures.axes import decade_axis
 from toyformer.reporting.figures.layout import add_legend, chart
 from toyformer.reporting.figures.palette import GREY, VERMILION, Look
 from toyformer.reporting.figures.style import Figure
 from toyformer.runs.results import Results
+from toyformer.runs.summary import real_keys_in
 
 REAL = Look(VERMILION)
 RANDOM = Look(GREY, dashes=(4, 1.6))
@@ -26,7 +27,7 @@ def cosine_chart(results: Results) -> Figure:
     random /= random.sum()
 
     figure, (axes,) = chart(
-        f"Cosines between two keys: {results.summary['keys']['name']} (d = {dim})",
+        f"Cosines between two keys: {real_keys_in(results.summary)['name']} (d = {dim})",
         caption=f"A histogram of {pairs:,.0f} pairs of keys. The further it reaches from 0, "
         "the more the memories interfere.",
     )

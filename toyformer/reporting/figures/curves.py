@@ -1,11 +1,12 @@
 """The demos' line charts: which columns each shows, and what it says about them."""
 
-from toyformer.evaluation.metrics import METRICS, measured_in
+from toyformer.reporting.columns import METRICS, measured_in
 from toyformer.reporting.figures.layout import line_chart
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import conditions
 from toyformer.reporting.tables import labels_of
 from toyformer.runs.results import Results
+from toyformer.runs.summary import DemoSummary
 
 READING_ISR = (
     "ISR is the interference from the other memories over the signal from the one asked for. "
@@ -24,7 +25,7 @@ def recall_curves(results: Results, title: str = "") -> Figure:
     if not shown:
         shown = [name for name in measured_in(table) if METRICS[name].shown]
     caption = " ".join(map(_reading, shown))
-    if "task" in results.summary:
+    if results.task:
         glyphs = results.origin["facts"].get("Glyphs", "their own glyphs")
         title = title or f"Trained models' recall of {glyphs} as memories are added"
         caption += f" The scores are for a test on {glyphs}, whichever characters are pictured."
@@ -41,7 +42,7 @@ def isr_chart(results: Results, title: str, caption: str = READING_PREDICTIONS) 
     return line_chart(results.table, ["isr"], title + conditions(results), caption)
 
 
-def capacity_chart(results: Results) -> Figure:
+def capacity_chart(results: Results[DemoSummary]) -> Figure:
     """Capacity against the key dimension. A triangle means more than the search reached."""
     table = results.table
     full = "ISR reaches 1" if results.summary["criterion"] == "isr" else "half are still identified"

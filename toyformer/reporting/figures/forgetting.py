@@ -11,6 +11,7 @@ from toyformer.reporting.figures.glyph_figures import age_grid
 from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import memories_text
 from toyformer.runs.results import Results
+from toyformer.runs.summary import DemoSummary
 
 MOST_POINTS = 24
 
@@ -22,7 +23,7 @@ def forgetting_figures(results: Results) -> Iterable[tuple[str, Figure]]:
     yield "curves", recall_curves(results, title)
 
 
-def age_chart(results: Results) -> Figure | None:
+def age_chart(results: Results[DemoSummary]) -> Figure | None:
     """`demo interference`'s ISR by age, if any of its stores forgets."""
     points = []
     lines = results.table.drop_duplicates("store")

@@ -11,6 +11,7 @@ from toyformer.reporting.figures.style import Figure, em
 from toyformer.reporting.figures.titles import conditions, memories_text
 from toyformer.reporting.tables import isr_text, labels_of, stores_by_label
 from toyformer.runs.results import Results
+from toyformer.runs.summary import DemoSummary
 
 
 def recall_grid(results: Results) -> Figure:
@@ -19,7 +20,7 @@ def recall_grid(results: Results) -> Figure:
     text = summary["text"]
     is_one_word = len(summary.get("words") or []) < 2
     subject = text if len(text) <= 12 and text.isprintable() and is_one_word else "Glyphs"
-    drawer = "trained model draws" if "task" in summary else "store recalls"
+    drawer = "trained model draws" if results.task else "store recalls"
     title = f"{subject} as each {drawer} {'it' if len(text) == 1 else 'them'}"
     caption = (
         "Each row shows the same recall as more memories are stored beside it. "
@@ -62,7 +63,7 @@ def age_grid(results: Results) -> Figure:
     )
 
 
-def contact_sheet(results: Results) -> Figure:
+def contact_sheet(results: Results[DemoSummary]) -> Figure:
     """The glyphs of a table or, of a large one, an even sample."""
     glyphs, total = list(results.pictures["sheet"]), int(results.summary["glyphs"])
     shown, fitting = len(glyphs), int(rcParams["figure.figsize"][0] / (1.6 * em()))

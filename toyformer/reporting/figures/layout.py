@@ -12,7 +12,7 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from toyformer.evaluation.metrics import COLUMNS
+from toyformer.reporting.columns import COLUMNS
 from toyformer.reporting.figures.palette import Look, grey, looks_in
 from toyformer.reporting.figures.panels import BAND, GUIDES, draw_panel
 from toyformer.reporting.figures.style import Figure, em, evenly, wrapped

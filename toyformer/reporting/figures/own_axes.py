@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from toyformer.config import validated
 from toyformer.config.appearance import Selection
 from toyformer.errors import InputError
-from toyformer.evaluation.metrics import METRICS, measured_in
+from toyformer.reporting.columns import METRICS, measured_in
 from toyformer.reporting.figures import panels
 from toyformer.reporting.figures.layout import legend_entries
 from toyformer.reporting.figures.palette import looks_in

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.markers import CARETUPBASE
 from matplotlib.ticker import PercentFormatter
 
-from toyformer.evaluation.metrics import COLUMNS, measured_in
+from toyformer.reporting.columns import COLUMNS, measured_in
 from toyformer.reporting.figures.axes import decade_axis, doubling_axis
 from toyformer.reporting.figures.palette import Look, grey, looks_in
 from toyformer.reporting.figures.style import em, text_width, wrapped

@@ -41,7 +41,7 @@ class Recalls:
         words = summary.get("words")
 
         # A model can be asked for a glyph that its weights never stored.
-        in_weights = "task" in summary and task_class(summary["task"]).fixed_memories
+        in_weights = results.task and task_class(results.task).fixed_memories
         self.wanted = side_by_side(pictures["stored"], words)
         self.references = {"wanted" if in_weights else "stored": self.wanted}
         """What should come back and, if a damaged copy was the query, that too."""

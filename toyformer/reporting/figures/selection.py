@@ -8,11 +8,11 @@ from matplotlib import colors
 
 from toyformer.config.appearance import Selection
 from toyformer.errors import InputError, suggestion, unknown
-from toyformer.evaluation.metrics import measured_in
+from toyformer.reporting.columns import measured_in
 from toyformer.reporting.figures.palette import Look, looks
 from toyformer.reporting.tables import labels_of
 from toyformer.runs.results import Results
-from toyformer.runs.summary import RankingRow
+from toyformer.runs.summary import RankingRow, is_ranking, ranking_in
 from toyformer.support.containers import distinct
 from toyformer.support.paths import short_label
 
@@ -106,7 +106,7 @@ class LineSelection:
             for label, name in names.items():
                 if label in results.summary["animations"]:
                     shown.add_animation(name, results.animation(label))
-        if "ranking" in summary:
+        if is_ranking(summary):
             summary["ranking"] = [self._entry(e) for e in summary["ranking"] if e["label"] in names]
         return shown
 
@@ -133,7 +133,7 @@ def _relabelled(
 def _labels(results: Results) -> list[str]:
     """Every line, even one whose training did not finish."""
     measured = labels_of(results.table) if "store" in results.table else ()
-    ranked = [entry["label"] for entry in results.summary.get("ranking", [])]
+    ranked = [entry["label"] for entry in ranking_in(results.summary)]
     return distinct([*measured, *ranked])
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from toyformer.reporting.figures.palette import store_in
 from toyformer.runs.results import Results
+from toyformer.runs.summary import real_keys_in
 from toyformer.stores import STORES, make_store
 from toyformer.support.containers import distinct
 
@@ -17,7 +18,7 @@ def conditions(results: Results) -> str:
     values = {"d =": sorted(table.get("dim", []))}
     if min(table.get("similarity", [1])) < 1:
         values["query similarity"] = list(table["similarity"])
-    if "task" not in summary:  # a trained model has learned its own
+    if not results.task:  # a trained model has learned its own
         # A user's store is not imported for this: a report runs no code.
         built_in = [name for name in table["store"].unique() if store_in(name) in STORES]
         stores = [vars(make_store(name)) for name in built_in]
@@ -26,8 +27,8 @@ def conditions(results: Results) -> str:
     scenario = summary.get("scenario") or results.origin["facts"].get("Scenario", "all")
     if scenario != "all":
         values["scenario"] = [scenario]
-    if "keys" in summary:
-        values["keys from"] = [summary["keys"]["name"]]
+    if keys := real_keys_in(summary):
+        values["keys from"] = [keys["name"]]
     said = "; ".join(f"{words} {_listed(each)}" for words, each in values.items() if each)
     return f" ({said})" if said else ""
 

@@ -2,11 +2,12 @@
 
 import inspect
 
-from toyformer.evaluation.metrics import COLUMNS, MODEL_FACTS, SCORE, measured_in
+from toyformer.reporting.columns import COLUMNS, MODEL_FACTS, SCORE, measured_in
 from toyformer.reporting.figures.palette import store_in
 from toyformer.reporting.tables import stores_by_label
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
+from toyformer.runs.summary import is_ranking
 from toyformer.stores import STORES, make_store
 from toyformer.support.containers import distinct
 from toyformer.tasks import task_class
@@ -20,7 +21,7 @@ _NOT_STORES = {
 def about_run(results: Results, view: View) -> str:
     """What the command does, and what the models' task is, from their own docstrings."""
     about = _first_paragraph(view.about)
-    if task := results.summary.get("task"):
+    if task := results.task:
         docstring = inspect.getmodule(task_class(task)).__doc__
         about += f" The task is “{task}”. {_first_paragraph(docstring)}"
     return about
@@ -33,7 +34,7 @@ def about_columns(results: Results, header: list[str]) -> dict[str, str]:
         for name in measured_in(results.table, COLUMNS)
         if COLUMNS[name].shown or name in results.settings["panels"]
     ]
-    if "ranking" in results.summary:  # whose `predicted` is a capacity
+    if is_ranking(results.summary):  # whose `predicted` is a capacity
         columns = [column for column in columns if column != COLUMNS["isr_predicted"]]
     columns += [column for column in (SCORE, *MODEL_FACTS.values()) if column.heading in header]
     return {column.heading.replace("\n", " "): column.about for column in columns}

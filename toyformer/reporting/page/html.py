@@ -8,7 +8,7 @@ import jinja2
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 
-from toyformer.evaluation.metrics import COLUMNS
+from toyformer.reporting.columns import COLUMNS
 from toyformer.reporting.figures.palette import is_dark
 from toyformer.reporting.figures.pictures import Recalls, data_address, glyph_address, mark_of
 from toyformer.reporting.figures.selection import LineSelection

@@ -5,10 +5,10 @@ from typing import Any
 
 from toyformer.config.validation import flatten, nest
 from toyformer.runs.results import Results
-from toyformer.runs.summary import Summary
+from toyformer.runs.summary import ModelSummary
 
 
-def model_config(settings: dict[str, Any], summary: Summary) -> dict[str, Any]:
+def model_config(settings: dict[str, Any], summary: ModelSummary) -> dict[str, Any]:
     """Those of one model."""
     used = {"store": summary["store"], "dim": summary["dim"], "memories": summary["memories"]}
     if not (settings["charset"] or settings["text"] or settings["font"]):
@@ -16,7 +16,9 @@ def model_config(settings: dict[str, Any], summary: Summary) -> dict[str, Any]:
     return settings | used
 
 
-def comparison_config(settings: dict[str, Any], models: Sequence[Results]) -> dict[str, Any]:
+def comparison_config(
+    settings: dict[str, Any], models: Sequence[Results[ModelSummary]]
+) -> dict[str, Any]:
     """The command's own flags, and the settings in which all its models agree."""
     configs = [flatten(model_config(model.settings, model.summary)) for model in models]
     shared = {}

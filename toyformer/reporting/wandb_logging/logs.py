@@ -12,7 +12,8 @@ import wandb
 import yaml
 
 from toyformer.data.glyphs.characters import characters_in
-from toyformer.evaluation.metrics import (
+from toyformer.evaluation.trained_model import TrainedModel
+from toyformer.reporting.columns import (
     CAPACITIES,
     CURVES,
     METRICS,
@@ -20,7 +21,6 @@ from toyformer.evaluation.metrics import (
     measured_in,
     ranked_columns,
 )
-from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.reporting.figures.inspection import heaviest_strips
 from toyformer.reporting.figures.pictures import enlarged, side_by_side
 from toyformer.reporting.tables import axis_of, labels_of
@@ -29,6 +29,7 @@ from toyformer.reporting.wandb_logging.privacy import withholding_notice
 from toyformer.runs import folder as files
 from toyformer.runs import layout
 from toyformer.runs.results import Ink, Results, to_ink
+from toyformer.runs.summary import DemoSummary, ModelSummary, RankingSummary
 from toyformer.support.files import file_name
 from toyformer.support.paths import cut_paths, cut_paths_in, short_label
 
@@ -68,7 +69,7 @@ def log_progress(run: wandb.Run, step: int, model: TrainedModel) -> None:
     run.log(row)
 
 
-def log_model(run: wandb.Run, results: Results) -> None:
+def log_model(run: wandb.Run, results: Results[ModelSummary]) -> None:
     """A finished model's curves and facts, and its files unless they are withheld."""
     summary: Any = results.summary
     define_axes(run)
@@ -91,7 +92,7 @@ def log_model(run: wandb.Run, results: Results) -> None:
         _log_files(run, results, facts | {name: run.config[name] for name in DESCRIPTION})
 
 
-def _log_files(run: wandb.Run, results: Results, about: dict[str, Any]) -> None:
+def _log_files(run: wandb.Run, results: Results[ModelSummary], about: dict[str, Any]) -> None:
     """The files that `load_model` needs, as an artifact."""
     summary = results.summary
     artifact = wandb.Artifact(
@@ -123,7 +124,7 @@ def _copy_with_paths_cut(source: Path, copy: Path) -> None:
         shutil.copyfile(source, copy)
 
 
-def log_demo(run: wandb.Run, results: Results) -> None:
+def log_demo(run: wandb.Run, results: Results[DemoSummary]) -> None:
     """A demo is one run, so each store's curve has a name of its own: `isr/relu2`."""
     if withholding_notice(results):  # the sheet of `toyformer glyphs` may show every one of them
         run.summary["glyphs"] = results.summary["glyphs"]
@@ -141,7 +142,7 @@ def log_demo(run: wandb.Run, results: Results) -> None:
     _log_table_and_figures(run, results)
 
 
-def log_comparison(run: wandb.Run, results: Results) -> None:
+def log_comparison(run: wandb.Run, results: Results[RankingSummary]) -> None:
     """The ranking, and charts that hold their own data, so that they need no workspace."""
     media: dict[str, Any] = {"ranking": _table(_ranking(results))}
     for table in (results.table, results.history):
@@ -153,7 +154,7 @@ def log_comparison(run: wandb.Run, results: Results) -> None:
     _log_table_and_figures(run, results)
 
 
-def _ranking(results: Results) -> pd.DataFrame:
+def _ranking(results: Results[RankingSummary]) -> pd.DataFrame:
     """Numbers alone, so that it sorts. A cell is empty where the test gave no number."""
     summary = results.summary
     table = pd.DataFrame(summary["ranking"]).set_index("label")

@@ -7,14 +7,14 @@ from toyformer.data.glyphs.characters import CHARSETS
 from toyformer.errors import InputError
 from toyformer.runs import folder as files
 from toyformer.runs.results import Results
-from toyformer.runs.summary import Summary
+from toyformer.runs.summary import Summary, is_model_summary
 
 
 def withholding_notice(results: Results) -> str:
     """The line that says which files W&B does not get, and why. It is empty if none is withheld."""
     if results.kind == "glyphs":
         what = "the sheet and list of glyphs"
-    elif "store" in results.summary:
+    elif is_model_summary(results.summary):
         what = "the model's files"
     else:  # a demo, a test or a ranking sends only its numbers and figures
         return ""

@@ -88,7 +88,7 @@ class WandbSession:
                 self._finish(run, exit_code)
 
     def deliver(
-        self, run: wandb.Run, log: Callable[[wandb.Run, Results], None], results: Results
+        self, run: wandb.Run, log: Callable[[wandb.Run, Results[Any]], None], results: Results
     ) -> str:
         """Log to this run or, if the server has gone, to an offline one. Returns that run's id."""
         self._withheld = self._withheld or withholding_notice(results)

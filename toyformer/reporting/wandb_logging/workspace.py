@@ -8,7 +8,7 @@ import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
-from toyformer.evaluation.metrics import METRICS, measured_in
+from toyformer.reporting.columns import METRICS, measured_in
 from toyformer.reporting.wandb_logging.logs import STEP
 from toyformer.runs.results import Results
 

@@ -9,15 +9,13 @@ from typing import Any
 import matplotlib
 from matplotlib import font_manager
 
-from toyformer.config import Appearance
+from toyformer.config.appearance import STYLES, Appearance
 from toyformer.data.glyphs.fonts import UNIFONT
 from toyformer.errors import InputError, as_input_error, unknown
 from toyformer.support import limits
 from toyformer.support.containers import distinct
 from toyformer.support.files import read_text
 
-STYLES = {"screen": [], "paper": ["paper"], "slide": ["slide"], "dark": ["slide", "dark"]}
-"""The sheets that each style lays over screen.mplstyle."""
 PHONE = Appearance(style=str(Path(__file__).with_name("phone.mplstyle")))
 NARROWEST_PANEL = 17
 """In multiples of the font's size."""

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from toyformer.config import Settings, flags
+from toyformer.config.appearance import STYLES
 from toyformer.data.glyphs.characters import CHARSETS
 from toyformer.errors import InputError
-from toyformer.reporting.figures.styles import STYLES
 from toyformer.runs import folder as files
 from toyformer.runs import layout, manifest
 

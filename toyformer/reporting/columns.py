@@ -1,0 +1,190 @@
+"""What tables, figures, the report and W&B say about each column of results."""
+
+import math
+from collections import ChainMap
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pandas as pd
+
+
+class LogScale(NamedTuple):
+    """A logarithmic axis."""
+
+    always_shown: tuple[float, float]
+    zero: float = 0
+    """Values up to this are drawn as zero."""
+    cap: float = math.inf
+    """The axis goes no higher."""
+    headroom: float = 1.5
+    """Its top, as a multiple of the largest value."""
+
+
+class Column(NamedTuple):
+    """What tables, figures, report.html and W&B know about a column."""
+
+    heading: str
+    about: str
+    """A plain explanation, for report.html."""
+    title: str = ""
+    """Of its panel among the curves."""
+    axis: str = ""
+    """What the numbers mean, as a figure's axis says it."""
+    format: str = ""
+    """Of its cell in the ranking. Without one, it is written as a count."""
+    shown: bool = True
+    """Whether a metric gets a panel among the curves and a column in the ranking."""
+    log: LogScale | None = None
+    guides: tuple[str, ...] = ()
+    """Columns that are drawn beside it as thin lines, such as its prediction."""
+
+
+METRICS = {
+    "isr": Column(
+        "ISR",
+        "The interference-to-signal ratio: what the other memories add to a recall, over what "
+        "the wanted one adds. Recall fails above 1.",
+        title="Interference",
+        axis="interference / signal (ISR)",
+        log=LogScale((0.1, 1.5), zero=1e-6, cap=1e3),
+        guides=("isr_predicted", "isr_random"),
+    ),
+    "identified": Column(
+        "identified",
+        "The share of recalls that are nearer to the right glyph than to any other.",
+        title="Identified",
+        axis="nearest glyph is the right one",
+        format=".1%",
+    ),
+    "exact": Column(
+        "exact",
+        "The share of recalls in which every pixel is right.",
+        title="Exact",
+        axis="every pixel is right",
+        format=".1%",
+    ),
+    "pixel_accuracy": Column(
+        "pixels",
+        "The share of pixels that are right.",
+        title="Pixels",
+        axis="pixels that are right",
+        format=".1%",
+        shown=False,
+    ),
+    "bits_per_parameter": Column(
+        "bits per parameter",
+        "The bits of random bitmaps that the model gives back, for each of its parameters.",
+        title="Bits per parameter",
+        axis="bits stored / parameters",
+        format=".2f",
+    ),
+}
+"""A row here gives a metric its panel among the curves, and its place in the ranking and in W&B."""
+
+CURVES = ChainMap(METRICS).new_child(
+    {
+        "isr_predicted": Column(
+            "(predicted)", "The ISR that the store's formula gives, with no experiment."
+        ),
+        "isr_random": Column(
+            "predicted for random keys", "The same formula's ISR, had the keys been random."
+        ),
+        "capacity": Column(
+            "measured",
+            "The capacity: the number of memories at which recall starts to fail.",
+            axis="memories",
+            log=LogScale((10, 50), headroom=3),
+            guides=("capacity_predicted", "more_than"),
+        ),
+        "capacity_predicted": Column("(predicted)", "The capacity that the store's formula gives."),
+        "error": Column(
+            "difference",
+            "The distance of a recall from the layer's output, divided by the length of that "
+            "output.",
+            axis="relative difference",
+            log=LogScale((1e-7, 1), zero=1e-9),
+        ),
+    }
+)
+"""The metrics, and the other columns that are drawn and logged as lines."""
+
+_LOSS = Column(
+    "loss", "The cross-entropy of a pixel.", axis="loss for a pixel", log=LogScale((0.1, 1))
+)
+COLUMNS = CURVES.new_child(
+    {
+        "memories": Column("M", "The number of memories that are stored at once.", axis="memories"),
+        "age": Column(
+            "age",
+            "How many memories were written after the one that is asked for.",
+            axis="age: memories written since",
+        ),
+        "dim": Column(
+            "d", "The key dimension: how many numbers make up a key.", axis="key dimension d"
+        ),
+        "step": Column("step", "The training steps so far.", axis="training steps"),
+        "train/loss": _LOSS._replace(title="Training"),
+        "val/loss": _LOSS._replace(title="Validation"),
+        "taken_for": Column("taken for", "The glyph that is nearest to what the model drew."),
+        "target_share": Column(
+            "target's share", "The wanted memory's part of all the weight in the recall."
+        ),
+        "share": Column(
+            "heaviest", "The memories that weighed most, with their parts of all the weight."
+        ),
+    }
+)
+"""The curves, and the other columns of results.csv and history.csv."""
+
+MODEL_FACTS = {
+    "half_identified": Column(
+        "M at half\nidentified",
+        "The number of memories M at which only half of the recalls are still identified. "
+        "With > or <, that lies beyond the numbers that were tested.",
+    ),
+    "capacity": Column(
+        "M at\nISR 1",
+        "The measured capacity: the number of memories at which interference is as strong as "
+        "the signal.",
+    ),
+    "capacity_at_least": Column(
+        "M at ISR 1, at least",
+        "The capacity or, if that lies beyond the test, the most memories tested.",
+        shown=False,
+    ),
+    "capacity_predicted": Column(
+        "predicted",
+        "The capacity that the store's formula gives for random keys. Beyond the numbers that were "
+        "tested, a trained model need not follow it, so no number is given.",
+    ),
+    "lr": Column("lr", "The learning rate: the size of a training step.", format="g"),
+    "parameters": Column("params", "How many numbers the model learns."),
+    "state_size": Column(
+        "state", "How many numbers the model keeps for one sequence, at the most memories tested."
+    ),
+    "steps_per_second": Column(
+        "steps/s", "Training steps in a second, on the machine that ran it.", format=".3g"
+    ),
+}
+"""One number for a whole model. In the ranking, they follow the score and the metrics."""
+
+CAPACITIES = ("half_identified", "capacity", "capacity_predicted")
+"""The facts that are numbers of memories. A ranking gives none that lies beyond the test."""
+
+SCORE = Column(
+    "score",
+    "The mean of identified and exact over all numbers of memories, ± its standard deviation "
+    "over seeds. It ranks the models.",
+    axis="score",
+)
+COLUMNS |= {"score": SCORE, "state_size": MODEL_FACTS["state_size"]}
+
+
+def ranked_columns() -> dict[str, Column]:
+    """The columns of a ranking that follow the score."""
+    return {name: column for name, column in (METRICS | MODEL_FACTS).items() if column.shown}
+
+
+def measured_in(table: pd.DataFrame, columns: Iterable[str] = METRICS) -> list[str]:
+    """Those of these columns that hold any value."""
+    return [name for name in columns if name in table and table[name].notna().any()]

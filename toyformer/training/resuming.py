@@ -1,0 +1,42 @@
+"""Going on with a stopped training: what must be as it was, and what the user is told to type."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from toyformer.errors import DivergedError, InputError, RunError, Stopped
+from toyformer.reporting.writer import RunWriter
+from toyformer.runs.folder import resume_command
+from toyformer.support import console
+from toyformer.support.containers import distinct
+
+
+@contextlib.contextmanager
+def advise_resuming(writer: RunWriter) -> Iterator[None]:
+    """If the work inside is stopped or cannot write, add to the error how to go on."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        advice = resume_command(writer.command, writer.folder)
+        message = f"{str(stop) or 'stopped'}; go on with: {advice}"
+        raise Stopped(getattr(stop, "signal_number", 2), message) from None
+    except DivergedError:
+        raise
+    except (RunError, OSError) as error:
+        advice = resume_command(writer.command, writer.folder)
+        raise RunError(f"{error}; once that is mended, go on with: {advice}") from error
+
+
+def check_callbacks(
+    writer: RunWriter, saved_names: Sequence[str], callbacks: Sequence[object] | None
+) -> list[str]:
+    """Return the callbacks' names, once it is sure that the run loses none of them unnoticed."""
+    names = [type(callback).__name__ for callback in callbacks or ()]
+    if missing := " and ".join(name for name in distinct(saved_names) if name not in names):
+        if callbacks is None:
+            raise InputError(
+                f"{writer.folder} was started with the callback {missing}, which a run cannot "
+                f"save: go on with {resume_command(writer.command, writer.folder)}, "
+                "or pass callbacks=[] to do without"
+            )
+        console.warn(f"going on without the callback {missing}")
+    return names
