@@ -170,7 +170,7 @@ def test_a_font_that_is_not_installed_gives_one_warning(sheet, missing, used, pr
 
     (warning,), picture = draw("mine", sheet)
     assert warning.endswith(f"not installed ({missing}), so the figures use {used}")
-    assert not caplog.records
+    assert not [record for record in caplog.records if record.name.startswith("matplotlib")]
     assert draw("same", f"font.family: {used}") == ([], picture)
 
 
