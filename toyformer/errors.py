@@ -14,11 +14,11 @@ class DamagedError(InputError):
 
 
 class StaleError(InputError):
-    """A run folder was made with other settings than those that would go on with it."""
+    """A run folder was made with settings that differ from those given to continue it."""
 
 
 class RunError(RuntimeError):
-    """Work that had started cannot go on. The command line exits with status 1."""
+    """Work that has started cannot continue. The command line exits with status 1."""
 
 
 class DivergedError(RunError):
@@ -34,27 +34,27 @@ class Stopped(KeyboardInterrupt):
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:
-    """Text to append to an error when `typed` looks like a slip for a known name."""
-    close = difflib.get_close_matches(typed, list(known), n=1)
-    return f" (did you mean {close[0]}?)" if close else ""
+    """Return a hint to append to an error if `typed` looks like a typo of a known name."""
+    matches = difflib.get_close_matches(typed, list(known), n=1)
+    return f" (did you mean {matches[0]}?)" if matches else ""
 
 
-def unknown(what: str, name: str, known: Collection[str], otherwise: str = "") -> InputError:
-    """The error for a name that is not among the `known`. It lists those."""
+def unknown(what: str, name: str, known: Collection[str], alternative: str = "") -> InputError:
+    """Return the error for a name that is not in `known`. Its message lists the choices."""
     choices = f"choose from {', '.join(known)}" if known else "there are none here"
-    return InputError(f"unknown {what} {name!r}{suggestion(name, known)}: {choices}{otherwise}")
+    return InputError(f"unknown {what} {name!r}{suggestion(name, known)}: {choices}{alternative}")
 
 
 def one_line(error: BaseException) -> str:
-    """A library's error, fit to be quoted inside one of ours."""
+    """Return a library's error message as one short line, to quote inside one of ours."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return " ".join(text.split())[:300] or type(error).__name__
 
 
 @contextlib.contextmanager
-def as_input_error(problem: str, *kinds: type[Exception]) -> Iterator[None]:
-    """Inside this, an error of one of these kinds is bad input, and is quoted after `problem`."""
+def as_input_error(problem: str, *error_types: type[Exception]) -> Iterator[None]:
+    """Turn errors of the given types into an `InputError` that quotes them after `problem`."""
     try:
         yield
-    except kinds as error:
+    except error_types as error:
         raise InputError(f"{problem}: {one_line(error)}") from error

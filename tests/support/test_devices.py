@@ -1,5 +1,6 @@
 """A GPU's troubles, as far as a machine without one can show them."""
 
+import runpy
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from toyformer.support import devices
 
 @pytest.fixture
 def first_gpu_is_full(monkeypatch):
-    """Of two. It gives the list of the GPUs that have been tried."""
+    """Simulate two GPUs of which the first is full, and return the list of those tried."""
     tried, ones = [], torch.ones
 
     def allocate(*size, device=None, **options):
@@ -28,9 +29,13 @@ def first_gpu_is_full(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", allocate)
-    devices._cuda_works.cache_clear()
-    yield tried
-    devices._cuda_works.cache_clear()
+    return tried
+
+
+@pytest.fixture
+def choose_device():
+    """Return the function from a fresh copy of its module, which has not yet tried any GPU."""
+    return runpy.run_path(devices.__file__)["choose_device"]
 
 
 def as_torchruns_rank(rank, monkeypatch):
@@ -39,21 +44,23 @@ def as_torchruns_rank(rank, monkeypatch):
         monkeypatch.setenv(name, str(value))
 
 
-def test_a_gpu_that_is_found_and_fails_is_left_for_the_cpu(first_gpu_is_full):
+def test_a_gpu_that_is_found_and_fails_is_left_for_the_cpu(first_gpu_is_full, choose_device):
     with pytest.warns(UserWarning, match="the GPU cannot be used"):
-        assert devices.choose_device("auto") == "cpu"
+        assert choose_device("auto") == "cpu"
 
 
-def test_a_rank_tries_only_its_own_gpu(first_gpu_is_full, monkeypatch):
+def test_a_rank_tries_only_its_own_gpu(first_gpu_is_full, choose_device, monkeypatch):
     as_torchruns_rank(1, monkeypatch)
-    assert devices.choose_device("auto") == "cuda"
+    assert choose_device("auto") == "cuda"
     assert first_gpu_is_full == [1]
 
 
-def test_a_rank_whose_gpu_fails_does_not_go_to_the_cpu_alone(first_gpu_is_full, monkeypatch):
+def test_a_rank_whose_gpu_fails_does_not_go_to_the_cpu_alone(
+    first_gpu_is_full, choose_device, monkeypatch
+):
     as_torchruns_rank(0, monkeypatch)
     with pytest.raises(RunError, match="free cuda:0 or use --device cpu"):
-        devices.choose_device("auto")
+        choose_device("auto")
 
 
 def test_the_first_rank_tells_those_that_it_starts_which_device_it_chose(tiny, monkeypatch):

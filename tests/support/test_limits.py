@@ -37,7 +37,7 @@ UNLIMITED_V1 = DOCKER_V1 | {
 
 @pytest.fixture
 def large_host(tmp_path, monkeypatch):
-    """16 cores and 256 GB. It is given the files of its cgroups, and the cores that are ours."""
+    """Simulate 16 cores and 256 GB, and yield a function that sets the cgroups and affinity."""
     root = tmp_path / "cgroups"
     memory = SimpleNamespace(total=256 * GB, available=200 * GB)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)

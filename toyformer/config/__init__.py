@@ -1,4 +1,4 @@
-"""Settings, checked in one way whether they come as flags, as keywords or from a YAML file."""
+"""Settings, which are validated alike whether they come from flags, keywords or a YAML file."""
 
 from toyformer.config.appearance import Appearance
 from toyformer.config.groups import GlyphSource, Wandb

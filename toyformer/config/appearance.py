@@ -1,4 +1,4 @@
-"""The flags that say how figures look, and what they show."""
+"""The flags that control how figures look and what they show."""
 
 from typing import Annotated
 
@@ -9,7 +9,7 @@ from toyformer.config.validation import Settings
 
 
 class Appearance(Settings):
-    """They change no result."""
+    """Figure style options, which do not affect any result."""
 
     style: Annotated[flags.Text, flags.READS_FILE] = "screen"
     """the figures' look: screen, paper, slide, dark, or a .mplstyle file"""
@@ -18,7 +18,7 @@ class Appearance(Settings):
 
 
 class Selection(Settings):
-    """Which lines and panels are shown, and under which names. The saved numbers stay whole."""
+    """Which lines and panels are shown, and under which names. Saved results are unaffected."""
 
     stores: flags.Unsplit[flags.LayerName] | None = None
     """the lines to show, in this order (default: all)"""

@@ -1,4 +1,4 @@
-"""The types of the flags. A flag means the same wherever it applies."""
+"""The types of the flags. A flag means the same in every command that has it."""
 
 import os
 import re
@@ -13,28 +13,28 @@ from toyformer.support import devices, limits, plugins
 from toyformer.support.containers import distinct
 
 
-def _one_or_several(given: Any) -> list[Any]:
-    is_several = isinstance(given, Iterable) and not isinstance(given, str)
-    return list(given) if is_several else [given]
+def _ensure_list(value: Any) -> list[Any]:
+    is_collection = isinstance(value, Iterable) and not isinstance(value, str)
+    return list(value) if is_collection else [value]
 
 
-def _as_pairs(given: Any) -> list[Any]:
-    """From Python or YAML, `{"flip": [0, 0.3]}` is `flip=0,0.3`."""
-    if not isinstance(given, Mapping):
-        return _one_or_several(given)
+def _parse_pairs(value: Any) -> list[Any]:
+    """Convert a mapping from Python or YAML, such as `{"flip": [0, 0.3]}`, to `flip=0,0.3`."""
+    if not isinstance(value, Mapping):
+        return _ensure_list(value)
     return [
-        f"{name}={','.join(map(str, _one_or_several(values)))}"
-        for name, values in flatten(given).items()
+        f"{name}={','.join(map(str, _ensure_list(values)))}"
+        for name, values in flatten(value).items()
     ]
 
 
-def _as_list(given: Any) -> list[Any]:
-    """`--stores outer relu2`, `--stores outer,relu2` and `stores="outer"` all work."""
-    items = _one_or_several(given)
+def _parse_list(value: Any) -> list[Any]:
+    """Return a list for `--stores outer relu2`, `--stores outer,relu2` or `stores="outer"`."""
+    items = _ensure_list(value)
     plugins.require_distinct_names(item for item in items if isinstance(item, Store | type))
     parts: list[Any] = []
     for item in items:
-        if isinstance(item, str) and _has_thousands(item):
+        if isinstance(item, str) and _has_thousands_comma(item):
             raise ValueError(
                 f"is a list, in which {item} is several numbers: for one, leave out the comma, "
                 "and for several, put spaces between them"
@@ -45,18 +45,18 @@ def _as_list(given: Any) -> list[Any]:
     return parts
 
 
-def _has_thousands(text: str) -> bool:
-    """Whether a comma is more likely to be inside a number, as in 16,384, than between two."""
+def _has_thousands_comma(text: str) -> bool:
+    """Return whether a comma is more likely to be inside a number, as in 16,384, than after it."""
     for start in re.finditer(r"(?<![\w.])(?=(\d{1,3}),(\d{3})(?![\w.]))", text):
         if start[2][0] == "0" or int(start[1] + start[2]).bit_count() == 1:
             return True
     return bool(re.search(r"\d,0\d\d", text))
 
 
-def _with_ranges(given: Any) -> list[Any]:
-    """`0-4` is 0 1 2 3 4."""
+def _expand_ranges(value: Any) -> list[Any]:
+    """Expand each range in a list, so that `0-4` becomes 0 1 2 3 4."""
     numbers: list[Any] = []
-    for item in _as_list(given):
+    for item in _parse_list(value):
         if not (ends := re.fullmatch(r"(\d{1,10})[-–](\d{1,10})", str(item))):
             numbers.append(item)
         elif 0 <= int(ends[2]) - int(ends[1]) < 1000:
@@ -69,78 +69,81 @@ def _with_ranges(given: Any) -> list[Any]:
     return numbers
 
 
-def _no_thousands_point(given: Any) -> Any:
-    if isinstance(given, str) and re.fullmatch(r"\s*[1-9]\d{0,2}(\.\d{3})+\s*", given):
-        raise ValueError(f"should be a whole number without a point, not {given}")
-    return given
+def _reject_thousands_point(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}(\.\d{3})+\s*", value):
+        raise ValueError(f"should be a whole number without a point, not {value}")
+    return value
 
 
-def _not_a_switch(given: Any) -> Any:
-    if isinstance(given, bool):
-        raise ValueError(f"should be a number, not {given}")
-    if isinstance(given, str) and "e" in given.lower():  # 1e3 is a whole number too
+def _parse_number(value: Any) -> Any:
+    """Reject a bool, and convert scientific notation so that 1e3 counts as an integer too."""
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {value}")
+    if isinstance(value, str) and "e" in value.lower():
         try:
-            return float(given)
+            return float(value)
         except ValueError:
-            return given
-    return given
+            return value
+    return value
 
 
-def _as_on_the_axes(given: Any) -> Any:
-    """Figures write 4,096 as 4k."""
-    short = re.fullmatch(r"(\d{1,12})([kM])", given) if isinstance(given, str) else None
-    return int(short[1]) * {"k": 2**10, "M": 2**20}[short[2]] if short else given
+def _parse_size_suffix(value: Any) -> Any:
+    """Convert a count such as 4k to 4,096, since that is how the figures' axes write it."""
+    match = re.fullmatch(r"(\d{1,12})([kM])", value) if isinstance(value, str) else None
+    return int(match[1]) * {"k": 2**10, "M": 2**20}[match[2]] if match else value
 
 
-def _text(given: Any) -> Any:
-    """YAML reads `char: 7` as a number, and Python callers pass paths."""
-    if isinstance(given, os.PathLike):
-        return os.fspath(given)
-    return str(given) if type(given) is int else given
+def _to_text(value: Any) -> Any:
+    """Convert a path, or an integer such as YAML's `char: 7`, to a string."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return str(value) if type(value) is int else value
 
 
-def _name(given: Any) -> Any:
-    """From Python, a store or a scenario may come as an object or a class."""
-    is_scenario = hasattr(given, "arrange")
-    return name_of(given) if is_scenario or isinstance(given, Store | str | type) else given
+def _to_name(value: Any) -> Any:
+    """Return the name of a store or a scenario that Python code passed as an object or a class."""
+    is_scenario = hasattr(value, "arrange")
+    return name_of(value) if is_scenario or isinstance(value, Store | str | type) else value
 
 
-def _known_store(name: str) -> str:
+def _require_known_store(name: str) -> str:
     make_store(name)
     return name
 
 
-# Marks on the flags that name an input, which no command may then replace.
+# These annotations mark the flags that name an input, which no command may then overwrite.
 READS_FILE = "a file or a folder"
 READS_RUNS = "trained models"
 
 T = TypeVar("T")
 Several = Annotated[
-    tuple[T, ...], BeforeValidator(_as_list), AfterValidator(lambda items: tuple(distinct(items)))
+    tuple[T, ...],
+    BeforeValidator(_parse_list),
+    AfterValidator(lambda items: tuple(distinct(items))),
 ]
-Unsplit = Annotated[tuple[T, ...], BeforeValidator(_one_or_several)]
-"""Several paths or names of lines, which may hold commas and spaces."""
-Pairs = Annotated[tuple[str, ...], BeforeValidator(_as_pairs)]
-"""Items such as `outer=teal`."""
-Text = Annotated[str, BeforeValidator(_text)]
+Unsplit = Annotated[tuple[T, ...], BeforeValidator(_ensure_list)]
+"""The items are paths or line labels, so they are not split at commas or spaces."""
+Pairs = Annotated[tuple[str, ...], BeforeValidator(_parse_pairs)]
+"""Each item is a name and a value, such as `outer=teal`."""
+Text = Annotated[str, BeforeValidator(_to_text)]
 InputFile = Annotated[Text | None, READS_FILE]
 InputRuns = Annotated[Text | None, READS_RUNS]
-Whole = Annotated[int, BeforeValidator(_not_a_switch), BeforeValidator(_no_thousands_point)]
-Number = Annotated[float, BeforeValidator(_not_a_switch)]
+Whole = Annotated[int, BeforeValidator(_parse_number), BeforeValidator(_reject_thousands_point)]
+Number = Annotated[float, BeforeValidator(_parse_number)]
 Count = Annotated[Whole, Field(gt=0, le=2**31)]
 Positive = Annotated[Number, Field(gt=0, le=1e6)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Dimension = Annotated[Whole, Field(ge=2, le=limits.MAX_DIM)]
 MemoryCount = Annotated[
-    Whole, Field(gt=0, le=limits.MAX_MEMORIES), BeforeValidator(_as_on_the_axes)
+    Whole, Field(gt=0, le=limits.MAX_MEMORIES), BeforeValidator(_parse_size_suffix)
 ]
-LayerName = Annotated[str, BeforeValidator(_name)]
+LayerName = Annotated[str, BeforeValidator(_to_name)]
 
-StoreNames = Several[Annotated[LayerName, AfterValidator(_known_store)]]
+StoreNames = Several[Annotated[LayerName, AfterValidator(_require_known_store)]]
 MemoryCounts = Annotated[Several[MemoryCount], AfterValidator(lambda counts: tuple(sorted(counts)))]
 Characters = Annotated[Text, Field(max_length=64)]
 
-# Those from here on bring their line of the help with them.
+# The types below include their own help text.
 Stores = Annotated[
     StoreNames, Field(description="the stores, as in outer relu2 softmax:beta=4 my_module.MyStore")
 ]
@@ -159,7 +162,7 @@ Folders = Annotated[
 ]
 ScenarioName = Annotated[
     Text,
-    BeforeValidator(_name),
+    BeforeValidator(_to_name),
     Field(description="what is asked for: all, recent, overwrite, needles or my_module.Mine"),
 ]
 
@@ -178,7 +181,7 @@ SimilarityOrOwn = Annotated[
     Field(description="cosine between a query and its key (default: 1, or a model's own)"),
 ]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32, description="the seed of all random numbers")]
-Seeds = Annotated[Several[Seed], BeforeValidator(_with_ranges)]
+Seeds = Annotated[Several[Seed], BeforeValidator(_expand_ranges)]
 Trials = Annotated[Count, Field(le=10**5, description="fresh sets of memories to average over")]
 QueryCount = Annotated[Count, Field(le=4096, description="queries in each trial")]
 Device = Annotated[

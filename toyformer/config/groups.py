@@ -1,4 +1,4 @@
-"""Flags that travel together."""
+"""Groups of flags that several commands share."""
 
 from typing import Annotated, Literal
 
@@ -13,7 +13,7 @@ from toyformer.support import limits
 Preparation = Literal["raw", "centred", "whitened"]
 
 
-def _known_encoding(name: str) -> str:
+def _require_known_encoding(name: str) -> str:
     try:
         b"x".decode(name, "replace")
     except LookupError:
@@ -34,7 +34,7 @@ class GlyphSource(Settings):
     """which font to use from a file that holds several, counted from 0"""
     size: Annotated[Whole, Field(ge=limits.MIN_GLYPH_SIZE, le=limits.MAX_GLYPH_SIZE)] | None = None
     """pixels on a glyph's side (default: 16, or a saved table's own)"""
-    encoding: Annotated[Text, AfterValidator(_known_encoding)] | None = None
+    encoding: Annotated[Text, AfterValidator(_require_known_encoding)] | None = None
     """the text encoding of a --charset file that is not UTF-8, such as gbk or shift_jis"""
 
 
@@ -52,7 +52,7 @@ class KeySource(Settings):
     prepare: Preparation = "raw"
     """leave the keys as they are, subtract their mean, or also spread them evenly"""
     keys_fingerprint: Annotated[Text | None, Field(repr=False)] = None
-    """Not a flag: a saved config has it, so that a repeat can tell if the keys have changed."""
+    """This is not a flag. A saved config holds it, so that a rerun can detect changed keys."""
 
 
 class Wandb(Settings):

@@ -1,4 +1,4 @@
-"""All that decides a trained model. The defaults are those of configs/context.yaml."""
+"""The settings that determine a trained model. The defaults match configs/context.yaml."""
 
 import re
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ from toyformer.config.validation import Settings
 from toyformer.errors import InputError
 from toyformer.support import limits
 
-Slot = Annotated[LayerName, BeforeValidator(lambda name: "none" if name is None else name)]
+SlotName = Annotated[LayerName, BeforeValidator(lambda name: "none" if name is None else name)]
 
 
 def parts_of(stores: str) -> list[str]:
-    """The stores of a hybrid such as `mamba2+softmax`. The plus in `beta=1e+3` is a number's."""
+    """Split a hybrid such as `mamba2+softmax` into its stores, but not at the plus in `1e+3`."""
     parts = [part.strip() for part in re.split(r"\+(?![\d.])", stores)]
     if not all(parts):
         raise InputError(f"cannot read {stores!r}: write a hybrid as mamba2+softmax")
@@ -27,9 +27,9 @@ def parts_of(stores: str) -> list[str]:
 class ModelConfig(Settings):
     """The shape of the transformer."""
 
-    context_store: Slot = "softmax"
+    context_store: SlotName = "softmax"
     """the store that holds the context: a name, a hybrid such as mamba2+softmax, or none"""
-    weight_store: Slot = "relu2"
+    weight_store: SlotName = "relu2"
     """the store in the place of each MLP: a name, swiglu-untied, or none"""
     width: Dimension = 256
     """the size of a token's vector"""
@@ -52,7 +52,7 @@ class ModelConfig(Settings):
     small; null does so only in hybrids"""
 
     def blocks(self) -> list[Self]:
-        """Each block's own config. The parts of a hybrid take turns, and each gets a block."""
+        """Return a config for each block. A hybrid's stores alternate, and each gets a block."""
         context = parts_of(self.context_store)
         weight = parts_of(self.weight_store)
         return [
@@ -67,7 +67,7 @@ class ModelConfig(Settings):
 
     @property
     def scales_blocks(self) -> bool:
-        """Whether the blocks have a residual scale. A single block never needs one."""
+        """Return whether the blocks have a residual scale. A single block never needs one."""
         first, *others = self.blocks()
         if self.residual_scale is None:
             return any(block != first for block in others)
@@ -75,13 +75,13 @@ class ModelConfig(Settings):
 
     @property
     def head_sizes(self) -> tuple[int, int]:
-        """The dimensions of a head's keys and of its values."""
+        """Return the key dimension and the value dimension of one head."""
         value_dim = self.width // self.heads
         return self.key_dim or value_dim, value_dim
 
 
 class TrainerConfig(Settings):
-    """What is passed on to Lightning's Trainer."""
+    """The settings that are passed on to Lightning's Trainer."""
 
     devices: Annotated[Count, Field(le=1024)] = 1
     """processes on each machine, each with batches of its own"""
@@ -109,7 +109,7 @@ INCIDENTAL = (
     "figure_width",
     "default_stores",
 )
-"""The settings that change neither a model's weights nor its scores."""
+"""These settings change neither a model's weights nor its scores."""
 
 
 class Recipe(GlyphSource):
@@ -161,7 +161,7 @@ class Recipe(GlyphSource):
     trainer: TrainerConfig = TrainerConfig()
 
     @model_validator(mode="after")
-    def _heads_divide_the_width(self) -> Self:
+    def _require_heads_divide_width(self) -> Self:
         if self.model.width % self.model.heads:
             raise InputError(
                 f"model.heads ({self.model.heads}) must divide model.width ({self.model.width})"
@@ -169,12 +169,15 @@ class Recipe(GlyphSource):
         return self
 
     def memories_among(self, glyphs: int) -> Sequence[int] | None:
-        """The numbers of memories that were asked for, or else the recipe's own, if it has any."""
+        """Return the requested memory counts, or else the recipe's defaults capped at `glyphs`.
+
+        The result is None if the recipe has neither.
+        """
         return (
             self.memories or sorted({min(m, glyphs) for m in self.default_memories or ()}) or None
         )
 
     @property
     def key_dim(self) -> int:
-        """The dimension of the keys of the store under study."""
+        """Return the key dimension of the store under study."""
         return self.model.head_sizes[0]

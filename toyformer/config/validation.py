@@ -1,4 +1,4 @@
-"""Checking settings against their types, with errors of one line."""
+"""Validating settings against their types, with one-line error messages."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Self, TypeVar
@@ -22,38 +22,38 @@ class Settings(BaseModel):
     )
 
     @classmethod
-    def part_of(cls, whole: "Settings") -> Self:
-        """This group, out of checked settings that include it."""
-        return cls.model_construct(**{name: getattr(whole, name) for name in cls.model_fields})
+    def part_of(cls, settings: "Settings") -> Self:
+        """Extract this group from already validated settings that include its fields."""
+        return cls.model_construct(**{name: getattr(settings, name) for name in cls.model_fields})
 
     def flat(self) -> dict[str, Any]:
-        """The settings as a config file has them, under dotted names."""
+        """Return the settings under dotted names, with values as a config file stores them."""
         return flatten(self.model_dump(mode="json"))
 
 
 S = TypeVar("S", bound=Settings)
 
 
-def validated(group: type[S], given: dict[str, Any]) -> S:
-    """`given`, dotted or nested, as settings, or an `InputError` that names the first bad one."""
+def validated(group: type[S], values: dict[str, Any]) -> S:
+    """Validate dotted or nested values, or raise an `InputError` that names the first bad one."""
     try:
-        return group.model_validate(nest(given))
+        return group.model_validate(nest(values))
     except ValidationError as error:
-        first = error.errors()[0]
-    name = ".".join(part for part in first["loc"] if isinstance(part, str))
-    if first["type"] == "extra_forbidden":
+        first_error = error.errors()[0]
+    name = ".".join(part for part in first_error["loc"] if isinstance(part, str))
+    if first_error["type"] == "extra_forbidden":
         raise InputError(f"unknown setting {name!r}{suggestion(name, dict(leaves(group)))}")
-    if first["type"] == "value_error":
-        cause = first["ctx"]["error"]
+    if first_error["type"] == "value_error":
+        cause = first_error["ctx"]["error"]
         raise cause if isinstance(cause, InputError) else InputError(f"{name} {cause}")
-    if first["type"] == "missing":
+    if first_error["type"] == "missing":
         raise InputError(f"{name} must be given")
-    problem = first["msg"].removeprefix("Input ").removeprefix("Value ").split(", unable")[0]
-    raise InputError(f"{name} {problem}, not {first['input']!r}")
+    problem = first_error["msg"].removeprefix("Input ").removeprefix("Value ").split(", unable")[0]
+    raise InputError(f"{name} {problem}, not {first_error['input']!r}")
 
 
 def leaves(group: type[Settings], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every setting's dotted name, such as `model.width`, with pydantic's record of it."""
+    """Yield every setting's dotted name, such as `model.width`, and its pydantic field."""
     for name, field in group.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
             yield from leaves(field.annotation, f"{prefix}{name}.")
@@ -62,7 +62,7 @@ def leaves(group: type[Settings], prefix: str = "") -> Iterator[tuple[str, Any]]
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`{"model": {"width": 8}}` as `{"model.width": 8}`, the form in which settings merge."""
+    """Turn `{"model": {"width": 8}}` into `{"model.width": 8}`, the form used for merging."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):
@@ -73,12 +73,13 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def nest(flat: dict[str, Any]) -> dict[str, Any]:
-    """Undo `flatten`."""
+    """Turn dotted names back into nested dicts. This is the inverse of `flatten`."""
     nested: dict[str, Any] = {}
     for key, value in flat.items():
         group, dot, name = key.partition(".")
         if (dot and group in flat) or not dot:
-            nested[key] = value  # `model: 3` beside `model.width` is left for validation to name
+            # A conflict such as `model: 3` beside `model.width` is left for validation to report.
+            nested[key] = value
         else:
             nested.setdefault(group, {})[name] = value
     return nested

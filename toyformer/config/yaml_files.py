@@ -1,4 +1,4 @@
-"""Config files: named recipes, users' own files, and the `config.yaml` of a run."""
+"""Reading and writing config files: named recipes, users' files and a run's `config.yaml`."""
 
 from importlib import resources
 from pathlib import Path
@@ -14,11 +14,11 @@ from toyformer.support.files import read_text
 FORMAT_VERSION = 2
 
 
-class _Loader(yaml.SafeLoader):
-    """Scalars stay text for their setting's type to read, so `text: 010` is not the number 8.
+class _TextScalarLoader(yaml.SafeLoader):
+    """A YAML loader that leaves scalars as text, so that `text: 010` is not the number 8.
 
-    A value that is left out is empty text, not null. A repeated key is an error, where YAML would
-    let the last one win in silence.
+    Each setting's type parses its own text. An omitted value is empty text rather than null. A
+    repeated key is an error, whereas YAML would silently let the last one win.
     """
 
     yaml_implicit_resolvers = {  # noqa: RUF012
@@ -35,13 +35,13 @@ class _Loader(yaml.SafeLoader):
 
 
 def recipes() -> dict[str, Path]:
-    """The named recipes' files."""
+    """Return the file of each named recipe."""
     folder = Path(str(resources.files("toyformer.configs") / "context.yaml")).parent
     return {p.stem: p for p in sorted(folder.glob("*.yaml")) if not p.stem.startswith("sweep")}
 
 
 def find_config(name: str) -> Path:
-    """A recipe's name, a file, or a run folder."""
+    """Return the config file for a recipe's name, a file's path or a run folder."""
     known = recipes()
     path = Path(name).expanduser()
     if name in known:
@@ -52,10 +52,10 @@ def find_config(name: str) -> Path:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """A file's settings under dotted names, with `format_version` and `command` if it has them."""
+    """Return a file's settings under dotted names, including any `format_version` and `command`."""
     text = read_text(path, "config", limits.MAX_CONFIG_BYTES).replace("\xa0", " ")
     try:
-        content = yaml.load(text, _Loader)
+        content = yaml.load(text, _TextScalarLoader)
         if not isinstance(content, dict):
             raise yaml.YAMLError("it should hold lines such as `steps: 100`")
         settings = flatten(content)
@@ -75,7 +75,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def config_text(command: str, settings: dict[str, Any]) -> str:
-    """The `config.yaml` that repeats a run."""
+    """Return the text of the `config.yaml` that reproduces a run."""
     content = {"format_version": FORMAT_VERSION, "command": command, **settings}
-    content["wandb"] = content.pop("wandb")  # last, so that a file cut short can be told
+    content["wandb"] = content.pop("wandb")  # It goes last, to reveal a truncated file.
     return yaml.safe_dump(content, allow_unicode=True, sort_keys=False, default_flow_style=False)

@@ -1,1 +1,1 @@
-"""What is stored and asked for: glyphs, real keys, scenarios and numbers of memories."""
+"""The data that is stored and queried: glyphs, real keys, scenarios and memory counts."""

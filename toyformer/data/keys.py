@@ -1,4 +1,4 @@
-"""Real keys: the rows of a matrix, such as a language model's embeddings."""
+"""Real keys, which are the rows of a matrix such as a language model's embeddings."""
 
 import functools
 from dataclasses import dataclass
@@ -10,22 +10,22 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from toyformer.config.groups import Preparation
-from toyformer.data.matrix_files import HUB, read_matrix
+from toyformer.data.matrix_files import HUB_PREFIX, read_matrix
 from toyformer.errors import InputError
 from toyformer.support.files import digest
 from toyformer.support.limits import MAX_DIM
 from toyformer.support.randomness import generator, noisy_queries
 
-PAIRS = 2**19
-"""About so many cosines are sampled. A sharp gate is ruled by the few closest, and needs many."""
-ROWS_IN_PAIRS = 2**14
-TINY = 1e-10
-"""A row with no larger entry is enlarged before it is measured, or its squares could underflow."""
+SAMPLED_PAIRS = 2**19
+"""About this many cosines are sampled, since the rare closest pairs dominate a sharp activation."""
+MAX_SAMPLED_ROWS = 2**14
+UNDERFLOW_THRESHOLD = 1e-10
+"""A row with no larger entry is scaled up before its norm is taken, to avoid underflow."""
 
 
 @dataclass(frozen=True, eq=False)
 class RealKeys:
-    """Unit keys, and the record of where they came from that a run keeps."""
+    """Unit keys, with the record of their origin that a run saves."""
 
     vectors: Float[Tensor, "rows dim"]
     record: dict[str, str]
@@ -39,36 +39,36 @@ class RealKeys:
         return self.vectors.shape[1]
 
     def draw(self, seed: int, trial: int, start: int, end: int) -> Tensor:
-        """Keys number `start` to `end`, in this trial's random order. No row comes twice."""
+        """Return keys `start` to `end` of this trial's random permutation of the rows."""
         order = torch.randperm(len(self), generator=generator("real keys", seed, trial))
         return self.vectors[order[start:end]]
 
 
 @functools.lru_cache(maxsize=2)
 def sampled_cosines(keys: RealKeys, similarity: float) -> Tensor:
-    """Cosines between a query aimed at one key, and another key.
+    """Sample the cosines between a query aimed at one key and a different key.
 
-    Many rows are dealt into small groups, and every pair within a group is taken. That sees more
-    of the matrix than as many pairs among a few rows would.
+    Many rows are split into small groups, and every pair within a group is used. This covers more
+    of the matrix than the same number of pairs among a few rows would.
     """
-    rows = min(len(keys), ROWS_IN_PAIRS)
-    size = min(rows, 2 * PAIRS // rows)
-    random = generator("cosines")
-    chosen = torch.randperm(len(keys), generator=random)[: rows - rows % size]
-    groups = keys.vectors[chosen].view(-1, size, keys.dim)
+    rows = min(len(keys), MAX_SAMPLED_ROWS)
+    size = min(rows, 2 * SAMPLED_PAIRS // rows)
+    rng = generator("cosines")
+    sampled_rows = torch.randperm(len(keys), generator=rng)[: rows - rows % size]
+    groups = keys.vectors[sampled_rows].view(-1, size, keys.dim)
     first, second = torch.triu_indices(size, size, 1)
-    cosines = noisy_queries(random, groups, similarity) @ groups.mT
+    cosines = noisy_queries(rng, groups, similarity) @ groups.mT
     return cosines[:, first, second].flatten().clamp(-1, 1)
 
 
 def load_keys(
     source: str, tensor: str | None = None, transpose: bool = False, prepare: Preparation = "raw"
 ) -> RealKeys:
-    """The rows of a matrix or, with `transpose`, its columns, prepared and made unit length."""
+    """Load a matrix's rows, or its columns with `transpose`, as preprocessed unit keys."""
     tensor, matrix = read_matrix(source, tensor, download=True)
     name = f"{tensor} of {source}" if tensor else source
-    if source.startswith(HUB):
-        origin = source.split("/")[3]  # the model's name
+    if source.startswith(HUB_PREFIX):
+        origin = source.split("/")[3]  # This is the model's name.
     else:
         path = Path(source).expanduser().absolute()
         origin = path.name
@@ -79,28 +79,28 @@ def load_keys(
         "tensor": tensor,
         "fingerprint": _fingerprint(matrix),
     }
-    row = "row"
+    axis_name = "row"
     notes = []
     if transpose:
-        row = "column"
+        axis_name = "column"
         matrix = matrix.T
-    _require_finite(matrix, name, row)
+    _require_finite(matrix, name, axis_name)
     is_key = matrix.any(1)
     if zeros := int((~is_key).sum()):
-        notes.append(f"Left out, since they are all zero: {zeros:,} of the {row}s of {name}.")
+        notes.append(f"Left out, since they are all zero: {zeros:,} of the {axis_name}s of {name}.")
     matrix = matrix[is_key].contiguous()
-    _require_shape(matrix, name, row, prepare)
+    _require_shape(matrix, name, axis_name, prepare)
     count, dim = matrix.shape
     if prepare == "whitened" and count < 10 * dim:
         notes.append(
             f"Whitening only {count:,} keys of dimension {dim:,} pushes them further "
             "apart than random keys are, and flatters them."
         )
-    return RealKeys(_prepared(matrix, name, prepare), record, notes)
+    return RealKeys(_preprocess_keys(matrix, name, prepare), record, notes)
 
 
 def what_changed(record: dict[str, str]) -> list[str]:
-    """A note if the keys that a run used have changed or gone since. It downloads nothing."""
+    """Return a note if a run's keys have since changed or disappeared. Nothing is downloaded."""
     source = record["source"]
     try:
         _, matrix = read_matrix(source, record["tensor"] or None, download=False)
@@ -111,50 +111,57 @@ def what_changed(record: dict[str, str]) -> list[str]:
     return []
 
 
-def _prepared(matrix: Tensor, name: str, prepare: Preparation) -> Tensor:
-    """Unit rows. The matrix may be most of the machine's memory, so it is changed in place."""
-    matrix /= max(matrix.max(), -matrix.min())  # so that no square overflows
+def _preprocess_keys(matrix: Tensor, name: str, prepare: Preparation) -> Tensor:
+    """Centre or whiten the rows as requested, and normalise them.
+
+    The matrix may fill most of the machine's memory, so it is changed in place.
+    """
+    matrix /= max(matrix.max(), -matrix.min())  # This keeps the squares from overflowing.
     if prepare != "raw":
         matrix -= matrix.mean(0)
     if prepare == "whitened":
-        matrix = _whitened(matrix)
+        matrix = _whiten(matrix)
     largest = vector_norm(matrix, torch.inf, dim=1, keepdim=True)
     if not largest.all():
         raise InputError(f"once {prepare}, some keys in {name} are zero, and have no direction")
-    matrix /= largest.where(largest < TINY, 1)
+    matrix /= largest.where(largest < UNDERFLOW_THRESHOLD, 1)
     return matrix.div_(vector_norm(matrix, dim=1, keepdim=True))
 
 
-def _whitened(centred: Tensor) -> Tensor:
-    """Stretched so that the rows vary equally in every direction in which they vary at all."""
+def _whiten(centred: Tensor) -> Tensor:
+    """Rescale centred rows to equal variance in every direction in which they vary at all."""
     covariance = sum(part.double().T @ part.double() for part in centred.split(4096))
     variances, directions = torch.linalg.eigh(covariance)
-    kept = variances > 1e-10 * variances[-1]  # stretching rounding errors would invent directions
+    # Amplifying rounding errors would invent directions that the keys do not have.
+    kept = variances > 1e-10 * variances[-1]
     whitening: Tensor = (directions[:, kept] * variances[kept].rsqrt()) @ directions[:, kept].T
     return centred @ whitening.float()
 
 
-def _require_finite(matrix: Tensor, name: str, row: str) -> None:
-    wrong = ~matrix.isfinite().all(1)
-    if wrong.any():
+def _require_finite(matrix: Tensor, name: str, axis_name: str) -> None:
+    not_finite = ~matrix.isfinite().all(1)
+    if not_finite.any():
         raise InputError(
-            f"{name} has {row}s that are NaN or infinite ({int(wrong.sum()):,} of {len(matrix):,}, "
-            f"first {row} {int(wrong.nonzero()[0])}): a key needs a direction, so leave them out"
+            f"{name} has {axis_name}s that are NaN or infinite "
+            f"({int(not_finite.sum()):,} of {len(matrix):,}, "
+            f"first {axis_name} {int(not_finite.nonzero()[0])}): "
+            "a key needs a direction, so leave them out"
         )
 
 
-def _require_shape(matrix: Tensor, name: str, row: str, prepare: Preparation) -> None:
+def _require_shape(matrix: Tensor, name: str, axis_name: str, prepare: Preparation) -> None:
     count, dim = matrix.shape
     if not 2 <= dim <= MAX_DIM:
         raise InputError(
             f"the keys in {name} have dimension {dim:,}, and it must be from 2 to {MAX_DIM:,}: "
             "--transpose swaps rows and columns"
         )
-    fewest = dim + 2 if prepare == "whitened" else 2  # any fewer would come out equally far apart
-    if count < fewest:
+    # Whitening would make any fewer keys equidistant.
+    min_count = dim + 2 if prepare == "whitened" else 2
+    if count < min_count:
         raise InputError(
-            f"{name} has too few {row}s, besides any of zeros, for {prepare} keys of dimension "
-            f"{dim:,}: it has {count:,}, and needs {fewest:,}"
+            f"{name} has too few {axis_name}s, besides any of zeros, for {prepare} keys of "
+            f"dimension {dim:,}: it has {count:,}, and needs {min_count:,}"
         )
 
 

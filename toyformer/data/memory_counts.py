@@ -1,4 +1,4 @@
-"""Which numbers of memories to try."""
+"""Choosing the numbers of memories to evaluate at."""
 
 import itertools
 import math
@@ -8,30 +8,39 @@ from toyformer.errors import InputError
 
 
 def doubling(first: int, last: int) -> list[int]:
-    """first, 2·first, 4·first, ... up to `last`."""
+    """Return first, 2·first, 4·first and so on, up to `last`."""
     return [first << power for power in range((last // first).bit_length())]
 
 
-def fitted(asked: Sequence[int] | None, first: int, last: int, glyphs: int, kind: str) -> list[int]:
-    """What was asked for, if there are glyphs enough, or else the default shrunk to fit."""
-    if asked:
-        require_enough(max(asked), glyphs, kind)
-        return list(asked)
+def fitted(
+    requested: Sequence[int] | None, first: int, last: int, glyphs: int, kind: str
+) -> list[int]:
+    """Return the requested counts, or else a default grid that fits the number of glyphs.
+
+    Requesting more memories than there are glyphs is an error.
+    """
+    if requested:
+        require_enough(max(requested), glyphs, kind)
+        return list(requested)
     last = min(last, glyphs)
     grid = doubling(first if last >= 4 * first else min(2, last), last)
     return grid if len(grid) > 4 else sorted({*grid, last})
 
 
-def require_enough(memories: int, supply: int, kind: str) -> None:
-    if memories > supply:
+def require_enough(memories: int, available_count: int, kind: str) -> None:
+    """Raise `InputError` if there are fewer glyphs or keys than the memories need."""
+    if memories > available_count:
         raise InputError(
-            f"{memories:,} memories were asked for, and there are {supply:,} {kind}: "
-            f"ask for at most {supply:,}"
+            f"{memories:,} memories were asked for, and there are {available_count:,} {kind}: "
+            f"ask for at most {available_count:,}"
         )
 
 
 def with_room_for(count: int, memories: list[int], asked: bool) -> list[int]:
-    """The numbers of memories that can hold all the pictured characters at once."""
+    """Return the memory counts that are large enough to hold `count` pictured characters.
+
+    If the user `asked` for these counts, one that is too small is an error.
+    """
     if asked and memories[0] < count:
         raise InputError(
             f"{count} characters cannot be among {memories[0]} memories, since each takes "
@@ -41,7 +50,7 @@ def with_room_for(count: int, memories: list[int], asked: bool) -> list[int]:
 
 
 def with_steps_between(memories: Sequence[int], per_doubling: int = 2) -> list[int]:
-    """A finer grid, for an animation."""
+    """Return a finer geometric grid of memory counts, for the frames of an animation."""
     frames = set(memories)
     for low, high in itertools.pairwise(memories):
         steps = math.ceil(per_doubling * math.log2(high / low))

@@ -1,6 +1,7 @@
-"""Scenarios: what is written, in what order, and what is then asked for."""
+"""Scenarios, which decide what is written, in what order, and what is then queried."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float, Int
@@ -11,124 +12,140 @@ from toyformer.errors import InputError, as_input_error
 from toyformer.stores import Store
 from toyformer.support import plugins
 
-FEW = 8
-"""The memories that `recent` and `needles` ask for, and the keys that `overwrite` writes to."""
-FILLER = 0.5
-"""The first entry of a filler's unit key. A needle's is 0."""
+NUM_TARGETS = 8
+"""`recent` and `needles` query this many memories, and `overwrite` writes to this many keys."""
+FILLER_MARK = 0.5
+"""This is the first entry of a filler's unit key. A needle's first entry is 0."""
+
+
+class Arrangement(NamedTuple):
+    """The keys in the order in which they are written, and the positions that are queried."""
+
+    keys: Float[Tensor, "*batch memories dim"]
+    positions: Int[Tensor, "*batch asked"]
 
 
 class Scenario:
-    """A subclass writes `arrange` alone. The same object drives the demos and training."""
+    """The base class of scenarios. A subclass only has to define `arrange`.
+
+    The same object drives both the demos and training.
+    """
 
     def arrange(
         self, keys: Float[Tensor, "memories dim"], random: torch.Generator
     ) -> tuple[Float[Tensor, "memories dim"], Int[Tensor, " asked"]]:
-        """From M random unit keys: the M keys as they are written, and the positions asked for.
+        """Given M random unit keys, return the M keys to write and the positions to query.
 
         The query for a position is its key, and the right answer is the value written there.
         """
         raise InputError("it must define arrange(self, keys, random)")
 
     def follows_formula(self, store: Store) -> bool:
-        """Whether the store's `predicted_isr` describes this scenario."""
+        """Return whether the store's `predicted_isr` applies to this scenario."""
         return False
 
-    def arranged(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        """`arrange`, checked, for keys (M, d) or for each sequence of (batch, M, d)."""
+    def arranged(self, keys: Tensor, rng: torch.Generator) -> Arrangement:
+        """Call `arrange` on keys (M, d), or on each sequence of (batch, M, d), and validate it."""
         name = type(self).__name__
         count = keys.shape[-2]
         if keys.ndim > 2:
-            written, asked = zip(*(self.arranged(each, random) for each in keys), strict=True)
+            written, asked = zip(*(self.arranged(sequence, rng) for sequence in keys), strict=True)
             if len({len(positions) for positions in asked}) > 1:
                 raise InputError(f"{name} must ask as many questions each time, among {count:,}")
-            return torch.stack(written), torch.stack(asked)
+            return Arrangement(torch.stack(written), torch.stack(asked))
         problem = f"the scenario {name} did not return (keys, positions) for {count:,} memories"
         with as_input_error(problem, Exception):
-            ordered, positions = map(torch.as_tensor, self.arrange(keys.clone(), random))
+            ordered, positions = map(torch.as_tensor, self.arrange(keys.clone(), rng))
         if ordered.shape != keys.shape or not ordered.isfinite().all():
             raise InputError(
                 f"{name} must return finite keys of shape {tuple(keys.shape)}, as it was given; "
                 f"it returned {tuple(ordered.shape)}"
             )
-        if positions.ndim != 1 or not len(positions) or positions.dtype not in _WHOLE:
+        if positions.ndim != 1 or not len(positions) or positions.dtype not in _INDEX_DTYPES:
             raise InputError(f"{name} must return its positions as one row of whole numbers")
         if positions.min() < 0 or positions.max() >= count:
-            wrong = positions[(positions < 0) | (positions >= count)][0]
-            raise InputError(f"{name} asks for position {wrong}, and there are 0 to {count - 1}")
+            out_of_range = positions[(positions < 0) | (positions >= count)][0]
+            raise InputError(
+                f"{name} asks for position {out_of_range}, and there are 0 to {count - 1}"
+            )
         if len(positions.unique()) < len(positions):
             raise InputError(f"{name} asks for a position twice")
-        return ordered.to(keys), positions.long()
+        return Arrangement(ordered.to(keys), positions.long())
 
 
-_WHOLE = (torch.int32, torch.int64)
+_INDEX_DTYPES = (torch.int32, torch.int64)
 
 
-class _Batched(Scenario):
-    """The built-in scenarios arrange a whole batch at once, and need no checking."""
+class _BatchedScenario(Scenario):
+    """A built-in scenario, which arranges a whole batch at once and needs no validation."""
 
-    def arranged(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        return self.arrange(keys, random)
+    def arranged(self, keys: Tensor, rng: torch.Generator) -> Arrangement:
+        return Arrangement(*self.arrange(keys, rng))
 
 
-class All(_Batched):
+class All(_BatchedScenario):
     """Write M memories, and ask for every one."""
 
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        return keys, _positions(keys)
+        return keys, _all_positions(keys)
 
     def follows_formula(self, store: Store) -> bool:
         return True
 
 
-class Recent(_Batched):
+class Recent(_BatchedScenario):
     """Write M memories, and ask for the last eight."""
 
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        return keys, _positions(keys)[..., -FEW:]
+        return keys, _all_positions(keys)[..., -NUM_TARGETS:]
 
     def follows_formula(self, store: Store) -> bool:
-        """To a store that does not forget, the last memories are like any others."""
+        """Return True unless the store forgets, since only then are the last memories special."""
         return not store.forgets
 
 
-class Overwrite(_Batched):
+class Overwrite(_BatchedScenario):
     """Make M writes to eight keys, to each at least once, and ask for each key's latest value."""
 
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        positions = _positions(keys)
-        few = min(FEW, keys.shape[-2])
+        positions = _all_positions(keys)
+        num_targets = min(NUM_TARGETS, keys.shape[-2])
         shape = positions.shape
-        # Which key each write goes to: every key once and then any, in a shuffled order.
-        writes = positions.where(positions < few, torch.randint(few, shape, generator=random))
+        # Every key gets one write, the other writes go to random keys, and all are shuffled.
+        writes = positions.where(
+            positions < num_targets, torch.randint(num_targets, shape, generator=random)
+        )
         writes = writes.gather(-1, torch.rand(shape, generator=random).argsort(-1))
-        latest = torch.zeros_like(writes[..., :few]).scatter_reduce(-1, writes, positions, "amax")
+        latest = torch.zeros_like(writes[..., :num_targets]).scatter_reduce(
+            -1, writes, positions, "amax"
+        )
         return keys.take_along_dim(writes[..., None].to(keys.device), -2), latest
 
 
-class Needles(_Batched):
+class Needles(_BatchedScenario):
     """Write M memories, of which all but eight are marked as filler, and ask for those eight."""
 
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
         if keys.shape[-1] < 2:
             raise InputError("needles marks a key in its first entry, so --dim must be at least 2")
-        needles = torch.rand(keys.shape[:-1], generator=random).argsort(-1)[..., :FEW]
-        # Needles have no mark of their own: a direction that they shared would make them interfere.
-        mark = torch.full(keys.shape[:-1], FILLER).scatter(-1, needles, 0)[..., None].to(keys)
+        needles = torch.rand(keys.shape[:-1], generator=random).argsort(-1)[..., :NUM_TARGETS]
+        # Needles are unmarked, because a shared direction would make them interfere.
+        mark = torch.full(keys.shape[:-1], FILLER_MARK).scatter(-1, needles, 0)[..., None].to(keys)
         rest = normalize(keys[..., 1:], dim=-1) * (1 - mark**2).sqrt()
         return torch.cat([mark, rest], -1), needles
 
 
 @dataclass
-class OfAge(_Batched):
-    """Write M memories, and ask for the one after which so many were written."""
+class OfAge(_BatchedScenario):
+    """Write M memories, and ask for the one that is followed by `age` later writes."""
 
     age: int
 
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        return keys, _positions(keys)[..., [-1 - self.age]]
+        return keys, _all_positions(keys)[..., [-1 - self.age]]
 
 
-def _positions(keys: Tensor) -> Tensor:
+def _all_positions(keys: Tensor) -> Tensor:
     return torch.arange(keys.shape[-2]).expand(keys.shape[:-1])
 
 
@@ -141,12 +158,12 @@ SCENARIOS: dict[str, Scenario] = {
 
 
 def make_scenario(spec: str) -> Scenario:
-    """The scenario of this name: built in, or imported as `module.Class[:option=value]`."""
+    """Return a built-in scenario by name, or import one given as `module.Class[:option=value]`."""
     return SCENARIOS.get(spec) or plugins.make_own(Scenario, spec, list(SCENARIOS))
 
 
 def require_questions(characters: int, asked: Tensor, scenario: str) -> None:
-    """Each character that is pictured takes one of the scenario's questions."""
+    """Raise `InputError` unless the scenario has a query for each pictured character."""
     if characters > len(asked):
         raise InputError(
             f"the scenario {scenario} asks for {len(asked)} of the memories, so at most "

@@ -1,1 +1,1 @@
-"""What any program needs: the terminal, files, devices, processes, limits and random numbers."""
+"""General utilities for the terminal, files, devices, processes, limits and random numbers."""

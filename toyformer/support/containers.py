@@ -1,4 +1,4 @@
-"""Values by name, and lists without repeats."""
+"""Helpers for lists."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -7,5 +7,5 @@ T = TypeVar("T")
 
 
 def distinct(items: Iterable[T]) -> list[T]:
-    """Each item once, where it first came."""
+    """Return the items without duplicates, in order of first appearance."""
     return list(dict.fromkeys(items))

@@ -1,4 +1,4 @@
-"""Changing environment variables for a while."""
+"""Changing environment variables temporarily."""
 
 import contextlib
 import os
@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def environment(**variables: str) -> Iterator[None]:
-    """Set these variables. On leaving, every variable is as it was, whoever changed it."""
-    before = os.environ.copy()
+    """Set these variables, and on exit restore the whole environment, whoever changed it."""
+    previous = os.environ.copy()
     os.environ.update(variables)
     try:
         yield
     finally:
-        for name in os.environ.keys() - before:
+        for name in os.environ.keys() - previous:
             del os.environ[name]
-        os.environ.update(before)
+        os.environ.update(previous)

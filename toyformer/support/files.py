@@ -1,14 +1,16 @@
-"""Reading text as people save it, and writing files so that none is ever half there."""
+"""Reading users' files within a size limit, and writing files atomically."""
 
+import codecs
 import contextlib
 import hashlib
 import itertools
-import json
 import os
 import re
 import time
 import uuid
 from pathlib import Path
+
+import webencodings
 
 from toyformer.errors import InputError, RunError, as_input_error, one_line
 from toyformer.support.limits import MEGABYTE
@@ -17,7 +19,7 @@ PARTIAL = ".partial"
 
 
 def read_bytes(path: Path, what: str, limit: int) -> bytes:
-    """A user's file, or an error that says why it cannot be had."""
+    """Return a file's contents, or raise an `InputError` that calls the file `what`."""
     with as_input_error(f"cannot read the {what} {path}", OSError):
         if not path.exists():
             raise InputError(f"the {what} {path} does not exist")
@@ -25,8 +27,8 @@ def read_bytes(path: Path, what: str, limit: int) -> bytes:
         with path.open("rb") as file:
             # A pipe reports no size, so the read itself is bounded too.
             blocks = iter(lambda: file.read(size or MEGABYTE), b"")
-            most = 1 if size else limit // MEGABYTE + 1
-            data = b"" if size > limit else b"".join(itertools.islice(blocks, most))
+            max_blocks = 1 if size else limit // MEGABYTE + 1
+            data = b"" if size > limit else b"".join(itertools.islice(blocks, max_blocks))
     if max(size, len(data)) > limit:
         raise InputError(f"the {what} {path} is larger than the limit of {limit // MEGABYTE} MB")
     return data
@@ -35,18 +37,29 @@ def read_bytes(path: Path, what: str, limit: int) -> bytes:
 def read_text(
     path: Path, what: str, limit: int, encoding: str | None = None, remedy: str = ""
 ) -> str:
-    """Text in the encoding that its byte-order mark shows, or else `encoding`, or else UTF-8."""
+    """Return a file's text, decoded with `encoding`, which defaults to UTF-8.
+
+    A byte-order mark of UTF-8 or UTF-16 takes precedence over `encoding`.
+    """
     data = read_bytes(path, what, limit)
-    shown = json.detect_encoding(data)
-    chosen = shown if shown in ("utf-8-sig", "utf-16", "utf-32") else encoding or "UTF-8"
+    name = encoding or "UTF-8"
+    # Given only a name, webencodings would accept just the web's encodings and not all of Python's.
+    requested = webencodings.Encoding(name, codecs.lookup(name))
+    problem = f"is not {name} text: save it as UTF-8{remedy}"
     with contextlib.suppress(UnicodeError):
-        if "\0" not in (text := data.decode(chosen)):  # unmarked UTF-16 is UTF-8 full of NULs
+        text, used = webencodings.decode(data, requested, errors="strict")
+        if "\0" not in text:  # Unmarked UTF-16 can decode as UTF-8 that is full of NULs.
             return text.replace("\ufeff", "")
-    raise InputError(f"the {what} {path} is not {chosen} text: save it as UTF-8{remedy}")
+        if used is not requested:
+            problem = "has a byte-order mark, but is not UTF-8 or UTF-16 text: save it as UTF-8"
+    raise InputError(f"the {what} {path} {problem}")
 
 
 def write_atomically(path: Path, data: bytes | str, durable: bool = True) -> None:
-    """Write beside the target and rename, so that a crash leaves the old file or the new one."""
+    """Write a temporary file and rename it, so that a crash leaves the old file or the new one.
+
+    A `durable` write survives a power cut too, but is slow for thousands of files.
+    """
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
         try:
@@ -54,10 +67,11 @@ def write_atomically(path: Path, data: bytes | str, durable: bool = True) -> Non
             with partial.open("wb") as file:
                 file.write(data.encode() if isinstance(data, str) else data)
                 file.flush()
-                if durable:  # through a power cut too, which is slow for thousands of files
+                if durable:
                     os.fsync(file.fileno())
             for pause in (0.05, 0.2, 1, 2):
-                with contextlib.suppress(PermissionError):  # on Windows, a virus scanner has it
+                # On Windows, a virus scanner may have the file open for a moment.
+                with contextlib.suppress(PermissionError):
                     partial.replace(path)
                     return
                 time.sleep(pause)
@@ -69,13 +83,13 @@ def write_atomically(path: Path, data: bytes | str, durable: bool = True) -> Non
 
 
 def file_name(text: str) -> str:
-    """A name for `text` that is legal on Windows, and distinct where case is not."""
-    plain = re.sub(r"[^a-z0-9_-]+", "-", text.lower()).strip("-")[:60]
-    if plain == text and not re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", plain):
-        return plain
-    return f"{plain}-{digest(text)[:6]}".lstrip("-")
+    """Return a file name for `text` that is legal on Windows and unique even if case is ignored."""
+    slug = re.sub(r"[^a-z0-9_-]+", "-", text.lower()).strip("-")[:60]
+    if slug == text and not re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", slug):
+        return slug
+    return f"{slug}-{digest(text)[:6]}".lstrip("-")
 
 
 def digest(data: bytes | str) -> str:
-    """A short fingerprint."""
+    """Return the first 16 hexadecimal digits of the data's SHA-256 hash."""
     return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Upper bounds, far above real use, so that a slip is refused before it fills the machine."""
+"""Upper bounds, far above normal use, that refuse a typo before it exhausts the machine."""
 
 import contextlib
 import functools
@@ -28,9 +28,10 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 @functools.cache
 def allowance() -> tuple[float, float]:
-    """The cores and bytes that this process may use: a container or a SLURM job gets only a share.
+    """Return the number of cores and the bytes of memory that this process may use.
 
-    Linux keeps such limits in cgroups, and those of every cgroup above a process's own apply too.
+    A container or a SLURM job gets only a share of the machine. Linux keeps such limits in cgroups,
+    and the limits of every ancestor of the process's cgroup apply too.
     """
     cores, memory = math.inf, psutil.virtual_memory().total
     if not OWN_CGROUPS.exists():
@@ -38,19 +39,19 @@ def allowance() -> tuple[float, float]:
     cores = len(os.sched_getaffinity(0))
     for line in OWN_CGROUPS.read_text().splitlines():
         _, controller, path = line.split(":", 2)
-        own = Path(path.lstrip("/"))
-        for level in (own, *own.parents):
+        cgroup_path = Path(path.lstrip("/"))
+        for level in (cgroup_path, *cgroup_path.parents):
             group = CGROUPS / controller / level
-            # The first name in each is that of cgroups' version 2, and the others of version 1.
-            memory = min([memory, *_numbers_in(group, "memory.max", "memory.limit_in_bytes")])
-            match _numbers_in(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            # In each call, the first file belongs to cgroups v2 and the others to cgroups v1.
+            memory = min([memory, *_read_limits(group, "memory.max", "memory.limit_in_bytes")])
+            match _read_limits(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
                 case [quota, period]:
                     cores = min(cores, quota / period)
     return cores, memory
 
 
-def _numbers_in(folder: Path, *names: str) -> list[int]:
-    """The numbers in those of these files that exist, but for "max" and -1, which mean no limit."""
+def _read_limits(folder: Path, *names: str) -> list[int]:
+    """Return the integers in those files that exist, skipping "max" and -1 (no limit)."""
     words = []
     for name in names:
         with contextlib.suppress(OSError):
@@ -59,7 +60,7 @@ def _numbers_in(folder: Path, *names: str) -> list[int]:
 
 
 def require_memory(numbers: float, purpose: str, remedy: str) -> None:
-    """Refuse work that would hold more float32 numbers at once than the machine can."""
+    """Raise `InputError` if this many float32 numbers would not fit in the available memory."""
     needed = 4 * numbers
     _, total = allowance()
     if needed > 0.8 * total:

@@ -1,4 +1,4 @@
-"""Cutting absolute paths to their last part, in what other people get to see.
+"""Shortening absolute paths to their last component in output that other people will see.
 
 The folders above a file tell its owner's name and how their disk is laid out. A run may have been
 made on any system, so the paths of all of them are recognised everywhere.
@@ -13,40 +13,40 @@ from toyformer.support.files import digest
 _ROOT = r"(?:~[\w.-]*|[A-Za-z]:|\\)?[/\\](?!\s)"
 _BEFORE_A_PATH = r"""[\s=,('"]"""
 _BEFORE_A_NAME = r"""(?=[^\s/\\),;:'"])"""
-_WHOLE = re.compile(rf"^{_ROOT}(?:.*[/\\])?(?=[^/\\])", re.DOTALL)
+_LEADING_FOLDERS = re.compile(rf"^{_ROOT}(?:.*[/\\])?(?=[^/\\])", re.DOTALL)
 # A folder's name may hold spaces, so it ends only where another path or another clause begins.
 _FOLDER = rf"(?:(?!{_BEFORE_A_PATH}{_ROOT}|[,;:] [a-z\d]|\) and )[^/\\])*[/\\]"
-_IN_TEXT = re.compile(rf"(?:^|(?<={_BEFORE_A_PATH})){_ROOT}(?:{_FOLDER})+{_BEFORE_A_NAME}")
+_FOLDERS_IN_TEXT = re.compile(rf"(?:^|(?<={_BEFORE_A_PATH})){_ROOT}(?:{_FOLDER})+{_BEFORE_A_NAME}")
 _SHELL_WORD = re.compile(r"""((?:--(?:text|char)[ =])?(?:'[^']*'|"[^"]*"|\S)+)""")
-_CHARACTERS = {"text", "char", "aliases", "taken_for", "heaviest"}
-"""The settings, facts and columns that hold characters, among which a slash is only a slash."""
+_CHARACTER_FIELDS = {"text", "char", "aliases", "taken_for", "heaviest"}
+"""These settings, facts and columns hold characters, so a slash in them is not part of a path."""
 
 
 def cut_paths(text: str) -> str:
-    """A note or a label without the folders of its absolute paths.
+    """Return a note or a label with the folders removed from its absolute paths.
 
     >>> cut_paths("The keys in /home/me/my models/keys.npy are gone; see runs/keys.npy.")
     'The keys in keys.npy are gone; see runs/keys.npy.'
     """
-    return _IN_TEXT.sub("", text)
+    return _FOLDERS_IN_TEXT.sub("", text)
 
 
 def cut_paths_in_command(command: str) -> str:
-    """The same for a command line, whose quoting is kept."""
+    """Return a command line with its absolute paths shortened and its quoting preserved."""
 
-    def cut(match: re.Match[str]) -> str:
+    def shorten_word(match: re.Match[str]) -> str:
         word = match[0]
         if word.startswith(("--text ", "--text=", "--char ", "--char=")):
             return word
         quote = word[0] if word[0] in "'\"" else ""
-        return quote + _cut_value(word.removeprefix(quote))
+        return quote + _shorten_flag_value(word.removeprefix(quote))
 
-    return _SHELL_WORD.sub(cut, command)
+    return _SHELL_WORD.sub(shorten_word, command)
 
 
 def cut_paths_in(data: Any, name: str = "") -> Any:
-    """A copy of nested settings or facts, with every path cut. `name` is the key that they have."""
-    if name in _CHARACTERS:
+    """Return a copy of nested data with its absolute paths shortened. `name` is its key."""
+    if name in _CHARACTER_FIELDS:
         return data
     if isinstance(data, Mapping):
         return {key: cut_paths_in(value, key) for key, value in data.items()}
@@ -56,20 +56,20 @@ def cut_paths_in(data: Any, name: str = "") -> Any:
         return data
     if name == "commands":
         return cut_paths_in_command(data)
-    return cut_paths(data) if name.endswith("notes") else _cut_value(data)
+    return cut_paths(data) if name.endswith("notes") else _shorten_flag_value(data)
 
 
 def short_label(label: str, labels: Iterable[str] | None = None) -> str:
-    """A line's label with its paths cut, which still tells it from the other `labels`.
+    """Return a label with its paths shortened, in a form that differs from the other `labels`.
 
-    Two fonts may have one name. A label then ends in a fingerprint, as it does whenever the others
-    are not known.
+    Two fonts in different folders may have the same file name. The label then ends in a hash, as it
+    also does whenever the other labels are not known.
     """
     short = cut_paths(label)
-    is_clear = labels is not None and all(cut_paths(x) != short for x in labels if x != label)
-    return short if short == label or is_clear else f"{short} #{digest(label)[:4]}"
+    is_unique = labels is not None and all(cut_paths(x) != short for x in labels if x != label)
+    return short if short == label or is_unique else f"{short} #{digest(label)[:4]}"
 
 
-def _cut_value(value: str) -> str:
-    """A flag's value is a path as a whole, or else may hold some, as `font=/a/b,/a/c` does."""
-    return cut_paths(_WHOLE.sub("", value))
+def _shorten_flag_value(value: str) -> str:
+    """Shorten a flag's value, which is one path or may contain several, as in `font=/a,/b/c`."""
+    return cut_paths(_LEADING_FOLDERS.sub("", value))

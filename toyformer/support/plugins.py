@@ -1,7 +1,7 @@
-"""Users' own stores, layers and scenarios: their names, and the source that defines them.
+"""Naming, finding and instantiating users' own stores, layers and scenarios.
 
-Settings hold names alone, so that they can be saved. This module leads from a name back to the
-class or the object that a caller passed.
+Settings hold only names, so that they can be saved. This module maps a name back to the class or
+the object that a caller passed, and to the source code that defines it.
 """
 
 import contextlib
@@ -19,17 +19,17 @@ from toyformer.support.files import digest
 
 T = TypeVar("T")
 
-OBJECT = ":object=#"
-"""Starts the end of a name that cannot spell out all its object's options."""
+OBJECT_MARKER = ":object=#"
+"""This marker and a hash end the name of an object whose options cannot all be written as text."""
 
-_unimportable: dict[str, tuple[type, object]] = {}
-"""Classes from a notebook, a script or a function's body, by their bare names. Beside each is what
-the notebook or script called by that name at the time."""
+_unimportable_classes: dict[str, tuple[type, object]] = {}
+"""This maps bare names to classes defined in a notebook, a script or a function's body. Each class
+is paired with whatever that name referred to in `__main__` when the class was registered."""
 _objects: dict[str, Any] = {}
 
 
 def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
-    """Split `name:option=value:option=value`."""
+    """Split `name:option=value:option=value` into the name and a dict of options."""
     name, *settings = (part.strip() for part in spec.split(":"))
     if not all(re.fullmatch(r"[\w-]+", word) or word.isidentifier() for word in name.split(".")):
         raise InputError(
@@ -46,72 +46,83 @@ def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
 
 
 def _parse_value(text: str) -> Any:
-    for number in (int, float):
+    for number_type in (int, float):
         with contextlib.suppress(ValueError):
-            return number(text)
+            return number_type(text)
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def format_spec(name: str, options: dict[str, Any]) -> str:
-    """Undo `parse_spec`."""
+    """Join a name and its options into the text that `parse_spec` reads."""
     return ":".join([name, *(f"{option}={value}" for option, value in options.items())])
 
 
-def name_of(given: object) -> str:
-    """The name by which `find_class` finds a class again, or `make_own` an object."""
-    if isinstance(given, type):
-        name = _class_name(given)
+def name_of(plugin: object) -> str:
+    """Register a class or an object, and return the name that finds it again.
+
+    `find_class` looks up a class by this name, and `make_own` looks up an object.
+    """
+    if isinstance(plugin, type):
+        name = _register_class(plugin)
         _objects.pop(name, None)
         return name
-    options = vars(given)
-    plain = {key: value for key, value in options.items() if isinstance(value, int | float | str)}
-    name = format_spec(_class_name(type(given)), plain)
-    # An option such as a tuple or a dict has no spelling, unless it is the class's default.
-    unspelt = options.keys() - plain.keys()
-    if any(options[key] is not getattr(type(given), key, dataclasses.MISSING) for key in unspelt):
-        in_full = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in options.items()}
-        name += OBJECT + digest(repr(in_full))[:6]
-    _objects[name] = given
+    options = vars(plugin)
+    scalar_options = {
+        key: value for key, value in options.items() if isinstance(value, int | float | str)
+    }
+    name = format_spec(_register_class(type(plugin)), scalar_options)
+    # A tuple or a dict cannot be written in a name, so it is hashed unless it is the default.
+    other_options = options.keys() - scalar_options.keys()
+    if any(
+        options[key] is not getattr(type(plugin), key, dataclasses.MISSING) for key in other_options
+    ):
+        all_options = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in options.items()}
+        name += OBJECT_MARKER + digest(repr(all_options))[:6]
+    _objects[name] = plugin
     return name
 
 
-def _class_name(cls: type) -> str:
+def _register_class(cls: type) -> str:
     importable = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
     if importable and cls.__module__ != "__main__":
         return f"{cls.__module__}.{cls.__name__}"
-    _unimportable[cls.__name__] = cls, _in_main(cls.__name__)
+    _unimportable_classes[cls.__name__] = cls, _lookup_in_main(cls.__name__)
     return cls.__name__
 
 
-def _in_main(name: str) -> object:
+def _lookup_in_main(name: str) -> object:
     return getattr(sys.modules["__main__"], name, None)
 
 
-def require_distinct_names(given: Iterable[object]) -> None:
-    """Refuse two classes of one name, as a factory or an edited notebook cell makes them."""
+def require_distinct_names(plugins: Iterable[object]) -> None:
+    """Raise `InputError` if two classes share a name, as after a notebook cell is edited.
+
+    A factory function can also produce such classes.
+    """
     classes: dict[str, type] = {}
-    for each in given:
-        cls = each if isinstance(each, type) else type(each)
-        if classes.setdefault(name_of(each), cls) is not cls:
+    for plugin in plugins:
+        cls = plugin if isinstance(plugin, type) else type(plugin)
+        if classes.setdefault(name_of(plugin), cls) is not cls:
             raise InputError(
                 f"two different classes are called {cls.__name__}: give each its own __name__"
             )
 
 
 def find_class(name: str) -> type | None:
-    """Import `module.Class`, looking in the working folder too. None for an unknown bare name."""
+    """Import `module.Class`, also from the working folder. Return None for an unknown bare name."""
     module_name, _, attribute = name.rpartition(".")
     if not module_name:
-        passed, defined_then = _unimportable.get(name, (None, None))
-        defined_now = _in_main(name)
-        found = passed if defined_now is defined_then else defined_now  # a cell was run again
+        passed, defined_then = _unimportable_classes.get(name, (None, None))
+        defined_now = _lookup_in_main(name)
+        # If a notebook cell was run again, its new definition wins.
+        found = passed if defined_now is defined_then else defined_now
         return found if isinstance(found, type) else None
     folder = str(Path.cwd())
     sys.path.insert(0, folder)
     importlib.invalidate_caches()
     try:
         module = importlib.import_module(module_name)
-    except Exception as error:  # the user's file may raise anything
+    except Exception as error:  # The user's file may raise anything.
         raise InputError(
             f"cannot import {name} from the working folder or the installed packages: "
             f"{type(error).__name__}: {one_line(error)}"
@@ -127,7 +138,7 @@ def find_class(name: str) -> type | None:
 
 
 def instantiate(cls: type[T], options: dict[str, Any], *arguments: Any) -> T:
-    """Call a user's class, and blame the options if they do not fit it."""
+    """Instantiate a user's class, and raise `InputError` if it rejects the options."""
     try:
         return cls(*arguments, **options)
     except (TypeError, ValueError) as error:
@@ -137,14 +148,14 @@ def instantiate(cls: type[T], options: dict[str, Any], *arguments: Any) -> T:
 
 
 def passed_as(spec: str) -> Any:
-    """The object that a caller passed under this name, or else the class that it names."""
+    """Return the object that a caller passed under this name, or else the class that it names."""
     found = find_class(parse_spec(spec)[0])
     passed = _objects.get(spec)
-    return passed if type(passed) is found else found  # the class may have been defined again
+    return passed if type(passed) is found else found  # The class may have been redefined.
 
 
 def make_own(base: type[T], spec: str, built_in: Sequence[str]) -> T:
-    """An instance of a user's subclass of `base`, for a name that is not among the `built_in`."""
+    """Return an instance of a user's subclass of `base`, for a name that is not in `built_in`."""
     name, options = parse_spec(spec)
     kind = base.__name__
     found = find_class(name)
@@ -154,7 +165,7 @@ def make_own(base: type[T], spec: str, built_in: Sequence[str]) -> T:
         raise InputError(f"{name} is not a subclass of toyformer.{kind}")
     if isinstance(passed := passed_as(spec), base):
         return passed
-    if OBJECT in spec:
+    if OBJECT_MARKER in spec:
         raise InputError(
             f"{spec} was a Python object with options that a name cannot hold: make the same "
             "object, and first pass it to toyformer.make_store or as a command's scenario"
@@ -162,30 +173,33 @@ def make_own(base: type[T], spec: str, built_in: Sequence[str]) -> T:
     return instantiate(found, options)
 
 
-def source_of(defined: Any) -> str:
-    """The file that defines a class or function or, in a notebook, its own source."""
-    if defined.__module__ != "__main__":
+def source_of(definition: Any) -> str:
+    """Return the text of the file that defines a class or function.
+
+    In a notebook there is no such file, so the result is the source of the definition alone.
+    """
+    if definition.__module__ != "__main__":
         with contextlib.suppress(OSError, TypeError, KeyError):
-            path = Path(inspect.getfile(sys.modules[defined.__module__]))
+            path = Path(inspect.getfile(sys.modules[definition.__module__]))
             return path.read_text("utf-8", "replace")
     with contextlib.suppress(OSError, TypeError):
-        return inspect.getsource(defined)
-    if inspect.isfunction(defined):
-        return _function_source(defined)
-    bases = ", ".join(base.__name__ for base in defined.__bases__)
-    methods = filter(inspect.isfunction, vars(defined).values())
-    return f"class {defined.__name__}({bases}):\n" + "".join(map(_function_source, methods))
+        return inspect.getsource(definition)
+    if inspect.isfunction(definition):
+        return _function_source(definition)
+    bases = ", ".join(base.__name__ for base in definition.__bases__)
+    methods = filter(inspect.isfunction, vars(definition).values())
+    return f"class {definition.__name__}({bases}):\n" + "".join(map(_function_source, methods))
 
 
 def _function_source(function: Any) -> str:
     try:
         return inspect.getsource(function)
-    except OSError:  # typed at a prompt: the compiled form still shows when it changes
+    except OSError:  # Code typed at a prompt has no source, but its bytecode reveals changes.
         code = function.__code__
         constants = [x for x in code.co_consts if not inspect.iscode(x)]
         return f"    # {function.__name__}: {code.co_code.hex()} {code.co_names} {constants}\n"
 
 
 def is_importable(spec: str) -> bool:
-    """Whether a new process could make a user's object from its name alone."""
-    return "." in spec.partition(":")[0] and OBJECT not in spec
+    """Return whether a new process could recreate a user's object from its name alone."""
+    return "." in spec.partition(":")[0] and OBJECT_MARKER not in spec

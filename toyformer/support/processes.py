@@ -1,4 +1,4 @@
-"""Starting another Python process that runs a part of this same toyformer."""
+"""Starting another Python process that runs a module of this same copy of toyformer."""
 
 import os
 import subprocess
@@ -10,15 +10,19 @@ from typing import Any
 def start_module(
     module: str, *arguments: object, environment: Mapping[str, str] = os.environ, **pipes: Any
 ) -> subprocess.Popen[bytes]:
-    """Run `python -m module`. Ctrl-C reaches this process alone, which must stop that one."""
+    """Start `python -m module` in its own process group.
+
+    Ctrl-C therefore reaches only the parent, which is responsible for stopping the child.
+    """
     if sys.platform == "win32":
-        own_group: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+        group_options: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     else:
-        own_group: dict[str, Any] = {"start_new_session": True}
-    # -P and this process's path: the working folder may hold another toyformer, such as a clone.
+        group_options: dict[str, Any] = {"start_new_session": True}
+    # The working folder may hold another toyformer, such as a clone. With -P and this process's
+    # import path, the child imports the same one as its parent.
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module, *map(str, arguments)],
         env={**environment, "PYTHONPATH": os.pathsep.join(sys.path)},
-        **own_group,
+        **group_options,
         **pipes,
     )

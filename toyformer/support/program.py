@@ -1,4 +1,4 @@
-"""Running as a program: expected errors become one line and an exit status."""
+"""Running as a program, where an expected error becomes one line and an exit status."""
 
 import contextlib
 import gc
@@ -14,7 +14,10 @@ from toyformer.errors import InputError, RunError, Stopped, one_line
 
 @contextlib.contextmanager
 def pause_gc() -> Iterator[None]:
-    """The libraries make millions of lasting objects, which the collector need never visit."""
+    """Pause garbage collection, and on exit exempt all existing objects from it.
+
+    Importing the libraries creates millions of long-lived objects that it need never visit.
+    """
     gc.disable()
     try:
         yield
@@ -25,27 +28,31 @@ def pause_gc() -> Iterator[None]:
 
 @contextlib.contextmanager
 def handle_errors() -> Iterator[None]:
-    """Inside this, an expected failure is one line and an exit status."""
+    """Report an expected failure as one line on stderr, and exit with the matching status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # 記 on a console in cp1252
-    earlier = signal.signal(signal.SIGTERM, _terminate)
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console in cp1252 cannot show 記.
+    previous_handler = signal.signal(signal.SIGTERM, _raise_stopped)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             yield
     except InputError as error:
-        _leave(2, f"error: {error}")
+        _exit_with_message(2, f"error: {error}")
     except RunError as error:
-        _leave(1, f"error: {error}")
+        _exit_with_message(1, f"error: {error}")
     except OSError as error:
-        _leave(1, f"error: {one_line(error)}" + (f": {error.filename}" if error.filename else ""))
+        _exit_with_message(
+            1, f"error: {one_line(error)}" + (f": {error.filename}" if error.filename else "")
+        )
     except KeyboardInterrupt as stop:
-        _leave(128 + getattr(stop, "signal_number", signal.SIGINT), str(stop) or "stopped")
+        _exit_with_message(
+            128 + getattr(stop, "signal_number", signal.SIGINT), str(stop) or "stopped"
+        )
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        signal.signal(signal.SIGTERM, previous_handler)
 
 
-def _terminate(number: int, frame: object) -> NoReturn:
+def _raise_stopped(number: int, frame: object) -> NoReturn:
     raise Stopped(number)
 
 
@@ -53,6 +60,6 @@ def _show_warning(message: object, *_: Any, **__: Any) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
-def _leave(status: int, message: str) -> NoReturn:
+def _exit_with_message(status: int, message: str) -> NoReturn:
     print(f"toyformer: {' '.join(message.splitlines())}", file=sys.stderr)
     raise SystemExit(status)

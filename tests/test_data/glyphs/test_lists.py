@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 from toyformer import InputError, load_glyphs
 from toyformer.commands import glyphs
 from toyformer.data.glyphs import GlyphSet
-from toyformer.data.glyphs.lists import read_list
+from toyformer.data.glyphs.lists import read_character_list
 
 
 def read(suffix, text):
     path = Path(f"list.{suffix}")
     path.write_bytes(text.encode())
-    return read_list(path)
+    return read_character_list(path)
 
 
 def chars(suffix, text):
@@ -257,6 +257,38 @@ def test_an_encoding_is_marked_or_asked_for(encoding):
         with pytest.raises(InputError, match="--encoding"):
             load_glyphs("list.txt")
     assert load_glyphs("list.txt", encoding=None if marked else encoding)["char"][:] == ["中", "文"]
+
+
+@pytest.mark.parametrize("marked", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_overrides_the_encoding(marked):
+    Path("list.txt").write_bytes("\ufeff中文".encode(marked))
+    assert read_character_list(Path("list.txt"), "gbk").chars == ["中", "文"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp437", "é░"), ("latin_1", "¡é"), ("utf-7", "中文"), ("hz", "中文"), ("utf-32-le", "中文")],
+)
+def test_encodings_are_pythons_codecs_and_not_only_the_webs(encoding, text):
+    Path("list.txt").write_bytes(text.encode(encoding))
+    assert load_glyphs("list.txt", encoding=encoding)["char"][:] == list(text)
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding"),
+    [
+        ("\ufeff中文".encode("utf-32-le"), None),
+        ("\ufeff中文".encode("utf-32-le"), "utf-32"),
+        ("\ufeff中文".encode("utf-32-be"), None),
+        ("ab".encode("utf-16-le"), None),
+        ("a\0b".encode("utf-16"), None),
+        (b"a\0b", "gbk"),
+    ],
+)
+def test_marked_utf_32_and_text_with_nuls_are_refused(data, encoding):
+    Path("list.txt").write_bytes(data)
+    with pytest.raises(InputError, match=r"list\.txt .*is not .* text: save it as UTF-8"):
+        load_glyphs("list.txt", encoding=encoding)
 
 
 HAN = st.characters(min_codepoint=0x4E00, max_codepoint=0x9FA5)

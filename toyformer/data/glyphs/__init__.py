@@ -1,4 +1,4 @@
-"""From fonts and lists of characters to a table of bitmaps."""
+"""Turning fonts and lists of characters into a table of bitmaps."""
 
 from toyformer.data.glyphs.glyph_set import GlyphSet
 from toyformer.data.glyphs.loading import load_glyph_set, load_glyphs

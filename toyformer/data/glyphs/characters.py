@@ -1,4 +1,4 @@
-"""Which characters to draw: named sets and typed text."""
+"""Choosing the characters to draw, from named sets or from typed text."""
 
 import re
 import unicodedata
@@ -21,29 +21,29 @@ _VARIATION_SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
 
 def has_shape(char: str) -> bool:
-    """Whether this is a letter, number, punctuation mark or symbol."""
+    """Return whether this is a letter, number, punctuation mark or symbol."""
     return unicodedata.category(char)[0] in "LNPS" and char not in _SHAPELESS
 
 
-def is_private(char: str) -> bool:
-    """Whether Unicode leaves this code to each font's own use. Icon fonts keep their icons here."""
+def is_private_use(char: str) -> bool:
+    """Return whether this is a private-use character, as the icons of an icon font are."""
     return unicodedata.category(char) == "Co"
 
 
 def is_visible(char: str) -> bool:
-    """Whether this is more than spacing, or an instruction about its neighbours."""
-    unseen = char.isspace() or unicodedata.category(char) in ("Cc", "Cf", "Cs")
-    return not (unseen or _VARIATION_SELECTORS.match(char))
+    """Return False for whitespace and for control, formatting and similar invisible characters."""
+    invisible = char.isspace() or unicodedata.category(char) in ("Cc", "Cf", "Cs")
+    return not (invisible or _VARIATION_SELECTORS.match(char))
 
 
-def named_characters(charset: str) -> Iterable[str]:
-    """The members of one of `CHARSETS`."""
-    everything = (chr(code) for low, high in CHARSETS[charset] for code in range(low, high + 1))
-    return filter(has_shape, everything)
+def charset_characters(charset: str) -> Iterable[str]:
+    """Return the characters of one of the `CHARSETS`."""
+    chars = (chr(code) for low, high in CHARSETS[charset] for code in range(low, high + 1))
+    return filter(has_shape, chars)
 
 
 def characters_in(text: str, keep: Container[str] = ()) -> list[str]:
-    """The characters that a reader sees in `text`, in order: composed, and with no spacing.
+    """Return the characters that a reader sees in `text`, in order, composed and without spaces.
 
     Composing also swaps some characters for a look-alike, such as the ohm sign for omega.
     Those in `keep` stay as they are.
@@ -55,7 +55,7 @@ def characters_in(text: str, keep: Container[str] = ()) -> list[str]:
     kept = "".join(c for c in set(text) if c in keep and _has_look_alike(c))
     parts = re.split(f"([{kept}])", text) if kept else [text]
     composed = (p if len(p) == 1 and p in kept else unicodedata.normalize("NFC", p) for p in parts)
-    # Half of a UTF-16 pair stays, so that bytes which were no text are reported and not dropped.
+    # Lone surrogates are kept, so that undecodable bytes are reported rather than dropped.
     return [c for c in "".join(composed) if is_visible(c) or unicodedata.category(c) == "Cs"]
 
 
@@ -65,12 +65,14 @@ def _has_look_alike(char: str) -> bool:
 
 
 def word_lengths(text: str) -> list[int]:
-    """How many of `characters_in(text)` each word has."""
+    """Return how many of `characters_in(text)` belong to each word."""
     return [len(chars) for chars in map(characters_in, text.split()) if chars]
 
 
-def describe(chars: Iterable[str], most: int = 10) -> str:
-    """Characters with their code points, which show even where they do not."""
-    listed = list(chars)
-    named = [f"{c if c.isprintable() else '?'} (U+{ord(c):04X})" for c in listed[:most]]
-    return ", ".join(named) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+def describe(chars: Iterable[str], limit: int = 10) -> str:
+    """List characters for a message, with code points that identify even the unprintable ones."""
+    char_list = list(chars)
+    descriptions = [f"{c if c.isprintable() else '?'} (U+{ord(c):04X})" for c in char_list[:limit]]
+    return ", ".join(descriptions) + (
+        f" and {len(char_list) - limit:,} more" if len(char_list) > limit else ""
+    )

@@ -1,4 +1,4 @@
-r"""Characters that are named by number.
+r"""Parsing characters that are written as code points.
 
 code  = U+4E2D | 0x4E2D | \u4e2d | \U00004e2d | \u{4e2d} | &#x4E2D; | &#20013;
 range = code, then - or .. or a dash, then a code or its digits alone
@@ -15,65 +15,72 @@ from toyformer.errors import InputError
 from toyformer.support.containers import distinct
 
 _HEX = "[0-9A-Fa-f]"
-_TO = r"(?:[-–—~〜]|\.\.)"
+_DASH = r"(?:[-–—~〜]|\.\.)"
 _ESCAPE = rf"\\u{_HEX}{{4}}|\\U{_HEX}{{8}}|\\u\{{{_HEX}+\}}|&#[xX]{_HEX}+;|&#[0-9]{{1,9}};"
 _SURROGATES = range(0xD800, 0xE000)
 
 
-def _span(code: str, digits: str) -> str:
-    """A code or a range. Digits alone must end their word, or `U+0041-CAPITAL` would be one."""
-    return rf"(?:{code})(?: ?{_TO} ?(?:{code})|{_TO}{digits}\b| {_TO} {_HEX}{{4,}}\b)?"
+def _span_pattern(code: str, digits: str) -> str:
+    """Build the regex for a code or a range.
+
+    A range's end that has no prefix must end its word, or `U+0041-CAPITAL` would be a range.
+    """
+    return rf"(?:{code})(?: ?{_DASH} ?(?:{code})|{_DASH}{digits}\b| {_DASH} {_HEX}{{4,}}\b)?"
 
 
 _CODE = rf"(?:[Uu]\+|0[xX]){_HEX}{{2,}}\??|{_ESCAPE}"
-SPAN = re.compile(_span(_CODE, f"{_HEX}{{2,}}"))
-"""A code or a range, where a list has its items."""
+SPAN_PATTERN = re.compile(_span_pattern(_CODE, f"{_HEX}{{2,}}"))
+"""This matches a code or a range that is an item of a list."""
 
-_SPAN_IN_TEXT = re.compile(_span(rf"[Uu]\+{_HEX}{{4,}}|{_ESCAPE}", f"{_HEX}{{4,}}"))
-"""The same in running text, in which `0x1F` and `u+ab` are more likely to be just text."""
+_SPAN_IN_TEXT = re.compile(_span_pattern(rf"[Uu]\+{_HEX}{{4,}}|{_ESCAPE}", f"{_HEX}{{4,}}"))
+"""This stricter pattern is for running text, where `0x1F` and `u+ab` are probably not codes."""
 
 
 def code_points(span: str) -> range:
-    """The numbers that a code or a range stands for.
+    """Return the code points that a code or a range stands for.
 
     >>> "".join(map(chr, code_points("U+3041-3045")))
     'ぁあぃいぅ'
     """
-    shown = span[:40]
-    if not SPAN.fullmatch(span) or "?" in span:
-        raise InputError(f"{shown!r} is not a code such as U+3041, or a range: U+3041-3096")
-    ends = [_number(code.strip()) for code in re.split(_TO, span)]
+    excerpt = span[:40]
+    if not SPAN_PATTERN.fullmatch(span) or "?" in span:
+        raise InputError(f"{excerpt!r} is not a code such as U+3041, or a range: U+3041-3096")
+    ends = [_parse_code(code.strip()) for code in re.split(_DASH, span)]
     if max(ends) > sys.maxunicode:
-        raise InputError(f"{shown} goes past the last code point, U+10FFFF")
+        raise InputError(f"{excerpt} goes past the last code point, U+10FFFF")
     if any(end in _SURROGATES for end in ends):
-        raise InputError(f"{shown} is half of a UTF-16 pair: write the whole, as in U+1F600")
+        raise InputError(f"{excerpt} is half of a UTF-16 pair: write the whole, as in U+1F600")
     if ends[0] > ends[-1]:
-        raise InputError(f"the range {shown} ends before it starts")
+        raise InputError(f"the range {excerpt} ends before it starts")
     return range(ends[0], ends[-1] + 1)
 
 
-def _number(code: str) -> int:
+def _parse_code(code: str) -> int:
     if decimal := re.fullmatch(r"&#([0-9]+);", code):
         return int(decimal[1])
     return int(re.findall(f"{_HEX}+", code)[-1], 16)
 
 
-@functools.lru_cache(2**16)  # a table's cells are asked about several times
-def is_item(cell: str) -> bool:
-    """Whether this is empty, one character, one code or one range."""
-    return len(cell) < 2 or bool(SPAN.fullmatch(cell)) or len(characters_in(cell[:20])) < 2
+@functools.lru_cache(2**16)  # Each cell of a table is checked several times.
+def is_single_item(cell: str) -> bool:
+    """Return whether a cell is empty or holds exactly one character, code or range."""
+    return len(cell) < 2 or bool(SPAN_PATTERN.fullmatch(cell)) or len(characters_in(cell[:20])) < 2
 
 
-def spans_of(cells: Iterable[str]) -> list[range]:
-    """The code points of cells, each of which is a code, a range, or text."""
+def parse_spans(cells: Iterable[str]) -> list[range]:
+    """Return the code point ranges in cells that each hold a code, a range or text."""
     spans: list[range] = []
     for cell in distinct(cells):
-        spans += [code_points(cell)] if SPAN.fullmatch(cell) else _in_text(cell)
+        spans += [code_points(cell)] if SPAN_PATTERN.fullmatch(cell) else _spans_in_text(cell)
     return spans
 
 
-def _in_text(text: str) -> list[range]:
-    """Typed characters are normalised. One named by its code is kept, unless it joins another."""
+def _spans_in_text(text: str) -> list[range]:
+    """Return the code point ranges in running text.
+
+    Typed characters are normalised. A character written as a code is kept as it is, unless it
+    combines with its neighbour.
+    """
     spans: list[range] = []
 
     def replace(match: re.Match[str]) -> str:

@@ -1,8 +1,9 @@
-"""A glyph table as tensors: finding a character, and telling which glyph a picture is nearest."""
+"""A glyph table as tensors, with lookup by character and nearest-neighbour search by picture."""
 
 import functools
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -29,18 +30,25 @@ Indices = Int[Tensor, "..."]
 Pictures = Float[Tensor, "... height width"]
 
 
+class UniqueRows(NamedTuple):
+    """A text's glyph rows without duplicates, and each character's index into those rows."""
+
+    rows: Indices
+    inverse: Indices
+
+
 def starting_with(first: Indices, order: Indices) -> Indices:
-    """The rows of `order`, with those of `first` moved to the front."""
+    """Return the indices in `order`, with those in `first` moved to the front."""
     return torch.cat([first, order[~torch.isin(order, first)]])
 
 
 def placed(items: Tensor, positions: Indices) -> Tensor:
-    """The items in an order that has the first of them at these positions."""
+    """Move the leading items to `positions`, and keep the other items in their order."""
     return items[starting_with(positions, torch.arange(len(items))).argsort()]
 
 
 class GlyphSet:
-    """The rows of a glyph table. Ink runs from 0 to 1."""
+    """The rows of a glyph table as tensors. Pixel values run from 0 (paper) to 1 (ink)."""
 
     def __init__(self, table: Dataset) -> None:
         pixels = math.prod(table.features["pixels"].shape) * len(table)
@@ -52,7 +60,7 @@ class GlyphSet:
         self.pixels = torch.from_numpy(pixels_of(table).astype(np.float32)).div_(255)
         self.size = self.pixels.shape[-1]
         self.mean = self.pixels.mean(0)
-        self._row = rows_by_character(table)
+        self._row_by_char = rows_by_character(table)
         split = table.data.column("split").to_numpy()
         self.splits = {name: torch.from_numpy(np.flatnonzero(split == name)) for name in SPLITS}
 
@@ -60,74 +68,78 @@ class GlyphSet:
         return len(self.chars)
 
     def __contains__(self, char: object) -> bool:
-        return char in self._row
+        return char in self._row_by_char
 
     def rows(self, text: str) -> Indices:
-        """The row of each character of `text`."""
+        """Return the row index of each character of `text`."""
         chars = characters_in(text, keep=self)
         if not chars:
             raise InputError("there is no character to draw: the text is empty")
         if missing := [char for char in chars if char not in self]:
             raise InputError(f"{describe(missing)}: not among the {len(self):,} glyphs")
-        return torch.tensor([self._row[char] for char in chars])
+        return torch.tensor([self._row_by_char[char] for char in chars])
 
     def pictures_of(self, text: str) -> Pictures:
+        """Return the bitmap of each character of `text`."""
         return self.pixels[self.rows(text)]
 
-    def distinct_rows(self, text: str) -> tuple[Indices, Indices]:
-        """The rows of `text` with repeats left out, and each character's place among those."""
+    def distinct_rows(self, text: str) -> UniqueRows:
+        """Return the rows of `text` without duplicates, in order of first appearance."""
         rows = self.rows(text).tolist()
-        once = distinct(rows)
-        return torch.tensor(once), torch.tensor([once.index(row) for row in rows])
+        unique = distinct(rows)
+        return UniqueRows(torch.tensor(unique), torch.tensor([unique.index(row) for row in rows]))
 
-    def shuffled(self, splits: Iterable[str], random: torch.Generator) -> Indices:
-        """The rows of one split after another, each in a random order."""
+    def shuffled(self, splits: Iterable[str], rng: torch.Generator) -> Indices:
+        """Return the rows of the given splits, one split after another and each shuffled."""
         pools = [self.splits[split] for split in splits]
-        return torch.cat([pool[torch.randperm(len(pool), generator=random)] for pool in pools])
+        return torch.cat([pool[torch.randperm(len(pool), generator=rng)] for pool in pools])
 
     def showcase(self) -> str:
-        """The character to picture when none is asked for: one that no model trains on."""
+        """Return the default character to picture, which is one that no model trains on."""
         held_out = (self.chars[row] for row in self.splits["test"].tolist())
         typeable = (char for char in held_out if characters_in(char) == [char])
         return SHOWCASE[0] if SHOWCASE[0] in self else next(typeable, self.chars[0])
 
-    def extended(self, more: dict[str, Bitmap]) -> "GlyphSet":
-        """With these bitmaps. A new character is a test glyph, or else its twin's alias."""
-        own = pixels_of(self.table)
-        bitmaps = {char: own[row] for char, row in self._row.items()}
-        split_of = dict(zip(self.chars, self.table["split"][:], strict=True))
-        return GlyphSet(build_table(bitmaps | more, split_of))
+    def extended(self, extra_bitmaps: dict[str, Bitmap]) -> "GlyphSet":
+        """Return a copy that includes these bitmaps.
 
-    def randomised(self, random: torch.Generator) -> "GlyphSet":
-        """The same characters with coin flips for pixels, which no model can compress."""
-        ink = 255 * torch.randint(2, self.pixels.shape, generator=random, dtype=torch.uint8).numpy()
-        return self.extended({char: ink[row] for char, row in self._row.items()})
+        A new character becomes a test glyph, or an alias if another glyph has the same bitmap.
+        """
+        pixels = pixels_of(self.table)
+        bitmaps = {char: pixels[row] for char, row in self._row_by_char.items()}
+        split_of = dict(zip(self.chars, self.table["split"][:], strict=True))
+        return GlyphSet(build_table(bitmaps | extra_bitmaps, split_of))
+
+    def randomised(self, rng: torch.Generator) -> "GlyphSet":
+        """Return the same characters with random binary pixels, which no model can compress."""
+        ink = 255 * torch.randint(2, self.pixels.shape, generator=rng, dtype=torch.uint8).numpy()
+        return self.extended({char: ink[row] for char, row in self._row_by_char.items()})
 
     def nearest(self, pictures: Pictures) -> Indices:
-        """The glyph of the whole set with the highest cosine, the mean glyph taken from both."""
-        parts = self.centred(pictures).split(256)
-        rows = torch.cat([(part @ self.directions.T).argmax(-1) for part in parts])
+        """Return the row of the glyph with the highest cosine to each picture, after centring."""
+        chunks = self.centred(pictures).split(256)
+        rows = torch.cat([(chunk @ self.directions.T).argmax(-1) for chunk in chunks])
         return rows.view(pictures.shape[:-2])
 
     def fingerprints(self, rows: Indices) -> list[str]:
-        """For each row, a text that is the same for its bitmap in any set."""
+        """Return a hash of each row's bitmap, which is the same in any glyph set."""
         return [digest(glyph.tobytes()) for glyph in self.pixels[rows].numpy()]
 
     def centred(self, pictures: Pictures) -> Tensor:
-        """Each picture minus the mean glyph, as a row."""
+        """Subtract the mean glyph from each picture, and flatten it into a row."""
         return (pictures.detach().cpu().float() - self.mean).reshape(-1, self.size**2)
 
     @functools.cached_property
     def directions(self) -> Tensor:
-        """Each glyph minus the mean glyph, as a unit vector."""
+        """Return each glyph minus the mean glyph, as a unit vector."""
         return normalize((self.pixels - self.mean).flatten(1), dim=-1)
 
     @functools.cached_property
     def mean_share(self) -> float:
-        """The share of the glyphs' squared length that lies in their mean."""
+        """Return the fraction of the glyphs' mean squared norm that lies in their mean."""
         return min(1.0, float(self.mean.square().sum() / self.pixels.square().sum((1, 2)).mean()))
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Equal for two sets only if they hold the same bitmaps."""
+        """Return a hash that is equal for two sets only if they hold the same bitmaps."""
         return digest(pixels_of(self.table).tobytes())

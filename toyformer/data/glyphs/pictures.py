@@ -1,4 +1,4 @@
-"""A folder of pictures, or a saved glyph table, in the place of a font."""
+"""Using a folder of pictures, or a saved glyph table, in place of a font."""
 
 import glob
 import io
@@ -11,22 +11,37 @@ from pathlib import Path
 from datasets import Dataset
 from PIL import Image
 
-from toyformer.data.glyphs.cell import Bitmap, NoGlyph, fit
+from toyformer.data.glyphs.cell import Bitmap, NoGlyphError, fit_to_cell
 from toyformer.data.glyphs.characters import characters_in
 from toyformer.data.glyphs.code_points import code_points
-from toyformer.data.glyphs.ink import ink_of, upright
+from toyformer.data.glyphs.ink import extract_ink, normalise_picture
 from toyformer.data.glyphs.table import pixels_of, rows_by_character
 from toyformer.errors import InputError
 
-SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".pbm", ".pgm"}
+PICTURE_SUFFIXES = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".bmp",
+    ".gif",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".pbm",
+    ".pgm",
+}
 PRIVATE_USE = 0xF0000
-MOST_PICTURES = sys.maxunicode + 1 - PRIVATE_USE
+MAX_PICTURES = sys.maxunicode + 1 - PRIVATE_USE
 
 
 def picture_files(table: Dataset) -> Iterator[tuple[str, bytes]]:
-    """A PNG for each glyph, named by code point: `/` is no name, and `A` and `a` may be one."""
+    """Yield a file name and PNG data for each glyph.
+
+    Files are named by code point, because `/` is not a legal name and some file systems treat `A`
+    and `a` as the same one.
+    """
     for codepoint, bitmap in zip(table["codepoint"][:], pixels_of(table), strict=True):
-        # Ink on nothing: on paper, a glyph that fills its cell's edge would pass for the paper.
+        # The background is transparent, or ink along the cell's border would be read as paper.
         picture = Image.merge("LA", [Image.new("L", bitmap.shape), Image.fromarray(bitmap)])
         file = io.BytesIO()
         picture.save(file, "PNG")
@@ -34,13 +49,18 @@ def picture_files(table: Dataset) -> Iterator[tuple[str, bytes]]:
 
 
 class PictureFolder:
-    """`記.png` and `U+8A18.png` are that character. Other names get private-use code points."""
+    """A folder with one picture for each glyph.
+
+    `記.png` and `U+8A18.png` both stand for 記. Other names get private-use code points.
+    """
 
     def __init__(self, folder: Path, size: int) -> None:
         self.size = size
         self.characters: dict[str, Path] = {}
         paths = self.files(folder)
-        for number, (path, name) in enumerate(zip(paths, _names(paths), strict=True)):
+        for number, (path, name) in enumerate(
+            zip(paths, _characters_for_files(paths), strict=True)
+        ):
             char = name or chr(PRIVATE_USE + number)
             if char in self.characters:
                 raise InputError(
@@ -50,49 +70,61 @@ class PictureFolder:
 
     @staticmethod
     def files(folder: Path) -> list[Path]:
-        """The pictures in a folder and then those below it, without any that are hidden."""
+        """Return the pictures in a folder and then in its subfolders, skipping hidden ones."""
         # Unlike `Path.rglob`, this follows links to folders and passes over hidden names.
-        below = map(Path, glob.iglob("**", root_dir=folder, recursive=True))  # noqa: PTH207
-        found = [p for p in below if p.suffix.lower() in SUFFIXES and not (folder / p).is_dir()]
-        if not found:
+        entries = map(Path, glob.iglob("**", root_dir=folder, recursive=True))  # noqa: PTH207
+        pictures = [
+            p for p in entries if p.suffix.lower() in PICTURE_SUFFIXES and not (folder / p).is_dir()
+        ]
+        if not pictures:
             raise InputError(f"the folder {folder} holds neither pictures nor a glyph table")
-        if len(found) > MOST_PICTURES:
-            raise InputError(f"the folder {folder} holds more than {MOST_PICTURES:,} pictures")
-        width = 20 if all(path.stem.isdecimal() for path in found) else 0  # 2 comes before 10
-        found.sort(key=lambda p: (p.parent.parts, p.stem.zfill(width) + p.suffix))
-        return [folder / path for path in found]
+        if len(pictures) > MAX_PICTURES:
+            raise InputError(f"the folder {folder} holds more than {MAX_PICTURES:,} pictures")
+        # Numbered files are padded with zeros, so that 2 sorts before 10.
+        width = 20 if all(path.stem.isdecimal() for path in pictures) else 0
+        pictures.sort(key=lambda p: (p.parent.parts, p.stem.zfill(width) + p.suffix))
+        return [folder / path for path in pictures]
 
     def draw(self, char: str) -> Bitmap:
-        """The character's picture, fitted to the cell."""
+        """Return the character's picture, scaled to fit the cell."""
         if char not in self.characters:
-            raise NoGlyph("not in the folder")
+            raise NoGlyphError("not in the folder")
         try:
             with Image.open(self.characters[char]) as picture:
-                return fit(ink_of(upright(picture)), self.size)
+                return fit_to_cell(extract_ink(normalise_picture(picture)), self.size)
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise NoGlyph("cannot be drawn") from error
+            raise NoGlyphError("cannot be drawn") from error
 
 
-def _names(paths: list[Path]) -> list[str | None]:
-    """The character that each file is named for. A name that only counts the files is none."""
-    counted = {path.parent for path in paths if len(path.stem) > 1 and path.stem.isdecimal()}
-    names = [None if p.parent in counted and p.stem.isdecimal() else _name(p) for p in paths]
+def _characters_for_files(paths: list[Path]) -> list[str | None]:
+    """Return the character that each file is named after, or None if it is merely numbered."""
+    numbered_folders = {
+        path.parent for path in paths if len(path.stem) > 1 and path.stem.isdecimal()
+    }
+    names = [
+        None if p.parent in numbered_folders and p.stem.isdecimal() else _character_for_file(p)
+        for p in paths
+    ]
     # cats/1.png and dogs/1.png are not two pictures of the digit 1, and nor is cats/2.png one of 2.
-    places = {(name, path.parent) for name, path in zip(names, paths, strict=True) if name}
-    uses = Counter(name for name, _ in places)
-    classes = {folder for name, folder in places if uses[name] > 1}
-    return [None if p.parent in classes else name for name, p in zip(names, paths, strict=True)]
+    name_folder_pairs = {
+        (name, path.parent) for name, path in zip(names, paths, strict=True) if name
+    }
+    folders_per_name = Counter(name for name, _ in name_folder_pairs)
+    class_folders = {folder for name, folder in name_folder_pairs if folders_per_name[name] > 1}
+    return [
+        None if p.parent in class_folders else name for name, p in zip(names, paths, strict=True)
+    ]
 
 
-def _name(path: Path) -> str | None:
+def _character_for_file(path: Path) -> str | None:
     if code := re.fullmatch(r"(?:U\+|uni)([0-9A-F]{4,6})", path.stem, re.IGNORECASE):
         return chr(code_points(f"U+{code[1]}")[0])
-    named = characters_in(path.stem)
-    return named[0] if len(named) == 1 else None
+    chars = characters_in(path.stem)
+    return chars[0] if len(chars) == 1 else None
 
 
 class SavedGlyphs:
-    """Some of a saved table's glyphs, or all of them at another size."""
+    """A saved glyph table, from which to draw a subset of the glyphs or to resize them."""
 
     def __init__(self, table: Dataset, size: int | None) -> None:
         self._pixels = pixels_of(table)
@@ -100,7 +132,7 @@ class SavedGlyphs:
         self.characters = rows_by_character(table)
 
     def draw(self, char: str) -> Bitmap:
-        """The character's saved bitmap."""
+        """Return the character's saved bitmap, scaled to fit the cell."""
         if char not in self.characters:
-            raise NoGlyph("not in the table")
-        return fit(Image.fromarray(self._pixels[self.characters[char]]), self.size)
+            raise NoGlyphError("not in the table")
+        return fit_to_cell(Image.fromarray(self._pixels[self.characters[char]]), self.size)
