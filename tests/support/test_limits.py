@@ -78,7 +78,7 @@ def test_the_jobs_keep_to_a_containers_share(files, cores, each, jobs, large_hos
     large_host(files, cores)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
     monkeypatch.setattr(Task, "numbers_needed", lambda _: each * GB / 4)
-    monkeypatch.setattr("toyformer.training.comparison.Workers", count)
+    monkeypatch.setattr("toyformer.training.comparison.WorkerPool", count)
     with pytest.raises(Counted, match=f"^{jobs}$"):
         compare.run(**TINY, stores="outer", seeds=list(range(17)))
 
