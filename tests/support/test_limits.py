@@ -37,7 +37,7 @@ UNLIMITED_V1 = DOCKER_V1 | {
 
 @pytest.fixture
 def large_host(tmp_path, monkeypatch):
-    """16 cores and 256 GB. It is given the files of its cgroups, and the cores that are ours."""
+    """Simulate 16 cores and 256 GB, and yield a function that sets the cgroups and affinity."""
     root = tmp_path / "cgroups"
     memory = SimpleNamespace(total=256 * GB, available=200 * GB)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
@@ -78,7 +78,7 @@ def test_the_jobs_keep_to_a_containers_share(files, cores, each, jobs, large_hos
     large_host(files, cores)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
     monkeypatch.setattr(Task, "numbers_needed", lambda _: each * GB / 4)
-    monkeypatch.setattr("toyformer.training.comparison.Workers", count)
+    monkeypatch.setattr("toyformer.training.comparison.WorkerPool", count)
     with pytest.raises(Counted, match=f"^{jobs}$"):
         compare.run(**TINY, stores="outer", seeds=list(range(17)))
 
