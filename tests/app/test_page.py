@@ -210,22 +210,22 @@ def test_each_tabs_download_states_its_conditions(visit, tab):
 
 
 def test_a_slow_picture_is_marked_busy_and_a_failed_one_is_taken_away(visit):
-    page, held = visit(), []
+    page, held_requests = visit(), []
     sign, link = page.get_by_text("Redrawing"), page.get_by_role("link", name="PNG")
     expect(sign).to_be_hidden()
-    page.route("**/view", lambda route: held.append(route))
+    page.route("**/view", lambda route: held_requests.append(route))
     slide(page, "Memories", 4)
     expect(sign).to_be_visible()
     expect(page.locator("[data-controls]")).to_have_css("opacity", "0.3")
     expect(link).to_have_css("pointer-events", "none")
-    held.pop().continue_()
+    held_requests.pop().continue_()
     shows(page, "Among 16 memories")
     expect(sign).to_be_hidden()
     expect(link).to_have_css("pointer-events", "auto")
 
     slide(page, "Memories", 5)
     expect(sign).to_be_visible()
-    held.pop().abort()
+    held_requests.pop().abort()
     shows(page, "did not answer")
     expect(link).to_have_count(0)
 

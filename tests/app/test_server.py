@@ -19,7 +19,7 @@ def status_of(port, method, path, host):
 @pytest.mark.slow
 def test_a_request_for_another_host_is_refused():
     # Gradio's routes and the app's own, each with its usual answer to an empty request.
-    usual = {
+    expected_statuses = {
         ("GET", "/"): 200,
         ("GET", "/config"): 200,
         ("GET", "/picture.none"): 404,
@@ -27,7 +27,7 @@ def test_a_request_for_another_host_is_refused():
     }
     with browser.running_app("--charset", "kana", env=environment()) as address:
         port = urlsplit(address).port
-        for request, status in usual.items():
+        for request, status in expected_statuses.items():
             for host in (f"127.0.0.1:{port}", f"localhost:{port}", f"[::1]:{port}", "localhost"):
                 assert status_of(port, *request, host) == status, (request, host)
             for host in ("other.invalid", f"other.invalid:{port}", "localhost.other.invalid"):

@@ -15,10 +15,10 @@ from tests.evaluation.test_users_rules import Latest
 from tests.helpers import RELEASED
 from tests.stores.test_recurrent import GatedDelta
 from toyformer import STORES, cli
-from toyformer.app import markup
+from toyformer.app import rendering
 from toyformer.app.choices import STORE_LISTS
 from toyformer.app.download import download
-from toyformer.app.tabs import TABS, command_for, picture_for
+from toyformer.app.tabs import TABS, command_for, draw_picture
 from toyformer.commands.app import AppFlags, context_of
 from toyformer.config import validated
 from toyformer.errors import InputError
@@ -38,22 +38,22 @@ class NotANumber(toyformer.GatedStore):
 WITH_STORES = [name for name in TABS if name != "trained"]
 
 
-def started(**flags):
+def start_app(**flags):
     return context_of(validated(AppFlags, {"charset": "kana", "device": "cpu"} | flags))
 
 
 @pytest.fixture(scope="module")
 def kana():
-    return started()
+    return start_app()
 
 
-def chosen(context, stores=None, **changes):
+def choices_with(context, stores=None, **changes):
     lists = dict.fromkeys(STORE_LISTS, tuple(stores)) if stores is not None else {}
     return dataclasses.replace(context.defaults, **lists, **changes)
 
 
-def shown(context, **changes):
-    return picture_for(context, chosen(context, **changes))
+def picture_with(context, **changes):
+    return draw_picture(context, choices_with(context, **changes))
 
 
 def run_its_command(context, picture, monkeypatch):
@@ -66,7 +66,7 @@ def run_its_command(context, picture, monkeypatch):
 
 @pytest.mark.parametrize("text", ["あ", "--", "-x  'a'", "$(a) `b`;", "null"])
 def test_the_recall_command_draws_the_same_glyphs(kana, text, monkeypatch):
-    picture = shown(kana, text=text, memories=50, dim=24, beta=3, similarity=0.9)
+    picture = picture_with(kana, text=text, memories=50, dim=24, beta=3, similarity=0.9)
     results = run_its_command(kana, picture, monkeypatch)
     assert results.summary["text"] == text.replace(" ", "")
     for card, store in zip(picture.cards[1:], results.summary["animations"], strict=True):
@@ -74,7 +74,7 @@ def test_the_recall_command_draws_the_same_glyphs(kana, text, monkeypatch):
 
 
 def test_the_forgetting_command_has_room_for_its_text(kana, monkeypatch):
-    picture = shown(kana, tab="forgetting", stores=["mamba2"], text="あいうえ", memories=2)
+    picture = picture_with(kana, tab="forgetting", stores=["mamba2"], text="あいうえ", memories=2)
     assert run_its_command(kana, picture, monkeypatch).table["memories"].max() == 4
 
 
@@ -82,13 +82,13 @@ def test_a_drawing_is_taken_for_itself_even_if_it_is_one_of_the_glyphs(kana):
     ink = kana.glyphs.pictures_of("あ").flatten().tolist()
     copied = f"{sum(1 << pixel for pixel, dark in enumerate(ink) if dark):x}"
     for drawing in (copied, "f" * 20):
-        picture = shown(kana, mode="drawn", drawing=drawing, stores=["softmax"], memories=20)
+        picture = picture_with(kana, mode="drawn", drawing=drawing, stores=["softmax"], memories=20)
         assert picture.cards[1].captions[-1] == "taken for yours"
         assert not command_for(kana, picture)
 
 
 def test_the_rubbed_out_command_draws_the_same_for_the_lower_half(kana, monkeypatch):
-    picture = shown(kana, mode="rubbed", rubbed="f" * 32 + "0" * 32, memories=50)
+    picture = picture_with(kana, mode="rubbed", rubbed="f" * 32 + "0" * 32, memories=50)
     results = run_its_command(kana, picture, monkeypatch)
     for card, store in zip(picture.cards[2:], results.summary["animations"], strict=True):
         np.testing.assert_array_equal(card.glyphs, results.animation(store)[50])
@@ -98,16 +98,18 @@ def test_the_rubbed_out_command_draws_the_same_for_the_lower_half(kana, monkeypa
 @pytest.mark.parametrize("tab", ["weights", "interference", "capacity", "forgetting"])
 def test_a_charts_command_draws_the_same_chart(kana, tab, monkeypatch):
     stores = ["least-squares", "mamba2", "softmax"]
-    picture = shown(kana, tab=tab, stores=stores, memories=40, dim=12, beta=3, similarity=0.9)
+    picture = picture_with(
+        kana, tab=tab, stores=stores, memories=40, dim=12, beta=3, similarity=0.9
+    )
     results = run_its_command(kana, picture, monkeypatch)
     _, first = next(iter(cli.load(f"demo {tab}").VIEW.figures(results)))
-    ours, theirs = drawn_in(picture.chart()), drawn_in(first)
+    ours, theirs = plotted_arrays(picture.chart()), plotted_arrays(first)
     assert len(ours) == len(theirs) >= 3
     for mine, its in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(mine, its, rtol=1e-4, atol=1e-6)
 
 
-def drawn_in(figure):
+def plotted_arrays(figure):
     return [
         np.asarray(numbers, float)
         for axes in figure.axes
@@ -124,8 +126,8 @@ def drawn_in(figure):
 
 @pytest.mark.parametrize("name", ["context", "causal", "weights", "comparison"])
 def test_the_trained_command_draws_the_same_glyphs(name, monkeypatch):
-    context = started(run=shutil.copytree(RELEASED / name, "my run"))
-    picture = shown(context, tab="trained", text="記憶", memories=4)
+    context = start_app(run=shutil.copytree(RELEASED / name, "my run"))
+    picture = picture_with(context, tab="trained", text="記憶", memories=4)
     results = run_its_command(context, picture, monkeypatch)
     assert len(picture.cards) == 1 + len(results.summary["animations"])
     for card in picture.cards[1:]:
@@ -138,14 +140,14 @@ def test_models_are_ranked_and_a_missing_one_is_named(capsys):
     scores = (
         pd.read_csv("x/results.csv").groupby("store")[["identified", "exact"]].mean().mean(axis=1)
     )
-    picture = shown(started(run=folder), tab="trained")
+    picture = picture_with(start_app(run=folder), tab="trained")
     assert not picture.problems
     assert [card.captions[1] for card in picture.cards[1:]] == [
         f"score {score:.3f}" for score in sorted(scores, reverse=True)
     ]
     for remove in (Path("x/delta/model.safetensors").unlink, lambda: shutil.rmtree("x/delta")):
         remove()
-        picture = shown(started(run=folder), tab="trained")
+        picture = picture_with(start_app(run=folder), tab="trained")
         assert [card.title for card in picture.cards] == ["stored", "1. least-squares"]
         assert "delta" in picture.problems[0]
         assert "delta" in capsys.readouterr().err
@@ -154,7 +156,7 @@ def test_models_are_ranked_and_a_missing_one_is_named(capsys):
 @pytest.mark.slow
 @pytest.mark.parametrize("tab", WITH_STORES)
 def test_every_store_has_a_place(kana, tab):
-    picture = shown(kana, tab=tab, stores=STORES, dim=4, memories=16)
+    picture = picture_with(kana, tab=tab, stores=STORES, dim=4, memories=16)
     assert not picture.problems
     assert [name.partition(":")[0] for name in picture.flags["stores"]] == list(STORES)
 
@@ -162,8 +164,8 @@ def test_every_store_has_a_place(kana, tab):
 @pytest.mark.parametrize("tab", WITH_STORES)
 def test_a_users_bad_gate_gets_a_message_of_its_own(tab):
     Path("my_gates.py").write_text(BAD_GATES, "utf-8")
-    context = started(stores=["my_gates.Raises", "outer", "my_gates.NotANumber"])
-    picture = shown(context, tab=tab, stores=context.ticked, dim=4)
+    context = start_app(stores=["my_gates.Raises", "outer", "my_gates.NotANumber"])
+    picture = picture_with(context, tab=tab, stores=context.initial_stores, dim=4)
     assert picture.flags["stores"] == ["outer"]
     raises, not_a_number = picture.problems
     assert "my_gates.Raises" in raises
@@ -175,7 +177,7 @@ def test_a_users_bad_gate_gets_a_message_of_its_own(tab):
 @pytest.mark.slow
 def test_a_rubbed_out_glyph_is_judged_by_its_pixels():
     stores = ["outer", "least-squares", "softmax"]
-    picture = shown(started(charset="han"), mode="rubbed", memories=20991, stores=stores)
+    picture = picture_with(start_app(charset="han"), mode="rubbed", memories=20991, stores=stores)
     stored = picture.cards[0].glyphs > 127
     for card in picture.cards[2:]:
         wrong = ((card.glyphs > 127) != stored).sum()
@@ -185,7 +187,7 @@ def test_a_rubbed_out_glyph_is_judged_by_its_pixels():
 
 
 def test_the_caption_and_the_curve_agree_on_a_capacity(kana):
-    picture = shown(kana, tab="interference", stores=["least-squares"], similarity=0.99)
+    picture = picture_with(kana, tab="interference", stores=["least-squares"], similarity=0.99)
     assert "least-squares holds 63" in picture.captions[0]
     for line in picture.chart().axes[0].lines:
         if len(line.get_xdata()) > 2:  # measured or predicted, and not the line at 1
@@ -198,15 +200,15 @@ def test_no_store_is_left_out_of_the_caption():
         "    def recall(self, q, k, v): return q @ k.mT @ v\n",
         "utf-8",
     )
-    context = started(stores=["outer", "softmax-yarn", "my_rule.Mine"])
-    (caption,) = shown(context, tab="capacity").captions
+    context = start_app(stores=["outer", "softmax-yarn", "my_rule.Mine"])
+    (caption,) = picture_with(context, tab="capacity").captions
     assert caption.endswith(
         "outer holds 65; softmax-yarn never fills; my_rule.Mine has no formula."
     )
 
 
 @pytest.mark.parametrize(
-    ("changes", "said"),
+    ("changes", "message"),
     [
         ({"text": " "}, "Type from 1 to 16 characters."),
         ({"text": "記憶😀"}, "😀 (U+1F600): not in the font"),
@@ -217,11 +219,11 @@ def test_no_store_is_left_out_of_the_caption():
         ({"mode": "drawn"}, "Draw something on the pad."),
     ],
 )
-def test_bad_input_gets_a_true_message(kana, changes, said):
-    (problem,) = shown(kana, **changes).problems
-    assert problem.startswith(said)
-    with pytest.raises(InputError, match=re.escape(said)):
-        download(kana, chosen(kana, **changes), "png")
+def test_bad_input_gets_a_true_message(kana, changes, message):
+    (problem,) = picture_with(kana, **changes).problems
+    assert problem.startswith(message)
+    with pytest.raises(InputError, match=re.escape(message)):
+        download(kana, choices_with(kana, **changes), "png")
 
 
 def texts_in(figure):
@@ -230,7 +232,7 @@ def texts_in(figure):
 
 @pytest.mark.long
 def test_the_forgetting_tab_teaches_its_lesson_as_it_opens():
-    figure = shown(started(charset="han"), tab="forgetting").chart()
+    figure = picture_with(start_app(charset="han"), tab="forgetting").chart()
     texts = texts_in(figure)
     outer, softmax, mamba2, window = (
         texts[at + 1 : at + 6] for at, text in enumerate(texts) if text == "ISR:"
@@ -246,7 +248,7 @@ def test_the_forgetting_tab_teaches_its_lesson_as_it_opens():
 
 def test_a_text_that_is_cut_says_so(kana):
     cut, whole = (
-        shown(kana, tab="forgetting", stores=["outer"], text=t) for t in ("Hello", "Hell")
+        picture_with(kana, tab="forgetting", stores=["outer"], text=t) for t in ("Hello", "Hell")
     )
     assert "first 4 characters" in cut.captions[0]
     assert not whole.captions
@@ -254,19 +256,19 @@ def test_a_text_that_is_cut_says_so(kana):
 
 @pytest.mark.parametrize("mode", ["typed", "drawn", "rubbed"])
 def test_a_lost_memory_is_an_empty_card(kana, mode):
-    card = shown(kana, mode=mode, drawing="ff", stores=["window:size=4"]).cards[-1]
+    card = picture_with(kana, mode=mode, drawing="ff", stores=["window:size=4"]).cards[-1]
     assert not card.glyphs.any()
     assert (card.captions, card.failing) == (["no signal", "recall fails"], True)
 
 
 def test_a_text_that_is_half_lost_shows_neither_a_cap_nor_a_guess(kana):
-    card = shown(kana, text="あい", memories=5, stores=["window:size=4"]).cards[-1]
+    card = picture_with(kana, text="あい", memories=5, stores=["window:size=4"]).cards[-1]
     assert card.glyphs.any((1, 2)).tolist() == [False, True]
     assert card.captions == ["no signal", "recall fails", "taken for ·い"]
 
 
 def test_the_weights_of_a_lost_target_show_no_cap(kana):
-    figure = shown(kana, tab="weights", stores=["window", "mamba2:keep=0.5"]).chart()
+    figure = picture_with(kana, tab="weights", stores=["window", "mamba2:keep=0.5"]).chart()
     for axes in figure.axes:
         assert "no signal" in axes.get_title("left")
         assert axes.get_xlabel().endswith("age is 127")
@@ -274,57 +276,61 @@ def test_the_weights_of_a_lost_target_show_no_cap(kana):
 
 
 def test_a_store_keeps_its_look_and_its_plain_name(kana):
-    def look(stores):
-        (axes,) = shown(kana, tab="interference", stores=stores, dim=4).chart().axes
+    def line_styles(stores):
+        (axes,) = picture_with(kana, tab="interference", stores=stores, dim=4).chart().axes
         return {
             x.get_label(): (x.get_color(), x.get_marker(), x.get_linestyle()) for x in axes.lines
         }
 
-    both = look(["softmax", "softmax-su"])
-    assert both["softmax"] == look(["softmax"])["softmax"]
-    assert both["softmax-su"] == look(["softmax-su"])["softmax-su"] != both["softmax"]
+    both = line_styles(["softmax", "softmax-su"])
+    assert both["softmax"] == line_styles(["softmax"])["softmax"]
+    assert both["softmax-su"] == line_styles(["softmax-su"])["softmax-su"] != both["softmax"]
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("tab", WITH_STORES)
 def test_a_users_rule_works_and_one_with_no_weights_has_a_note(tab):
     weighted, unweighted = name_of(GatedDelta()), name_of(Latest())
-    context = started(stores=[weighted, unweighted])
-    for stores in ([unweighted], context.ticked):
-        picture = shown(context, tab=tab, stores=stores, dim=4, memories=8)
+    context = start_app(stores=[weighted, unweighted])
+    for stores in ([unweighted], context.initial_stores):
+        picture = picture_with(context, tab=tab, stores=stores, dim=4, memories=8)
         assert not picture.problems
         assert sum("not a weighted sum" in caption for caption in picture.captions) == 1
-        said = [*picture.captions, *(text for card in picture.cards for text in card.captions)]
-        said += texts_in(picture.chart()) if picture.chart else []
-        assert not re.search(r"\bnan\b|no signal", " ".join(said))
+        texts = [*picture.captions, *(text for card in picture.cards for text in card.captions)]
+        texts += texts_in(picture.chart()) if picture.chart else []
+        assert not re.search(r"\bnan\b|no signal", " ".join(texts))
         assert all(card.glyphs.any() for card in picture.cards)
 
 
 def test_a_hidden_control_blocks_nothing(kana):
-    assert shown(kana, mode="rubbed", dim=None).cards
+    assert picture_with(kana, mode="rubbed", dim=None).cards
 
 
 def test_the_heading_counts_the_memories_that_are_there(kana):
-    assert shown(kana, memories=1).heading == "Among 1 memory"
-    assert shown(kana, memories=1, text="あい").heading.startswith("Among 2 memories, the fewest")
-    assert shown(kana).heading.startswith(f"Among {len(kana.glyphs)} memories, the most")
+    assert picture_with(kana, memories=1).heading == "Among 1 memory"
+    assert picture_with(kana, memories=1, text="あい").heading.startswith(
+        "Among 2 memories, the fewest"
+    )
+    assert picture_with(kana).heading.startswith(f"Among {len(kana.glyphs)} memories, the most")
 
 
 def test_the_first_look_says_that_outer_is_a_linear_layer(kana):
-    _, notes = markup.show(kana, kana.defaults, 900)
+    _, notes = rendering.render_view(kana, kana.defaults, 900)
     assert re.search(r"<dt>outer</dt>\s*<dd>[^<]*linear layer", notes)
 
 
 def test_users_text_stays_text_on_the_page(kana):
-    for page in markup.show(kana, chosen(kana, text='<q x="', memories=8, dim=256), 900):
+    for page in rendering.render_view(
+        kana, choices_with(kana, text='<q x="', memories=8, dim=256), 900
+    ):
         assert "&lt;q x=&#34;" in page
         assert "<q" not in page
 
 
 def test_the_style_and_width_reach_the_download_and_the_command():
-    context = started(style="paper", figure_width=3.3)
-    assert command_for(context, shown(context)).endswith("--style paper --figure-width 3.3")
+    context = start_app(style="paper", figure_width=3.3)
+    assert command_for(context, picture_with(context)).endswith("--style paper --figure-width 3.3")
     for tab in ("recall", "weights"):
-        assert b"/MediaBox [ 0 0 237.6 " in download(context, chosen(context, tab=tab), "pdf")
+        assert b"/MediaBox [ 0 0 237.6 " in download(context, choices_with(context, tab=tab), "pdf")
     with pytest.raises(InputError, match="choose from screen"):
-        started(style="papyrus")
+        start_app(style="papyrus")

@@ -15,10 +15,10 @@ from toyformer.config.appearance import Selection
 from toyformer.reporting import exports
 from toyformer.reporting.figures.curves import isr_chart, recall_curves
 from toyformer.reporting.figures.model_charts import state_chart
-from toyformer.reporting.figures.palette import looks, looks_in
+from toyformer.reporting.figures.palette import line_styles_in, looks
 from toyformer.reporting.figures.selection import LineSelection
-from toyformer.reporting.figures.style import house_style
-from toyformer.reporting.tables import ranking
+from toyformer.reporting.figures.style import figure_style
+from toyformer.reporting.tables import Table, ranking
 from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.runs.results import Results
 
@@ -31,22 +31,22 @@ def line(axes, label):
     return next(line for line in axes.lines if line.get_label() == label)
 
 
-def shown(results, **selection):
-    return LineSelection(Selection(**selection), [results]).shown(results)
+def select(results, **selection):
+    return LineSelection(Selection(**selection), [results]).apply(results)
 
 
 def figures_of(results, **selection):
-    return TRAINED_MODELS.draw(shown(results, **selection), Appearance())
+    return TRAINED_MODELS.draw(select(results, **selection), Appearance())
 
 
-def ratios(**columns):
+def isr_results(**columns):
     setting = {"store": "outer", "dim": 8, "similarity": 1, "memories": [4, 8, 16]}
     table = pd.DataFrame(setting | {"isr": [0.2, 0.5, 2], "isr_predicted": math.nan} | columns)
     return Results("interference", table)
 
 
 def test_seeds_are_a_band_of_one_standard_deviation(three_seeds):
-    with house_style(Appearance()):
+    with figure_style(Appearance()):
         axes = recall_curves(three_seeds).axes[1]
     heights = axes.collections[0].get_paths()[0].vertices[:, 1]
     assert (heights.min(), heights.max()) == pytest.approx((0.3, 0.5))
@@ -63,27 +63,27 @@ def test_seeds_are_a_band_of_one_standard_deviation(three_seeds):
     ],
 )
 def test_the_legend_lists_only_the_predictions_that_can_be_seen(columns, guides):
-    with house_style(Appearance()):
-        assert legend(isr_chart(ratios(**columns), "")) == ["outer", *guides]
+    with figure_style(Appearance()):
+        assert legend(isr_chart(isr_results(**columns), "")) == ["outer", *guides]
 
 
 def test_a_prediction_that_leaves_zero_is_a_thin_line_from_there_on():
-    with house_style(Appearance()):
-        (axes,) = isr_chart(ratios(isr_predicted=[0, 0.5, 2]), "").axes
+    with figure_style(Appearance()):
+        (axes,) = isr_chart(isr_results(isr_predicted=[0, 0.5, 2]), "").axes
     predicted = line(axes, "_predicted")
     assert np.isnan(predicted.get_ydata()).tolist() == [True, False, False]
     assert predicted.get_linewidth() < line(axes, "outer").get_linewidth()
 
 
 def test_an_infinite_prediction_leaves_the_axis_at_its_top():
-    with house_style(Appearance()):
-        (axes,) = isr_chart(ratios(isr_predicted=[0.2, math.inf, 2]), "").axes
+    with figure_style(Appearance()):
+        (axes,) = isr_chart(isr_results(isr_predicted=[0.2, math.inf, 2]), "").axes
     assert axes.get_ylim()[1] < line(axes, "_predicted").get_ydata()[1] < math.inf
 
 
 def test_age_zero_is_on_the_axis():
-    with house_style(Appearance()):
-        (axes,) = isr_chart(ratios(age=[0, 1, 64]), "").axes
+    with figure_style(Appearance()):
+        (axes,) = isr_chart(isr_results(age=[0, 1, 64]), "").axes
     assert axes.get_xlim()[0] < 0 == axes.get_xticks()[0]
 
 
@@ -95,7 +95,7 @@ def test_state_is_a_curve_for_each_store_and_a_reference_says_so():
         common | {"label": "softmax", "state_size": 9999, "score": 0.9, "curve": "softmax"},
     ]
     entries[2]["reference"] = True
-    with house_style(Appearance()):
+    with figure_style(Appearance()):
         figure = state_chart(entries, looks(entry["label"] for entry in entries))
     assert figure.axes[0].lines[0].get_xydata().tolist() == [[1024, 0.4], [4096, 0.6]]
     assert legend(figure)[:2] == ["delta", "softmax (reference)"]
@@ -128,12 +128,12 @@ def test_a_store_stands_for_all_its_lines_which_keep_their_looks(comparison):
     labels = ["softmax:beta=2 (d = 8)", "softmax:beta=2 (d = 16)", "mine.A", "mine.B"]
     comparison.table = pd.concat(comparison.table.assign(label=label) for label in labels)
     comparison.summary = {}
-    usual = looks_in(shown(comparison).table)
-    chosen = shown(comparison, stores=["softmax:beta=2,mine.B"], labels=["softmax:beta=2=β = 2"])
-    assert looks_in(chosen.table) == {
-        "β = 2 (d = 8)": usual[labels[0]],
-        "β = 2 (d = 16)": usual[labels[1]],
-        "mine.B": usual["mine.B"],
+    default_styles = line_styles_in(select(comparison).table)
+    selected = select(comparison, stores=["softmax:beta=2,mine.B"], labels=["softmax:beta=2=β = 2"])
+    assert line_styles_in(selected.table) == {
+        "β = 2 (d = 8)": default_styles[labels[0]],
+        "β = 2 (d = 16)": default_styles[labels[1]],
+        "mine.B": default_styles["mine.B"],
     }
 
 
@@ -178,9 +178,11 @@ def test_a_model_under_half_from_the_start_is_under_the_fewest_memories(comparis
 
 def test_exported_tables_keep_text_as_text():
     name = r"a|b_c_ *d* <i>&amp; `e` [f](g) \h ~~$5~~"
-    page = MarkdownIt("gfm-like", {"linkify": False}).render(exports.markdown((["x"], [[name]])))
+    page = MarkdownIt("gfm-like", {"linkify": False}).render(
+        exports.to_markdown(Table(["x"], [[name]]))
+    )
     assert f"<td>{name.replace('&', '&amp;').replace('<i>', '&lt;i&gt;')}</td>" in page
-    written = exports.latex((["M at\nISR 1", "b"], [["a_b & 5% #$ {\\x}^~", "< 4 ± 1"]]))
+    written = exports.to_latex(Table(["M at\nISR 1", "b"], [["a_b & 5% #$ {\\x}^~", "< 4 ± 1"]]))
     assert r"M at ISR 1 & b \\" in written
     assert (
         r"a\_b \& 5\% \#\$ \{\textbackslash{}x\}\textasciicircum{}\textasciitilde{} & "

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from tests.helpers import BIN, TINY, as_flags, leet, run
-from toyformer.reporting.figures.pictures import enlarged, side_by_side
+from toyformer.reporting.figures.pictures import enlarge_glyphs, side_by_side
 from toyformer.runs.folder import load_results
 
 pytestmark = pytest.mark.long
@@ -60,7 +60,9 @@ def assert_ranking_is_the_saved_one(server, run_id, results):
 
 
 def assert_is_drawn(png, glyphs):
-    assert np.array_equal(Image.open(io.BytesIO(png)).convert("L"), enlarged(side_by_side(glyphs)))
+    assert np.array_equal(
+        Image.open(io.BytesIO(png)).convert("L"), enlarge_glyphs(side_by_side(glyphs))
+    )
 
 
 def assert_charts_are_the_saved_means(server, run_id, results):
@@ -118,9 +120,13 @@ def test_every_number_is_the_saved_one(server, program, mode):
         run(BIN / "wandb", "sync", "--yes", env=server.environment(), cwd="moved")
 
     results = load_results(Path("moved"))
-    (own,) = [name for name, each in server.runs.items() if each.fields["jobType"] == "compare"]
-    assert_ranking_is_the_saved_one(server, own, results)
-    assert_charts_are_the_saved_means(server, own, results)
+    (comparison_id,) = [
+        name
+        for name, logged_run in server.runs.items()
+        if logged_run.fields["jobType"] == "compare"
+    ]
+    assert_ranking_is_the_saved_one(server, comparison_id, results)
+    assert_charts_are_the_saved_means(server, comparison_id, results)
     entries = {entry["label"]: entry for entry in results.summary["ranking"]}
     assert entries["my_layers.Broken"]["status"] == "diverged"
     assert math.isnan(entries["none"]["capacity_at_least"])
@@ -145,7 +151,7 @@ def test_every_number_is_the_saved_one(server, program, mode):
             assert_is_drawn(logged.files[picture["path"]], drawn)
         assert about[run_id]["store"] == model.summary["store"]
         assert about[run_id]["test/score"] == model.summary["test/score"]
-    for run_id in server.runs.keys() - {own, *models}:
+    for run_id in server.runs.keys() - {comparison_id, *models}:
         assert server.runs[run_id].summary["status"] == "diverged"
         assert not any(key.startswith(("test/", "capacity")) for key in server.runs[run_id].summary)
 
@@ -195,8 +201,8 @@ def test_names_are_even_and_configs_hold_what_was_used(server, program):
     assert [model.fields["displayName"] for model in models] == [
         f"context-recent-{store}-seed{seed}" for store in ("outer", "relu") for seed in (0, 1)
     ]
-    for each in server.runs.values():
-        used = each.config["memories"], each.config["charset"], each.config["lr"]
+    for logged_run in server.runs.values():
+        used = logged_run.config["memories"], logged_run.config["charset"], logged_run.config["lr"]
         assert used == ([4, 16, 64], "han", 0.005)
     assert (comparison.config["stores"], comparison.config["seeds"]) == (["outer", "relu"], [0, 1])
     assert comparison.config["model"]["width"] == 64

@@ -17,7 +17,7 @@ from tests.helpers import BIN, TINY, as_flags, need, run
 from toyformer import InputError, load_model
 from toyformer.commands import glyphs, report
 from toyformer.demos import recall, weights
-from toyformer.reporting.wandb_logging.privacy import withholding_notice
+from toyformer.reporting.wandb_logging.withheld_files import withholding_notice
 from toyformer.runs.folder import load_settings
 from toyformer.support.paths import cut_paths, cut_paths_in, cut_paths_in_command
 from toyformer.train import compare, evaluate
@@ -131,8 +131,12 @@ def test_whose_files_are_withheld(tiny, home):
 @pytest.mark.slow
 def test_testing_a_model_sends_none_of_its_files(tiny, home):
     Path("my_store.py").write_text(STORE)
-    own = {"charset": None, "font": home / "scans", "model.context_store": "my_store.Mine"}
-    model = tiny(out=home / "one", **own).folder
+    custom_inputs = {
+        "charset": None,
+        "font": home / "scans",
+        "model.context_store": "my_store.Mine",
+    }
+    model = tiny(out=home / "one", **custom_inputs).folder
     for results in (
         evaluate.run(folders=model, wandb=OFFLINE),
         recall.run(run=model, memories=[4], wandb=OFFLINE),

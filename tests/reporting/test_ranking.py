@@ -10,7 +10,7 @@ from tests.helpers import RELEASED, need, run
 from toyformer.commands import report
 from toyformer.evaluation.ranking import merge
 from toyformer.reporting import exports
-from toyformer.reporting.tables import ranking
+from toyformer.reporting.tables import Table, ranking
 from toyformer.runs.folder import load_results
 
 
@@ -46,8 +46,8 @@ def test_the_exported_rankings_leave_out_the_speed():
 @pytest.mark.slow
 def test_labels_with_symbols_compile_in_pdflatex():
     pdflatex = need(shutil.which("pdflatex"), "pdflatex")
-    labels = ["τ = √d", "α ≤ 0.5", *(chr(code) for code in exports._LATEX)]
-    table = exports.latex((["store"], [[f"1. {label}"] for label in labels]))
+    labels = ["τ = √d", "α ≤ 0.5", *(chr(code) for code in exports.LATEX_ESCAPES)]
+    table = exports.to_latex(Table(["store"], [[f"1. {label}"] for label in labels]))
     assert table.isascii()
     page = rf"\documentclass{{article}}\begin{{document}}{table}\end{{document}}"
     Path("paper.tex").write_text(page)

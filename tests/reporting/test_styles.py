@@ -15,8 +15,8 @@ from toyformer.demos import weights
 from toyformer.reporting.figures.curves import recall_curves
 from toyformer.reporting.figures.glyph_figures import recall_grid
 from toyformer.reporting.figures.palette import background, looks
-from toyformer.reporting.figures.style import Figure, house_style
-from toyformer.reporting.figures.styles import PHONE, settings_for
+from toyformer.reporting.figures.style import Figure, figure_style
+from toyformer.reporting.figures.styles import PHONE, rc_params_for
 
 ODD_SETTINGS = {
     "image.origin": "lower",
@@ -36,12 +36,12 @@ BUDGETS = [
 ]
 
 
-def drawn(chart, results, **appearance):
-    with house_style(Appearance(**appearance)):
+def draw_chart(chart, results, **appearance):
+    with figure_style(Appearance(**appearance)):
         return chart(results)
 
 
-def saved(figure, kind):
+def save_figure(figure, kind):
     file = io.BytesIO()
     figure.savefig(file, format=kind)
     return file.getvalue()
@@ -58,17 +58,17 @@ def texts_of(figure):
 
 @pytest.mark.parametrize("chart", [recall_grid, recall_curves])
 def test_the_users_settings_neither_change_a_figure_nor_are_changed(chart, comparison):
-    plain = saved(drawn(chart, comparison, style="paper"), "png")
+    plain = save_figure(draw_chart(chart, comparison, style="paper"), "png")
     with matplotlib.style.context(["dark_background", ODD_SETTINGS]):
         before = repr(matplotlib.rcParams.copy())
-        assert saved(drawn(chart, comparison, style="paper"), "png") == plain
+        assert save_figure(draw_chart(chart, comparison, style="paper"), "png") == plain
         assert repr(matplotlib.rcParams.copy()) == before
 
 
 def test_a_paper_pdf_is_a_column_wide_and_has_only_truetype_fonts(comparison):
     comparison.summary["text"] = "記"
     comparison.table["label"] += " 記"
-    pdf = saved(drawn(recall_curves, comparison, style="paper"), "pdf")
+    pdf = save_figure(draw_chart(recall_curves, comparison, style="paper"), "pdf")
     assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) == pytest.approx(3.3 * 72)
     assert b"/FontFile2" in pdf
     assert b"Type3" not in pdf
@@ -84,7 +84,7 @@ def test_a_paper_pdf_is_a_column_wide_and_has_only_truetype_fonts(comparison):
 def test_text_has_its_size_and_is_neither_cut_off_nor_overlapping(
     chart, appearance, smallest, largest, three_seeds
 ):
-    figure = drawn(chart, three_seeds, **appearance)
+    figure = draw_chart(chart, three_seeds, **appearance)
     texts = texts_of(figure)
     assert all(smallest <= text.get_fontsize() <= largest for text in texts)
     boxes = [text.get_window_extent().padded(-1) for text in texts]
@@ -94,7 +94,7 @@ def test_text_has_its_size_and_is_neither_cut_off_nor_overlapping(
 
 @pytest.mark.parametrize(("width", "rows"), [(3.3, 3), (4.5, 2), (6.75, 1)])
 def test_panels_wrap_to_the_width(width, rows, comparison):
-    figure = drawn(recall_curves, comparison, style="paper", figure_width=width)
+    figure = draw_chart(recall_curves, comparison, style="paper", figure_width=width)
     assert (figure.get_figwidth(), figure.axes[0].get_gridspec().nrows) == (width, rows)
 
 
@@ -104,8 +104,8 @@ def luminance(colour):
 
 
 def test_every_line_shows_on_a_dark_slide():
-    with house_style(Appearance(style="dark")):
-        colours = [look.colour for look in looks([*STORES, "mine.A", "mine.B"]).values()]
+    with figure_style(Appearance(style="dark")):
+        colours = [style.colour for style in looks([*STORES, "mine.A", "mine.B"]).values()]
         assert min(map(luminance, colours)) + 0.05 > 3 * (luminance(background()) + 0.05)
 
 
@@ -113,17 +113,17 @@ def test_every_line_shows_on_a_dark_slide():
     "labels", [STORES, ABLATION, BUDGETS, ["mine.A", "mine.B", "mamba2+softmax", "softmax"]]
 )
 def test_lines_differ_without_their_colours_and_whatever_their_order(labels):
-    chosen = looks(labels)
-    assert len({(look.dashes, look.marker) for look in chosen.values()}) == len(labels)
-    assert len({look.hue for look in chosen.values()}) >= 4
-    assert looks(reversed(labels)) == chosen
+    styles = looks(labels)
+    assert len({(style.dashes, style.marker) for style in styles.values()}) == len(labels)
+    assert len({style.hue for style in styles.values()}) >= 4
+    assert looks(reversed(labels)) == styles
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_users_sheet_sets_the_look_but_cannot_make_a_figure_wrong(encoding):
     sheet = "figure.figsize: 5, 2\r\nfont.size: 10\r\nimage.origin: lower\r\npdf.fonttype: 3\r\n"
     Path("mine.mplstyle").write_bytes(sheet.encode(encoding))
-    with house_style(Appearance(style="mine.mplstyle")):
+    with figure_style(Appearance(style="mine.mplstyle")):
         assert Figure().get_figwidth() == 5
         settings = [matplotlib.rcParams[n] for n in ("font.size", "image.origin", "pdf.fonttype")]
     assert settings == [10, "upper", 42]
@@ -149,7 +149,7 @@ def test_a_bad_style_is_refused_before_any_work(flags, message):
 
 
 def test_dark_is_slide_in_other_colours():
-    slide, dark = (settings_for(Appearance(style=name)) for name in ("slide", "dark"))
+    slide, dark = (rc_params_for(Appearance(style=name)) for name in ("slide", "dark"))
     assert {"color" in name for name in slide if slide[name] != dark[name]} == {True}
 
 
@@ -177,7 +177,7 @@ def test_a_font_that_is_not_installed_gives_one_warning(sheet, missing, used, pr
 @pytest.mark.filterwarnings("error")
 def test_a_generic_family_and_the_bundled_font_count_as_installed():
     Path("mine.mplstyle").write_text("font.family: serif, Unifont")
-    assert settings_for(Appearance(style="mine.mplstyle"))["font.family"][:2] == [
+    assert rc_params_for(Appearance(style="mine.mplstyle"))["font.family"][:2] == [
         "serif",
         "Unifont",
     ]

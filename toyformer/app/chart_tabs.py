@@ -1,16 +1,17 @@
-"""The tabs that show a demo's figure, measured a store at a time."""
+"""The tabs that show a demo's figure. They measure one store at a time."""
 
 import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from toyformer.app.choices import Choices
-from toyformer.app.context import MOST_MEMORIES, AppContext
+from toyformer.app.context import MAX_MEMORIES, AppContext
 from toyformer.app.picture import Picture
-from toyformer.app.text import tidied
+from toyformer.app.text import normalize_text
 from toyformer.data.glyphs import GlyphSet
 from toyformer.data.memory_counts import doubling
 from toyformer.experiments.capacity import measure_capacity
@@ -22,104 +23,115 @@ from toyformer.reporting.figures.bars import weight_bars
 from toyformer.reporting.figures.curves import capacity_chart, isr_chart
 from toyformer.reporting.figures.glyph_figures import age_grid
 from toyformer.runs.results import Results
+from toyformer.runs.summary import DemoSummary
 from toyformer.stores import make_store
 
-LIMIT = 8192
+SEARCH_LIMIT = 8192
 SAMPLING = {"trials": 2, "queries": 64}
-"""Far fewer than the demos' defaults, so that a chart can follow a slider."""
+"""These are far fewer samples than the demos take, so that a chart can follow a slider."""
 AGE_TRIALS = 24
-"""Each asks only once for each age. With fewer, `outer` would seem to prefer some ages."""
+"""A trial queries each age once. With fewer trials, `outer` would seem to prefer some ages."""
 
 
-def weights(picture: Picture, context: AppContext, choices: Choices) -> None:
-    """Every memory's weight in one recall."""
-    picture.among(context, choices)
-    picture.drawn_by("weights", **choices.key_flags)
-    results = _measured(picture, context, choices.with_beta(choices.weighed), measure_weights)
+def draw_weights(picture: Picture, context: AppContext, choices: Choices) -> None:
+    """Chart every memory's weight in one recall."""
+    picture.resolve_memories(context, choices)
+    picture.set_command("weights", **choices.key_flags)
+    results = _measure_stores(picture, context, choices.with_beta(choices.weighed), measure_weights)
     picture.chart = lambda: weight_bars(results)
 
 
-def interference(picture: Picture, context: AppContext, choices: Choices) -> None:
-    """ISR against the number of memories, measured and predicted."""
+def draw_interference(picture: Picture, context: AppContext, choices: Choices) -> None:
+    """Chart the measured and the predicted ISR against the number of memories."""
     stores, keys = choices.with_beta(choices.stores), choices.key_flags
-    predicted = picture.of_each_store(stores, lambda name: _capacity_of_medians(name, **keys))
+    predicted = picture.measure_each_store(stores, lambda name: _predicted_capacity(name, **keys))
     stores = {name: stores[name] for name in predicted}
-    picture.captions.append(_caption(stores, predicted, choices.dim))
+    picture.captions.append(_capacity_caption(stores, predicted, choices.dim))
     # A straight line between doublings could cross 1 far from where the curve does.
-    crossings = {round(count) for count in predicted.values() if count and count < MOST_MEMORIES}
-    grid = sorted({*doubling(4, MOST_MEMORIES), choices.dim, *crossings})
-    picture.drawn_by("interference", memories=grid, **keys, **SAMPLING)
-    results = _measured(picture, context, stores, measure_interference)
+    crossings = {round(count) for count in predicted.values() if count and count < MAX_MEMORIES}
+    grid = sorted({*doubling(4, MAX_MEMORIES), choices.dim, *crossings})
+    picture.set_command("interference", memories=grid, **keys, **SAMPLING)
+    results = _measure_stores(picture, context, stores, measure_interference)
     picture.chart = lambda: isr_chart(results, "Interference")
 
 
-def capacity(picture: Picture, context: AppContext, choices: Choices) -> None:
-    """Capacity against the key dimension, measured and predicted."""
+def draw_capacity(picture: Picture, context: AppContext, choices: Choices) -> None:
+    """Chart the measured and the predicted capacity against the key dimension."""
     dims = tuple(sorted({max(2, choices.dim >> halvings) for halvings in range(4)}))
-    picture.drawn_by("capacity", dims=dims, similarity=choices.similarity, limit=LIMIT, **SAMPLING)
+    picture.set_command(
+        "capacity", dims=dims, similarity=choices.similarity, limit=SEARCH_LIMIT, **SAMPLING
+    )
     stores = {name: name for name in choices.stores}
-    results = _measured(picture, context, stores, _capacities)
+    results = _measure_stores(picture, context, stores, _measure_capacity_cached)
     # Of a store's rows, the last is for the slider's own dimension.
     predicted = dict(results.table[["store", "capacity_predicted"]].to_numpy())
-    picture.captions.append(_caption(stores, predicted, choices.dim))
+    picture.captions.append(_capacity_caption(stores, predicted, choices.dim))
     picture.chart = lambda: capacity_chart(results)
 
 
-def forgetting(picture: Picture, context: AppContext, choices: Choices) -> None:
-    """Each store's recall of a text at each age, from the newest to the oldest."""
-    typed = tidied(choices.text).replace(" ", "")
-    text = in_a_cell(typed)
-    if text != typed:
+def draw_forgetting(picture: Picture, context: AppContext, choices: Choices) -> None:
+    """Show each store's recall of a text at each age, from the newest to the oldest."""
+    full_text = normalize_text(choices.text).replace(" ", "")
+    text = in_a_cell(full_text)
+    if text != full_text:
         picture.captions.append(f"Only your first {MOST_IN_A_CELL} characters fit in a cell.")
-    count = picture.among(context, choices, fewest=len(text))
+    count = picture.resolve_memories(context, choices, fewest=len(text))
     ages = sorted({0, *doubling(4, count - 1)[::2], count - 1})  # few enough for a phone's width
     flags = context.glyph_flags(text) | choices.key_flags
-    picture.drawn_by("forgetting", ages=ages, trials=AGE_TRIALS, **flags)
+    picture.set_command("forgetting", ages=ages, trials=AGE_TRIALS, **flags)
     stores = {name: name for name in choices.aged}
-    results = _measured(picture, context, stores, measure_forgetting, context.glyphs_with(text))
+    results = _measure_stores(
+        picture, context, stores, measure_forgetting, context.glyphs_with(text)
+    )
     picture.chart = lambda: age_grid(results)
 
 
-def _measured(
+def _measure_stores(
     picture: Picture,
     context: AppContext,
     plain_names: Mapping[str, str],
     measure: Callable[[Setup], Results],
     glyphs: GlyphSet | None = None,
-) -> Results:
-    """What the picture's command measures, a store at a time, as if they were measured together."""
-    setup = context.setup(picture.flags, glyphs)
-    each = picture.of_each_store(plain_names, lambda name: measure(replace(setup, stores=(name,))))
-    parts = list(each.values())
+) -> Results[Any]:
+    """Measure each store as the picture's command would, and merge the results into one."""
+    setup = context.make_setup(picture.flags, glyphs)
+    by_store = picture.measure_each_store(
+        plain_names, lambda name: measure(replace(setup, stores=(name,)))
+    )
+    parts = list(by_store.values())
     table = pd.concat([part.table for part in parts], ignore_index=True)
     table["label"] = table["store"].map(plain_names)
-    table["look"] = table["label"].map(context.looks)
+    table["line_style"] = table["label"].map(context.line_styles)
     pictures = {name: array for part in parts for name, array in part.pictures.items()}
     picture.captions += [note for part in parts for note in part.notes]
-    return Results(parts[0].kind, table, pictures, parts[0].summary | {"animations": list(each)})
+    return Results(
+        parts[0].kind, table, pictures, parts[0].summary | {"animations": list(by_store)}
+    )
 
 
-# These two are kept, so that ticking one more store does not repeat the others' searches.
+# These two are cached, so that ticking one more store does not repeat the others' searches.
 @functools.lru_cache(256)
-def _capacities(setup: Setup) -> Results:
-    return measure_capacity(setup, "isr", LIMIT)
+def _measure_capacity_cached(setup: Setup) -> Results[DemoSummary]:
+    return measure_capacity(setup, "isr", SEARCH_LIMIT)
 
 
 @functools.lru_cache(256)
-def _capacity_of_medians(name: str, dim: int, similarity: float) -> float | None:
-    """None for a store that forgets, whose formula does not predict a median."""
+def _predicted_capacity(name: str, dim: int, similarity: float) -> float | None:
+    """Return the predicted capacity, or None if the store forgets and so has no median formula."""
     store = make_store(name)
     return None if store.forgets else store.capacity(dim, similarity=similarity)
 
 
-def _caption(
+def _capacity_caption(
     plain_names: Mapping[str, str], capacities: Mapping[str, float | None], dim: int
 ) -> str:
-    each = "; ".join(f"{plain_names[n]} {_in_words(count)}" for n, count in capacities.items())
-    return f"Predicted capacity in memories, at d = {dim}: {each}."
+    summary = "; ".join(
+        f"{plain_names[n]} {_describe_capacity(count)}" for n, count in capacities.items()
+    )
+    return f"Predicted capacity in memories, at d = {dim}: {summary}."
 
 
-def _in_words(capacity: float | None) -> str:
+def _describe_capacity(capacity: float | None) -> str:
     if capacity is None:
         return "depends on age"
     if math.isnan(capacity):

@@ -12,12 +12,12 @@ from toyformer.evaluation.saved_models import load_models, trained_runs
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.experiments.setup import Setup
 from toyformer.reporting.figures.palette import looks
-from toyformer.reporting.figures.titles import conditions
+from toyformer.reporting.figures.titles import title_conditions
 from toyformer.stores import STORES
 from toyformer.support.containers import distinct
 
-MOST_MEMORIES = 4096
-"""For the tabs whose work would not otherwise follow a slider."""
+MAX_MEMORIES = 4096
+"""This limits the tabs that would otherwise be too slow to follow a slider."""
 
 
 @dataclass
@@ -32,52 +32,52 @@ class LoadedModels:
 
 
 def open_comparison(folder: str, device: str) -> LoadedModels:
-    """The models that can be drawn with, ranked as their report ranks them."""
+    """Load a folder's usable models, in the order in which their report ranks them."""
     runs, missing = trained_runs(folder)
     models = load_models(runs, device)
     merged = merge(runs)
-    scores = {entry["label"]: entry["score"] for entry in merged.summary["ranking"]}
+    scores = {variant["label"]: variant["score"] for variant in merged.summary["ranking"]}
     ranked = {label: models[label] for label in scores}
-    return LoadedModels(folder, ranked, scores, missing, conditions(merged))
+    return LoadedModels(folder, ranked, scores, missing, title_conditions(merged))
 
 
 @dataclass(eq=False)
 class AppContext:
-    """All that stays the same while the controls move."""
+    """The state that stays the same while the controls move."""
 
     glyphs: GlyphSet
     source: GlyphSource
-    ticked: tuple[str, ...]
-    """The stores that are ticked at first. They may include the user's own."""
+    initial_stores: tuple[str, ...]
+    """These stores are ticked when the page opens. They may include the user's own."""
     comparison: LoadedModels | None = None
     appearance: Appearance = field(default_factory=Appearance)
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        self.stores = tuple(distinct([*STORES, *self.ticked]))
-        self.defaults = Choices(self.glyphs.showcase(), self.ticked)
-        self.looks = looks(self.stores)
-        """From all the stores, so that each looks the same whichever others are ticked."""
+        self.stores = tuple(distinct([*STORES, *self.initial_stores]))
+        self.defaults = Choices(self.glyphs.showcase(), self.initial_stores)
+        self.line_styles = looks(self.stores)
+        """Styles come from all the stores, so each looks the same whichever others are ticked."""
 
-    def most_memories(self, tab: str) -> int:
-        """The limit that the slider, its label and every message go by."""
+    def max_memories(self, tab: str) -> int:
+        """Return the tab's limit on memories, which its slider, label and messages all use."""
         if tab == "recall":
             return len(self.glyphs)
-        limits = [MOST_MEMORIES]
+        limits = [MAX_MEMORIES]
         if tab == "forgetting":
             limits.append(len(self.glyphs))
         if tab == "trained" and self.comparison:
-            limits += [len(same[0].task.glyphs) for same in self.comparison.models.values()]
+            limits += [len(models[0].task.glyphs) for models in self.comparison.models.values()]
         return min(limits)
 
-    def setup(self, flags: dict[str, Any], glyphs: GlyphSet | None = None) -> Setup:
-        """The experiment that a demo makes of these flags."""
+    def make_setup(self, flags: dict[str, Any], glyphs: GlyphSet | None = None) -> Setup:
+        """Return the setup that a demo would build from these flags."""
         return Setup.of_flags(flags | {"device": self.device, "glyphs": glyphs})
 
     def glyphs_with(self, text: str) -> GlyphSet:
-        """The glyphs, and any characters of `text` that they lack."""
+        """Return the glyphs, extended by any characters of `text` that they lack."""
         return including(self.glyphs, text, self.source)
 
     def glyph_flags(self, text: str) -> dict[str, Any]:
-        """The flags with which a demo stores the same glyphs, and pictures this text."""
+        """Return the flags with which a demo stores the same glyphs and pictures this text."""
         return {"char": text, **self.source.model_dump(exclude_defaults=True)}

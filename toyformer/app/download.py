@@ -1,36 +1,36 @@
-"""A picture with its captions, as a file."""
+"""Exporting a picture with its captions as a file."""
 
 from toyformer.app.choices import Choices
 from toyformer.app.context import AppContext
 from toyformer.app.picture import Picture
-from toyformer.app.tabs import one_at_a_time, picture_for
+from toyformer.app.tabs import DRAWING_LOCK, draw_picture
 from toyformer.errors import InputError
 from toyformer.reporting.figures.glyph_grid import glyph_grid
 from toyformer.reporting.figures.pictures import side_by_side
-from toyformer.reporting.figures.style import Figure, house_style
+from toyformer.reporting.figures.style import Figure, figure_style
 
 MEDIA_TYPES = {"png": "image/png", "pdf": "application/pdf", "svg": "image/svg+xml"}
 
 
 def download(context: AppContext, choices: Choices, kind: str) -> bytes:
-    """In the style and at the width that the app was started with."""
-    with one_at_a_time, house_style(context.appearance):
-        picture = picture_for(context, choices)
+    """Render the picture as a file, in the style and at the width that the app was started with."""
+    with DRAWING_LOCK, figure_style(context.appearance):
+        picture = draw_picture(context, choices)
         remarks = [*picture.captions, *picture.problems]
         if not (picture.chart or picture.cards):
             raise InputError(" ".join(remarks))
-        figure = picture.chart() if picture.chart else _cards(picture)
+        figure = picture.chart() if picture.chart else _draw_cards(picture)
         # The captions join the title above the chart, since the legend may lie below.
         figure.write_above(" ".join([f"{figure.title}.", figure.caption, *remarks]), "medium")
         return figure.render(kind)
 
 
-def _cards(picture: Picture) -> Figure:
+def _draw_cards(picture: Picture) -> Figure:
     return glyph_grid(
         [[side_by_side(card.glyphs, picture.words) for card in picture.cards]],
         [],
         [],
         picture.heading + picture.conditions,
         "What was stored, and how it is recalled.",
-        under=[["\n".join([card.title, *card.captions]) for card in picture.cards]],
+        cell_labels=[["\n".join([card.title, *card.captions]) for card in picture.cards]],
     )

@@ -12,7 +12,7 @@ LOOPBACK_NAMES = ["127.0.0.1", "localhost", "[::1]"]
 
 
 def serve(context: AppContext, port: int | None) -> str:
-    """Start serving, with nothing fetched from elsewhere. Returns the URL."""
+    """Start serving the app, which fetches nothing from elsewhere, and return its URL."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
     # As it starts, Gradio calls its own server, which it cannot reach through a proxy. The setting
     # is put back afterwards, since the user's browser inherits it.
@@ -21,15 +21,15 @@ def serve(context: AppContext, port: int | None) -> str:
         from fastapi.middleware import Middleware
         from fastapi.middleware.trustedhost import TrustedHostMiddleware
 
-        from toyformer.app.page import build_page, head
-        from toyformer.app.routes import routes
+        from toyformer.app.page import build_page, head_html
+        from toyformer.app.routes import build_routes
 
         fonts: Any = {
             "font": ["system-ui", "sans-serif"],
             "font_mono": ["ui-monospace", "monospace"],
         }
         try:
-            _, address, _ = build_page(context).launch(
+            _, url, _ = build_page(context).launch(
                 server_name="127.0.0.1",
                 server_port=port,
                 share=False,
@@ -40,12 +40,12 @@ def serve(context: AppContext, port: int | None) -> str:
                 run_history=False,
                 footer_links=[],
                 theme=gr.themes.Base(primary_hue="sky", spacing_size="sm", **fonts),
-                head=head(),  # `css` would rewrite its selectors
+                head=head_html(),  # `css` would rewrite its selectors
                 app_kwargs={
-                    "routes": routes(context),
+                    "routes": build_routes(context),
                     "middleware": [Middleware(TrustedHostMiddleware, allowed_hosts=LOOPBACK_NAMES)],
                 },
             )
         except OSError:
             raise InputError(f"port {port or 7860} is in use: choose another with --port") from None
-    return address
+    return url

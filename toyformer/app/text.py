@@ -5,26 +5,26 @@ from toyformer.data.glyphs.characters import characters_in
 from toyformer.data.glyphs.glyph_set import Indices
 from toyformer.errors import InputError
 
-LONGEST_TEXT = 16
+MAX_TEXT_LENGTH = 16
 LOST = -2
-"""In the place of the nearest glyph, for a memory of which nothing came back."""
+"""This replaces the nearest glyph's index for a memory of which nothing came back."""
 
 
-def tidied(text: str) -> str:
-    """The characters that can be seen, with one space between words."""
-    if not 0 < len(characters_in(text)) <= LONGEST_TEXT:
-        raise InputError(f"type from 1 to {LONGEST_TEXT} characters")
+def normalize_text(text: str) -> str:
+    """Return the visible characters, with one space between words. Raise for a bad length."""
+    if not 0 < len(characters_in(text)) <= MAX_TEXT_LENGTH:
+        raise InputError(f"type from 1 to {MAX_TEXT_LENGTH} characters")
     return " ".join(filter(None, ("".join(characters_in(word)) for word in text.split())))
 
 
-def taken_for(nearest: Indices, glyphs: GlyphSet, text: str) -> str:
-    """A caption: `text` with each character replaced by the glyph that its recall is nearest to."""
+def taken_for_caption(nearest: Indices, glyphs: GlyphSet, text: str) -> str:
+    """Return a caption in which each character is replaced by the glyph nearest to its recall."""
     rows = iter(nearest.tolist())
 
-    def read(char: str) -> str:
+    def nearest_char(char: str) -> str:
         row = next(rows)
         if row == LOST:
             return "·"
         return char if row == glyphs.rows(char) else glyphs.chars[row]  # Α and A share a row
 
-    return "taken for " + "".join(char if char == " " else read(char) for char in text)
+    return "taken for " + "".join(char if char == " " else nearest_char(char) for char in text)

@@ -3,14 +3,14 @@
 from toyformer.app.choices import Choices
 from toyformer.app.context import AppContext
 from toyformer.app.picture import Card, Picture
-from toyformer.app.text import taken_for, tidied
+from toyformer.app.text import normalize_text, taken_for_caption
 from toyformer.data.glyphs.characters import characters_in, word_lengths
 from toyformer.errors import InputError
 from toyformer.runs.results import to_ink
 
 
-def trained(picture: Picture, context: AppContext, choices: Choices) -> None:
-    """A text as each trained model draws it, the best model first."""
+def draw_trained_models(picture: Picture, context: AppContext, choices: Choices) -> None:
+    """Show a text as each trained model draws it, with the best model first."""
     if (comparison := context.comparison) is None:
         picture.heading = "No trained models"
         picture.captions.append(
@@ -18,11 +18,11 @@ def trained(picture: Picture, context: AppContext, choices: Choices) -> None:
             "toyformer app --run FOLDER"
         )
         return
-    text = tidied(choices.text)
-    tasks = [same[0].task for same in comparison.models.values()]
+    text = normalize_text(choices.text)
+    tasks = [models[0].task for models in comparison.models.values()]
     picture.words = word_lengths(text)
     picture.problems += comparison.missing
-    count = picture.among(context, choices, fewest=len(set(characters_in(text))))
+    count = picture.resolve_memories(context, choices, fewest=len(set(characters_in(text))))
     picture.conditions = comparison.conditions
     in_context = [task for task in tasks if not task.fixed_memories]
     if not in_context:
@@ -31,30 +31,34 @@ def trained(picture: Picture, context: AppContext, choices: Choices) -> None:
 
     stored = tasks[0].including(text).glyphs.pictures_of(text)
     picture.cards.append(Card("stored", to_ink(stored)))
-    for rank, (label, same) in enumerate(comparison.models.items(), 1):
+    for rank, (label, models) in enumerate(comparison.models.items(), 1):
         # Models that hold glyphs in their weights come in a few sizes: take the nearest.
-        model = min(same, key=lambda model: abs(model.task.memories[0] - count))
+        model = min(models, key=lambda model: abs(model.task.memories[0] - count))
         task = model.task
         try:
             pixels = model.draw(text, memories=None if task.fixed_memories else count)
-            own = task.including(text).glyphs
+            glyphs = task.including(text).glyphs
         except InputError as error:
             picture.problems.append(f"Cannot show {label}: {error}.")
             continue
         captions = [
-            taken_for(own.nearest(pixels), own, text),
+            taken_for_caption(glyphs.nearest(pixels), glyphs, text),
             f"score {comparison.scores[label]:.3f}",
         ]
         if task.fixed_memories:
             captions.append(f"holds {task.memories[0]:,} glyphs")
-            if lost := task.unseen(text):
-                captions.append(f"never stored {''.join(lost)}")
+            if unseen := task.unseen(text):
+                captions.append(f"never stored {''.join(unseen)}")
         picture.cards.append(Card(f"{rank}. {label}", to_ink(pixels), captions))
 
-    held_out = min((len(task.glyphs.splits[task.split]) for task in in_context), default=count)
+    max_test_memories = min(
+        (len(task.glyphs.splits[task.split]) for task in in_context), default=count
+    )
     if 0 < len(in_context) < len(tasks):
-        picture.about_command = "No one command draws models of these different tasks."
-    elif count > held_out:
-        picture.about_command = f"A command can draw these among at most {held_out:,} memories."
+        picture.command_note = "No one command draws models of these different tasks."
+    elif count > max_test_memories:
+        picture.command_note = (
+            f"A command can draw these among at most {max_test_memories:,} memories."
+        )
     else:
-        picture.drawn_by("recall", run=comparison.folder, char=text)
+        picture.set_command("recall", run=comparison.folder, char=text)

@@ -1,4 +1,4 @@
-"""From results to what a reader sees: `figures`, the `page`, and `tracking` in W&B.
+"""Reporting results as `figures`, as an HTML `page`, and to W&B through `wandb_logging`.
 
 All three share `tables`. A command's `view` says which figures and which table its results get.
 """

@@ -9,15 +9,15 @@ import pandas as pd
 
 
 class LogScale(NamedTuple):
-    """A logarithmic axis."""
+    """The limits of a logarithmic axis."""
 
     always_shown: tuple[float, float]
     zero: float = 0
-    """Values up to this are drawn as zero."""
+    """Values up to this one are drawn as zero."""
     cap: float = math.inf
-    """The axis goes no higher."""
+    """Larger values do not extend the axis."""
     headroom: float = 1.5
-    """Its top, as a multiple of the largest value."""
+    """The top of the axis is this multiple of the largest value."""
 
 
 class Column(NamedTuple):
@@ -25,18 +25,18 @@ class Column(NamedTuple):
 
     heading: str
     about: str
-    """A plain explanation, for report.html."""
+    """report.html explains the column with this text."""
     title: str = ""
-    """Of its panel among the curves."""
+    """This is the title of the column's panel among the curves."""
     axis: str = ""
-    """What the numbers mean, as a figure's axis says it."""
+    """This label says on a figure's axis what the numbers mean."""
     format: str = ""
-    """Of its cell in the ranking. Without one, it is written as a count."""
-    shown: bool = True
+    """The ranking formats the column's cells with this spec or, without one, as counts."""
+    shown_by_default: bool = True
     """Whether a metric gets a panel among the curves and a column in the ranking."""
     log: LogScale | None = None
     guides: tuple[str, ...] = ()
-    """Columns that are drawn beside it as thin lines, such as its prediction."""
+    """These columns, such as a prediction, are drawn beside this one as thin lines."""
 
 
 METRICS = {
@@ -69,7 +69,7 @@ METRICS = {
         title="Pixels",
         axis="pixels that are right",
         format=".1%",
-        shown=False,
+        shown_by_default=False,
     ),
     "bits_per_parameter": Column(
         "bits per parameter",
@@ -106,7 +106,7 @@ CURVES = ChainMap(METRICS).new_child(
         ),
     }
 )
-"""The metrics, and the other columns that are drawn and logged as lines."""
+"""These are the metrics, and the other columns that are drawn and logged as lines."""
 
 _LOSS = Column(
     "loss", "The cross-entropy of a pixel.", axis="loss for a pixel", log=LogScale((0.1, 1))
@@ -134,7 +134,7 @@ COLUMNS = CURVES.new_child(
         ),
     }
 )
-"""The curves, and the other columns of results.csv and history.csv."""
+"""These are the curves, and the other columns of results.csv and history.csv."""
 
 MODEL_FACTS = {
     "half_identified": Column(
@@ -150,7 +150,7 @@ MODEL_FACTS = {
     "capacity_at_least": Column(
         "M at ISR 1, at least",
         "The capacity or, if that lies beyond the test, the most memories tested.",
-        shown=False,
+        shown_by_default=False,
     ),
     "capacity_predicted": Column(
         "predicted",
@@ -166,10 +166,10 @@ MODEL_FACTS = {
         "steps/s", "Training steps in a second, on the machine that ran it.", format=".3g"
     ),
 }
-"""One number for a whole model. In the ranking, they follow the score and the metrics."""
+"""Each of these is one number for a whole model. The ranking lists them after the metrics."""
 
 CAPACITIES = ("half_identified", "capacity", "capacity_predicted")
-"""The facts that are numbers of memories. A ranking gives none that lies beyond the test."""
+"""These facts count memories. A ranking gives no value that lies beyond the tested range."""
 
 SCORE = Column(
     "score",
@@ -181,10 +181,12 @@ COLUMNS |= {"score": SCORE, "state_size": MODEL_FACTS["state_size"]}
 
 
 def ranked_columns() -> dict[str, Column]:
-    """The columns of a ranking that follow the score."""
-    return {name: column for name, column in (METRICS | MODEL_FACTS).items() if column.shown}
+    """Return the columns that follow the score in a ranking."""
+    return {
+        name: column for name, column in (METRICS | MODEL_FACTS).items() if column.shown_by_default
+    }
 
 
-def measured_in(table: pd.DataFrame, columns: Iterable[str] = METRICS) -> list[str]:
-    """Those of these columns that hold any value."""
+def measured_columns(table: pd.DataFrame, columns: Iterable[str] = METRICS) -> list[str]:
+    """Return those of `columns` for which the table holds at least one value."""
     return [name for name in columns if name in table and table[name].notna().any()]

@@ -1,8 +1,8 @@
-"""Results as a short table of text, the same in the terminal and in the report."""
+"""Formatting results as a short table of text, which the terminal and the report both show."""
 
 import math
 from collections.abc import Callable, Container
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -11,99 +11,109 @@ from toyformer.reporting.columns import CAPACITIES, COLUMNS, ranked_columns
 from toyformer.runs.results import Results
 from toyformer.runs.summary import ranking_in
 
-Table = tuple[list[str], list[list[str]]]
-MOST_COLUMNS = 6
+MAX_COLUMNS = 6
 NO_SIGNAL = "no signal"
 
 
-def labels_of(table: pd.DataFrame) -> pd.Series:
-    """What each row's line is called."""
+class Table(NamedTuple):
+    """A table whose cells are already formatted as text."""
+
+    header: list[str]
+    rows: list[list[str]]
+
+
+def variant_labels(table: pd.DataFrame) -> pd.Series:
+    """Return the label of the variant that each row belongs to."""
     return table["label" if "label" in table else "store"]
 
 
 def stores_by_label(table: pd.DataFrame) -> dict[str, str]:
-    return dict(zip(labels_of(table), table["store"], strict=True))
+    return dict(zip(variant_labels(table), table["store"], strict=True))
 
 
-def axis_of(table: pd.DataFrame) -> str:
-    """The column that the others are shown against. It is empty if the table has none."""
+def x_column(table: pd.DataFrame) -> str:
+    """Return the column that the others are plotted against, or "" if the table has none."""
     return next((name for name in ("step", "age", "memories", "dim") if name in table), "")
 
 
-def pivot(results: Results, corner: str, cell: Callable[[Any], str]) -> Table:
-    """A row for each store, and a few columns, such as numbers of memories. `cell` writes a row."""
+def pivot(results: Results, corner: str, format_cell: Callable[[Any], str]) -> Table:
+    """Return a table with a row for each variant and a column for each of a few x values.
+
+    `format_cell` turns one row of the results into a cell, and `corner` heads the first column.
+    """
     table = results.table
-    column = axis_of(table)
+    column = x_column(table)
     counts = table[column].value_counts()
-    shared = sorted(counts.index[counts == counts.max()])
-    shown = shared[:: -math.ceil(len(shared) / MOST_COLUMNS)][::-1]
+    common_x_values = sorted(counts.index[counts == counts.max()])
+    x_values = common_x_values[:: -math.ceil(len(common_x_values) / MAX_COLUMNS)][::-1]
     rows = []
-    for label, own in table.groupby(labels_of(table), sort=False):
-        cells = {row[column]: cell(row) for row in own.to_dict("records")}
-        rows.append([str(label), *(cells.get(value, "") for value in shown)])
-    return [corner, *(f"{COLUMNS[column].heading} = {value:,}" for value in shown)], rows
+    for label, variant_rows in table.groupby(variant_labels(table), sort=False):
+        cells = {row[column]: format_cell(row) for row in variant_rows.to_dict("records")}
+        rows.append([str(label), *(cells.get(value, "") for value in x_values)])
+    header = [corner, *(f"{COLUMNS[column].heading} = {value:,}" for value in x_values)]
+    return Table(header, rows)
 
 
-def isr_text(isr: float) -> str:
-    """A ratio, without what is only rounding."""
+def format_isr(isr: float) -> str:
+    """Format an ISR, and write a value that is only rounding error as 0."""
     if isr >= LOST_ISR:
         return NO_SIGNAL
     if isr < 999:
         return "0" if isr < 1e-6 else f"{isr:.3g}"
-    return count_cell(isr)  # which is blank for NaN
+    return count_cell(isr)  # NaN gives a blank cell
 
 
 def isr_cell(row: dict[str, Any]) -> str:
-    """The measured ratio and, in brackets, the predicted one."""
+    """Format a row's measured ISR, followed by the predicted one in brackets."""
     if math.isnan(row["isr_predicted"]) or row["isr"] >= LOST_ISR:
-        return isr_text(row["isr"])
-    return f"{isr_text(row['isr'])} ({isr_text(row['isr_predicted'])})"
+        return format_isr(row["isr"])
+    return f"{format_isr(row['isr'])} ({format_isr(row['isr_predicted'])})"
 
 
 def count_cell(value: float, if_infinite: str = "") -> str:
-    """A large number, short enough for a table."""
+    """Format a count so that even a large one fits in a table's cell."""
     if not math.isfinite(value):
         return if_infinite if value > 0 else ""
     return f"{value:,.0f}" if value < 1e7 else f"{value:.1e}".replace("e+0", "e").replace("e+", "e")
 
 
-def marked(name: str, reference: bool) -> str:
-    """A line's name, which must say so if it fits none of the state sizes that were asked for."""
+def mark_as_reference(name: str, reference: bool) -> str:
+    """Append "(reference)" to the name of a variant that fits none of the requested state sizes."""
     return f"{name} (reference)" if reference and "reference" not in name else name
 
 
-def ranking(results: Results, without: Container[str] = ()) -> Table:
-    """A row for each model, best first, without the columns that would be empty."""
+def ranking(results: Results, exclude: Container[str] = ()) -> Table:
+    """Return a table with a row for each variant, best first, and without empty columns."""
     rows = []
-    for rank, entry in enumerate(ranking_in(results.summary), 1):
-        if entry["seeds"]:
-            name = marked(entry["label"], entry.get("reference", False))
-            cells = _ranking_cells(entry, results.table, without)
+    for rank, variant in enumerate(ranking_in(results.summary), 1):
+        if variant["seeds"]:
+            name = mark_as_reference(variant["label"], variant.get("reference", False))
+            cells = _ranking_cells(variant, results.table, exclude)
             rows.append({"store": f"{rank}. {name}", **cells})
         else:
-            rows.append({"store": f"-. {entry['label']}", "score": entry["status"]})
+            rows.append({"store": f"-. {variant['label']}", "score": variant["status"]})
     table = pd.DataFrame(rows).fillna("")
     table = table.loc[:, table.ne("").any()]
-    return list(table.columns), table.to_numpy().tolist()
+    return Table(list(table.columns), table.to_numpy().tolist())
 
 
-def _ranking_cells(entry: Any, table: pd.DataFrame, without: Container[str]) -> dict[str, str]:
-    """A finished model's numbers as text, by their headings."""
-    cells = {"score": f"{entry['score']:.3f}"}
-    if not math.isnan(entry["spread"]):
-        cells["score"] += f" ± {entry['spread']:.3f}"
+def _ranking_cells(variant: Any, table: pd.DataFrame, exclude: Container[str]) -> dict[str, str]:
+    """Return a finished variant's formatted numbers, keyed by their column headings."""
+    cells = {"score": f"{variant['score']:.3f}"}
+    if not math.isnan(variant["spread"]):
+        cells["score"] += f" ± {variant['spread']:.3f}"
 
-    tested = table["memories"][labels_of(table) == entry["label"]]
+    tested_counts = table["memories"][variant_labels(table) == variant["label"]]
     for name, column in ranked_columns().items():
-        if name not in entry or name in without:
+        if name not in variant or name in exclude:
             continue
-        value = entry[name]
+        value = variant[name]
         if column.format:
             text = format(value, column.format)
         elif name == "half_identified" and math.isnan(value):
-            text = f"< {tested.min():,}"
-        elif name in CAPACITIES and value > tested.max():
-            text = f"> {tested.max():,}"
+            text = f"< {tested_counts.min():,}"
+        elif name in CAPACITIES and value > tested_counts.max():
+            text = f"> {tested_counts.max():,}"
         else:
             text = count_cell(value)
         cells[column.heading] = text

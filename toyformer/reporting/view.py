@@ -1,4 +1,4 @@
-"""How results are shown. A command's script declares its own, as `VIEW`."""
+"""A `View` says how results are shown. Each command's script declares one as `VIEW`."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -11,44 +11,46 @@ from toyformer.reporting.figures.curves import recall_curves
 from toyformer.reporting.figures.glyph_figures import recall_grid
 from toyformer.reporting.figures.learning import learning_chart
 from toyformer.reporting.figures.model_charts import LONG_CONTEXT, long_context_chart, state_chart
-from toyformer.reporting.figures.palette import looks_in
+from toyformer.reporting.figures.palette import line_styles_in
 from toyformer.reporting.figures.selection import LineSelection
-from toyformer.reporting.figures.style import Figure, house_style
-from toyformer.reporting.figures.titles import conditions
+from toyformer.reporting.figures.style import Figure, figure_style
+from toyformer.reporting.figures.titles import title_conditions
 from toyformer.runs import layout, manifest
 from toyformer.runs.results import Results
 from toyformer.runs.summary import is_model_summary, is_ranking, ranking_in, real_keys_in
 
 ANIMATION = "animation.gif"
 FORMATS = ("png", "svg", "pdf")
-RANKINGS = {"ranking.tex": exports.latex, "ranking.md": exports.markdown}
+RANKING_EXPORTERS = {"ranking.tex": exports.to_latex, "ranking.md": exports.to_markdown}
 
 
 class View(NamedTuple):
-    """A heading, the figures by name, and the short table for the terminal and the report."""
+    """The title, figures and short table with which one command's results are shown."""
 
     title: str
     figure_names: tuple[str, ...]
-    """Every figure that it may draw. A folder is checked for these before any work is done."""
+    """These are all the figures that it may draw. The folder is checked for them up front."""
     figures: Callable[[Results[Any]], Iterable[tuple[str, Figure]]]
-    table: Callable[[Results], tables.Table] = lambda results: ([], [])
+    table: Callable[[Results], tables.Table] = lambda results: tables.Table([], [])
     animation: Callable[[Results], bytes] = recall_animation
-    """The GIF, for results that hold recall pictures."""
+    """This makes the GIF, if the results hold pictures of recalls."""
     about: str = ""
-    """What was done. The report opens with its first paragraph."""
+    """This says what was done. The report opens with its first paragraph."""
 
     def file_names(self) -> list[str]:
         """Return the names that a run with this view may write, or would take for its own."""
-        drawn = [f"{name}.{kind}" for name in self.figure_names for kind in FORMATS]
+        figure_files = [
+            f"{name}.{extension}" for name in self.figure_names for extension in FORMATS
+        ]
         animation = [ANIMATION] if "grid" in self.figure_names else []
-        exports = RANKINGS if self.table is tables.ranking else ()
-        return [*layout.DATA_FILES, layout.REPORT, *drawn, *animation, *exports]
+        rankings = RANKING_EXPORTERS if self.table is tables.ranking else ()
+        return [*layout.DATA_FILES, layout.REPORT, *figure_files, *animation, *rankings]
 
     def draw(self, results: Results, appearance: Appearance) -> dict[str, Figure]:
-        """The figures by name. Results of real keys also get the histogram of their cosines."""
+        """Return the figures by name. Results on real keys also get a histogram of cosines."""
         if results.table.empty:
             return {}
-        with house_style(appearance):
+        with figure_style(appearance):
             figures = dict(self.figures(results))
             if real_keys_in(results.summary):
                 figures["cosines"] = cosine_chart(results)
@@ -56,16 +58,21 @@ class View(NamedTuple):
 
 
 def recall_figures(results: Results) -> Iterable[tuple[str, Figure]]:
-    """The glyphs as they were drawn, their curves and, for a ranking, what the state buys."""
+    """Yield the recalled glyphs, the metrics' curves, and any charts of trained models."""
     if results.summary.get("animations"):
         yield "grid", recall_grid(results)
     yield "curves", recall_curves(results)
     # W&B charts the losses of a comparison's models by itself.
     if not results.history.empty and not results.summary.get("member"):
         yield "learning", learning_chart(results.history)
-    sized = [e for e in ranking_in(results.summary) if e["seeds"] and e["state_size"] > 0]
-    if len(sized) > 1:
-        yield "state", state_chart(sized, looks_in(results.table), conditions(results))
+    with_state = [
+        row for row in ranking_in(results.summary) if row["seeds"] and row["state_size"] > 0
+    ]
+    if len(with_state) > 1:
+        yield (
+            "state",
+            state_chart(with_state, line_styles_in(results.table), title_conditions(results)),
+        )
     if results.kind == "models" and results.most_memories >= LONG_CONTEXT:
         yield "long-context", long_context_chart(results)
 
@@ -80,28 +87,29 @@ TRAINED_MODELS = View(
 
 
 def write_figures(
-    results: Results, view: View, appearance: Appearance, lines: LineSelection
+    results: Results, view: View, appearance: Appearance, selection: LineSelection
 ) -> list[str]:
-    """Draw the figures into `results.figures`, save them and any ranking, and name the files."""
-    shown = lines.shown(results)
-    results.figures = view.draw(shown, appearance)
+    """Draw into `results.figures`, save the figures and any ranking, and return the file names."""
+    selected = selection.apply(results)
+    results.figures = view.draw(selected, appearance)
     # A comparison's models need only what W&B shows, since `report` can draw the rest.
-    brief = results.summary.get("member") and is_model_summary(results.summary)
+    png_only = results.summary.get("member") and is_model_summary(results.summary)
     files: dict[str, bytes | str] = {
-        f"{name}.{kind}": figure.render(kind)
+        f"{name}.{extension}": figure.render(extension)
         for name, figure in results.figures.items()
-        for kind in (("png",) if brief else FORMATS)
+        for extension in (("png",) if png_only else FORMATS)
     }
-    if shown.summary.get("animations"):
-        with house_style(appearance):
-            files[ANIMATION] = view.animation(shown)
-    if is_ranking(results.summary) and not brief:
-        ranking = tables.ranking(shown, without=["steps_per_second"])  # which is the machine's
-        files |= {name: write(ranking) for name, write in RANKINGS.items()}
+    if selected.summary.get("animations"):
+        with figure_style(appearance):
+            files[ANIMATION] = view.animation(selected)
+    if is_ranking(results.summary) and not png_only:
+        # The speed is left out because it depends on the machine.
+        ranking = tables.ranking(selected, exclude=["steps_per_second"])
+        files |= {name: write(ranking) for name, write in RANKING_EXPORTERS.items()}
     manifest.write_files(results.folder, files)
     return list(files)
 
 
-def pictures_among(files: list[str]) -> list[str]:
-    """The files to show, one for each figure."""
+def image_files(files: list[str]) -> list[str]:
+    """Return the PNG and GIF files, of which each figure has one."""
     return [name for name in files if name.endswith((".png", ".gif"))]

@@ -11,7 +11,7 @@ from toyformer.errors import InputError
 from toyformer.reporting.figures.selection import LineSelection
 from toyformer.reporting.origin import Invocation, origin_of
 from toyformer.reporting.page.html import report_page
-from toyformer.reporting.view import RANKINGS, View, pictures_among, write_figures
+from toyformer.reporting.view import RANKING_EXPORTERS, View, image_files, write_figures
 from toyformer.reporting.wandb_logging import logs
 from toyformer.reporting.wandb_logging.configs import comparison_config
 from toyformer.reporting.wandb_logging.tracker import WandbSession
@@ -34,16 +34,16 @@ class RunWriter:
     folder: Path
     command: str
     settings: dict[str, Any]
-    """The settings as config.yaml holds them."""
+    """These are the settings as config.yaml holds them."""
     invocation: Invocation
     view: View
     appearance: Appearance
     wandb: WandbSession
     resume: bool = False
     selection: LineSelection | None = None
-    """The lines to show, if not all of them."""
+    """This selects the variants to show. Without it, all are shown."""
     members: list[str] = field(default_factory=list)
-    """The subfolders that hold runs of their own, such as a comparison's models."""
+    """These subfolders hold runs of their own, such as a comparison's models."""
     has_begun: bool = False
 
     def for_member(self, name: str, **changes: Any) -> Self:
@@ -84,7 +84,7 @@ class RunWriter:
     def save(self, results: Results, sections: Sequence[tuple[Results, View]] = ()) -> None:
         """Save the results, their figures and the report, which also shows any other `sections`.
 
-        The numbers go first, so that no trouble with a figure can lose them.
+        The numbers are saved first, so that an error in a figure cannot lose them.
         """
         results.folder = self.folder
         results.summary["status"] = "finished"
@@ -125,14 +125,19 @@ class RunWriter:
 
     def print_results(self, results: Results) -> None:
         """Print the table, its notes, and where everything was saved."""
-        header, rows = self.view.table(self.selection.shown(results) if self.selection else results)
+        header, rows = self.view.table(self.selection.apply(results) if self.selection else results)
         if rows:
             console.show_table(header, rows)
         for note in results.notes:
             console.say(note)
         self.wandb.print_locations()
         console.say(f"Results in {self.folder}:")
-        saved = [*pictures_among(results.summary["files"]), layout.REPORT, layout.TABLE, *RANKINGS]
+        saved = [
+            *image_files(results.summary["files"]),
+            layout.REPORT,
+            layout.TABLE,
+            *RANKING_EXPORTERS,
+        ]
         for name in saved:
             if (self.folder / name).exists():
                 console.say(f"  {self.folder / name}")

@@ -1,4 +1,4 @@
-"""Every memory's weight in one recall, as bars."""
+"""A bar chart of every memory's weight in one recall."""
 
 import numpy as np
 from matplotlib import rcParams
@@ -7,50 +7,52 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from toyformer.evaluation.isr import LOST_ISR
-from toyformer.reporting.figures.layout import chart
+from toyformer.reporting.figures.charts import make_chart
 from toyformer.reporting.figures.palette import foreground, grey, red
-from toyformer.reporting.figures.style import Figure, em, wrapped
-from toyformer.reporting.figures.titles import conditions, memories_text
-from toyformer.reporting.tables import NO_SIGNAL, isr_text, labels_of
+from toyformer.reporting.figures.style import Figure, em, wrap_text
+from toyformer.reporting.figures.titles import format_memories, title_conditions
+from toyformer.reporting.tables import NO_SIGNAL, format_isr, variant_labels
 from toyformer.runs.results import Results
 
 
 def verdict(isr: float) -> str:
-    """The ratio, and in plain words whether that is too much."""
+    """Format the ISR, and say in plain words whether recall works at that value."""
     if np.isnan(isr):
         return "no weights"
-    ratio = f"ISR {isr_text(isr)}" if isr < LOST_ISR else NO_SIGNAL
+    ratio = f"ISR {format_isr(isr)}" if isr < LOST_ISR else NO_SIGNAL
     return f"{ratio}: recall {'fails' if isr >= 1 else 'works'}"
 
 
 def weight_bars(results: Results) -> Figure:
-    """A row for each store and a column for each number of memories."""
+    """Draw the weights, with a row for each store and a column for each number of memories."""
     table = results.table
-    figure, panels = chart(
-        f"Each memory's weight in one recall{conditions(results)}",
+    figure, panels = make_chart(
+        f"Each memory's weight in one recall{title_conditions(results)}",
         len(table),
         "A recall adds up every stored value, each times a weight. The red bar is the weight of "
         "the target, the memory that was asked for. The grey bars are the other memories, which "
         "interfere. Heights are relative to the target's or, if it has no signal, to the tallest.",
-        across=table["memories"].nunique(),
-        height=0.5,
+        max_columns=table["memories"].nunique(),
+        height_scale=0.5,
     )
-    room = figure.get_figwidth() / panels[0].get_gridspec().ncols - 6 * em()  # type: ignore[union-attr]
-    for axes, label, row in zip(panels, labels_of(table), table.to_dict("records"), strict=True):
+    title_width = figure.get_figwidth() / panels[0].get_gridspec().ncols - 6 * em()  # type: ignore[union-attr]
+    for axes, label, row in zip(
+        panels, variant_labels(table), table.to_dict("records"), strict=True
+    ):
         if not np.isnan(row["isr"]):
-            _bars(axes, results.pictures[f"weights/{row['memories']}/{row['store']}"])
-        title = wrapped(f"{label}, {verdict(row['isr'])}", room)
+            _draw_bars(axes, results.pictures[f"weights/{row['memories']}/{row['store']}"])
+        title = wrap_text(f"{label}, {verdict(row['isr'])}", title_width)
         colour = red() if row["isr"] >= 1 else foreground()
         axes.set_title(title, loc="left", fontsize="medium", color=colour)
         count = row["memories"]
-        axes.set_xlabel(f"{memories_text(count)}; the target's age is {(count - 1) // 2:,}")
+        axes.set_xlabel(f"{format_memories(count)}; the target's age is {(count - 1) // 2:,}")
     figure.supylabel("relative weight")
     return figure
 
 
-def _bars(axes: Axes, weights: NDArray[np.float32]) -> None:
+def _draw_bars(axes: Axes, weights: NDArray[np.float32]) -> None:
     count = len(weights)
-    # In the order of writing, which has the target in the middle.
+    # The bars are in the order of writing, which puts the target in the middle.
     heights = np.roll(weights, count // 2)
     middle = count // 2 + 1
     scale = rcParams["lines.linewidth"]

@@ -1,23 +1,23 @@
-"""What an edit of one glyph does to the others."""
+"""Figures of what editing one glyph in a model's weights does to the other glyphs."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
+from toyformer.reporting.figures.charts import line_chart
 from toyformer.reporting.figures.glyph_grid import glyph_grid
-from toyformer.reporting.figures.layout import line_chart
 from toyformer.reporting.figures.style import Figure
 from toyformer.runs.results import Results
 
 
 def edit_figures(results: Results) -> Iterable[tuple[str, Figure]]:
-    """Some glyphs before and after each edit, and the harm against the number that are stored."""
+    """Yield some glyphs before and after each edit, and the damage against the number stored."""
     table = results.table
     pairs = results.pictures["drawn"][table["edit"]]
     cells = [[np.hstack(glyphs) for glyphs in pair] for pair in pairs]
     rows = [f"{row.label}, M = {row.memories:,}" for row in table.itertuples()]
     title = f"Changing {results.summary['text']} in a model's weights"
     caption = "The first glyph is the one that is changed. The others should stay as they were."
-    yield "grid", glyph_grid(cells, rows, ["before", "after"], title, caption, divide=1)
+    yield "grid", glyph_grid(cells, rows, ["before", "after"], title, caption, divider_after=1)
     caption = "The share of the other stored glyphs that are still drawn with every pixel right."
     yield "damage", line_chart(table, ["exact"], "The other glyphs after an edit", caption)

@@ -1,4 +1,4 @@
-"""Recall against a memory's age."""
+"""Figures of recall against a memory's age."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,35 +6,36 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from toyformer.reporting.figures.curves import READING_ISR, isr_chart, recall_curves
+from toyformer.reporting.figures.curves import ISR_CAPTION, isr_chart, recall_curves
 from toyformer.reporting.figures.glyph_figures import age_grid
 from toyformer.reporting.figures.style import Figure
-from toyformer.reporting.figures.titles import memories_text
+from toyformer.reporting.figures.titles import format_memories
 from toyformer.runs.results import Results
 from toyformer.runs.summary import DemoSummary
 
-MOST_POINTS = 24
+MAX_POINTS = 24
 
 
 def forgetting_figures(results: Results) -> Iterable[tuple[str, Figure]]:
-    """The glyphs from newest to oldest, and their curves."""
+    """Yield the grid of glyphs from newest to oldest, and the metrics' curves."""
     yield "grid", age_grid(results)
-    title = f"Recall by age among {memories_text(results.most_memories)}"
+    title = f"Recall by age among {format_memories(results.most_memories)}"
     yield "curves", recall_curves(results, title)
 
 
 def age_chart(results: Results[DemoSummary]) -> Figure | None:
-    """`demo interference`'s ISR by age, if any of its stores forgets."""
+    """Draw the ISR by age for `demo interference`, or return None if none of its stores forgets."""
     points = []
-    lines = results.table.drop_duplicates("store")
-    for line in lines.filter(["store", "label", "look", "dim", "similarity"]).to_dict("records"):
-        if (saved := results.pictures.get(f"age/{line['store']}")) is not None:
+    variants = results.table.drop_duplicates("store")
+    variants = variants.filter(["store", "label", "line_style", "dim", "similarity"])
+    for variant in variants.to_dict("records"):
+        if (saved := results.pictures.get(f"age/{variant['store']}")) is not None:
             ages, ratios = saved[:, saved[0].argsort()]
             # A run may hold hundreds of ages, which would crowd a log axis.
-            some = np.unique(np.geomspace(1, len(ages), MOST_POINTS).round().astype(int) - 1)
-            points += [line | {"age": ages[index], "isr": ratios[index]} for index in some]
+            indices = np.unique(np.geomspace(1, len(ages), MAX_POINTS).round().astype(int) - 1)
+            points += [variant | {"age": ages[index], "isr": ratios[index]} for index in indices]
     if not points:
         return None
-    title = f"Forgetting among {memories_text(results.summary['aged_among'])}"
-    caption = f"How well a memory is recalled after others have been written. {READING_ISR}"
+    title = f"Forgetting among {format_memories(results.summary['aged_among'])}"
+    caption = f"How well a memory is recalled after others have been written. {ISR_CAPTION}"
     return isr_chart(replace(results, table=pd.DataFrame(points)), title, caption)

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from toyformer.reporting.figures.layout import line_chart
+from toyformer.reporting.figures.charts import line_chart
 from toyformer.reporting.figures.style import Figure
 
 
 def learning_chart(history: pd.DataFrame) -> Figure:
-    """The two losses against the training step."""
+    """Draw the training and validation losses against the training step."""
     caption = (
         "The loss is the cross-entropy of a pixel; guessing costs 0.69. Training batches vary in "
         "their number of memories. The validation batch is always the same."

@@ -1,4 +1,4 @@
-"""One panel of the curves, drawn into a figure of the user's."""
+"""Drawing one panel of the curves into the user's own matplotlib axes."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,12 +11,12 @@ from matplotlib.axes import Axes
 from toyformer.config import validated
 from toyformer.config.appearance import Selection
 from toyformer.errors import InputError
-from toyformer.reporting.columns import METRICS, measured_in
+from toyformer.reporting.columns import METRICS, measured_columns
 from toyformer.reporting.figures import panels
-from toyformer.reporting.figures.layout import legend_entries
-from toyformer.reporting.figures.palette import looks_in
+from toyformer.reporting.figures.charts import legend_entries
+from toyformer.reporting.figures.palette import line_styles_in
 from toyformer.reporting.figures.selection import LineSelection, check_known
-from toyformer.reporting.tables import axis_of
+from toyformer.reporting.tables import x_column
 from toyformer.runs.folder import load_results
 from toyformer.runs.results import Results
 
@@ -39,20 +39,20 @@ def draw_panel(
         results = load_results(Path(results).expanduser())
     if not isinstance(axes, Axes):
         raise InputError(f"axes must be one matplotlib Axes, not {type(axes).__name__}")
-    check_known("panel", panel, measured_in(results.table))
-    chosen = validated(Selection, {"stores": stores, "labels": labels, "colors": colors})
-    table = LineSelection(chosen, [results]).shown(results).table
+    check_known("panel", panel, measured_columns(results.table))
+    selection = validated(Selection, {"stores": stores, "labels": labels, "colors": colors})
+    table = LineSelection(selection, [results]).apply(results).table
     if table.empty:
         raise InputError("none of these stores finished its training")
-    behind: Any = {
+    background_colours: Any = {
         "axes.facecolor": axes.get_facecolor(),
         "figure.facecolor": axes.figure.get_facecolor(),
     }
-    with matplotlib.rc_context(behind):
-        panels.draw_panel(axes, table, panel, axis_of(table))
+    with matplotlib.rc_context(background_colours):
+        panels.draw_panel(axes, table, panel, x_column(table))
         axes.set_ylabel(METRICS[panel].axis)
         if legend:
-            handles, names = zip(*legend_entries([axes], looks_in(table)), strict=True)
+            handles, names = zip(*legend_entries([axes], line_styles_in(table)), strict=True)
             for text in axes.legend(handles, names).get_texts():
                 text.set(parse_math=False, usetex=False)  # a name is text, not a formula
     return axes

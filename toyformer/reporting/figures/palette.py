@@ -1,4 +1,4 @@
-"""Colours that show on the current background, and the look of each store's line."""
+"""Colours that show on the current background, and the line style of each variant."""
 
 import itertools
 import re
@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib import rcParams
 from matplotlib.colors import to_hex, to_rgb, to_rgba
 
-from toyformer.reporting.tables import labels_of
+from toyformer.reporting.tables import variant_labels
 from toyformer.stores import STORES, make_store
 from toyformer.support.containers import distinct
 
@@ -23,7 +23,7 @@ INDIGO, OLIVE = "#332288", "#999933"
 RED, GREY = "#D7191C", "#666666"
 _ON_DARK = {BLACK: "#FFFFFF", BLUE: "#3D8FE0", INDIGO: "#A99BF5", RED: "#FF7B72", GREY: "#AAAAAA"}
 
-FAMILIES = {
+FAMILY_HUES = {
     "linear": BLUE,
     "mlp": VERMILION,
     "series": GREEN,
@@ -34,58 +34,58 @@ FAMILIES = {
     "channels": OLIVE,
     "positions": INDIGO,
 }
-_SPARE = (INDIGO, OLIVE, GREEN, ORANGE, PINK, SKY, VERMILION, BLUE, BLACK)
+_SPARE_HUES = (INDIGO, OLIVE, GREEN, ORANGE, PINK, SKY, VERMILION, BLUE, BLACK)
 _DASHES = ((), (4, 1.6), (1, 1.3), (5, 1.4, 1, 1.4), (8, 2), (4, 1.2, 1, 1.2, 1, 1.2), (2, 3))
 _MARKERS = [(shape, hollow) for hollow in (False, True) for shape in "os^DvP<X"]
 
 
 def background() -> str:
-    """The colour behind the lines."""
+    """Return the colour behind the lines."""
     layers = (rcParams["axes.facecolor"], rcParams["figure.facecolor"], "white")
     return next(to_hex(colour) for colour in layers if to_rgba(colour)[3] > 0)
 
 
 def is_dark(colour: Any) -> bool:
-    """Whether white shows on this colour better than black does."""
+    """Return whether white shows on this colour better than black does."""
     return bool(np.dot(to_rgb(colour), (0.3, 0.59, 0.11)) < 0.45)
 
 
-def visible(colour: str) -> str:
-    """One of the colours above or, on a dark background, its lighter twin."""
+def adapt_to_background(colour: str) -> str:
+    """Return the colour or, on a dark background, its lighter counterpart if it has one."""
     return _ON_DARK.get(colour, colour) if is_dark(background()) else colour
 
 
 def foreground() -> str:
-    """Black, or white on a dark background."""
-    return visible(BLACK)
+    """Return black, or white on a dark background."""
+    return adapt_to_background(BLACK)
 
 
 def grey() -> str:
-    """For lines and remarks that matter less."""
-    return visible(GREY)
+    """Return the colour for lines and remarks that matter less."""
+    return adapt_to_background(GREY)
 
 
 def red() -> str:
-    """For a target, or a failure."""
-    return visible(RED)
+    """Return the colour that marks a target or a failure."""
+    return adapt_to_background(RED)
 
 
-class Look(NamedTuple):
-    """How one line is drawn. Its dashes and marker alone tell it from the others, as in print."""
+class LineStyle(NamedTuple):
+    """The style of one line. Its dashes and marker tell it from the others even without colour."""
 
     hue: str
     dashes: tuple[float, ...] = ()
     marker: tuple[str, bool] = ("", False)
-    """Its shape, and whether it is hollow."""
+    """This holds the marker's shape, and whether it is hollow."""
 
     @property
     def colour(self) -> str:
-        """The hue, as it is drawn on the current background."""
-        return visible(self.hue)
+        """Return the hue as it is drawn on the current background."""
+        return adapt_to_background(self.hue)
 
     @property
-    def line(self) -> dict[str, Any]:
-        """Keywords for `Axes.plot`."""
+    def plot_kwargs(self) -> dict[str, Any]:
+        """Return the keyword arguments for `Axes.plot`."""
         shape, hollow = self.marker
         return {
             "color": self.colour,
@@ -96,52 +96,55 @@ class Look(NamedTuple):
         }
 
 
-def _least_like(others: Iterable[Look], hue: str) -> Look:
-    """The look in this hue that has least in common with the others."""
+def _most_distinct_style(others: Iterable[LineStyle], hue: str) -> LineStyle:
+    """Return the style in this hue that has least in common with the others."""
     others = list(others)
-    pairs = Counter((look.dashes, look.marker) for look in others)
-    dashes = Counter(look.dashes for look in others if look.hue == hue)
-    markers = Counter(look.marker for look in others)
+    pairs = Counter((style.dashes, style.marker) for style in others)
+    dashes = Counter(style.dashes for style in others if style.hue == hue)
+    markers = Counter(style.marker for style in others)
     pair = min(
         itertools.product(_DASHES, _MARKERS), key=lambda p: (pairs[p], dashes[p[0]], markers[p[1]])
     )
-    return Look(hue, *pair)
+    return LineStyle(hue, *pair)
 
 
-_BUILT_IN: dict[str, Look] = {}
+_BUILT_IN_STYLES: dict[str, LineStyle] = {}
 for _name in STORES:
-    _hue = FAMILIES.get(make_store(_name).family, INDIGO)
-    _BUILT_IN[_name] = _least_like(_BUILT_IN.values(), _hue)
+    _hue = FAMILY_HUES.get(make_store(_name).family, INDIGO)
+    _BUILT_IN_STYLES[_name] = _most_distinct_style(_BUILT_IN_STYLES.values(), _hue)
 
 
-def store_in(label: str) -> str:
-    """`delta` for `delta:rate=0.5 (state 4k)`, and `mamba2+softmax` for a hybrid of those."""
+def store_name_in(label: str) -> str:
+    """Return `delta` for `delta:rate=0.5 (state 4k)`, and `mamba2+softmax` for such a hybrid."""
     return re.sub(r":(?:[^+]|\+(?=\d))*", "", label.partition(" ")[0])
 
 
-def looks(labels: Iterable[str]) -> dict[str, Look]:
-    """A look for each label. A built-in store's never changes, and no look depends on the order."""
+def looks(labels: Iterable[str]) -> dict[str, LineStyle]:
+    """Return a style for each label, whatever their order. A built-in store's never changes."""
     labels = distinct(labels)
-    chosen = {label: _BUILT_IN[label] for label in labels if label in _BUILT_IN}
-    alone = len({store_in(label) for label in labels}) == 1
+    styles = {label: _BUILT_IN_STYLES[label] for label in labels if label in _BUILT_IN_STYLES}
+    single_store = len({store_name_in(label) for label in labels}) == 1
     hues: dict[str, str] = {}
-    for label in sorted(set(labels) - set(chosen), key=_in_counting_order):
-        store = store_in(label)
-        if alone or store not in hues:  # colour tells stores apart or, for one store, its settings
-            used = Counter(look.hue for look in chosen.values())
-            hue = _BUILT_IN[store].hue if store in _BUILT_IN else None
-            taken = hue is None or hue in hues.values() or (alone and hue in used)
-            hues[store] = hue if hue and not taken else min(_SPARE, key=used.__getitem__)
-        chosen[label] = _least_like(chosen.values(), hues[store])
-    return {label: chosen[label] for label in labels}
+    for label in sorted(set(labels) - set(styles), key=_natural_sort_key):
+        store = store_name_in(label)
+        # Colour tells the stores apart or, if there is only one store, its settings.
+        if single_store or store not in hues:
+            hue_counts = Counter(style.hue for style in styles.values())
+            hue = _BUILT_IN_STYLES[store].hue if store in _BUILT_IN_STYLES else None
+            is_taken = hue is None or hue in hues.values() or (single_store and hue in hue_counts)
+            hues[store] = (
+                hue if hue and not is_taken else min(_SPARE_HUES, key=hue_counts.__getitem__)
+            )
+        styles[label] = _most_distinct_style(styles.values(), hues[store])
+    return {label: styles[label] for label in labels}
 
 
-def looks_in(table: pd.DataFrame) -> dict[str, Look]:
-    """The look of each line of a table: that of its column `look`, or else the usual one."""
-    if "look" in table:
-        return dict(zip(labels_of(table), table["look"], strict=True))
-    return looks(labels_of(table))
+def line_styles_in(table: pd.DataFrame) -> dict[str, LineStyle]:
+    """Return each variant's style, from the table's `line_style` column if it has one."""
+    if "line_style" in table:
+        return dict(zip(variant_labels(table), table["line_style"], strict=True))
+    return looks(variant_labels(table))
 
 
-def _in_counting_order(label: str) -> str:
+def _natural_sort_key(label: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), label) + label

@@ -1,4 +1,4 @@
-"""Glyphs as plain pictures, which the grids, the animations, the pages and W&B all start from."""
+"""Glyphs as plain images, from which the grids, animations, pages and W&B media are made."""
 
 import base64
 import io
@@ -13,28 +13,30 @@ from toyformer.reporting.tables import NO_SIGNAL
 from toyformer.runs.results import Ink, Results
 from toyformer.tasks import task_class
 
-LONGEST_WORD = 8
+MAX_WORD_LENGTH = 8
 """Longer runs of characters, as in Chinese, may be broken anywhere."""
 
 
-def side_by_side(glyphs: Ink, words: Sequence[int] | None = None, across: int = 0) -> Ink:
-    """(characters, H, W) as one picture, in words of these lengths.
+def side_by_side(glyphs: Ink, words: Sequence[int] | None = None, per_line: int = 0) -> Ink:
+    """Tile glyphs of shape (characters, H, W) into one image, as words of these lengths.
 
-    A line holds `across` characters or, by default, as many as make the picture compact.
+    A line holds `per_line` characters or, by default, as many as make the image compact.
     """
     count, height, width = glyphs.shape
     words = words or [count]
-    if not across:
-        across = max([math.ceil(math.sqrt(2 * count)), *(n for n in words if n <= LONGEST_WORD)])
-    lines = textwrap.wrap(" ".join("x" * length for length in words), across)
-    inked = np.array([[c == "x" for c in line.ljust(max(map(len, lines)))] for line in lines])
-    page = np.zeros((*inked.shape, height, width), np.uint8)
-    page[inked] = glyphs
+    if not per_line:
+        per_line = max(
+            [math.ceil(math.sqrt(2 * count)), *(n for n in words if n <= MAX_WORD_LENGTH)]
+        )
+    lines = textwrap.wrap(" ".join("x" * length for length in words), per_line)
+    has_glyph = np.array([[c == "x" for c in line.ljust(max(map(len, lines)))] for line in lines])
+    page = np.zeros((*has_glyph.shape, height, width), np.uint8)
+    page[has_glyph] = glyphs
     return page.swapaxes(1, 2).reshape(len(lines) * height, -1)
 
 
-class Recalls:
-    """The glyphs that some results hold, each text as one picture."""
+class RecallImages:
+    """The stored and recalled glyphs of some results, with each text tiled into one image."""
 
     def __init__(self, results: Results) -> None:
         summary, pictures = results.summary, results.pictures
@@ -44,7 +46,7 @@ class Recalls:
         in_weights = results.task and task_class(results.task).fixed_memories
         self.wanted = side_by_side(pictures["stored"], words)
         self.references = {"wanted" if in_weights else "stored": self.wanted}
-        """What should come back and, if a damaged copy was the query, that too."""
+        """These show what should come back and, if the query was a damaged copy, that copy."""
         if "cue" in pictures:
             self.references["cue"] = side_by_side(pictures["cue"], words)
 
@@ -55,33 +57,36 @@ class Recalls:
             }
             for label in summary["animations"]
         }
-        """What each store drew, by the number of memories or by age."""
+        """This holds what each variant drew, by the number of memories or by age."""
         self.counts = sorted(set().union(*self.drawn.values()))
 
     def grid(self, counts: Sequence[int]) -> list[list[Ink | None]]:
-        """A row for each store: the references, then what it drew at each of these counts."""
-        return [[*self.references.values(), *map(own.get, counts)] for own in self.drawn.values()]
+        """Return a row for each variant: the references, then its recall at each count."""
+        return [
+            [*self.references.values(), *map(by_count.get, counts)]
+            for by_count in self.drawn.values()
+        ]
 
 
-def mark_of(recall: Ink | None) -> str:
-    """What goes under a recall. That of a lost memory is empty, and must say why."""
+def no_signal_label(recall: Ink | None) -> str:
+    """Return "no signal" for the blank recall of a lost memory, and "" for any other."""
     return "" if recall is None or recall.any() else NO_SIGNAL
 
 
-def enlarged(picture: Ink, height: int = 112) -> Image.Image:
-    """Dark ink on faint paper, with hard pixels."""
+def enlarge_glyphs(picture: Ink, height: int = 112) -> Image.Image:
+    """Return an image of dark ink on faint paper, enlarged by a whole factor without smoothing."""
     scale = max(1, height // len(picture))
     paper = ((255 - picture) * 0.95).astype(np.uint8)
     return Image.fromarray(paper.repeat(scale, 0).repeat(scale, 1))
 
 
-def glyph_address(picture: Ink) -> str:
-    """For a web page, which enlarges the picture itself."""
+def glyph_data_url(picture: Ink) -> str:
+    """Return the glyphs as a data URL at their own size, since a web page enlarges them itself."""
     file = io.BytesIO()
-    enlarged(picture, height=1).save(file, "PNG")
-    return data_address(file.getvalue(), "png")
+    enlarge_glyphs(picture, height=1).save(file, "PNG")
+    return to_data_url(file.getvalue(), "png")
 
 
-def data_address(picture: bytes, kind: str) -> str:
-    """A `png` or `svg+xml` as an address that holds the picture itself."""
+def to_data_url(picture: bytes, kind: str) -> str:
+    """Return a `png` or `svg+xml` image as a data URL."""
     return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"

@@ -1,9 +1,9 @@
-"""Plain words about a run, its stores and its columns."""
+"""The report's plain explanations of a run, its stores and its columns."""
 
 import inspect
 
-from toyformer.reporting.columns import COLUMNS, MODEL_FACTS, SCORE, measured_in
-from toyformer.reporting.figures.palette import store_in
+from toyformer.reporting.columns import COLUMNS, MODEL_FACTS, SCORE, measured_columns
+from toyformer.reporting.figures.palette import store_name_in
 from toyformer.reporting.tables import stores_by_label
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
@@ -19,7 +19,7 @@ _NOT_STORES = {
 
 
 def about_run(results: Results, view: View) -> str:
-    """What the command does, and what the models' task is, from their own docstrings."""
+    """Return what the command does and what the models' task is, from their docstrings."""
     about = _first_paragraph(view.about)
     if task := results.task:
         docstring = inspect.getmodule(task_class(task)).__doc__
@@ -28,36 +28,36 @@ def about_run(results: Results, view: View) -> str:
 
 
 def about_columns(results: Results, header: list[str]) -> dict[str, str]:
-    """The meaning of each column that the page's figures or its table, with this header, show."""
+    """Return the meaning of each column that the figures, or a table with this header, show."""
     columns = [
         COLUMNS[name]
-        for name in measured_in(results.table, COLUMNS)
-        if COLUMNS[name].shown or name in results.settings["panels"]
+        for name in measured_columns(results.table, COLUMNS)
+        if COLUMNS[name].shown_by_default or name in results.settings["panels"]
     ]
-    if is_ranking(results.summary):  # whose `predicted` is a capacity
+    if is_ranking(results.summary):  # in a ranking, `predicted` is a capacity
         columns = [column for column in columns if column != COLUMNS["isr_predicted"]]
     columns += [column for column in (SCORE, *MODEL_FACTS.values()) if column.heading in header]
     return {column.heading.replace("\n", " "): column.about for column in columns}
 
 
 def about_stores(results: Results) -> dict[str, str]:
-    """An explanation of each store, under the name that its lines have."""
+    """Return an explanation of each store, keyed by the name that its variants are shown under."""
     if "store" not in results.table:
         return {}
     meanings = {}
     for label, store in stores_by_label(results.table).items():
         name = label.partition(" (")[0]
-        renamed = f"The store {store}. " * (store_in(name) != store_in(store))
-        meanings[name] = renamed + about_store(store)
+        prefix = f"The store {store}. " * (store_name_in(name) != store_name_in(store))
+        meanings[name] = prefix + about_store(store)
     return meanings
 
 
 def about_store(name: str) -> str:
-    """A store's own account of itself. A user's is not imported for this: a report runs no code."""
-    parts = store_in(name).split("+")
+    """Return a store's own description. A user's store is not imported: a report runs no code."""
+    parts = store_name_in(name).split("+")
     if len(parts) > 1:
-        each = " ".join(f"{part}: {about_store(part)}" for part in distinct(parts))
-        return f"A hybrid, with a block for each of its parts, in order. {each}"
+        explanations = " ".join(f"{part}: {about_store(part)}" for part in distinct(parts))
+        return f"A hybrid, with a block for each of its parts, in order. {explanations}"
     if parts[0] not in STORES:
         return _NOT_STORES.get(parts[0], "A layer of the user's own.")
     return getattr(make_store(parts[0]), "about", "")

@@ -1,4 +1,4 @@
-"""The settings that a W&B run shows: those that were used, where a flag left the choice open."""
+"""The config that a W&B run shows. Where a flag left a choice open, it has the value used."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from toyformer.runs.summary import ModelSummary
 
 
 def model_config(settings: dict[str, Any], summary: ModelSummary) -> dict[str, Any]:
-    """Those of one model."""
+    """Return one model's settings, with the values that its training really used."""
     used = {"store": summary["store"], "dim": summary["dim"], "memories": summary["memories"]}
     if not (settings["charset"] or settings["text"] or settings["font"]):
         used["charset"] = "han"
@@ -19,7 +19,7 @@ def model_config(settings: dict[str, Any], summary: ModelSummary) -> dict[str, A
 def comparison_config(
     settings: dict[str, Any], models: Sequence[Results[ModelSummary]]
 ) -> dict[str, Any]:
-    """The command's own flags, and the settings in which all its models agree."""
+    """Return the command's own flags, and the settings on which all its models agree."""
     configs = [flatten(model_config(model.settings, model.summary)) for model in models]
     shared = {}
     for name, flag in flatten(settings).items():

@@ -1,4 +1,4 @@
-"""Opening a W&B run: online if the user is logged in, otherwise offline, and never a prompt."""
+"""Opening W&B runs without a prompt: online if the user is logged in, and otherwise offline."""
 
 import contextlib
 import netrc
@@ -15,7 +15,7 @@ import wandb
 
 from toyformer.config import Wandb
 from toyformer.errors import one_line
-from toyformer.reporting.wandb_logging.privacy import withholding_notice
+from toyformer.reporting.wandb_logging.withheld_files import withholding_notice
 from toyformer.runs.layout import WANDB, WANDB_MARK
 from toyformer.runs.results import Results
 from toyformer.support import console
@@ -38,12 +38,12 @@ class WandbSession:
         self.group = options.group or os.environ.get("WANDB_RUN_GROUP") or None
         self.mode: Mode | None = None
         self.location = ""
-        """Where to look online."""
-        self._logged_offline = self._member = False
-        self._withheld = ""
-        self._staging: str | None = None
-        """The temporary folder from which the open run, if it is online, uploads its artifacts."""
-        self._about: dict[str, Any] = {}
+        """This line tells the user where to find the results online."""
+        self._logged_offline = self._is_member = False
+        self._withholding_notice = ""
+        self._staging_dir: str | None = None
+        """An open online run uploads its artifacts from this temporary folder."""
+        self._init_options: dict[str, Any] = {}
 
     @contextlib.contextmanager
     def run(
@@ -54,52 +54,52 @@ class WandbSession:
         resume_id: str | None = None,
         member: bool = False,
     ) -> Iterator[wandb.Run | None]:
-        """A new run, tagged with its job type, or None if W&B is disabled.
+        """Open a new run that is tagged with its job type, or yield None if W&B is disabled.
 
-        The environment names one run, so a `member` of a comparison takes an id of its own.
+        The environment can name only one run, so a `member` of a comparison takes an id of its own.
         """
         with environment():
             tags = [tag.strip() for tag in os.environ.pop("WANDB_TAGS", "").split(",")]
             for empty in [k for k, v in os.environ.items() if k.startswith("WANDB_") and not v]:
-                del os.environ[empty]  # as a script's unset variable leaves it; W&B would refuse
+                del os.environ[empty]  # W&B refuses the empty value of a script's unset variable
             self.mode = self.mode or self._choose_mode()
             if self.mode == "disabled":
                 yield None
                 return
-            if chosen := os.environ.get("WANDB_NAME"):
-                name = f"{chosen}-{name}" if member else chosen
-            self._member = member
+            if env_name := os.environ.get("WANDB_NAME"):
+                name = f"{env_name}-{name}" if member else env_name
+            self._is_member = member
             config = cut_paths_in({key: value for key, value in settings.items() if key != "wandb"})
             if "label" in settings:  # the workspace averages the runs that share one
                 config["label"] = short_label(settings["label"])
-            self._about = {
+            self._init_options = {
                 "name": cut_paths(name),
                 "job_type": os.environ.get("WANDB_JOB_TYPE", job_type),
                 "config": config,
                 "tags": distinct(filter(None, [*tags, job_type])),
             }
             self.folder.mkdir(parents=True, exist_ok=True)
-            run = self._start(resume_id)
+            run = self._start_run(resume_id)
             exit_code = 1
             try:
                 yield run
                 exit_code = 0
             finally:
-                self._finish(run, exit_code)
+                self._finish_run(run, exit_code)
 
     def deliver(
         self, run: wandb.Run, log: Callable[[wandb.Run, Results[Any]], None], results: Results
     ) -> str:
-        """Log to this run or, if the server has gone, to an offline one. Returns that run's id."""
-        self._withheld = self._withheld or withholding_notice(results)
+        """Log to `run` or, if the server is gone, to a new offline run. Return the id used."""
+        self._withholding_notice = self._withholding_notice or withholding_notice(results)
         try:
             log(run, results)
         except Exception as error:  # the client passes on whatever its transport raises
             if run.offline:
                 raise
             self._go_offline(error)
-            self._finish(run, 1)
-            with self._start(None) as run:
+            self._finish_run(run, 1)
+            with self._start_run(None) as run:
                 log(run, results)
         return run.id
 
@@ -108,9 +108,9 @@ class WandbSession:
         self.mode = "offline"
         wandb.setup().settings.run_id = None  # a sweep's id is still held by the run that failed
 
-    def _finish(self, run: wandb.Run, exit_code: int) -> None:
+    def _finish_run(self, run: wandb.Run, exit_code: int) -> None:
         log_folder = console.quoted(Path(run.dir).parent)
-        staging, self._staging = self._staging, None
+        staging_dir, self._staging_dir = self._staging_dir, None
         try:
             run.finish(exit_code)
         except (TimeoutError, wandb.Error):
@@ -120,43 +120,45 @@ class WandbSession:
             )
             self.mode = "offline"
         else:
-            if staging:
-                shutil.rmtree(staging, ignore_errors=True)
+            if staging_dir:
+                shutil.rmtree(staging_dir, ignore_errors=True)
 
     def _choose_mode(self) -> Mode:
-        asked = self.options.mode
-        if asked in ("offline", "disabled"):
-            return asked
+        requested = self.options.mode
+        if requested in ("offline", "disabled"):
+            return requested
         settings = wandb.Settings()
         settings.update_from_system_settings()
         settings.update_from_env_vars(dict(os.environ))
-        if asked == "auto" and settings.mode in ("offline", "dryrun", "disabled"):
+        if requested == "auto" and settings.mode in ("offline", "dryrun", "disabled"):
             return "disabled" if settings.mode == "disabled" else "offline"
-        if settings.api_key or settings.identity_token_file or _in_netrc(settings.base_url):
+        if settings.api_key or settings.identity_token_file or _has_netrc_login(settings.base_url):
             return "online"
-        if asked == "online":
+        if requested == "online":
             console.warn("not logged in to W&B (run: wandb login), so logging offline")
         return "offline"
 
-    def _start(self, resume_id: str | None) -> wandb.Run:
+    def _start_run(self, resume_id: str | None) -> wandb.Run:
         if self.mode == "online":
             try:
-                run = self._init("online", resume_id)
+                run = self._init_run("online", resume_id)
             except wandb.Error as error:
                 self._go_offline(error)
             else:
                 self.location = f"W&B run: {run.url}"
                 # An artifact's manifest tells the server where each of its files was staged.
-                os.environ["WANDB_DATA_DIR"] = self._staging = tempfile.mkdtemp(prefix="toyformer-")
+                os.environ["WANDB_DATA_DIR"] = self._staging_dir = tempfile.mkdtemp(
+                    prefix="toyformer-"
+                )
                 return run
         self._logged_offline = True
         # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
         os.environ["WANDB_DATA_DIR"] = str(self.folder.resolve() / WANDB)
         with environment():
             os.environ.pop("WANDB_API_KEY", None)  # a malformed key would stop an offline run too
-            return _made_portable(self._init("offline", None))
+            return _use_relative_artifact_paths(self._init_run("offline", None))
 
-    def _init(self, mode: Mode, resume_id: str | None) -> wandb.Run:
+    def _init_run(self, mode: Mode, resume_id: str | None) -> wandb.Run:
         settings = wandb.Settings(
             silent=True,
             console="off",
@@ -171,31 +173,31 @@ class WandbSession:
             x_disable_meta=True,
             program="toyformer",
         )
-        own_id = resume_id or (uuid.uuid4().hex[:8] if self._member else None)
+        run_id = resume_id or (uuid.uuid4().hex[:8] if self._is_member else None)
         run = wandb.init(
             mode=mode,
             project=self.options.project or os.environ.get("WANDB_PROJECT", "toyformer"),
             entity=self.options.entity,
             group=self.group,
             dir=self.folder.resolve(),
-            id=own_id,
-            resume="allow" if own_id and mode == "online" else None,
+            id=run_id,
+            resume="allow" if run_id and mode == "online" else None,
             reinit="create_new",
             settings=settings,
-            **self._about,
+            **self._init_options,
         )
         Path(run.dir).with_name(WANDB_MARK).touch()
         return run
 
     def take_note_of(self, other: Self) -> None:
-        """Learn what became of a run that a copy of this tracker made in another process."""
+        """Take over what a copy of this session learned while logging in another process."""
         self._logged_offline |= other._logged_offline
-        self._withheld = self._withheld or other._withheld
+        self._withholding_notice = self._withholding_notice or other._withholding_notice
         if other.mode == "offline":
             self.mode = "offline"
 
     def save_workspace(self, run: wandb.Run, models: Sequence[Results]) -> None:
-        """Online, save the workspace that compares the finished ones, in the project of `run`."""
+        """If online, save a workspace that compares the finished models in the run's project."""
         finished = [model for model in models if not model.table.empty]
         if self.mode != "online" or not finished:
             return
@@ -207,9 +209,9 @@ class WandbSession:
             console.warn(f"the W&B workspace was not saved: {one_line(error)}")
 
     def print_locations(self) -> None:
-        """Say where the runs are, or how to view and upload them, and what they were not given."""
-        if self._withheld:
-            console.say(self._withheld)
+        """Print where the runs are, or how to view and upload them, and what was withheld."""
+        if self._withholding_notice:
+            console.say(self._withholding_notice)
         if self.location:
             console.say(self.location)
         if self._logged_offline:
@@ -220,7 +222,7 @@ class WandbSession:
             console.say(f"  upload:\n    cd {folder}\n    wandb login\n    wandb sync --yes")
 
 
-def _made_portable(run: wandb.Run) -> wandb.Run:
+def _use_relative_artifact_paths(run: wandb.Run) -> wandb.Run:
     """Have an offline run name its artifacts' files from the command's folder.
 
     By their absolute paths, `wandb sync` of a moved folder would drop them without a word. The
@@ -239,8 +241,8 @@ def _made_portable(run: wandb.Run) -> wandb.Run:
     return run
 
 
-def _in_netrc(base_url: str) -> bool:
-    """Where `wandb login` keeps the key. Asking the client would send a request."""
+def _has_netrc_login(base_url: str) -> bool:
+    """Return whether `wandb login` saved a key. Asking the client would send a request."""
     names = [os.environ["NETRC"]] if "NETRC" in os.environ else ["~/.netrc", "~/_netrc"]
     for name in names:
         with contextlib.suppress(OSError, netrc.NetrcParseError):

@@ -8,19 +8,19 @@ import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
-from toyformer.reporting.columns import METRICS, measured_in
+from toyformer.reporting.columns import METRICS, measured_columns
 from toyformer.reporting.wandb_logging.logs import STEP
 from toyformer.runs.results import Results
 
-BARS = ("test/score", "capacity_at_least", "parameters", "state_size", "steps_per_second")
+BAR_METRICS = ("test/score", "capacity_at_least", "parameters", "state_size", "steps_per_second")
 
 
 def save_workspace(run: wandb.Run, models: list[Results]) -> str:
-    """Save panels over these finished models, with seeds averaged by store. Returns the link."""
-    facts = pd.DataFrame([model.summary for model in models])
-    # By id, since the group also holds the runs of models that were trained again or left out.
+    """Save a workspace for these finished models, with seeds averaged, and return its URL."""
+    summaries = pd.DataFrame([model.summary for model in models])
+    # Runs are selected by id, since the group also holds those of retrained or dropped models.
     ids = [model.summary.get("logged_as") for model in models]
-    by_store: dict[str, Any] = {
+    grouping: dict[str, Any] = {
         "max_runs_to_show": len(ids),  # or W&B shows the first ten
         "groupby": "label",
         "groupby_aggfunc": "mean",
@@ -33,12 +33,13 @@ def save_workspace(run: wandb.Run, models: list[Results]) -> str:
             y=[f"recall/{name}"],
             log_x=True,
             log_y=METRICS[name].log is not None,
-            **by_store,
+            **grouping,
         )
-        for name in measured_in(pd.concat(model.table for model in models))
+        for name in measured_columns(pd.concat(model.table for model in models))
     ]
     cost: list[Any] = [
-        panels.BarPlot(title=name, metrics=[name], **by_store) for name in measured_in(facts, BARS)
+        panels.BarPlot(title=name, metrics=[name], **grouping)
+        for name in measured_columns(summaries, BAR_METRICS)
     ]
     cost.append(
         panels.ScatterPlot(
@@ -46,11 +47,11 @@ def save_workspace(run: wandb.Run, models: list[Results]) -> str:
         )
     )
     training = [
-        panels.LinePlot(title=name, x=STEP, y=[name], **by_store)
+        panels.LinePlot(title=name, x=STEP, y=[name], **grouping)
         for name in ("train/loss", "val/loss", "val/score")
     ]
     media = ["recall/pictures", "figures/grid"]
-    if facts["steps"].max() >= models[0].settings["validate_every"]:
+    if summaries["steps"].max() >= models[0].settings["validate_every"]:
         media.append("val/pictures")
     pictures = [panels.MediaBrowser(media_keys=[key]) for key in media]
     sections: dict[str, list[Any]] = {
@@ -66,8 +67,8 @@ def save_workspace(run: wandb.Run, models: list[Results]) -> str:
         project=run.project,
         name=f"Layer types: {name}",
         sections=[
-            workspaces.Section(name=title, panels=own, is_open=True)
-            for title, own in sections.items()
+            workspaces.Section(name=title, panels=section_panels, is_open=True)
+            for title, section_panels in sections.items()
         ],
         settings=workspaces.WorkspaceSettings(max_runs=len(ids)),
         runset_settings=workspaces.RunsetSettings(filters=filters),

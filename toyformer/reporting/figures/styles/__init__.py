@@ -1,4 +1,4 @@
-"""The style sheets, and the matplotlib settings that a choice of style and width comes to."""
+"""The style sheets, and the matplotlib settings that follow from a style and a width."""
 
 import functools
 import tempfile
@@ -17,13 +17,13 @@ from toyformer.support.containers import distinct
 from toyformer.support.files import read_text
 
 PHONE = Appearance(style=str(Path(__file__).with_name("phone.mplstyle")))
-NARROWEST_PANEL = 17
-"""In multiples of the font's size."""
+MIN_PANEL_WIDTH = 17
+"""A panel is at least this multiple of the font size wide."""
 
 
 def check_style(appearance: Appearance) -> None:
-    """Refuse a bad style, and warn of its missing fonts. A command calls this at its start."""
-    settings = _merged_sheets(appearance)
+    """Raise an error for a bad style, and warn of missing fonts. A command calls this first."""
+    settings = _merge_sheets(appearance)
     if missing := _missing_fonts(settings):
         used = next(font for font in settings["font.family"] if font not in missing)
         warnings.warn(
@@ -33,61 +33,68 @@ def check_style(appearance: Appearance) -> None:
         )
 
 
-def settings_for(appearance: Appearance, *sheets: str) -> dict[Any, Any]:
-    """Every setting that affects a figure, so that none is left to the user's matplotlibrc."""
-    settings = _merged_sheets(appearance, *sheets)
+def rc_params_for(appearance: Appearance, *sheets: str) -> dict[Any, Any]:
+    """Return every setting that affects a figure, so that none comes from a matplotlibrc."""
+    settings = _merge_sheets(appearance, *sheets)
     # matplotlib would complain of a missing font once for every text that it measures.
     missing = [] if appearance.style in STYLES else _missing_fonts(settings)
     return settings | {"font.family": [f for f in settings["font.family"] if f not in missing]}
 
 
-def _merged_sheets(appearance: Appearance, *sheets: str) -> dict[Any, Any]:
-    """The sheets laid over each other, with every font that they name."""
-    settings = plain_dict(matplotlib.rcParamsDefault) | _built_in("screen")
+def _merge_sheets(appearance: Appearance, *sheets: str) -> dict[Any, Any]:
+    """Merge the style sheets in order, keeping every font that they name."""
+    settings = rc_params_to_dict(matplotlib.rcParamsDefault) | _load_built_in_sheet("screen")
     if appearance.style not in STYLES:
-        settings |= _users_sheet(appearance.style)
+        settings |= _load_user_sheet(appearance.style)
     for name in (*STYLES.get(appearance.style, ()), *sheets):
-        settings |= _built_in(name)
+        settings |= _load_built_in_sheet(name)
     width, height = settings["figure.figsize"]
     width = appearance.figure_width or width
-    least = NARROWEST_PANEL * settings["font.size"] / 72
-    if width < round(least, 1):
+    min_width = MIN_PANEL_WIDTH * settings["font.size"] / 72
+    if width < round(min_width, 1):
         raise InputError(
             f"{width:g} inches is too narrow for the {settings['font.size']:g}-point text of "
-            f"--style {appearance.style}: give a --figure-width of at least {least:.1f}, "
+            f"--style {appearance.style}: give a --figure-width of at least {min_width:.1f}, "
             "or a style with smaller text"
         )
-    fonts = distinct([*settings["font.family"], "DejaVu Sans", _unifont()])
-    return settings | _built_in("fixed") | {"figure.figsize": (width, height), "font.family": fonts}
+    fonts = distinct([*settings["font.family"], "DejaVu Sans", _register_unifont()])
+    return (
+        settings
+        | _load_built_in_sheet("fixed")
+        | {"figure.figsize": (width, height), "font.family": fonts}
+    )
 
 
-def plain_dict(settings: matplotlib.RcParams) -> dict[Any, Any]:
-    """The settings without `backend`, since reading that would choose one."""
+def rc_params_to_dict(settings: matplotlib.RcParams) -> dict[Any, Any]:
+    """Return the settings as a dict without `backend`, since reading that would choose one."""
     return {name: settings[name] for name in settings if name != "backend"}
 
 
 @functools.cache
-def _built_in(name: str) -> dict[str, Any]:
-    return _read(Path(__file__).with_name(f"{name}.mplstyle"))
+def _load_built_in_sheet(name: str) -> dict[str, Any]:
+    return _read_sheet(Path(__file__).with_name(f"{name}.mplstyle"))
 
 
-def _users_sheet(name: str) -> dict[str, Any]:
+def _load_user_sheet(name: str) -> dict[str, Any]:
     path = Path(name).expanduser()
     if path.suffix != ".mplstyle" and not path.is_file():
         raise unknown("style", name, STYLES, ", or give a .mplstyle file")
     text = read_text(path, "style sheet", limits.MAX_CONFIG_BYTES)
     with tempfile.TemporaryDirectory() as folder:  # matplotlib reads only plain UTF-8 files
-        plain = Path(folder, path.name)
-        plain.write_bytes(text.encode())
+        utf8_copy = Path(folder, path.name)
+        utf8_copy.write_bytes(text.encode())
         with as_input_error(f"cannot use the style sheet {path}", ValueError, TypeError):
-            settings = _read(plain)
+            settings = _read_sheet(utf8_copy)
     if not settings:
         raise InputError(f"the style sheet {path} has no setting, such as `font.size: 9`")
     return settings
 
 
 def _missing_fonts(settings: dict[Any, Any]) -> list[str]:
-    """The families that matplotlib cannot find. The settings say what one such as `serif` means."""
+    """Return the font families that matplotlib cannot find under these settings.
+
+    The settings say which fonts a generic family, such as `serif`, stands for.
+    """
     missing = []
     with matplotlib.rc_context(settings):
         for family in settings["font.family"]:
@@ -99,13 +106,13 @@ def _missing_fonts(settings: dict[Any, Any]) -> list[str]:
     return missing
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_sheet(path: Path) -> dict[str, Any]:
     sheet = matplotlib.rc_params_from_file(path, fail_on_error=True, use_default_template=False)
-    return plain_dict(sheet)
+    return rc_params_to_dict(sheet)
 
 
 @functools.cache
-def _unifont() -> str:
-    """With the bundled font to fall back on, 記 in a title is never a box."""
+def _register_unifont() -> str:
+    """Register the bundled font and return its name, so that 記 in a title is never a box."""
     font_manager.fontManager.addfont(UNIFONT)
     return font_manager.FontProperties(fname=UNIFONT).get_name()

@@ -1,4 +1,4 @@
-"""Which files may go to W&B. Those that hold the user's own glyphs or code go only on request."""
+"""Which files are withheld from W&B. The user's own glyphs and code are sent only on request."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from toyformer.runs.summary import Summary, is_model_summary
 
 
 def withholding_notice(results: Results) -> str:
-    """The line that says which files W&B does not get, and why. It is empty if none is withheld."""
+    """Return a line that says which files W&B does not get and why, or "" if it gets them all."""
     if results.kind == "glyphs":
         what = "the sheet and list of glyphs"
     elif is_model_summary(results.summary):
@@ -21,7 +21,7 @@ def withholding_notice(results: Results) -> str:
     log_model = results.settings["wandb"].get("log_model")
     if log_model is False:
         return f"W&B did not get {what}, as --no-wandb.log_model asks."
-    if log_model or _is_built_in(results.settings, results.summary):
+    if log_model or _uses_only_built_in_inputs(results.settings, results.summary):
         return ""
     return (
         f"W&B did not get {what}, which may hold your own glyphs or code: "
@@ -29,26 +29,30 @@ def withholding_notice(results: Results) -> str:
     )
 
 
-def _is_built_in(settings: dict[str, Any], summary: Summary) -> bool:
-    """Whether a run, and the model that it started from, are known to hold nothing of the user's.
+def _uses_only_built_in_inputs(settings: dict[str, Any], summary: Summary) -> bool:
+    """Return whether a run and its starting model are known to hold none of the user's data.
 
-    Weights can draw the glyphs that they were trained on. The start's own start is not followed,
-    since its folder may hold another model by now.
+    The starting model counts because weights can reproduce the glyphs that they were trained on. If
+    that model started from yet another, the answer is no, since the other's folder may hold a
+    different model by now.
     """
-    if _names_own_inputs(settings, summary):
+    if _uses_custom_inputs(settings, summary):
         return False
     if not settings.get("start_from"):
         return True
     start = Path(settings["start_from"]).expanduser()
     try:
-        earlier = files.load_settings(start)
-        return not (earlier["start_from"] or _names_own_inputs(earlier, files.load_summary(start)))
+        start_settings = files.load_settings(start)
+        return not (
+            start_settings["start_from"]
+            or _uses_custom_inputs(start_settings, files.load_summary(start))
+        )
     except InputError:  # a resumed run no longer needs its start
         return False
 
 
-def _names_own_inputs(settings: dict[str, Any], summary: Summary) -> bool:
+def _uses_custom_inputs(settings: dict[str, Any], summary: Summary) -> bool:
     if "font" not in settings:  # the settings of `report` do not say where the glyphs came from
         return True
-    own_charset = settings["charset"] not in (None, *CHARSETS)
-    return bool(settings["font"] or settings["text"] or own_charset or summary.get("layers"))
+    custom_charset = settings["charset"] not in (None, *CHARSETS)
+    return bool(settings["font"] or settings["text"] or custom_charset or summary.get("layers"))
