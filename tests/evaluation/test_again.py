@@ -61,9 +61,9 @@ def test_streaming_gives_what_holding_the_memories_does(store, monkeypatch):
     model = task.new_model().requires_grad_(False)
     whole = task.answer(model, task.eval_batch("test", 50, 50, 24))
     for module in ("context", "streaming"):
-        monkeypatch.setattr(f"toyformer.tasks.{module}.PIECE", 16)
-    exam = task.eval_batch("test", 50, 50, 24)
-    logits, isr = task.answer(model, exam)
+        monkeypatch.setattr(f"toyformer.tasks.{module}.STREAM_CHUNK", 16)
+    batch = task.eval_batch("test", 50, 50, 24)
+    logits, isr = task.answer(model, batch)
     assert_close(logits, whole[0], atol=2e-3, rtol=0)
     if "+" not in store:  # a state's ISR is an estimate, from probes
         exact = store.startswith(("softmax", "relu"))

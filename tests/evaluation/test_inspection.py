@@ -17,7 +17,7 @@ from toyformer.reporting.figures.inspection import heaviest_strips
 from toyformer.tasks import glyphs_for, make_task
 
 
-def disturbed(task, scenario="all", **model):
+def perturbed_model(task, scenario="all", **model):
     """An untrained model in which no weight is still at its tidy starting value."""
     shape = {"width": 16, "depth": 2, "heads": 2, "weight_memories": 12} | model
     settings = {"task": task, "charset": "kana", "model": shape, "scenario": scenario}
@@ -29,7 +29,7 @@ def disturbed(task, scenario="all", **model):
     return TrainedModel(transformer, task)
 
 
-def calls(model, kind, **prompt):
+def record_layer_calls(model, kind, **prompt):
     """Each such layer, with its input and its last token's output while の is drawn."""
     seen = []
     for layer in model.transformer.layers(kind):
@@ -48,10 +48,10 @@ def weights_in(table, layer):
     "store", ["softmax", "relu2", "gated-deltanet", "mesanet", "window:size=5", "mamba2+top-k"]
 )
 def test_weights_times_values_are_the_layers_recall(task, store):
-    model = disturbed(task, context_store=store)
+    model = perturbed_model(task, context_store=store)
     table = model.inspect("の", memories=12, seed=3)
     assert list(table) == COLUMNS
-    layers = calls(model, ContextMemory, memories=12, seed=3)
+    layers = record_layer_calls(model, ContextMemory, memories=12, seed=3)
     assert len(layers) == table["layer"].nunique() == 2
     for index, (layer, x, output) in enumerate(layers):
         weights = weights_in(table, index)
@@ -62,8 +62,8 @@ def test_weights_times_values_are_the_layers_recall(task, store):
 
 @pytest.mark.parametrize("store", ["relu2", "softmax", "swiglu-untied"])
 def test_hidden_units_times_values_are_the_mlps_output(store):
-    model = disturbed("weights", context_store="none", weight_store=store)
-    table, layers = model.inspect("の"), calls(model, WeightMemory)
+    model = perturbed_model("weights", context_store="none", weight_store=store)
+    table, layers = model.inspect("の"), record_layer_calls(model, WeightMemory)
     assert len(layers) == 2
     for index, (layer, _, output) in enumerate(layers):
         recalled = weights_in(table, index)[:, None] @ layer.values.view(2, 12, 8)
@@ -71,7 +71,7 @@ def test_hidden_units_times_values_are_the_mlps_output(store):
 
 
 def test_a_hidden_unit_is_drawn_as_what_it_adds():
-    model = disturbed("weights", context_store="none", weight_store="relu2", depth=1)
+    model = perturbed_model("weights", context_store="none", weight_store="relu2", depth=1)
     seen = model.look_inside("の", None, 0)
     row = seen.table.loc[seen.table.query("head == 1")["weight"].idxmax()]
     transformer = model.transformer
@@ -83,7 +83,7 @@ def test_a_hidden_unit_is_drawn_as_what_it_adds():
 
 @pytest.mark.parametrize(("task", "positions"), [("context", [4]), ("causal", [8, 9])])
 def test_each_row_names_the_glyph_that_is_stored_there(task, positions):
-    model = disturbed(task, "recent", context_store="softmax")
+    model = perturbed_model(task, "recent", context_store="softmax")
     table = model.inspect("記", memories=12).query("layer == 1 and head == 0")
     assert table[table["is_target"]]["position"].tolist() == positions
     glyphs, stored = model.task.including("記").glyphs, model.task.prompt("記", 12, 0)[2][0]

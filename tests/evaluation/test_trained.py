@@ -10,7 +10,7 @@ import torch
 from torch.nn.functional import normalize
 from torch.testing import assert_close
 
-from tests.helpers import TINY, run
+from tests.helpers import ROOT, TINY, run
 from toyformer import ContextMemory, GatedStore, InputError, Store, load_model, make_store
 from toyformer.config import Recipe
 from toyformer.data.glyphs import load_glyph_set
@@ -231,16 +231,30 @@ class Powers(GatedStore):
         return sum(similarity**power for power in self.powers)
 
 
+OPEN_IN_A_NEW_PROCESS = """
+import sys
+import pytest
+from toyformer import InputError, load_model, make_store
+
+root, folder = sys.argv[1:]
+sys.path.insert(0, root)
+from tests.evaluation.test_trained import Powers
+
+with pytest.raises(InputError, match="make the same object"):
+    load_model(folder)
+make_store(Powers((2, 3)))
+print(load_model(folder).transformer.blocks[0].context.store().powers)
+"""
+
+
+@pytest.mark.slow
 @pytest.mark.usefixtures("undrawn")
-def test_objects_that_differ_in_a_tuple_are_kept_apart(tiny, monkeypatch):
+def test_objects_that_differ_in_a_tuple_are_kept_apart(tiny):
     table = recall.run(stores=[Powers(), Powers((2, 3)), Powers((5,))], memories=[16]).table
     assert table["isr"].nunique() == 3
     folder = tiny(model={"context_store": Powers((2, 3))}).folder
-    monkeypatch.setattr("toyformer.support.plugins._objects", {})  # as in a new process
-    with pytest.raises(InputError, match="make the same object"):
-        load_model(folder)
-    make_store(Powers((2, 3)))
-    assert load_model(folder).transformer.blocks[0].context.store().powers == (2, 3)
+    opened = run(sys.executable, "-c", OPEN_IN_A_NEW_PROCESS, ROOT, folder)
+    assert opened.stdout.strip() == "(2, 3)"
 
 
 @pytest.mark.usefixtures("undrawn")

@@ -87,7 +87,7 @@ def test_rules_in_comparisons_hybrids_and_states(task, monkeypatch):
     )
     assert len(trained.summary["ranking"]) == 3
     assert sum("not a weighted sum" in note for note in trained.notes) == 3
-    monkeypatch.setattr("toyformer.tasks.context.PIECE", 8)
+    monkeypatch.setattr("toyformer.tasks.context.STREAM_CHUNK", 8)
     again = evaluate.run(folders=trained.folder, memories=[16]).table
     assert again["isr"].isna().all()
     assert again["identified"].notna().all()

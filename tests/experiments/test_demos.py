@@ -64,10 +64,10 @@ def test_streaming_measures_what_recall_does(name, threads, monkeypatch):
     np.save("keys.npy", rows.numpy())
     memories = {"keys": load_keys("keys.npy"), "glyphs": load_glyph_set(GlyphSource())}
     setup = Setup([name], dim=8, similarity=0.9, queries=16, **memories)
-    keys, values = setup.draw(0, 0, 2000)
+    keys, values = setup.draw_memories(0, 0, 2000)
     streamed, _ = isr_curves(setup, [2000])
     torch.set_num_threads(1)
-    whole = (x.double() for x in (setup.ask(0, keys[:16]), keys, values))
+    whole = (x.double() for x in (setup.make_queries(0, keys[:16]), keys, values))
     held = split_recall(make_store(name), *whole, torch.arange(16))
     assert streamed.item() == pytest.approx(held.median_isr(), rel=1e-3, abs=0)
 

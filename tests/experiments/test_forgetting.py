@@ -122,13 +122,13 @@ def test_a_users_scenario_places_the_pictured_glyphs(han):
         recall.run(scenario="recent", cue="masked")
 
 
-def test_a_scene_draws_what_the_store_recalls(han):
-    scene, store = (
+def test_a_trial_draws_what_the_store_recalls(han):
+    trial, store = (
         GlyphTrial(Setup(scenario="overwrite", glyphs=han), 0, 40, han.rows("記")),
         make_store("delta"),
     )
-    keys, values, asked = scene.written(40)
-    weight, interference, wanted = scene.recall(store, 40, torch.arange(8))
+    keys, values, asked = trial.written_memories(40)
+    weight, interference, wanted = trial.recall(store, 40, torch.arange(8))
     assert torch.equal(wanted[0], (han.pixels[han.rows("記")] - han.mean).flatten())
     torch.testing.assert_close(
         weight * wanted + interference, store.recall(keys[asked], keys, values), atol=1e-4, rtol=0

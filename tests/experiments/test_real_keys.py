@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
-def lopsided(own_folder):
+def anisotropic_keys(own_folder):
     """Keys that share a direction, as token embeddings do."""
     np.save("keys.npy", np.random.default_rng(0).normal(0.6, 1, (3000, 48)))
 

@@ -1,1 +1,1 @@
-"""Scoring recalls, examining trained models and ranking them."""
+"""Metrics for recalls, and the evaluation and ranking of trained models."""

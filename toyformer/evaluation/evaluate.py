@@ -1,4 +1,4 @@
-"""Examining a trained model: its curves, its pictures and the facts that rank it."""
+"""The evaluation of a trained model: its curves, its pictures and the summary that ranks it."""
 
 import math
 
@@ -17,23 +17,23 @@ from toyformer.model import ContextMemory
 from toyformer.model.learned import LearnedStore
 from toyformer.runs.results import Results, to_ink
 from toyformer.runs.summary import ModelSummary
-from toyformer.tasks.streaming import PIECE
+from toyformer.tasks.streaming import STREAM_CHUNK
 
-RECALLS = 1024
-SEQUENCES = 4
-"""The least at each number of memories. A single sequence would be a single draw of keys."""
+EVAL_RECALLS = 1024
+MIN_SEQUENCES = 4
+"""Each number of memories gets at least this many sequences, since one is a single draw of keys."""
 BRIEF = 128
-"""Recalls of validation glyphs at each number of memories, where they do not choose a rate."""
+"""Validation makes this many recalls at each M when it is not choosing a learning rate."""
 
 
 @torch.no_grad()
 def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
-    """The model's results on its task's held-out glyphs, with pictures of its showcase."""
+    """Evaluate the model on its task's held-out glyphs, and picture its showcase text."""
     task = model.task
     recipe = task.recipe
     validation = curves(model, "validation", *(() if recipe.tuning else (BRIEF, 1)))
     table = validation if recipe.tuning else curves(model, "test")
-    predicted, capacity = task.predictions(model.transformer)
+    predicted_isr, predicted_capacity = task.predictions(model.transformer)
     ratios = isr_of_best_head(table, validation)
     columns = {
         "store": task.store,
@@ -43,15 +43,15 @@ def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
         "seed": recipe.seed,
         "lr": recipe.lr,
         "isr": ratios,
-        "isr_predicted": predicted,
+        "isr_predicted": predicted_isr,
     }
     results = Results[ModelSummary]("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
-    measured = metrics.isr_reaches_one(task.memories, ratios)
-    results.summary = size_of(model) | {
+    measured_capacity = metrics.isr_reaches_one(task.memories, ratios)
+    results.summary = size_summary(model) | {
         "val/score": metrics.score(validation),
-        "capacity": measured,
-        "capacity_at_least": min(measured, max(task.memories)),  # NaN if there is no ISR
-        "capacity_predicted": capacity,
+        "capacity": measured_capacity,
+        "capacity_at_least": min(measured_capacity, max(task.memories)),  # NaN if there is no ISR
+        "capacity_predicted": predicted_capacity,
         "half_identified": metrics.identified_falls_to_half(
             task.memories, table["identified"].tolist()
         ),
@@ -70,42 +70,42 @@ def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
 
 @torch.no_grad()
 def curves(
-    model: TrainedModel, split: str, recalls: int = RECALLS, sequences: int = SEQUENCES
+    model: TrainedModel, split: str, recalls: int = EVAL_RECALLS, sequences: int = MIN_SEQUENCES
 ) -> pd.DataFrame:
-    """A row for each number of memories. Here `isr` holds a number for every head."""
+    """Return a row of metrics for each number of memories, where `isr` lists every head's ISR."""
     task = model.task
     rows = []
     for count in task.memories:
-        exam = task.eval_batch(split, count, recalls, sequences)
-        logits, isr = task.answer(model.transformer, exam)
+        batch = task.eval_batch(split, count, recalls, sequences)
+        logits, isr = task.answer(model.transformer, batch)
         drawn = logits.sigmoid().float().cpu()
         isr = torch.tensor([math.nan]) if isr is None else isr.nan_to_num(MAX_ISR)
         rows.append(
             {"isr": isr.float().clamp(max=MAX_ISR).tolist()}
-            | metrics.glyph_scores(drawn, exam.answers, task.glyphs)
-            | task.own_scores(model.transformer, drawn, exam)
+            | metrics.glyph_scores(drawn, batch.answers, task.glyphs)
+            | task.extra_metrics(model.transformer, drawn, batch)
         )
     return pd.DataFrame(rows)
 
 
 def isr_of_best_head(table: pd.DataFrame, choosing: pd.DataFrame) -> list[float]:
-    """Only some heads need do the recalling. The head is chosen on other `curves`."""
+    """Return the ISR of the head that does best in `choosing`, as not every head need recall."""
     head = _isr_by_head(choosing).log().nanmean(0).argmin()
     return _isr_by_head(table)[:, head].tolist()
 
 
 def _isr_by_head(table: pd.DataFrame) -> Float[Tensor, "points heads"]:
-    """A point that has no ISR has a lone NaN, which stands for every head."""
+    """Stack the heads' ISRs. A row with no ISR has one NaN, which is broadcast to every head."""
     rows = [torch.tensor(isr, dtype=torch.float64) for isr in table["isr"]]
     return torch.stack(torch.broadcast_tensors(*rows))
 
 
-def size_of(model: TrainedModel) -> ModelSummary:
-    """Parameters, learned options, and the numbers kept for one sequence at the largest M."""
+def size_summary(model: TrainedModel) -> ModelSummary:
+    """Return the parameter count, the learned options and a sequence's state size at the top M."""
     tokens = model.task.tokens_for(max(model.task.memories))
     state = 0.0
     for block in model.transformer.blocks:
-        if block.context is not None:  # a user's module may or may not say
+        if block.context is not None:  # A user's module need not report its state size.
             state += getattr(block.context, "state_size", lambda tokens: math.nan)(tokens)
     learned = {
         f"{name.removesuffix('.store')}.{option}": value
@@ -117,19 +117,21 @@ def size_of(model: TrainedModel) -> ModelSummary:
 
 
 def _add_pictures(results: Results, model: TrainedModel, seed: int) -> None:
-    """What the model draws at each number of memories and, for an animation, between them."""
+    """Add what the model draws at each number of memories and, for animation, between them."""
     task = model.task
     text = task.showcase()
     columns = model.memory_counts(text, task.memories)
-    frames = [m for m in memory_counts.with_steps_between(columns) if m in columns or m <= PIECE]
+    frames = [
+        m for m in memory_counts.with_steps_between(columns) if m in columns or m <= STREAM_CHUNK
+    ]
     drawn = {count: to_ink(model.draw(text, memories=count, seed=seed)) for count in frames}
     results.add_animation(task.store, drawn)
-    add_text(results, task.including(text).glyphs, text, columns)
+    record_text(results, task.including(text).glyphs, text, columns)
     results.note(*task.notes(text))
 
 
-def add_text(results: Results, glyphs: GlyphSet, text: str, columns: list[int]) -> None:
-    """Record the text that is pictured, and the columns of the grid in which it is."""
+def record_text(results: Results, glyphs: GlyphSet, text: str, columns: list[int]) -> None:
+    """Record the pictured text, and the columns of the grid that shows it."""
     results.pictures["stored"] = to_ink(glyphs.pictures_of(text))
     results.summary["text"] = "".join(characters_in(text))
     results.summary |= {"words": word_lengths(text), "columns": columns}

@@ -1,4 +1,4 @@
-"""Merging models' results into one comparison, with what a reader must know to trust it."""
+"""The ranking that merges models' results by variant, with the caveats that a reader needs."""
 
 import itertools
 import math
@@ -19,7 +19,7 @@ from toyformer.runs.summary import ModelSummary, RankingRow, RankingSummary, Var
 from toyformer.support.containers import distinct
 from toyformer.tasks import task_class
 
-LEAST_SCORE = 0.01
+MIN_MEANINGFUL_SCORE = 0.01
 _AVERAGED_FACTS = (
     "capacity",
     "capacity_at_least",
@@ -28,7 +28,7 @@ _AVERAGED_FACTS = (
     "state_size",
     "steps_per_second",
 )
-_BUDGET = (
+_BUDGET_SETTINGS = (
     "steps",
     "batch",
     "trainer.devices",
@@ -36,21 +36,26 @@ _BUDGET = (
     "trainer.accumulate_grad_batches",
 )
 # Runs are compared by what these settings led to: the glyphs and memories in their summaries.
-_INDIRECT = (*GlyphSource.model_fields, "memories", "default_memories")
+_INDIRECT_SETTINGS = (*GlyphSource.model_fields, "memories", "default_memories")
 
 
-def by_label(runs: Sequence[Results[ModelSummary]]) -> dict[str, list[Results[ModelSummary]]]:
-    """The runs of each store and setting. They differ in their seed or, in the weights, load."""
+def group_by_variant(
+    runs: Sequence[Results[ModelSummary]],
+) -> dict[str, list[Results[ModelSummary]]]:
+    """Group the runs by variant, under each variant's label.
+
+    A variant's runs differ only in their seed or, in the weights task, their number of memories.
+    """
     by_conditions: dict[str, list[list[Results[ModelSummary]]]] = defaultdict(list)
-    lines = []
+    groups = []
     for run in runs:
-        similar = by_conditions[repr(sorted((_conditions(run) | {"source": None}).items()))]
-        line = next((line for line in similar if all(_same_code(run, r) for r in line)), None)
-        if line is None:
-            similar.append(line := [])
-            lines.append(line)
-        line.append(run)
-    return dict(zip(_labels([line[0] for line in lines]), lines, strict=True))
+        similar = by_conditions[repr(sorted((_run_conditions(run) | {"source": None}).items()))]
+        group = next((group for group in similar if all(_same_code(run, r) for r in group)), None)
+        if group is None:
+            similar.append(group := [])
+            groups.append(group)
+        group.append(run)
+    return dict(zip(_variant_labels([group[0] for group in groups]), groups, strict=True))
 
 
 def _source_digests(run: Results[ModelSummary]) -> dict[str, str]:
@@ -59,51 +64,55 @@ def _source_digests(run: Results[ModelSummary]) -> dict[str, str]:
 
 
 def _same_code(run: Results[ModelSummary], other: Results[ModelSummary]) -> bool:
-    """Whether the files of the user's that both runs fingerprinted are the same."""
-    own, others = _source_digests(run), _source_digests(other)
-    return all(own[name] == others[name] for name in own.keys() & others.keys())
+    """Return whether the user's source files that both runs fingerprinted are identical."""
+    digests, other_digests = _source_digests(run), _source_digests(other)
+    return all(
+        digests[name] == other_digests[name] for name in digests.keys() & other_digests.keys()
+    )
 
 
 def merge(runs: Sequence[Results[ModelSummary]]) -> Results[RankingSummary]:
-    """One entry for each store and setting, whose seeds are averaged, ranked by score."""
-    labelled = by_label(runs)
+    """Merge runs into a ranking of variants by score, averaging each variant's seeds."""
+    runs_by_label = group_by_variant(runs)
     merged = Results[RankingSummary]("models")
     ranking = []
-    for label, same in labelled.items():
-        table = _table(label, same, merged.notes)
-        counted = _of_whole_seeds(same)
-        ranking.append(_entry(label, same, counted, table))
+    for label, variant_runs in runs_by_label.items():
+        table = _variant_table(label, variant_runs, merged.notes)
+        counted = _runs_of_complete_seeds(variant_runs)
+        ranking.append(_ranking_row(label, variant_runs, counted, table))
         merged.table = pd.concat([merged.table, table], ignore_index=True)
-        merged.history = pd.concat([merged.history, _history(label, counted)], ignore_index=True)
-    merge_animations(merged, labelled)
-    ranking.sort(key=lambda entry: -entry["score"] if entry["seeds"] else math.inf)
+        merged.history = pd.concat(
+            [merged.history, _variant_history(label, counted)], ignore_index=True
+        )
+    merge_animations(merged, runs_by_label)
+    ranking.sort(key=lambda row: -row["score"] if row["seeds"] else math.inf)
     merged.summary |= {"ranking": ranking, "task": runs[0].settings["task"]}
-    merged.note(*_differences(runs), *_cautions(ranking))
+    merged.note(*_fairness_notes(runs), *_uncertainty_notes(ranking))
     return merged
 
 
-def _of_whole_seeds(same: list[Results[ModelSummary]]) -> list[Results[ModelSummary]]:
-    """A seed that lacks a point of its curve would be scored on the easier ones."""
-    failed = {run.settings["seed"] for run in same if run.table.empty}
-    return [run for run in same if run.settings["seed"] not in failed]
+def _runs_of_complete_seeds(runs: list[Results[ModelSummary]]) -> list[Results[ModelSummary]]:
+    """Drop the seeds that lack a point of their curve, as they would be scored on easier ones."""
+    failed = {run.settings["seed"] for run in runs if run.table.empty}
+    return [run for run in runs if run.settings["seed"] not in failed]
 
 
-def _table(label: str, same: list[Results[ModelSummary]], notes: list[str]) -> pd.DataFrame:
-    """The rows of one line's finished runs. What is left out is added to the notes."""
+def _variant_table(label: str, runs: list[Results[ModelSummary]], notes: list[str]) -> pd.DataFrame:
+    """Return the rows of a variant's finished runs, and add to `notes` what is left out."""
     finished = []
-    for run in same:
+    for run in runs:
         if (status := run.summary["status"]) == "finished":
             finished.append(run)
         else:
-            why = f" ({run.summary['message']})" if "message" in run.summary else ""
-            notes.append(f"{label}, seed {run.settings['seed']}: {status}{why}.")
+            reason = f" ({run.summary['message']})" if "message" in run.summary else ""
+            notes.append(f"{label}, seed {run.settings['seed']}: {status}{reason}.")
     if not finished:
         return pd.DataFrame()
 
     table = pd.concat(run.table for run in finished).assign(label=label)
-    line = variant_of(same[0])
-    table = table.assign(**{k: value for k, value in line["varied"].items() if k not in table})
-    if "state" in line:
+    variant = variant_of(runs[0])
+    table = table.assign(**{k: value for k, value in variant["varied"].items() if k not in table})
+    if "state" in variant:
         table["state_size"] = finished[0].summary["state_size"]
     repeated = table.duplicated(["seed", "memories"])
     for seed in table["seed"][repeated].unique():
@@ -111,8 +120,12 @@ def _table(label: str, same: list[Results[ModelSummary]], notes: list[str]) -> p
     return table[~repeated].sort_values(["seed", "memories"])
 
 
-def _history(label: str, runs: list[Results[ModelSummary]]) -> pd.DataFrame | None:
-    """In the weights, a seed has a model for each load. Like its score, its loss is their mean."""
+def _variant_history(label: str, runs: list[Results[ModelSummary]]) -> pd.DataFrame | None:
+    """Return each seed's training history.
+
+    In the weights task a seed has a model for each number of memories, and its loss, like its
+    score, is their mean.
+    """
     histories = [run.history for run in runs if not run.history.empty]
     if not histories:
         return None
@@ -120,11 +133,13 @@ def _history(label: str, runs: list[Results[ModelSummary]]) -> pd.DataFrame | No
     return history.groupby(["label", "seed", "step"], as_index=False).mean()
 
 
-def merge_animations(merged: Results, labelled: dict[str, list[Results[ModelSummary]]]) -> None:
-    """For each label, what its first seed drew. Runs that pictured other glyphs are left out."""
-    for label, same in labelled.items():
+def merge_animations(
+    merged: Results, runs_by_label: dict[str, list[Results[ModelSummary]]]
+) -> None:
+    """Add each variant's first seed's drawings, leaving out runs that pictured other glyphs."""
+    for label, runs in runs_by_label.items():
         frames: dict[int, Ink] = {}
-        for run in same:
+        for run in runs:
             if "stored" not in run.pictures:
                 continue
             stored = merged.pictures.setdefault("stored", run.pictures["stored"])
@@ -141,13 +156,13 @@ def merge_animations(merged: Results, labelled: dict[str, list[Results[ModelSumm
             merged.add_animation(label, frames)
 
 
-def _conditions(run: Results[ModelSummary]) -> dict[str, Any]:
-    """All that must be equal for two runs to count as seeds of one experiment."""
+def _run_conditions(run: Results[ModelSummary]) -> dict[str, Any]:
+    """Return everything that must be equal for two runs to count as seeds of one variant."""
     task = task_class(run.settings["task"])
-    ignored = ("seed", *INCIDENTAL, *_INDIRECT)
+    ignored = ("seed", *INCIDENTAL, *_INDIRECT_SETTINGS)
     conditions = flatten({k: v for k, v in run.settings.items() if k not in ignored})
     conditions |= {"glyphs": run.summary["glyphs"], "store": conditions.pop(f"model.{task.slot}")}
-    if not task.fixed_memories:  # or else each number of memories is a point on one curve
+    if not task.fixed_memories:  # Otherwise each number of memories is a point on one curve.
         conditions["memories"] = run.summary["memories"]
     conditions["state"] = variant_of(run).get("state")
     conditions["source"] = _source_digests(run)
@@ -155,29 +170,31 @@ def _conditions(run: Results[ModelSummary]) -> dict[str, Any]:
 
 
 def variant_of(run: Results[ModelSummary]) -> Variant:
-    """What `compare` asked of a model, or else its store alone."""
+    """Return the variant that `compare` trained this run as, or else just its store."""
     return run.summary.get("line") or {"store": run.summary["store"], "varied": {}}
 
 
-def _differing(runs: Sequence[Results[ModelSummary]]) -> dict[str, list[str]]:
-    """The conditions in which these runs differ, each with its values."""
+def _differing_conditions(runs: Sequence[Results[ModelSummary]]) -> dict[str, list[str]]:
+    """Return the conditions in which these runs differ, each with its values."""
     values = defaultdict(list)
     for run in runs:
-        for key, value in _conditions(run).items():
+        for key, value in _run_conditions(run).items():
             values[key].append(str(value))
-    return {key: distinct(each) for key, each in values.items() if len(set(each)) > 1}
+    return {
+        key: distinct(run_values) for key, run_values in values.items() if len(set(run_values)) > 1
+    }
 
 
-def _labels(runs: Sequence[Results[ModelSummary]]) -> list[str]:
-    """A store's name with what `compare` varied and, if that is not enough, what else differs."""
+def _variant_labels(runs: Sequence[Results[ModelSummary]]) -> list[str]:
+    """Label each run by its store, what `compare` varied and, if needed, what else differs."""
     labels: list[str] = []
     for run in runs:
-        namesakes = [other for other in runs if variant_of(other) == variant_of(run)]
-        differing, own = _differing(namesakes), _conditions(run)
-        if len(differing.get("model.key_dim", [])) == len(namesakes):
+        same_variant = [other for other in runs if variant_of(other) == variant_of(run)]
+        differing, conditions = _differing_conditions(same_variant), _run_conditions(run)
+        if len(differing.get("model.key_dim", [])) == len(same_variant):
             details = [f"d = {run.summary['dim']}"]
         elif len(differing) <= 2 and not differing.keys() & {"glyphs", "source", "memories"}:
-            details = [f"{key.rpartition('.')[2]} {own.get(key)}" for key in differing]
+            details = [f"{key.rpartition('.')[2]} {conditions.get(key)}" for key in differing]
         else:
             details = [run.folder.resolve().name]
         label = label_of(variant_of(run), *details)
@@ -185,26 +202,26 @@ def _labels(runs: Sequence[Results[ModelSummary]]) -> list[str]:
     return labels
 
 
-def _entry(
+def _ranking_row(
     label: str,
-    same: list[Results[ModelSummary]],
+    runs: list[Results[ModelSummary]],
     counted: list[Results[ModelSummary]],
     table: pd.DataFrame,
 ) -> RankingRow:
-    """A line with no run that counts has no measurements."""
-    first = same[0]
-    line = variant_of(first)
-    entry = {
+    """Return a variant's row of the ranking, with no measurements if none of its runs counts."""
+    first = runs[0]
+    variant = variant_of(first)
+    row = {
         "label": label,
         "store": first.summary["store"],
         "dim": first.summary["dim"],
         "status": "finished",
     }
-    if "state" in line:
-        entry["curve"] = label_of({"store": line["store"], "varied": line["varied"]})
-        entry["reference"] = line["state"] is None
+    if "state" in variant:
+        row["curve"] = label_of({"store": variant["store"], "varied": variant["varied"]})
+        row["reference"] = variant["state"] is None
     for fact in _AVERAGED_FACTS:
-        entry[fact] = _mean([run.summary.get(fact, math.nan) for run in counted])
+        row[fact] = _mean_over_seeds([run.summary.get(fact, math.nan) for run in counted])
 
     whole = {run.settings["seed"] for run in counted}
     seeds = [table[table["seed"] == seed] for seed in sorted(whole)]
@@ -213,71 +230,74 @@ def _entry(
         identified_falls_to_half(rows["memories"].tolist(), rows["identified"].tolist())
         for rows in seeds
     ]
-    entry |= {
+    row |= {
         "lr": first.settings["lr"],
         "seeds": len(seeds),
         "score": scores.mean(),
         "spread": scores.std(),
-        "half_identified": _mean(halves),
+        "half_identified": _mean_over_seeds(halves),
         "most_memories": 0,
     }
     if not counted:
-        entry["status"] = next(run.summary["status"] for run in same if run.table.empty)
-        return cast(RankingRow, entry)
-    entry["most_memories"] = int(table["memories"].max())
+        row["status"] = next(run.summary["status"] for run in runs if run.table.empty)
+        return cast(RankingRow, row)
+    row["most_memories"] = int(table["memories"].max())
     for name in GLYPH_METRICS:
         if name in table:
-            entry[name] = _mean([rows[name].mean() for rows in seeds])
+            row[name] = _mean_over_seeds([rows[name].mean() for rows in seeds])
     if "bits_per_parameter" in table:  # at the load that fills the model best
-        entry["bits_per_parameter"] = table.groupby("memories")["bits_per_parameter"].mean().max()
-    return cast(RankingRow, entry)
+        row["bits_per_parameter"] = table.groupby("memories")["bits_per_parameter"].mean().max()
+    return cast(RankingRow, row)
 
 
-def _mean(numbers: list[Any]) -> float:
+def _mean_over_seeds(numbers: list[Any]) -> float:
     """A seed that never filled up counts as infinite. Then the middle seed stands for them all."""
     if math.inf in numbers:
         return float(statistics.median_low(numbers))
     return statistics.fmean(numbers or [math.nan])
 
 
-def _differences(runs: Sequence[Results[ModelSummary]]) -> list[str]:
-    found = defaultdict(list)
+def _fairness_notes(runs: Sequence[Results[ModelSummary]]) -> list[str]:
+    """Return notes on the unintended differences that make the comparison unfair."""
+    by_kind = defaultdict(list)
     dims = defaultdict(set)
-    on_purpose = {"store", "source", "state", "lr", "model.key_dim"}
-    on_purpose.update(name for run in runs for name in variant_of(run)["varied"])
-    if on_purpose & set(_INDIRECT):
-        on_purpose |= {"glyphs", "memories"}
+    intended = {"store", "source", "state", "lr", "model.key_dim"}
+    intended.update(name for run in runs for name in variant_of(run)["varied"])
+    if intended & set(_INDIRECT_SETTINGS):
+        intended |= {"glyphs", "memories"}
     for run in runs:
         if "state" not in variant_of(run):
             dims[run.summary["store"]].add(run.summary["dim"])
     if len(set(map(frozenset, dims.values()))) > 1:  # every store at every d is fair
-        found["recipe"] = [
+        by_kind["recipe"] = [
             f"{store}: d = {', '.join(map(str, sorted(dims[store])))}" for store in dims
         ]
-    for key, values in _differing(runs).items():
-        if key not in on_purpose:
-            kind = "budget" if key in _BUDGET else "glyphs" if key == "glyphs" else "recipe"
-            found[kind].append(f"{key}: {', '.join(values)}")
+    for key, values in _differing_conditions(runs).items():
+        if key not in intended:
+            kind = (
+                "budget" if key in _BUDGET_SETTINGS else "glyphs" if key == "glyphs" else "recipe"
+            )
+            by_kind[kind].append(f"{key}: {', '.join(values)}")
     return [
         f"Not like for like: the runs differ in their {kind} ({'; '.join(details)})."
-        for kind, details in found.items()
+        for kind, details in by_kind.items()
     ]
 
 
-def _cautions(ranking: list[RankingRow]) -> list[str]:
-    ranked = [entry for entry in ranking if entry["seeds"]]
+def _uncertainty_notes(ranking: list[RankingRow]) -> list[str]:
+    ranked = [row for row in ranking if row["seeds"]]
     notes = [
         f"{better['label']} and {worse['label']} tie within the spread: "
         "other seeds could put them in the other order."
         for better, worse in itertools.pairwise(ranked)
         if better["score"] - worse["score"] <= better["spread"] + worse["spread"]
     ]
-    if ranked and ranked[0]["score"] < LEAST_SCORE:
+    if ranked and ranked[0]["score"] < MIN_MEANINGFUL_SCORE:
         notes.append(
-            f"Every score is under {LEAST_SCORE}: nothing was learned that shows at these numbers "
-            "of memories, so the order means nothing."
+            f"Every score is under {MIN_MEANINGFUL_SCORE}: nothing was learned that shows at these "
+            "numbers of memories, so the order means nothing."
         )
-    single = [entry["label"] for entry in ranked if entry["seeds"] == 1]
+    single = [row["label"] for row in ranked if row["seeds"] == 1]
     if single and len(ranking) > 1:
         subject = (
             "This table rests" if len(single) == len(ranked) else f"{', '.join(single)}: based"

@@ -1,4 +1,4 @@
-"""The part of a run folder that is a model: its recipe, glyphs, weights and users' layers."""
+"""Saving and loading the model in a run folder: its recipe, glyphs, weights and users' layers."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from toyformer.config import Appearance, GlyphSource, Recipe, validated
 from toyformer.data.glyphs import GlyphSet
 from toyformer.data.glyphs.table import read_table
 from toyformer.errors import InputError, one_line
-from toyformer.evaluation.ranking import by_label
+from toyformer.evaluation.ranking import group_by_variant
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.model import Transformer
 from toyformer.model.slots import users_class
@@ -36,7 +36,7 @@ def load_model(folder: str | Path) -> TrainedModel:
 
 
 def require_model(folder: Path) -> None:
-    """Say why a folder holds no trained model, if it holds none."""
+    """Raise an InputError that says why, if the folder holds no trained model."""
     summary = files.load_summary(folder)
     if (folder / layout.MODEL).exists():
         return
@@ -53,7 +53,7 @@ def require_model(folder: Path) -> None:
 
 
 def load_task(folder: Path, device: str = "cpu") -> Task:
-    """A run's recipe, with the glyphs that it saved."""
+    """Rebuild a run's task from its saved recipe and glyphs."""
     settings = files.load_settings(folder)
     settings = {k: v for k, v in settings.items() if k not in ("wandb", *Appearance.model_fields)}
     with files.report_as_damaged(folder / layout.CONFIG):
@@ -82,36 +82,36 @@ def load_task(folder: Path, device: str = "cpu") -> Task:
 
 
 def save_model(folder: Path, model: TrainedModel) -> None:
-    """Write the weights."""
+    """Write the model's weights to the run folder."""
     weights = {k: v.cpu().contiguous().clone() for k, v in model.transformer.state_dict().items()}
     manifest.write_files(folder, {layout.MODEL: safetensors.torch.save(weights)})
 
 
 def start_from(model: Transformer, task: Task) -> None:
-    """Give a new model the weights of the trained one that its recipe's `start_from` names."""
+    """Load into a new model the weights of the trained one that its recipe starts from."""
     folder = str(task.recipe.start_from)
-    start = load_model(folder)
+    source = load_model(folder)
     try:
-        model.load_state_dict(start.transformer.state_dict())
+        model.load_state_dict(source.transformer.state_dict())
     except RuntimeError as error:
-        there, here = _architecture(start.task), _architecture(task)
+        saved, current = _architecture(source.task), _architecture(task)
         differences = [
-            f"{name} is {there[name]} there and {value} here"
-            for name, value in here.items()
-            if there[name] != value
+            f"{name} is {saved[name]} there and {value} here"
+            for name, value in current.items()
+            if saved[name] != value
         ]
         cause = "; ".join(differences) or one_line(error)
         raise InputError(f"cannot start from {folder}, which has another shape: {cause}") from error
 
 
 def _architecture(task: Task) -> dict[str, Any]:
-    """The settings that decide which parameters a model has."""
+    """Return the settings that decide which parameters a model has."""
     shape = {f"model.{name}": value for name, value in task.recipe.model}
     return {"task": task.recipe.task, "size": task.glyphs.size} | shape
 
 
 def glyphs_seen(folder: Path) -> set[str]:
-    """Fingerprints of the glyphs that a model, or any that it started from, was trained on."""
+    """Return the fingerprints of the glyphs that a model, or any it started from, trained on."""
     task = load_task(folder)
     seen = set(task.glyphs.fingerprints(task.trained_on))
     if task.recipe.start_from is None:
@@ -123,13 +123,15 @@ def glyphs_seen(folder: Path) -> set[str]:
 
 
 def trained_runs(*folders: str) -> tuple[list[Results[ModelSummary]], list[str]]:
-    """The runs in these folders that have a model, and a sentence on each model that is missing."""
+    """Return the runs in these folders that have a model, and a note on each missing model."""
     trained: list[Results[ModelSummary]] = []
     missing = []
     for folder in (Path(name).expanduser() for name in folders):
-        runs, before = files.find_runs(folder), len(trained)
+        runs, count_before = files.find_runs(folder), len(trained)
         missing += [
-            lack for whole in files.whole_runs(folder) for lack in files.missing_from(whole)
+            note
+            for top_level_run in files.whole_runs(folder)
+            for note in files.missing_from(top_level_run)
         ]
         for run in runs:
             summary = files.load_summary(run)
@@ -137,14 +139,14 @@ def trained_runs(*folders: str) -> tuple[list[Results[ModelSummary]], list[str]]
                 trained.append(files.load_model_results(run))
             elif is_model_summary(summary):
                 missing.append(f"{run} holds no trained model (its status is {summary['status']}).")
-        if len(trained) == before:
+        if len(trained) == count_before:
             require_model(runs[0])
             raise InputError(" ".join(missing))
     return trained, missing
 
 
 def load_for_test(run: Results, device: str, **settings: Any) -> TrainedModel:
-    """A run's model under a test's settings. The others stay as they were in training."""
+    """Load a run's model with these evaluation settings, and the others as in training."""
     model = load_model(run.folder).to(device)
     has_other_glyphs = settings.keys() & GlyphSource.model_fields
     seen = glyphs_seen(run.folder) if has_other_glyphs else set()
@@ -155,9 +157,11 @@ def load_for_test(run: Results, device: str, **settings: Any) -> TrainedModel:
 def load_models(
     runs: Sequence[Results[ModelSummary]], device: str, **settings: Any
 ) -> dict[str, list[TrainedModel]]:
-    """`load_for_test` for each label's first seed."""
+    """Load each variant's first seed with `load_for_test`, a model for each set of memories."""
     models = {}
-    for label, same in by_label(runs).items():
-        first = {tuple(run.summary["memories"]): run for run in reversed(same)}
-        models[label] = [load_for_test(first[size], device, **settings) for size in sorted(first)]
+    for label, variant_runs in group_by_variant(runs).items():
+        first_seed = {tuple(run.summary["memories"]): run for run in reversed(variant_runs)}
+        models[label] = [
+            load_for_test(first_seed[counts], device, **settings) for counts in sorted(first_seed)
+        ]
     return models

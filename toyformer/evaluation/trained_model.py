@@ -14,7 +14,7 @@ from toyformer.tasks import ModelInputs, Task
 
 
 class TrainedModel(nn.Module):
-    """Draws characters from memory."""
+    """A trained transformer and its task, which together draw characters from memory."""
 
     def __init__(self, transformer: Transformer, task: Task) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class TrainedModel(nn.Module):
 
     @torch.no_grad()
     def draw(self, text: str, *, memories: int | None = None, seed: int = 0) -> Pictures:
-        """The characters as recalled from among so many memories: (characters, H, W), in 0..1.
+        """Recall the characters from among `memories` glyphs, as (characters, H, W) in 0..1.
 
         A model that holds its glyphs in its weights draws from the code points alone.
         """
@@ -49,30 +49,34 @@ class TrainedModel(nn.Module):
         return self.task.recall(self.transformer, queries, keys, pixels).sigmoid()
 
     def inspect(self, char: str, *, memories: int | None = None, seed: int = 0) -> pd.DataFrame:
-        """The weights in `draw`'s recall: a row for each layer, head, and token or hidden unit."""
+        """Return `draw`'s weights, with a row for each layer, head, and token or hidden unit."""
         return self.look_inside(char, memories, seed).table[inspection.COLUMNS]
 
     @torch.no_grad()
     def look_inside(self, char: str, memories: int | None, seed: int) -> inspection.Inspection:
-        """`draw`'s recall of one character, in the layers that hold the glyphs."""
+        """Inspect `draw`'s recall of one character, in the layers that hold the glyphs."""
         task = self.task
         if (length := len(characters_in(char))) != 1:
             raise InputError(f"one recall is of one character, and {char!r} has {length}")
         if not self.can_inspect():
-            raise InputError(f"{task.store} has no weights to look at: {inspection.WHY_NONE}")
-        look = inspection.at_hidden_units if task.fixed_memories else inspection.at_context
-        return look(
+            raise InputError(
+                f"{task.store} has no weights to look at: {inspection.NO_WEIGHTS_REASON}"
+            )
+        inspect_layers = (
+            inspection.inspect_hidden_units if task.fixed_memories else inspection.inspect_context
+        )
+        return inspect_layers(
             self.transformer, task.including(char), self._prompt(char, memories, seed), char
         )
 
     def can_inspect(self) -> bool:
-        """Whether any of the layers that hold the glyphs has weights to show."""
+        """Return whether any of the layers that hold the glyphs has weights to show."""
         kind = WeightMemory if self.task.fixed_memories else ContextMemory
         return bool(inspection.layers_by_block(self.transformer, kind))
 
-    def memory_counts(self, text: str, usual: list[int], asked: bool = False) -> list[int]:
-        """Those of the `usual` counts that have room for `text`, or the one that training fixed."""
+    def memory_counts(self, text: str, candidates: list[int], asked: bool = False) -> list[int]:
+        """Return the `candidates` that have room for `text`, or the count that training fixed."""
         if self.task.fixed_memories:
             return self.task.memories
-        shown = self.task.including(text).glyphs.rows(text).unique()
-        return memory_counts.with_room_for(len(shown), usual, asked)
+        text_rows = self.task.including(text).glyphs.rows(text).unique()
+        return memory_counts.with_room_for(len(text_rows), candidates, asked)

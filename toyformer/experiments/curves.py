@@ -32,13 +32,13 @@ def isr_curves(setup: Setup, memories: Sequence[int]) -> tuple[Tensor, Tensor]:
     formulas predict: the root mean square of all the interference over that of all the signals.
     """
     stores = dict(enumerate(map(make_store, setup.stores)))
-    streamed = {row: store for row, store in stores.items() if setup.streams(store)}
+    streamed = {row: store for row, store in stores.items() if setup.can_stream(store)}
     held = {row: store for row, store in stores.items() if row not in streamed}
     medians = torch.zeros(len(stores), len(memories), dtype=torch.float64)
     squares = medians.repeat(2, 1, 1)
     for trial in console.progress("interference", range(setup.trials)):
-        for chosen, measure in [(held, _held_trial), (streamed, _streamed_trial)]:
-            for row, count, recall in measure(chosen, memories, setup, trial) if chosen else ():
+        for group, measure in [(held, _held_trial), (streamed, _streamed_trial)]:
+            for row, count, recall in measure(group, memories, setup, trial) if group else ():
                 column = memories.index(count)
                 medians[row, column] += recall.median_isr()
                 squares[:, row, column] += recall.squares().sum(-1)
@@ -50,7 +50,7 @@ def _held_trial(
 ) -> Readings:
     trial = random_trial(setup, number, max(memories))
     for count, (index, store) in itertools.product(memories, stores.items()):
-        yield index, count, trial.recall(store, count, trial.questions(count))
+        yield index, count, trial.recall(store, count, trial.sample_questions(count))
 
 
 def _streamed_trial(
@@ -61,8 +61,8 @@ def _streamed_trial(
     The first memories are the ones asked for, since these stores do not care about order.
     """
     asked = min(setup.queries, max(memories))
-    own_keys, own_values = setup.draw(trial, 0, asked)
-    queries = setup.ask(trial, own_keys)
+    target_keys, target_values = setup.draw_memories(trial, 0, asked)
+    queries = setup.make_queries(trial, target_keys)
 
     # A β rule is another gate at each M. Equal gates share one sum, kept until their last M.
     names, gates, last = {}, {}, {}
@@ -70,14 +70,14 @@ def _streamed_trial(
         gate = stores[index].with_defaults_for(setup.dim, count)
         name = names[index, count] = name_of(gate)
         gates[name], last[name] = gate, count
-    own_similarity = (queries * own_keys).sum(-1, keepdim=True).cpu().double()
-    signals = {name: gate_in_place(gate, own_similarity.clone()) for name, gate in gates.items()}
+    target_similarity = (queries * target_keys).sum(-1, keepdim=True).cpu().double()
+    signals = {name: gate_in_place(gate, target_similarity.clone()) for name, gate in gates.items()}
     extreme = {name for name, signal in signals.items() if not 1e-15 < signal.abs().max() < 1e15}
 
     def interference(block: tuple[int, int]) -> dict[str, Tensor]:
         start, end = block
-        own = own_keys[start:end], own_values[start:end]
-        keys, values = own if end <= asked else setup.draw(trial, start, end)
+        targets = target_keys[start:end], target_values[start:end]
+        keys, values = targets if end <= asked else setup.draw_memories(trial, start, end)
         similarity, sums = queries @ keys.T, {}
         for name in gates:
             if last[name] < end:
@@ -92,19 +92,19 @@ def _streamed_trial(
     step = max(256, NUMBERS_IN_A_BLOCK // max(asked, setup.dim))
     edges = sorted({0, asked, *memories, *range(0, max(memories), step)})
     blocks = list(itertools.pairwise(edges))
-    totals = {name: torch.zeros(own_values.shape, dtype=torch.float64) for name in gates}
-    every = _in_parallel if setup.device == "cpu" else map  # threads cannot share Apple's MPS
-    for (_, end), sums in zip(blocks, every(interference, blocks), strict=True):
+    totals = {name: torch.zeros(target_values.shape, dtype=torch.float64) for name in gates}
+    map_blocks = _parallel_map if setup.device == "cpu" else map  # threads cannot share Apple's MPS
+    for (_, end), sums in zip(blocks, map_blocks(interference, blocks), strict=True):
         for name, part in sums.items():
             totals[name] += part
         for index in stores if end in memories else ():
             name = names[index, end]
             # A copy, since the total goes on growing.
             others = totals[name][:end].clone()
-            yield index, end, Recall(signals[name][:end], others, own_values[:end].cpu())
+            yield index, end, Recall(signals[name][:end], others, target_values[:end].cpu())
 
 
-def _in_parallel(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
+def _parallel_map(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
     """Random numbers are drawn on one thread, so give each core whole jobs, in bounded rounds."""
     threads = torch.get_num_threads()
     if threads == 1 or len(jobs) < 2 * threads:
@@ -112,5 +112,5 @@ def _in_parallel(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
         return
     pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
     with torch_threads(1), pool:
-        for some in spans(len(jobs), 32 * threads):
-            yield from pool.map(work, jobs[some])
+        for span in spans(len(jobs), 32 * threads):
+            yield from pool.map(work, jobs[span])

@@ -19,14 +19,14 @@ from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.model import WeightMemory
 from toyformer.runs.results import Results, stacked_ink
 
-PICTURED = 6
-MOST_STEPS = 1000
+PICTURED_GLYPHS = 6
+MAX_STEPS = 1000
 RIDGE = 1e-9
-"""As a share of KᵀK's mean diagonal entry."""
+"""The ridge λ is this fraction of the mean diagonal entry of KᵀK."""
 
 
 def rome(k: Tensor, K: Tensor) -> Tensor:
-    """A least-squares write (Meng and others, arXiv 2202.05262): u = k (KᵀK + λI)⁻¹."""
+    """Return u = k (KᵀK + λI)⁻¹, a least-squares write (Meng and others, arXiv 2202.05262)."""
     H = K.mT @ K
     ridge = RIDGE * H.diagonal(0, 1, 2).mean() * torch.eye(H.shape[-1])
     u: Tensor = torch.linalg.solve(H + ridge, k, left=False)
@@ -34,47 +34,53 @@ def rome(k: Tensor, K: Tensor) -> Tensor:
 
 
 METHODS = {"delta": lambda k, K: k, "rome": rome}
-"""How each chooses u. With u = k, the edit is one write of the delta rule."""
+"""Each method chooses u. With u = k, the edit is one write of the delta rule."""
 
 
 def measure_edits(models: dict[str, list[TrainedModel]], char: str, into: str) -> Results:
-    """A row for each model and method. Row n's pictures are `pictures["drawn"][edit]`."""
+    """Edit each model by each method. A row's pictures are `pictures["drawn"][edit]`."""
     if len(characters_in(char)) != 1 or len(characters_in(into)) != 1:
         raise InputError("--char and --into must each be one character")
     (char,) = characters_in(char)
     rows: list[dict[str, object]] = []
     pictures = []
-    for label, same in models.items():
-        for model in same:
+    for label, variant_models in models.items():
+        for model in variant_models:
             layer, task = _last_mlp(label, model), model.task
             stored = [task.glyphs.chars[row] for row in task.trained_on]
             if task.unseen(char):
                 raise InputError(
                     f"{char} was never stored in {label}, which holds {describe(stored)}"
                 )
-            own = task.glyphs.chars[task.glyphs.rows(char)]
-            others = "".join(stored).replace(own, "")
+            canonical = task.glyphs.chars[task.glyphs.rows(char)]
+            others = "".join(stored).replace(canonical, "")
             text = char + others  # the glyph to change goes first
             glyphs = task.including(into).glyphs
-            wanted = glyphs.rows(into + others)
-            with model.transformer.watching(WeightMemory) as seen:
+            target_rows = glyphs.rows(into + others)
+            with model.transformer.watching(WeightMemory) as layer_inputs:
                 before = model.draw(text)
-            K = layer.weights(seen[layer]).detach()[:, 0].transpose(0, 1).cpu().double()
-            k, old = K[:, :1], layer.values.detach().clone()
+            K = layer.weights(layer_inputs[layer]).detach()[:, 0].transpose(0, 1).cpu().double()
+            k, original_values = K[:, :1], layer.values.detach().clone()
             if not k.any(-1).all():
                 raise InputError(f"no unit of the last MLP of {label} is active for {char}")
-            r = _change_that_draws(glyphs.pixels[wanted[0]], model, layer, char)
-            for method, choose in METHODS.items():
-                u = choose(k, K)
+            r = _optimize_output_change(glyphs.pixels[target_rows[0]], model, layer, char)
+            for method, direction in METHODS.items():
+                u = direction(k, K)
                 change = u.mT / (u @ k.mT) * r.view(layer.heads, 1, -1)
-                layer.values.data = old + change.flatten(0, 1).float().to(old)
+                layer.values.data = original_values + change.flatten(0, 1).float().to(
+                    original_values
+                )
                 after = model.draw(text)
-                right = exact(after, wanted, glyphs).double()
+                correct = exact(after, target_rows, glyphs).double()
                 row = {"store": task.store, "label": f"{label}, {method}", "memories": len(stored)}
-                row |= {"method": method, "edited": int(right[0]), "exact": right[1:].mean().item()}
+                row |= {
+                    "method": method,
+                    "edited": int(correct[0]),
+                    "exact": correct[1:].mean().item(),
+                }
                 rows.append(row | {"edit": len(rows)})
                 pictures.append(
-                    torch.stack([before, after])[:, torch.arange(PICTURED) % len(after)]
+                    torch.stack([before, after])[:, torch.arange(PICTURED_GLYPHS) % len(after)]
                 )
     drawn = {"drawn": stacked_ink(pictures)}
     return Results("edit", pd.DataFrame(rows), drawn, {"text": f"{char} into {into}"})
@@ -93,15 +99,15 @@ def _last_mlp(label: str, model: TrainedModel) -> WeightMemory:
     return layer
 
 
-def _change_that_draws(
+def _optimize_output_change(
     glyph: Pictures, model: TrainedModel, layer: WeightMemory, char: str
 ) -> Tensor:
-    """Gradient steps on r, until every pixel is clearly right. A larger r would do more harm."""
+    """Optimise r until every pixel is clearly right, and stop: a larger r would do more harm."""
     r = layer.values.new_zeros(layer.heads * layer.values.shape[-1], requires_grad=True)
     glyph = glyph.to(r)
     optimizer, prompt = torch.optim.Adam([r], lr=1.0), model.task.prompt(char, None, 0)
     with layer.register_forward_hook(lambda module, inputs, output: output + r):
-        for _ in range(MOST_STEPS):
+        for _ in range(MAX_STEPS):
             logits = model.task.logits(model.transformer, prompt)[0, 0]
             if (logits.sigmoid() - glyph).abs().max() < 0.2:
                 break

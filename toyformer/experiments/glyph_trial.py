@@ -11,12 +11,12 @@ from toyformer.experiments.trial import Trial
 from toyformer.support.randomness import generator, growing_unit_vectors
 
 DAMAGE = {"masked": 0.5, "noisy": 0.15}
-"""By default, the share of rows that a masked cue loses and of pixels that a noisy cue flips."""
+"""These are the default fractions of rows that a masked cue loses and pixels a noisy cue flips."""
 NO_ROWS = torch.zeros(0, dtype=torch.long)
 
 
 class GlyphTrial(Trial):
-    """`count` memories: the glyphs of `first`, then the others in a random order.
+    """A trial that stores `count` glyphs: those of `first`, then the others in a random order.
 
     Taking more memories keeps the earlier ones. The scenario's nth question is for the nth glyph.
     """
@@ -46,28 +46,28 @@ class GlyphTrial(Trial):
         return recall.rescaled().cpu().view(-1, *self.offset.shape) + self.offset
 
     def as_shown(self, recall: Recall) -> Pictures:
-        """The same, but empty for a lost memory, where it would be the others magnified."""
+        """Return `as_pictures`, but blank for a lost memory, which would show magnified noise."""
         pictures = self.as_pictures(recall)
         pictures[recall.isr().cpu() >= LOST_ISR] = 0
         return pictures
 
-    def damaged(self, questions: Indices) -> Pictures:
-        """The cues for these glyphs. What is masked is unknown, not blank."""
+    def damaged_cues(self, questions: Indices) -> Pictures:
+        """Return the cues for these glyphs. Masked pixels count as unknown, not as blank."""
         cues = self.pixels[questions]
         damage = self.setup.damage or DAMAGE[self.setup.cue]
         if self.setup.cue == "masked":
-            kept = round(cues.shape[-2] * (1 - damage))
-            cues[:, kept:] = self.offset[kept:]
+            kept_rows = round(cues.shape[-2] * (1 - damage))
+            cues[:, kept_rows:] = self.offset[kept_rows:]
             return cues
-        chances = torch.rand(cues.shape, generator=generator("cues", self.setup.seed, self.number))
-        return torch.where(chances < damage, 1 - cues, cues)
+        uniform = torch.rand(cues.shape, generator=generator("cues", self.setup.seed, self.number))
+        return torch.where(uniform < damage, 1 - cues, cues)
 
-    def queries(self, questions: Indices, own_keys: Tensor) -> Tensor:
+    def queries(self, questions: Indices, target_keys: Tensor) -> Tensor:
         if self.setup.cue == "key":
-            return super().queries(questions, own_keys)
-        cues = self.damaged(questions) if self.own_cues is None else self.own_cues
-        return normalize(self.as_values(cues), dim=-1).to(own_keys)
+            return super().queries(questions, target_keys)
+        cues = self.damaged_cues(questions) if self.own_cues is None else self.own_cues
+        return normalize(self.as_values(cues), dim=-1).to(target_keys)
 
-    def _written(self, count: int) -> tuple[Tensor, Tensor, Indices]:
-        keys, values, asked = super()._written(count)
-        return keys, placed(values, asked), asked
+    def _arrange_memories(self, count: int) -> tuple[Tensor, Tensor, Indices]:
+        keys, values, queried = super()._arrange_memories(count)
+        return keys, placed(values, queried), queried

@@ -7,7 +7,7 @@ import torch
 
 from toyformer.evaluation.isr import pooled_isr
 from toyformer.experiments.curves import isr_curves
-from toyformer.experiments.forgetting import ages_among
+from toyformer.experiments.forgetting import choose_ages
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import random_trial
 from toyformer.runs.results import Results
@@ -16,21 +16,21 @@ from toyformer.stores.least_squares import LeastSquares
 
 
 def measure_interference(setup: Setup) -> Results[DemoSummary]:
-    """A curve for each store. By default M doubles to 16,384, with a closer look near M = d."""
+    """Measure each store's ISR curve. By default M doubles to 16,384, more finely near M = d."""
     grid = setup.grid(4 if setup.keys else 16, 2**14)
-    close = [m for m in _around(setup.dim) if m not in grid and m < grid[-1]]
+    fine_grid = [m for m in _counts_near_dim(setup.dim) if m not in grid and m < grid[-1]]
     medians, _ = isr_curves(setup, grid)
     rows = []
     for (name, store), ratios in zip(setup.each_store().items(), medians.tolist(), strict=True):
         curve = dict(zip(grid, ratios, strict=True))
-        if isinstance(store, LeastSquares) and close and not (setup.memories or store.forgets):
-            (closer,), _ = isr_curves(replace(setup, stores=[name]), close)
-            curve.update(zip(close, closer.tolist(), strict=True))
+        if isinstance(store, LeastSquares) and fine_grid and not (setup.memories or store.forgets):
+            (fine_ratios,), _ = isr_curves(replace(setup, stores=[name]), fine_grid)
+            curve.update(zip(fine_grid, fine_ratios.tolist(), strict=True))
         rows += [setup.row(name, count, isr) for count, isr in sorted(curve.items())]
     return setup.results("interference", rows)
 
 
-def _around(dim: int) -> list[int]:
+def _counts_near_dim(dim: int) -> list[int]:
     near = [dim + offset for offset in (-8, -4, -2, -1, 0, 1, 2, 4, 8)]
     return sorted({m for m in (*near, *(dim * n // 4 for n in (3, 5, 6, 7))) if m > 1})
 
@@ -38,7 +38,7 @@ def _around(dim: int) -> list[int]:
 def add_ages(results: Results[DemoSummary], setup: Setup) -> None:
     """Where a store forgets, add ISR against a memory's age, among at most 8d memories."""
     count = min(results.most_memories, 8 * setup.dim)
-    ages = ages_among(count)
+    ages = choose_ages(count)
     questions = count - 1 - torch.tensor(ages)
     for name, store in setup.each_store().items():
         if store.forgets:

@@ -10,23 +10,23 @@ from toyformer.data.glyphs.table import SPLITS, LeftOut, pixels_of
 from toyformer.runs.results import Results
 from toyformer.runs.summary import DemoSummary
 
-ON_THE_SHEET = 512
+MAX_SHEET_GLYPHS = 512
 
 
 def take_inventory(glyphs: Dataset, left_out: LeftOut) -> Results:
-    """A row for each glyph stored and each character left out, and a sample for a contact sheet."""
+    """List each stored glyph and each omitted character, with a sample for a contact sheet."""
     table = glyphs.remove_columns("pixels").to_pandas()
     table = table.assign(aliases=table["aliases"].map("".join), reason="")
     counts = ", ".join(f"{(table['split'] == split).sum():,} {split}" for split in SPLITS)
     pixels = pixels_of(glyphs)
-    every = math.ceil(len(pixels) / ON_THE_SHEET)
-    results = Results("glyphs", table, {"sheet": pixels[::every]}, DemoSummary(glyphs=len(pixels)))
+    stride = math.ceil(len(pixels) / MAX_SHEET_GLYPHS)
+    results = Results("glyphs", table, {"sheet": pixels[::stride]}, DemoSummary(glyphs=len(pixels)))
     size = pixels.shape[-1]
     results.note(f"Stored: {len(pixels):,} glyphs of {size} × {size} pixels ({counts}).")
-    if twins := "".join(table["aliases"]):
+    if aliases := "".join(table["aliases"]):
         results.note(
-            f"{len(twins):,} characters look exactly like another, and share its glyph: "
-            f"{describe(twins)}."
+            f"{len(aliases):,} characters look exactly like another, and share its glyph: "
+            f"{describe(aliases)}."
         )
     for reason, codes in left_out.items():
         results.note(f"Left out, {len(codes):,} {reason}: {describe(map(chr, codes))}.")

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from toyformer.data import memory_counts
-from toyformer.evaluation.evaluate import add_text
+from toyformer.evaluation.evaluate import record_text
 from toyformer.evaluation.metrics import glyph_scores
 from toyformer.experiments.glyph_trial import GlyphTrial
 from toyformer.experiments.setup import Setup
@@ -15,38 +15,40 @@ from toyformer.runs.results import Results, to_ink
 from toyformer.support import console
 from toyformer.support.limits import require_memory
 
-MOST_REPEATS = 8
+MAX_REPEATS = 8
 
 
 def measure_recall(setup: Setup) -> Results:
-    """Pictures of the text, and curves over some glyphs in each trial."""
+    """Picture the text as each store recalls it, and score a sample of glyphs in each trial."""
     glyphs, text = setup.glyphs_and_text()
-    shown, slots = glyphs.distinct_rows(text)
+    text_rows, char_indices = glyphs.distinct_rows(text)
     # Near the whole set, the stored glyphs' mean tends to zero, and ISR falls below its prediction.
     grid = setup.grid(4 if setup.keys else 16, 2**13)
-    grid = memory_counts.with_room_for(len(shown), grid, asked=bool(setup.memories))
-    most = grid[-1]
+    grid = memory_counts.with_room_for(len(text_rows), grid, asked=bool(setup.memories))
+    max_memories = grid[-1]
     require_memory(
-        most * (12 * glyphs.size**2 + 14 * setup.dim + 4 * setup.queries),
-        f"storing {most:,} glyphs",
+        max_memories * (12 * glyphs.size**2 + 14 * setup.dim + 4 * setup.queries),
+        f"storing {max_memories:,} glyphs",
         "use fewer --memories, or a smaller --size",
     )
     stores = setup.each_store()
-    first = GlyphTrial(setup, 0, most, shown)
-    pictured = torch.arange(len(shown))
+    first_trial = GlyphTrial(setup, 0, max_memories, text_rows)
+    text_questions = torch.arange(len(text_rows))
 
     # A scenario that asks few questions is repeated, so that its scores rest on as many recalls.
-    repeats = math.ceil(min(setup.queries, most) / len(first.questions(most)))
-    trials = setup.trials * min(repeats, MOST_REPEATS)
+    repeats = math.ceil(
+        min(setup.queries, max_memories) / len(first_trial.sample_questions(max_memories))
+    )
+    trials = setup.trials * min(repeats, MAX_REPEATS)
     scores = []
     for number in console.progress("recall", range(trials)):
-        scene = GlyphTrial(setup, number, most, shown)
+        trial = GlyphTrial(setup, number, max_memories, text_rows)
         for count, (name, store) in itertools.product(grid, stores.items()):
-            questions = scene.questions(count)
-            recall = scene.recall(store, count, questions)
+            questions = trial.sample_questions(count)
+            recall = trial.recall(store, count, questions)
             scores.append(
                 {"store": name, "memories": count, "isr": recall.median_isr()}
-                | glyph_scores(scene.as_pictures(recall), scene.rows[questions], glyphs)
+                | glyph_scores(trial.as_pictures(recall), trial.rows[questions], glyphs)
             )
     means = pd.DataFrame(scores).groupby(["store", "memories"]).mean().to_dict("index")
     rows = [
@@ -55,13 +57,15 @@ def measure_recall(setup: Setup) -> Results:
     ]
 
     results = setup.results("recall", rows)
-    add_text(results, glyphs, text, grid)
+    record_text(results, glyphs, text, grid)
     for name, store in stores.items():
         frames = {
-            count: to_ink(first.as_shown(first.recall(store, count, pictured))[slots])
+            count: to_ink(
+                first_trial.as_shown(first_trial.recall(store, count, text_questions))[char_indices]
+            )
             for count in memory_counts.with_steps_between(grid)
         }
         results.add_animation(name, frames)
     if setup.cue != "key":
-        results.pictures["cue"] = to_ink(first.damaged(pictured)[slots])
+        results.pictures["cue"] = to_ink(first_trial.damaged_cues(text_questions)[char_indices])
     return results

@@ -1,4 +1,4 @@
-"""The conditions of a demo's experiment, and the rows in which it reports under them."""
+"""The conditions of a demo's experiment, and the rows of results that record them."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ from toyformer.support.randomness import generator, many_unit_vectors, noisy_que
 
 Cue = Literal["key", "masked", "noisy"]
 COSINE_BINS = 500
-"""In the histogram of the cosines between real keys, from −1 to 1."""
+"""The histogram of the cosines between real keys has this many bins, from −1 to 1."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Setup:
 
     stores: Sequence[str] = ()
     memories: Sequence[int] = ()
-    """The numbers of memories that were asked for. Without any, each experiment has its own."""
+    """These are the requested numbers of memories. If empty, each experiment uses its default."""
     ages: Sequence[int] = ()
     char: str | None = None
     dims: Sequence[int] = ()
@@ -45,17 +45,17 @@ class Setup:
     device: str = "cpu"
     scenario: str = "all"
     glyphs: GlyphSet | None = None
-    """The values are made of these, or else are random vectors."""
+    """The values are made from these glyphs. Without any, they are random vectors."""
     keys: RealKeys | None = None
-    """The keys are drawn from these, or else are random vectors."""
+    """The keys are drawn from this table. Without one, they are random vectors."""
     cue: Cue = "key"
-    """With any but `key`, a glyph is its own key, and a damaged copy is the query."""
+    """With any cue but `key`, a glyph is its own key, and a damaged copy is the query."""
     damage: float | None = None
     centre: bool = True
 
     @classmethod
     def of_flags(cls, flags: dict[str, Any]) -> Self:
-        """From those of a demo's flags that say what to measure, and are given."""
+        """Build a setup from those of a demo's flags that are its fields and are not None."""
         given = {name: flags.get(name) for name in cls.__dataclass_fields__}
         setup = cls(**{name: value for name, value in given.items() if value is not None})
         # A glyph that is its own key has a dimension for each pixel.
@@ -65,22 +65,22 @@ class Setup:
         return {name: make_store(name) for name in self.stores}
 
     def glyphs_and_text(self) -> tuple[GlyphSet, str]:
-        """For an experiment that has glyphs: those, and the characters to picture."""
+        """Return the glyphs and the text to picture, in an experiment that has glyphs."""
         assert self.glyphs is not None
         return self.glyphs, self.glyphs.showcase() if self.char is None else self.char
 
-    def supply(self) -> tuple[int, str]:
-        """The most memories that can be stored, and what there are no more of."""
+    def memory_limit(self) -> tuple[int, str]:
+        """Return the most memories that can be stored, and the name of what limits them."""
         sources = {"glyphs": self.glyphs, "keys": self.keys}
         sizes = [(len(source), kind) for kind, source in sources.items() if source is not None]
         return min(sizes, default=(MAX_MEMORIES, "memories"))
 
     def grid(self, first: int, last: int) -> list[int]:
-        """The numbers of memories that were asked for, or doublings, while the supply lasts."""
-        return fitted(self.memories, first, last, *self.supply())
+        """Return the requested numbers of memories, or else doublings up to what is available."""
+        return fitted(self.memories, first, last, *self.memory_limit())
 
-    def draw(self, trial: int, start: int, end: int) -> tuple[Tensor, Tensor]:
-        """Unit keys and values number `start` to `end`, the same whenever they are asked for."""
+    def draw_memories(self, trial: int, start: int, end: int) -> tuple[Tensor, Tensor]:
+        """Return unit keys and values `start` to `end`, which are the same on every call."""
         seed = seed_for("memories", self.seed, trial, start)
         keys, values = many_unit_vectors(seed, 2, end - start, self.dim)
         if self.keys is not None:
@@ -90,21 +90,21 @@ class Setup:
         return keys.to(self.device), values.to(self.device)
 
     def glyph_order(self, trial: int) -> Tensor:
-        """The rows of all the glyphs, shuffled for this trial."""
+        """Return the rows of all the glyphs, shuffled for this trial."""
         return torch.randperm(
             len(self.glyphs or ()), generator=generator("order", self.seed, trial)
         )
 
-    def ask(self, trial: int, keys: Tensor) -> Tensor:
-        """Queries aimed at these keys."""
+    def make_queries(self, trial: int, keys: Tensor) -> Tensor:
+        """Return a query for each key, at the setup's similarity to it."""
         return noisy_queries(generator("queries", self.seed, trial), keys, self.similarity)
 
-    def streams(self, store: Store) -> bool:
-        """Whether the memories can be added up as they are drawn, and need never all be held."""
+    def can_stream(self, store: Store) -> bool:
+        """Return whether the store can sum memories as they are drawn, without holding them all."""
         return sums_over_memories(store) and self.scenario == "all"
 
-    def require_room(self, memories: int) -> None:
-        """Refuse to hold more memories at once than fit."""
+    def require_memory_for(self, memories: int) -> None:
+        """Raise an error if this many memories do not fit in RAM at once."""
         require_memory(
             memories * (10 * self.dim + 4 * self.queries),
             f"holding {memories:,} memories of dimension {self.dim}",
@@ -113,7 +113,7 @@ class Setup:
         )
 
     def columns(self) -> dict[str, Any]:
-        """What every row of results says of its conditions."""
+        """Return the conditions that every row of results records."""
         return {"dim": self.dim, "similarity": self.similarity, "seed": self.seed}
 
     def row(self, name: str, memories: int, isr: float, age: int | None = None) -> dict[str, Any]:
@@ -144,7 +144,7 @@ class Setup:
         return row
 
     def results(self, kind: str, rows: Iterable[dict[Any, Any]]) -> Results[DemoSummary]:
-        """These rows, with the scenario and the keys, unless those are the usual ones."""
+        """Wrap rows as results, recording the scenario and keys unless they are the defaults."""
         table = pd.DataFrame(rows)
         results = Results[DemoSummary](kind, table)
         results.note(*map(no_isr_note, table["store"][table["isr"].isna()].unique()))

@@ -1,4 +1,4 @@
-"""Write, ask, measure: the one experiment that every demo repeats."""
+"""The experiment that every demo repeats: write memories, query them and measure the recall."""
 
 import functools
 from dataclasses import dataclass
@@ -24,33 +24,35 @@ class Trial:
     values: Tensor
 
     def __post_init__(self) -> None:
-        self.written = functools.lru_cache(1)(self._written)  # every store is given the same
+        self.written_memories = functools.lru_cache(1)(
+            self._arrange_memories
+        )  # every store is given the same
 
-    def _written(self, count: int) -> tuple[Tensor, Tensor, Indices]:
-        """The keys and values as the scenario writes them, and the places that it asks for."""
-        random = generator("scenario", self.setup.seed, self.number)
+    def _arrange_memories(self, count: int) -> tuple[Tensor, Tensor, Indices]:
+        """Return the keys and values as the scenario writes them, and the positions it queries."""
+        rng = generator("scenario", self.setup.seed, self.number)
         scenario = make_scenario(self.setup.scenario)
-        keys, asked = scenario.arranged(self.keys[:count].cpu(), random)
-        return keys.to(self.keys), self.values[:count], asked
+        keys, queried = scenario.arranged(self.keys[:count].cpu(), rng)
+        return keys.to(self.keys), self.values[:count], queried
 
-    def questions(self, count: int) -> Indices:
-        """The numbers of some of the scenario's questions: evenly over all ages, for fairness."""
-        _, _, asked = self.written(count)
-        chosen = min(self.setup.queries, len(asked))
-        return (2 * torch.arange(chosen) + 1) * len(asked) // (2 * chosen)
+    def sample_questions(self, count: int) -> Indices:
+        """Return the indices of some of the scenario's queries, spread evenly over all ages."""
+        _, _, queried = self.written_memories(count)
+        sample_size = min(self.setup.queries, len(queried))
+        return (2 * torch.arange(sample_size) + 1) * len(queried) // (2 * sample_size)
 
-    def queries(self, questions: Indices, own_keys: Tensor) -> Tensor:
-        return self.setup.ask(self.number, own_keys)
+    def queries(self, questions: Indices, target_keys: Tensor) -> Tensor:
+        return self.setup.make_queries(self.number, target_keys)
 
     def recall(self, store: Store, count: int, questions: Indices) -> Recall:
-        """Write `count` memories, and put these of the scenario's questions."""
-        keys, values, asked = self.written(count)
-        require_questions(len(questions), asked, self.setup.scenario)
-        targets = asked[questions].to(keys.device)
+        """Write `count` memories, and recall the scenario's queries with these indices."""
+        keys, values, queried = self.written_memories(count)
+        require_questions(len(questions), queried, self.setup.scenario)
+        targets = queried[questions].to(keys.device)
         return split_recall(store, self.queries(questions, keys[targets]), keys, values, targets)
 
 
 def random_trial(setup: Setup, number: int, count: int) -> Trial:
-    """The post's experiment, with unit keys and values."""
-    setup.require_room(count)
-    return Trial(setup, number, *setup.draw(number, 0, count))
+    """Return a trial with unit keys and values, as in the post's experiment."""
+    setup.require_memory_for(count)
+    return Trial(setup, number, *setup.draw_memories(number, 0, count))

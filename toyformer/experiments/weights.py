@@ -8,34 +8,36 @@ from toyformer.experiments.setup import Setup
 from toyformer.runs.results import Results
 from toyformer.stores import running
 
-MOST_BARS = 2**16
+MAX_BARS = 2**16
 
 
 def measure_weights(setup: Setup) -> Results:
-    """The weights in the recall of one memory, its own first.
+    """Measure the weights in the recall of one memory, with the target's weight first.
 
     Adding memories leaves the earlier keys as they were.
     """
     grid = setup.grid(32, 256)
-    most = grid[-1]
-    if most > MOST_BARS:
-        raise InputError(f"{most:,} memories are too many bars: at most {MOST_BARS:,}")
-    setup.require_room(most)
-    keys, values = setup.draw(0, 0, most)
-    query = setup.ask(0, keys[:1])
+    max_memories = grid[-1]
+    if max_memories > MAX_BARS:
+        raise InputError(f"{max_memories:,} memories are too many bars: at most {MAX_BARS:,}")
+    setup.require_memory_for(max_memories)
+    keys, values = setup.draw_memories(0, 0, max_memories)
+    query = setup.make_queries(0, keys[:1])
     rows = []
     pictures = {}
     for name, store in setup.each_store().items():
-        for count in setup.memories or sorted({grid[0], most}):
+        for count in setup.memories or sorted({grid[0], max_memories}):
             # The target is written half-way, where it is drawn: to some stores, the order matters.
-            written = keys[:count].roll(count // 2, 0)
+            written_keys = keys[:count].roll(count // 2, 0)
             weights = values.new_full((1, count), torch.nan)
             if running.is_weighted_sum(store, setup.dim, values.shape[-1], keys):
-                weights = running.weights(store, query, written, False, {}).roll(-(count // 2), 1)
+                weights = running.weights(store, query, written_keys, False, {}).roll(
+                    -(count // 2), 1
+                )
             isr = Recall(weights[:, :1], weights[:, 1:] @ values[1:count], values[:1]).median_isr()
             # A lost target has no weight to speak of, so the heaviest sets the scale.
-            unit = weights[0, 0] if isr < LOST_ISR else weights.abs().max()
-            relative = (weights[0] / unit).nan_to_num(0)
+            scale = weights[0, 0] if isr < LOST_ISR else weights.abs().max()
+            relative = (weights[0] / scale).nan_to_num(0)
             pictures[f"weights/{count}/{name}"] = relative.to("cpu", torch.float32).numpy()
             rows.append(setup.row(name, count, isr, age=(count - 1) // 2))
     results = setup.results("weights", rows)

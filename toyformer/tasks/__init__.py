@@ -1,4 +1,4 @@
-"""What a model is trained on and examined with, a file to a task."""
+"""The tasks that models are trained and evaluated on, each in its own file."""
 
 from toyformer.config import Recipe
 from toyformer.config.validation import flatten
@@ -19,17 +19,17 @@ TASKS: dict[str, type[Task]] = {
 
 
 def task_class(name: str) -> type[Task]:
-    """The task of this name."""
+    """Return the class of the task with this name."""
     if name not in TASKS:
         raise unknown("task", name, TASKS)
     return TASKS[name]
 
 
 def make_task(recipe: Recipe, glyphs: GlyphSet | None = None) -> Task:
-    """The task that the recipe names, with the recipe's glyphs unless they are given."""
-    chosen = task_class(recipe.task)
-    others = {name for task in TASKS.values() for name in task.settings} - set(chosen.settings)
+    """Build the task that the recipe names, loading its glyphs unless they are given."""
+    cls = task_class(recipe.task)
+    inapplicable = {name for task in TASKS.values() for name in task.settings} - set(cls.settings)
     for name in flatten(recipe.model_dump(exclude_defaults=True)):
-        if name in others:
+        if name in inapplicable:
             raise InputError(f"{name} does not apply to the {recipe.task} task")
-    return chosen(recipe, glyphs_for(recipe) if glyphs is None else glyphs)
+    return cls(recipe, glyphs_for(recipe) if glyphs is None else glyphs)

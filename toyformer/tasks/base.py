@@ -1,4 +1,4 @@
-"""What every task provides."""
+"""The interface that every task implements, and the batches that it produces."""
 
 import copy
 import math
@@ -19,17 +19,25 @@ from toyformer.model import Transformer
 from toyformer.support.containers import distinct
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import generator, seed_for
-from toyformer.tasks.footprint import Work, peak_numbers
+from toyformer.tasks.footprint import PassSize, peak_floats
 
 ModelInputs = tuple[Tensor, ...]
+"""A model's positional inputs. Each task decides what they are."""
 
 
 Answer = tuple[Pictures, Tensor | None]
 """A model's logits, and the ISR of each of its heads if it has one."""
 
 
+class TrainingBatch(NamedTuple):
+    """A model's inputs, and the pictures that it should draw from them."""
+
+    inputs: ModelInputs
+    targets: Pictures
+
+
 class EvalBatch(NamedTuple):
-    """Questions for a model, the glyph that answers each, and which memory each asks for."""
+    """A model's inputs, with each query's glyph (a row of the set) and its memory's position."""
 
     inputs: ModelInputs
     answers: Indices
@@ -37,30 +45,33 @@ class EvalBatch(NamedTuple):
 
 
 def glyphs_for(recipe: Recipe) -> GlyphSet:
-    """The glyphs that a recipe trains on."""
+    """Load the glyphs that a recipe trains on."""
     glyphs = load_glyph_set(recipe)
     return glyphs.randomised(generator("random bitmaps")) if recipe.random_bitmaps else glyphs
 
 
 class Task(ABC):
-    """A recipe joined to its glyphs. If configs/ has a recipe of its name, that is its default."""
+    """A recipe and its glyphs, from which batches and models are made.
+
+    If configs/ has a recipe with the task's name, that recipe is the task's default.
+    """
 
     model_class: ClassVar[type[Transformer]]
     slot: ClassVar[str]
-    """The setting of the model that names the store under study."""
+    """This field of the model's configuration names the store under study."""
     stores: ClassVar[tuple[str, ...]]
-    """What `compare` puts in that slot unless it is told otherwise."""
+    """`compare` puts these stores in that slot by default."""
     settings: ClassVar[tuple[str, ...]] = ()
-    """The settings that apply to this task and not to all. The other tasks refuse them."""
+    """These settings apply to this task but not to all. The other tasks reject them."""
     fixed_memories: ClassVar[bool] = False
-    """Whether training fixes what a model holds, so that each number of memories takes a model."""
+    """If true, training fixes the memories, so each number of memories needs its own model."""
 
     memories: list[int]
-    """The numbers of memories at which a model is examined."""
+    """A model is evaluated at each of these numbers of memories."""
     trained_on: Indices
-    """The glyphs that training batches are made of."""
+    """Training batches are drawn from these rows of the glyph set."""
     longest_sequence = 1
-    """The most tokens that write in a training sequence."""
+    """At most this many tokens write to the store in a training sequence."""
 
     def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
         self.recipe, self.glyphs = recipe, glyphs
@@ -68,59 +79,64 @@ class Task(ABC):
         self.store: str = getattr(recipe.model, self.slot)
 
     @abstractmethod
-    def batch(self, random: torch.Generator) -> tuple[ModelInputs, Pictures]:
-        """A training batch: the model's inputs, and what it should draw."""
+    def batch(self, rng: torch.Generator) -> TrainingBatch:
+        """Draw a training batch."""
 
     @abstractmethod
     def eval_batch(
         self, split: str, memories: int, recalls: int, fewest_sequences: int = 1
     ) -> EvalBatch:
-        """About so many questions and their answers, the same for every model and seed."""
+        """Return a batch of about `recalls` queries, the same for every model and seed."""
 
     @abstractmethod
     def prompt(self, text: str, memories: int | None, seed: int) -> ModelInputs:
-        """The inputs that ask for `text`."""
+        """Return the inputs that make a model recall `text`."""
 
     @abstractmethod
-    def answer(self, model: Transformer, exam: EvalBatch) -> Answer:
-        """What the model makes of an exam. A task that has no ISR says so, with None."""
+    def answer(self, model: Transformer, batch: EvalBatch) -> Answer:
+        """Run the model on an evaluation batch. The ISR is None if the task has none."""
 
     def logits(self, model: Transformer, inputs: ModelInputs) -> Pictures:
-        """What the model makes of the inputs of an exam or a prompt."""
+        """Return the model's logits for the inputs of an evaluation batch or a prompt."""
         logits: Pictures = model(*model.on_own_device(*inputs))
         return logits
 
     def predictions(self, model: Transformer) -> tuple[list[float], float]:
-        """The predicted ISR at each number of memories, and the predicted capacity, or NaN."""
+        """Return the predicted ISR at each M and the predicted capacity, or NaN if unknown."""
         return [math.nan] * len(self.memories), math.nan
 
-    def own_scores(self, model: Transformer, drawn: Pictures, exam: EvalBatch) -> dict[str, float]:
-        """Scores that only this task has."""
+    def extra_metrics(
+        self, model: Transformer, drawn: Pictures, batch: EvalBatch
+    ) -> dict[str, float]:
+        """Return the metrics that only this task has."""
         return {}
 
     def notes(self, text: str) -> list[str]:
-        """What a reader of the results, which picture `text`, should know."""
+        """Return the caveats that a reader should see beside results that picture `text`."""
         return []
 
     def recall(
         self, model: Transformer, queries: Tensor, keys: Tensor, pixels: Pictures
     ) -> Pictures:
-        """The logits, where a user's own pictures are stored under their own keys."""
+        """Return the logits for `queries`, with the caller's pictures stored under `keys`."""
         raise InputError(f"a model of the {self.recipe.task} task takes no keys: use draw")
 
     def tokens_for(self, memories: int) -> int:
-        """The tokens that it takes to write so many memories."""
+        """Return the number of tokens that it takes to write this many memories."""
         return memories
 
     @classmethod
     def memory_counts(cls, recipe: Recipe, glyphs: GlyphSet) -> Sequence[int | None]:
-        """The numbers of memories for which `compare` trains a model each; None is one for all."""
+        """Return the numbers of memories for which `compare` trains separate models.
+
+        None stands for a single model that serves every number.
+        """
         return [None]
 
     def changed(self, seen: Set[str] = frozenset(), **settings: Any) -> Self:
-        """The same task with other settings, for testing a trained model again.
+        """Return this task with other settings, to evaluate a trained model again.
 
-        Among other glyphs, those whose fingerprints are in `seen` count as trained on.
+        If the settings choose other glyphs, those with a fingerprint in `seen` count as trained on.
         """
         for name, new in settings.items():
             if name != "char" and new != getattr(self.recipe, name):
@@ -131,13 +147,13 @@ class Task(ABC):
         return type(self)(self.recipe.model_copy(update=settings), self.glyphs)
 
     def including(self, text: str) -> Self:
-        """A copy to draw `text` with. It has glyphs from its font for any that its set lacks."""
+        """Return a copy that can draw `text`, with any missing glyphs rendered from the font."""
         task = copy.copy(self)
         task.glyphs = including(self.glyphs, text, self.recipe)
         return task
 
     def new_model(self) -> Transformer:
-        """An untrained model, the same one for the same seed."""
+        """Build an untrained model, whose initialisation depends only on the recipe's seed."""
         require_memory(self.numbers_needed(), "this model", "make it or its batch smaller")
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed_for("model", self.recipe.seed))
@@ -145,21 +161,21 @@ class Task(ABC):
             model = self.model_class(self.recipe.model, mean, self.longest_sequence)
             if self.recipe.model.orthogonal:
                 model.start_orthogonal()
-            with torch.no_grad():  # a store that cannot run here says so now, not in training
+            with torch.no_grad():  # A store that cannot run here fails now, not in training.
                 self.logits(model.eval(), self.eval_batch("validation", self.memories[0], 1).inputs)
             return model.train()
 
     def numbers_needed(self) -> float:
-        """About how many numbers training and examining hold at once."""
-        return peak_numbers(self.recipe, self.glyphs, *self.largest_steps())
+        """Estimate the most float32 numbers that training and evaluation hold at once."""
+        return peak_floats(self.recipe, self.glyphs, *self.largest_passes())
 
-    def largest_steps(self) -> tuple[Work, Work]:
-        """The largest batch, and the largest exam."""
-        batch, exam = min(self.recipe.batch, len(self.trained_on)), max(self.memories)
-        return Work(batch, batch), Work(exam, exam)
+    def largest_passes(self) -> tuple[PassSize, PassSize]:
+        """Return the sizes of the largest training batch and the largest evaluation batch."""
+        train_size, eval_size = min(self.recipe.batch, len(self.trained_on)), max(self.memories)
+        return PassSize(train_size, train_size), PassSize(eval_size, eval_size)
 
     def showcase(self) -> str:
-        """What to picture. A tuning run keeps away from the test glyphs here too."""
+        """Return the text to picture. A tuning run avoids the test glyphs here too."""
         if self.recipe.char is not None:
             return self.recipe.char
         if not self.recipe.tuning:
@@ -167,6 +183,6 @@ class Task(ABC):
         return self.glyphs.chars[self.eval_batch("validation", self.memories[0], 1).answers[0, 0]]
 
     def unseen(self, text: str) -> list[str]:
-        """The characters of `text` that are not among those trained on."""
+        """Return the characters of `text` that the model is not trained on."""
         seen, chars = set(self.trained_on.tolist()), distinct(characters_in(text))
         return [c for c in chars if c not in self.glyphs or int(self.glyphs.rows(c)) not in seen]

@@ -13,7 +13,7 @@ from toyformer.tasks.context_models import CausalModel
 
 
 class CausalTask(ContextTask):
-    """The batches and exams of the context task."""
+    """The context task's batches, given to a causal model."""
 
     model_class = CausalModel
     settings = (*ContextTask.settings, "model.convolution")
@@ -25,8 +25,8 @@ class CausalTask(ContextTask):
     def tokens_for(self, memories: int) -> int:
         return 2 * memories
 
-    def answer(self, model: Transformer, exam: EvalBatch) -> Answer:
-        """There is no ISR: a memory is spread over several tokens, so no weight is its alone."""
-        return self.logits(model, exam.inputs), None
+    def answer(self, model: Transformer, batch: EvalBatch) -> Answer:
+        """Return the logits and no ISR: a memory spans several tokens, so it has no one weight."""
+        return self.logits(model, batch.inputs), None
 
     predictions = Task.predictions

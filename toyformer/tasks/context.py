@@ -8,7 +8,7 @@ Keys are new in every sequence, so the weights cannot know an answer.
 
 import math
 from collections.abc import Set
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -32,22 +32,32 @@ from toyformer.support.randomness import (
     noisy_queries,
     unit_vectors,
 )
-from toyformer.tasks.base import Answer, EvalBatch, ModelInputs, Task, glyphs_for
+from toyformer.tasks.base import Answer, EvalBatch, ModelInputs, Task, TrainingBatch, glyphs_for
 from toyformer.tasks.context_models import ContextModel
-from toyformer.tasks.footprint import Work
-from toyformer.tasks.streaming import PIECE, answer_in_pieces
+from toyformer.tasks.footprint import PassSize
+from toyformer.tasks.streaming import STREAM_CHUNK, answer_in_pieces
 
-FEWEST = 4
-"""Memories in a sequence."""
+MIN_MEMORIES = 4
+"""A sequence has at least this many memories by default."""
 FEW_GLYPHS = 64
-MOST_MEMORIES = 2**22
-"""In all the sequences of an exam, unless that would leave too few sequences."""
-FEWEST_RECALLS = 256
-"""In an exam, under a scenario that asks for little of what it writes."""
+MAX_EVAL_MEMORIES = 2**22
+"""An evaluation batch holds at most this many memories, unless that leaves too few sequences."""
+MIN_EVAL_RECALLS = 256
+"""An evaluation batch aims for this many recalls even if the scenario queries few memories."""
+
+
+class ContextInputs(NamedTuple):
+    """The inputs of a context model, for a batch of sequences."""
+
+    queries: Tensor
+    keys: Tensor
+    glyphs: Tensor
+    """These are pixels in a training batch, and rows of the glyph set in an evaluation batch or a
+    prompt."""
 
 
 class ContextTask(Task):
-    """Trained on the training glyphs, and examined on glyphs that it never saw."""
+    """A task that trains on the training glyphs and evaluates on glyphs the model never saw."""
 
     model_class: ClassVar[type[Transformer]] = ContextModel
     slot = "context_store"
@@ -71,103 +81,125 @@ class ContextTask(Task):
             )
         kind = f"{self.split} glyphs, a tenth of all {len(glyphs):,}"
         self.memories = memory_counts.fitted(
-            recipe.memories_among(held_out), FEWEST, 1024, held_out, kind
+            recipe.memories_among(held_out), MIN_MEMORIES, 1024, held_out, kind
         )
         self.trained_on, self.longest_sequence = glyphs.splits["train"], recipe.train_memories
         self.scenario = make_scenario(recipe.scenario)
         self.pools = glyphs.splits
-        """The glyphs that each split's exams are made of."""
-        for count in {min(FEWEST, recipe.train_memories), recipe.train_memories, *self.memories}:
-            self._questions(count)  # a scenario that fails says so before any training
+        """Each split's evaluation batches are drawn from these rows of the glyph set."""
+        for count in {
+            min(MIN_MEMORIES, recipe.train_memories),
+            recipe.train_memories,
+            *self.memories,
+        }:
+            self._count_queries(count)  # A faulty scenario fails here, before any training.
 
-    def batch(self, random: torch.Generator) -> tuple[ModelInputs, Pictures]:
+    def batch(self, rng: torch.Generator) -> TrainingBatch:
         recipe = self.recipe
-        most = recipe.train_memories
-        fewest = min(FEWEST, most)
-        count = round(fewest * (most / fewest) ** torch.rand((), generator=random).item())
+        max_count = recipe.train_memories
+        min_count = min(MIN_MEMORIES, max_count)
+        count = round(min_count * (max_count / min_count) ** torch.rand((), generator=rng).item())
         shape = (max(1, recipe.batch // count), count)
-        rows = self.trained_on[torch.randint(len(self.trained_on), shape, generator=random)]
+        rows = self.trained_on[torch.randint(len(self.trained_on), shape, generator=rng)]
         pixels = self.glyphs.pixels[rows]
-        # Flipped in input and target alike: the model must copy, not guess a likely glyph.
-        chance = recipe.flip * torch.rand(*shape, 1, 1, generator=random) ** 3
+        # Pixels flip in both input and target, so the model must copy, not guess a likely glyph.
+        flip_probability = recipe.flip * torch.rand(*shape, 1, 1, generator=rng) ** 3
         pixels = torch.where(
-            torch.rand(pixels.shape, generator=random) < chance, 1 - pixels, pixels
+            torch.rand(pixels.shape, generator=rng) < flip_probability, 1 - pixels, pixels
         )
-        keys = unit_vectors(random, *shape, recipe.key_dim)
-        if recipe.crowding and torch.rand((), generator=random) < recipe.crowding:
-            spread = 0.2 ** torch.rand(len(keys), 1, 1, generator=random)
-            centre = unit_vectors(random, len(keys), 1, recipe.key_dim)
+        keys = unit_vectors(rng, *shape, recipe.key_dim)
+        if recipe.crowding and torch.rand((), generator=rng) < recipe.crowding:
+            spread = 0.2 ** torch.rand(len(keys), 1, 1, generator=rng)
+            centre = unit_vectors(rng, len(keys), 1, recipe.key_dim)
             keys = normalize(centre + spread * keys, dim=-1)
-        queries, keys, asked = self._ask(random, keys, count)
-        return (queries, keys, pixels), _at(pixels, asked)
+        queries, keys, targets = self._make_queries(rng, keys, count)
+        return TrainingBatch(
+            ContextInputs(queries, keys, pixels), _gather_positions(pixels, targets)
+        )
 
     def eval_batch(
         self, split: str, memories: int, recalls: int, fewest_sequences: int = 1
     ) -> EvalBatch:
-        random, pool = generator(f"{split} exam", memories), self.pools[split]
-        enough = max(recalls / memories, min(recalls, FEWEST_RECALLS) / self._questions(memories))
-        enough = min(enough, MOST_MEMORIES / memories)
+        rng, pool = generator(f"{split} exam", memories), self.pools[split]
+        sequences = max(
+            recalls / memories, min(recalls, MIN_EVAL_RECALLS) / self._count_queries(memories)
+        )
+        sequences = min(sequences, MAX_EVAL_MEMORIES / memories)
         # Where there are more memories than glyphs, each glyph is stored under several keys.
         orders = [
-            torch.randperm(max(len(pool), memories), generator=random)[:memories] % len(pool)
-            for _ in range(max(math.ceil(enough), fewest_sequences))
+            torch.randperm(max(len(pool), memories), generator=rng)[:memories] % len(pool)
+            for _ in range(max(math.ceil(sequences), fewest_sequences))
         ]
         rows = pool[torch.stack(orders)]
-        keys = unit_vectors(random, *rows.shape, self.recipe.key_dim)
-        queries, keys, asked = self._ask(random, keys, recalls)
-        return EvalBatch((queries, keys, rows), _at(rows, asked), asked)
-
-    def largest_steps(self) -> tuple[Work, Work]:
-        recipe, held = self.recipe, min(max(self.memories), PIECE)
-        glyphs = max(recipe.batch, recipe.train_memories)
-        batch = Work(self.tokens_for(glyphs), glyphs, glyphs // min(FEWEST, recipe.train_memories))
-        # The final exam has four sequences at least, and 1,024 memories at least.
-        asked = min(self._questions(held), 1024)
-        sequences = max(4, 1024 // held, FEWEST_RECALLS // asked)
-        weights = 0 if self.model_class.causal else sequences * asked * held
-        return batch, Work(
-            self.tokens_for(sequences * held), sequences * asked, 1024 // self.memories[0], weights
+        keys = unit_vectors(rng, *rows.shape, self.recipe.key_dim)
+        queries, keys, targets = self._make_queries(rng, keys, recalls)
+        return EvalBatch(
+            ContextInputs(queries, keys, rows), _gather_positions(rows, targets), targets
         )
 
-    def _ask(
-        self, random: torch.Generator, keys: Tensor, most: int
+    def largest_passes(self) -> tuple[PassSize, PassSize]:
+        recipe, memories = self.recipe, min(max(self.memories), STREAM_CHUNK)
+        glyphs = max(recipe.batch, recipe.train_memories)
+        training = PassSize(
+            self.tokens_for(glyphs), glyphs, glyphs // min(MIN_MEMORIES, recipe.train_memories)
+        )
+        # The final evaluation batch has at least four sequences and at least 1,024 memories.
+        queries = min(self._count_queries(memories), 1024)
+        sequences = max(4, 1024 // memories, MIN_EVAL_RECALLS // queries)
+        weights = 0 if self.model_class.causal else sequences * queries * memories
+        return training, PassSize(
+            self.tokens_for(sequences * memories),
+            sequences * queries,
+            1024 // self.memories[0],
+            weights,
+        )
+
+    def _make_queries(
+        self, rng: torch.Generator, keys: Tensor, max_queries: int
     ) -> tuple[Tensor, Tensor, Indices]:
-        """Queries, the keys as the scenario writes them, and the memory that each query is for."""
-        keys, asked = self.scenario.arranged(keys, random)
-        asked = asked[:, torch.randperm(asked.shape[1], generator=random)[:most]]
-        return noisy_queries(random, _at(keys, asked), self.recipe.similarity), keys, asked
+        """Return the queries, the keys as the scenario writes them, and each query's target."""
+        keys, targets = self.scenario.arranged(keys, rng)
+        targets = targets[:, torch.randperm(targets.shape[1], generator=rng)[:max_queries]]
+        return (
+            noisy_queries(rng, _gather_positions(keys, targets), self.recipe.similarity),
+            keys,
+            targets,
+        )
 
-    def _questions(self, memories: int) -> int:
-        """How many of so many memories the scenario asks for."""
-        random = generator("questions")
-        keys = unit_vectors(random, memories, self.recipe.key_dim)
-        return len(self.scenario.arranged(keys, random)[1])
+    def _count_queries(self, memories: int) -> int:
+        """Return how many of these memories the scenario queries."""
+        rng = generator("questions")
+        keys = unit_vectors(rng, memories, self.recipe.key_dim)
+        return len(self.scenario.arranged(keys, rng)[1])
 
-    def prompt(self, text: str, memories: int | None, seed: int) -> ModelInputs:
-        """`text` goes where the scenario asks, and held-out glyphs elsewhere, while they last."""
+    def prompt(self, text: str, memories: int | None, seed: int) -> ContextInputs:
+        """Store `text` at the positions that the scenario queries, and other glyphs elsewhere.
+
+        Held-out glyphs are used first, and training glyphs only once those run out.
+        """
         recipe, glyphs = self.recipe, self.including(text).glyphs
-        shown, slots = glyphs.distinct_rows(text)
-        pictured = len(shown)
-        count = min(max(16, pictured), len(glyphs)) if memories is None else memories
+        text_rows, char_indices = glyphs.distinct_rows(text)
+        text_count = len(text_rows)
+        count = min(max(16, text_count), len(glyphs)) if memories is None else memories
         if count > max(self.memories):
             memory_counts.require_enough(count, len(glyphs), "glyphs")
-        memory_counts.with_room_for(pictured, [count], asked=True)
+        memory_counts.with_room_for(text_count, [count], asked=True)
         splits = (
             ("validation", "train", "test") if recipe.tuning else ("test", "validation", "train")
         )
         order = glyphs.shuffled(splits, generator("prompt", seed))
-        others = order[~torch.isin(order, shown)] if len(order) > pictured else order
+        others = order[~torch.isin(order, text_rows)] if len(order) > text_count else order
         keys = growing_unit_vectors("keys", seed, count, recipe.key_dim)
-        keys, asked = self.scenario.arranged(keys, generator("scenario", seed))
-        require_questions(pictured, asked, recipe.scenario)
-        targets = asked[:pictured]
-        rest = others[torch.arange(count - pictured) % len(others)]
-        rows = placed(torch.cat([shown, rest]), targets)
+        keys, queried = self.scenario.arranged(keys, generator("scenario", seed))
+        require_questions(text_count, queried, recipe.scenario)
+        targets = queried[:text_count]
+        filler = others[torch.arange(count - text_count) % len(others)]
+        rows = placed(torch.cat([text_rows, filler]), targets)
         queries = noisy_queries(generator("queries", seed), keys[targets], recipe.similarity)
-        return queries[None, slots], keys[None], rows[None]
+        return ContextInputs(queries[None, char_indices], keys[None], rows[None])
 
     def changed(self, seen: Set[str] = frozenset(), **settings: Any) -> Self:
-        """With any number of memories, and with all the other glyphs that were not trained on."""
+        """Allow any number of memories, and evaluate on all new glyphs that were not trained on."""
         recipe, glyphs = self.recipe.model_copy(update=settings), self.glyphs
         if settings.keys() & GlyphSource.model_fields:
             glyphs = glyphs_for(recipe.model_copy(update={"size": recipe.size or glyphs.size}))
@@ -175,13 +207,17 @@ class ContextTask(Task):
                 raise InputError(f"the model draws {size} pixels a side: drop --size")
         task = type(self)(recipe.model_copy(update={"memories": None}), glyphs)
         task.recipe, task.memories = recipe, list(settings.get("memories") or self.memories)
-        # An exam holds the keys of four sequences, and two copies while it arranges them.
-        most = max(task.memories)
-        require_memory(12 * most * recipe.key_dim, f"a test among {most:,} memories", "use fewer")
+        # An evaluation batch holds four sequences' keys, and two copies while they are arranged.
+        max_memories = max(task.memories)
+        require_memory(
+            12 * max_memories * recipe.key_dim,
+            f"a test among {max_memories:,} memories",
+            "use fewer",
+        )
         if glyphs is not self.glyphs:
             known = {*seen, *self.glyphs.fingerprints(self.trained_on)}
-            every = glyphs.fingerprints(torch.arange(len(glyphs)))
-            is_known = torch.tensor([fingerprint in known for fingerprint in every])
+            fingerprints = glyphs.fingerprints(torch.arange(len(glyphs)))
+            is_known = torch.tensor([fingerprint in known for fingerprint in fingerprints])
             if is_known.all():
                 raise InputError(
                     f"the model was trained on all of these {len(glyphs):,} glyphs, so none is "
@@ -207,44 +243,52 @@ class ContextTask(Task):
             x.expand(*batch, -1, -1).reshape(batch.numel(), *x.shape[-2:])
             for x in (queries, keys, flat)
         )
-        logits = super().logits(model, (queries, keys, flat.unflatten(-1, (size, size))))
+        logits = super().logits(
+            model, ContextInputs(queries, keys, flat.unflatten(-1, (size, size)))
+        )
         return logits.view(*batch, *logits.shape[1:])
 
     def logits(self, model: Transformer, inputs: ModelInputs) -> Pictures:
-        """Exams and prompts name their glyphs by row, so that very many need not all be held."""
-        queries, keys, rows = inputs
-        if keys.shape[1] <= PIECE:
-            return super().logits(model, (queries, keys, self.glyphs.pixels[rows.cpu()]))
-        anything = torch.zeros(queries.shape[:2], dtype=torch.long)
-        return answer_in_pieces(model, inputs, self.glyphs.pixels, anything)[0]
+        """Look up the glyphs' pixels and run the model.
 
-    def answer(self, model: Transformer, exam: EvalBatch) -> Answer:
-        """ISR² is the summed squared weights off the targets over those on them."""
-        count, ratios = exam.inputs[1].shape[1], []
-        if count > PIECE:
-            return answer_in_pieces(model, exam.inputs, self.glyphs.pixels, exam.asked)
-        with model.watching(ContextMemory) as seen:
-            logits = self.logits(model, exam.inputs)
-        for layer, x in seen.items():
+        Evaluation batches and prompts give glyphs as rows, so that a very long sequence's pixels
+        need not all be in memory at once.
+        """
+        queries, keys, rows = inputs
+        if keys.shape[1] <= STREAM_CHUNK:
+            return super().logits(
+                model, ContextInputs(queries, keys, self.glyphs.pixels[rows.cpu()])
+            )
+        dummy_targets = torch.zeros(queries.shape[:2], dtype=torch.long)
+        return answer_in_pieces(model, inputs, self.glyphs.pixels, dummy_targets)[0]
+
+    def answer(self, model: Transformer, batch: EvalBatch) -> Answer:
+        """Measure ISR² as the summed squared weights off the targets over those on them."""
+        count, ratios = ContextInputs(*batch.inputs).keys.shape[1], []
+        if count > STREAM_CHUNK:
+            return answer_in_pieces(model, batch.inputs, self.glyphs.pixels, batch.asked)
+        with model.watching(ContextMemory) as layer_inputs:
+            logits = self.logits(model, batch.inputs)
+        for layer, x in layer_inputs.items():
             if layer.store.has_weights():
                 squares = layer.weights(x, count, first=count).square()
-                targets = exam.asked[:, None, :, None].to(x.device).expand(*squares.shape[:-1], 1)
+                targets = batch.asked[:, None, :, None].to(x.device).expand(*squares.shape[:-1], 1)
                 signal = squares.gather(-1, targets).sum((0, 2, 3))
                 ratios.append((squares.scatter_(-1, targets, 0).sum((0, 2, 3)) / signal).sqrt())
         return logits, torch.cat(ratios) if ratios else None
 
     def predictions(self, model: Transformer) -> tuple[list[float], float]:
-        """From the first layer's store, with what it learned. A hybrid has no prediction."""
+        """Predict from the first layer's store and its learned options. A hybrid gets NaN."""
         layers, dim = model.layers(ContextMemory), self.recipe.key_dim
         stores = {repr(layer.store.base) for layer in layers}
         if len(stores) != 1 or not self.scenario.follows_formula(layers[0].store.base):
             return super().predictions(model)
         first, learned = layers[0], layers[0].store.values()
-        with model.watching(ContextMemory) as seen:
-            self.logits(model, self.eval_batch("validation", FEWEST, 256).inputs)
+        with model.watching(ContextMemory) as layer_inputs:
+            self.logits(model, self.eval_batch("validation", MIN_MEMORIES, 256).inputs)
         for name, gate in first.gates.items():
             if hasattr(first.store.base, name):  # such as keep: its mean over the memories
-                learned[name] = float(gate(seen[first][:, :FEWEST]).sigmoid().mean())
+                learned[name] = float(gate(layer_inputs[first][:, :MIN_MEMORIES]).sigmoid().mean())
             elif name in first.store.base.usual_inputs(dim):  # the formula knows only the usual one
                 return super().predictions(model)
         store, similarity = first.store.base.with_options(**learned), self.recipe.similarity
@@ -275,6 +319,6 @@ class ContextTask(Task):
         return notes
 
 
-def _at(stored: Tensor, asked: Indices) -> Tensor:
-    """From each sequence, what is stored at the positions that are asked for."""
-    return stored[torch.arange(len(stored))[:, None], asked]
+def _gather_positions(stored: Tensor, positions: Indices) -> Tensor:
+    """Return each sequence's entries at the given positions."""
+    return stored[torch.arange(len(stored))[:, None], positions]

@@ -1,4 +1,4 @@
-"""How keys and glyphs become tokens, in the tasks that hold the glyphs in the context."""
+"""The models of the context tasks, which turn keys and glyphs into tokens."""
 
 import torch
 from jaxtyping import Float
@@ -12,11 +12,11 @@ from toyformer.model.transformer import Glyphs, Transformer
 Vectors = Float[Tensor, "batch count key_dim"]
 
 GLYPH_SCALE = 2.3
-"""Brings centred pixels to a variance near 1, as the keys' coordinates have."""
+"""This factor brings centred pixels to a variance near 1, like that of the keys' coordinates."""
 
 
 class ContextModel(Transformer):
-    """The memories' tokens write, and the queries' tokens only read."""
+    """A transformer in which memory tokens write to the store and query tokens only read."""
 
     def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
         super().__init__(config, mean_glyph, length)
@@ -28,7 +28,7 @@ class ContextModel(Transformer):
         return self.logits(self.tokens(queries, keys, pixels), queries.shape[1], keys.shape[1])
 
     def tokens(self, queries: Vectors, keys: Vectors, pixels: Glyphs) -> Tokens:
-        """The sequence that the blocks see."""
+        """Return the sequence that the blocks see: the memories, and then the queries."""
         return torch.cat([self.memory_tokens(keys, pixels), self.key_tokens(queries)], 1)
 
     def memory_tokens(self, keys: Vectors, pixels: Glyphs) -> Tokens:
@@ -47,7 +47,7 @@ class ContextModel(Transformer):
 
 
 class CausalModel(ContextModel):
-    """A key and its glyph are separate tokens."""
+    """A causal transformer in which a key and its glyph are separate tokens."""
 
     causal = True
 
@@ -56,13 +56,13 @@ class CausalModel(ContextModel):
 
     @torch.no_grad()
     def start_orthogonal(self) -> None:
-        """Each layer also starts by reading the key back out of a token.
+        """Also initialise the query and key projections to read the key back out of a token.
 
         With random matrices, a token's key would be half glyph, and linear stores may never learn.
         """
         super().start_orthogonal()
         width, dim = self.from_key.weight.shape
-        reading = self.from_key.weight.T * (dim / width) ** 0.5  # as large as random entries
+        key_readout = self.from_key.weight.T * (dim / width) ** 0.5  # as large as random entries
         for layer in self.layers(ContextMemory):
             for projection in (layer.query, layer.key):
-                projection.weight.copy_(reading.repeat(layer.heads, 1))
+                projection.weight.copy_(key_readout.repeat(layer.heads, 1))

@@ -1,7 +1,7 @@
-"""How much memory a model will need, so that one too large is refused before it is begun.
+"""An estimate of a model's peak memory, so that one that is too large is refused up front.
 
 The factors count the tensors of each shape that are alive at once. `make bench FLAGS=footprint`
-sets the estimate beside measured peaks.
+compares the estimate with measured peaks.
 """
 
 from typing import NamedTuple
@@ -12,43 +12,56 @@ from toyformer.model.layers import UNTIED_SWIGLU
 from toyformer.model.slots import is_a_store
 from toyformer.stores import make_store
 
-LIBRARIES = 170e6
-"""What a process holds once torch, Lightning and the rest are imported, in 4-byte numbers."""
+LIBRARY_FLOATS = 170e6
+"""Importing torch, Lightning and the rest takes about this many 4-byte numbers."""
 
 
-class Work(NamedTuple):
-    """The size of one pass through a model."""
+class PassSize(NamedTuple):
+    """The size of one forward pass: the tokens that write and read, and the sequences."""
 
     writers: int
     readers: int
     sequences: int = 1
     weights: int = 0
-    """For each head, the weights that are looked at to measure the ISR."""
+    """Measuring the ISR looks at this many weights in each head."""
 
 
-def peak_numbers(recipe: Recipe, glyphs: GlyphSet, batch: Work, exam: Work) -> float:
-    """The most float32 numbers that are held while saving, training or examining."""
-    shape, pixels = recipe.model, glyphs.size**2
-    width, keys, blocks = shape.width, shape.heads * recipe.key_dim, shape.blocks()
+def peak_floats(
+    recipe: Recipe, glyphs: GlyphSet, train_pass: PassSize, eval_pass: PassSize
+) -> float:
+    """Estimate the most float32 numbers that are held while saving, training or evaluating."""
+    config, pixels = recipe.model, glyphs.size**2
+    width, key_width, blocks = config.width, config.heads * recipe.key_dim, config.blocks()
     parameters = width * (2 * pixels + recipe.key_dim)
-    token, state = 0.0, 0.0  # of the largest block: a token's numbers, and a sequence's
+    # These count the numbers that the largest block holds for a token and for a sequence.
+    per_token, per_sequence = 0.0, 0.0
     for block in blocks:
-        alone = block.context_store == "none"
-        hidden = shape.weight_memories * (block.weight_store != "none")
+        mlp_only = block.context_store == "none"
+        hidden = config.weight_memories * (block.weight_store != "none")
         untied = block.weight_store == UNTIED_SWIGLU
-        parameters += hidden * ((1 + untied) * (keys if alone else width) + width)
-        parameters += width * keys if alone else 2 * width * (width + keys)
-        token = max(token, 10 * width + 5 * keys + 4 * hidden * untied)
+        parameters += hidden * ((1 + untied) * (key_width if mlp_only else width) + width)
+        parameters += width * key_width if mlp_only else 2 * width * (width + key_width)
+        per_token = max(per_token, 10 * width + 5 * key_width + 4 * hidden * untied)
         if is_a_store(block.context_store):
-            store, dims = make_store(block.context_store), shape.head_sizes
+            store, dims = make_store(block.context_store), config.head_sizes
             if store.state_size(2**30, *dims) == (fixed := store.state_size(2**31, *dims)):
-                state = max(state, shape.heads * fixed)
+                per_sequence = max(per_sequence, config.heads * fixed)
 
-    def held(work: Work) -> float:
-        tokens = work.writers + work.readers
-        return tokens * token + 3 * state * (work.sequences + tokens / 64) + 3 * tokens * pixels
+    def activations(size: PassSize) -> float:
+        tokens = size.writers + size.readers
+        return (
+            tokens * per_token
+            + 3 * per_sequence * (size.sequences + tokens / 64)
+            + 3 * tokens * pixels
+        )
 
-    training = 4 * parameters + 1.2 * len(blocks) * held(batch)
-    examining = 4 * parameters + 0.6 * held(exam) + 2.5 * shape.heads * exam.weights
-    doubled = 2 if recipe.trainer.precision == "64-true" else 1
-    return LIBRARIES + 3 * len(glyphs) * pixels + doubled * max(8 * parameters, training, examining)
+    training = 4 * parameters + 1.2 * len(blocks) * activations(train_pass)
+    evaluation = (
+        4 * parameters + 0.6 * activations(eval_pass) + 2.5 * config.heads * eval_pass.weights
+    )
+    precision_factor = 2 if recipe.trainer.precision == "64-true" else 1
+    return (
+        LIBRARY_FLOATS
+        + 3 * len(glyphs) * pixels
+        + precision_factor * max(8 * parameters, training, evaluation)
+    )

@@ -13,8 +13,8 @@ from toyformer.support.limits import require_memory
 from toyformer.tasks.base import Answer, ModelInputs
 from toyformer.tasks.context_models import ContextModel
 
-PIECE = 4096
-"""Up to so many memories are held at once."""
+STREAM_CHUNK = 4096
+"""At most this many memories are held at once."""
 
 
 def answer_in_pieces(
@@ -31,12 +31,12 @@ def answer_in_pieces(
         numbers = (1 + model.causal) * 12 * (model.to_pixels.in_features + pixels[0].numel())
         require_memory(count * numbers, f"a sequence of {count:,} memories", "use fewer")
         return torch.cat([model(q, k, pixels[r]) for q, k, r, _ in sequences]), None
-    streamed = [_streamed(model, pixels, *sequence) for sequence in sequences]
+    streamed = [_stream_sequence(model, pixels, *sequence) for sequence in sequences]
     logits, signal, noise = (torch.cat(parts) for parts in zip(*streamed, strict=True))
     return logits, (noise.sum((0, 2, 3)) / signal.sum((0, 2, 3))).sqrt()
 
 
-def _streamed(
+def _stream_sequence(
     model: ContextModel,
     pixels: Pictures,
     queries: Tensor,
@@ -48,7 +48,7 @@ def _streamed(
     (block,), (layer,), count = model.layers(Block), model.layers(ContextMemory), keys.shape[1]
 
     def pieces() -> Iterator[Piece]:
-        for places in torch.arange(count).split(PIECE):
+        for places in torch.arange(count).split(STREAM_CHUNK):
             tokens = model.memory_tokens(keys[:, places], pixels[rows[:, places]])
             is_target = (asked.T.cpu() == places).to(keys.device)
             yield Piece(*layer.to_memories(block.context_norm(tokens)), is_target)

@@ -20,28 +20,31 @@ from toyformer.data.glyphs.table import SHOWCASE
 from toyformer.errors import InputError
 from toyformer.model.transformer import Glyphs, Transformer
 from toyformer.support.randomness import generator
-from toyformer.tasks.base import Answer, EvalBatch, ModelInputs, Task
+from toyformer.tasks.base import Answer, EvalBatch, ModelInputs, Task, TrainingBatch
 
 
 class WeightsModel(Transformer):
-    """One token, a character's code point. The glyph has to come out of the weights."""
+    """A transformer whose one token is a code point, so the glyph must come from its weights."""
 
-    PLACES = 6
+    HEX_DIGITS = 6
 
     def __init__(self, config: ModelConfig, mean_glyph: Tensor, length: int) -> None:
         super().__init__(config, mean_glyph, length)
-        # A row for each hex digit in each place, so that no row belongs to one character.
-        self.from_digit = nn.Embedding(16 * self.PLACES, config.width)
+        # Each hex digit in each place has an embedding, so that none belongs to one character.
+        self.from_digit = nn.Embedding(16 * self.HEX_DIGITS, config.width)
 
     def forward(self, codepoints: Int[Tensor, "batch count"]) -> Glyphs:
-        places = torch.arange(self.PLACES, device=codepoints.device)
+        places = torch.arange(self.HEX_DIGITS, device=codepoints.device)
         digits = codepoints.reshape(-1, 1) // 16**places % 16
-        token = self.from_digit(16 * places + digits).sum(-2, keepdim=True) / self.PLACES**0.5
+        token = self.from_digit(16 * places + digits).sum(-2, keepdim=True) / self.HEX_DIGITS**0.5
         return self.logits(token, 1).view(*codepoints.shape, *self.mean_glyph.shape)
 
 
 class WeightsTask(Task):
-    """A model is examined on what it stored: test glyphs first or, in tuning, validation glyphs."""
+    """A task that evaluates a model on the glyphs that it was trained to store.
+
+    The test glyphs are stored first or, in a tuning run, the validation glyphs.
+    """
 
     model_class = WeightsModel
     slot = "weight_store"
@@ -50,14 +53,14 @@ class WeightsTask(Task):
 
     def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
         super().__init__(recipe, glyphs)
-        asked = recipe.memories_among(len(glyphs)) or [min(1024, len(glyphs))]
-        if len(asked) > 1:
+        counts = recipe.memories_among(len(glyphs)) or [min(1024, len(glyphs))]
+        if len(counts) > 1:
             raise InputError(
                 "in the weights task, one model stores one number of glyphs: "
                 "give --memories one number, or use compare for several"
             )
-        self.memories = list(asked)
-        memory_counts.require_enough(asked[0], len(glyphs), "glyphs")
+        self.memories = list(counts)
+        memory_counts.require_enough(counts[0], len(glyphs), "glyphs")
         splits = (
             ("validation", "train", "test") if recipe.tuning else ("test", "train", "validation")
         )
@@ -68,10 +71,10 @@ class WeightsTask(Task):
         self.trained_on = order[: self.memories[0]]
         self._codepoints = torch.tensor([ord(char) for char in glyphs.chars])
 
-    def batch(self, random: torch.Generator) -> tuple[ModelInputs, Pictures]:
-        order = torch.randperm(len(self.trained_on), generator=random)
+    def batch(self, rng: torch.Generator) -> TrainingBatch:
+        order = torch.randperm(len(self.trained_on), generator=rng)
         rows = self.trained_on[None, order[: self.recipe.batch]]
-        return (self._codepoints[rows],), self.glyphs.pixels[rows]
+        return TrainingBatch((self._codepoints[rows],), self.glyphs.pixels[rows])
 
     def eval_batch(
         self, split: str, memories: int, recalls: int, fewest_sequences: int = 1
@@ -85,19 +88,25 @@ class WeightsTask(Task):
                 f"this model holds {len(self.trained_on):,} glyphs in its weights, and only "
                 "training can change that: give no number of memories"
             )
-        own = [self.glyphs.chars[self.glyphs.rows(c)] if c in self.glyphs else c for c in text]
-        return (torch.tensor([[ord(char) for char in own]]),)
+        canonical = [
+            self.glyphs.chars[self.glyphs.rows(c)] if c in self.glyphs else c for c in text
+        ]
+        return (torch.tensor([[ord(char) for char in canonical]]),)
 
-    def answer(self, model: Transformer, exam: EvalBatch) -> Answer:
-        """There is no ISR: no hidden unit belongs to any one glyph."""
-        return self.logits(model, exam.inputs), None
+    def answer(self, model: Transformer, batch: EvalBatch) -> Answer:
+        """Return the logits and no ISR, since no hidden unit belongs to any one glyph."""
+        return self.logits(model, batch.inputs), None
 
-    def own_scores(self, model: Transformer, drawn: Pictures, exam: EvalBatch) -> dict[str, float]:
-        """Of random bitmaps a model knows a bit a pixel, less the bits needed to correct it."""
+    def extra_metrics(
+        self, model: Transformer, drawn: Pictures, batch: EvalBatch
+    ) -> dict[str, float]:
+        """Count the bits stored of random bitmaps: one a pixel, less those needed to fix errors."""
         if not self.recipe.random_bitmaps:
             return {}
-        lacking = float(binary_cross_entropy(drawn, self.glyphs.pixels[exam.answers])) / math.log(2)
-        return {"bits_per_parameter": drawn.numel() * (1 - lacking) / model.size}
+        missing_bits = float(
+            binary_cross_entropy(drawn, self.glyphs.pixels[batch.answers])
+        ) / math.log(2)
+        return {"bits_per_parameter": drawn.numel() * (1 - missing_bits) / model.size}
 
     def notes(self, text: str) -> list[str]:
         unseen, count = describe(self.unseen(text)), self.memories[0]
