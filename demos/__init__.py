@@ -1,1 +1,1 @@
-"""A file to a demo. `toyformer demo NAME` and `python demos/NAME.py` run the same function."""
+"""Each file is a demo. `toyformer demo NAME` and `python demos/NAME.py` run the same function."""

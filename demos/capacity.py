@@ -12,7 +12,7 @@ from toyformer.reporting.view import View
 from toyformer.runs.results import Results
 
 
-def cell(row: dict[str, float]) -> str:
+def format_cell(row: dict[str, float]) -> str:
     measured = (
         f"more than {row['more_than']:,.0f}"
         if row["more_than"] > 0
@@ -26,11 +26,11 @@ VIEW = View(
     "Demo: capacity",
     ("capacity",),
     lambda results: [("capacity", capacity_chart(results))],
-    lambda results: pivot(results, "store: measured (predicted)", cell),
+    lambda results: pivot(results, "store: measured (predicted)", format_cell),
 )
 
 
-class Flags(demo.Sampling):
+class Flags(demo.SamplingFlags):
     stores: flags.Stores = STORES
     dims: flags.Several[flags.Dimension] = (16, 32, 64)
     """the dimensions of the keys"""
@@ -52,11 +52,11 @@ def run(job: Job[Flags]) -> Results:
       toyformer demo capacity --stores outer relu2 --dims 16 32 --criterion identified
     """
     settings = job.settings
-    # Unasked, `top-k` should not fill a laptop with the two million memories that it must hold.
-    most_held = 2**14 if settings.limit is None and settings.stores == STORES else None
+    # `top-k` holds every memory at once, so by default it is spared the full two million.
+    max_held_memories = 2**14 if settings.limit is None and settings.stores == STORES else None
     limit = settings.limit or (2**21 if settings.criterion == "isr" else 2**16)
     return job.publish(
-        measure_capacity(demo.settle_setup(job), settings.criterion, limit, most_held)
+        measure_capacity(demo.build_setup(job), settings.criterion, limit, max_held_memories)
     )
 
 

@@ -12,7 +12,7 @@ from toyformer.reporting.view import View
 from toyformer.runs.results import Results
 
 
-def cell(row: dict[str, float]) -> str:
+def format_cell(row: dict[str, float]) -> str:
     return f"{row['exact']:.1%}" + ("" if row["edited"] else " (edit not exact)")
 
 
@@ -20,7 +20,7 @@ VIEW = View(
     "Demo: edit",
     ("grid", "damage"),
     edit_figures,
-    lambda results: pivot(results, "others exact", cell),
+    lambda results: pivot(results, "others exact", format_cell),
 )
 
 

@@ -29,7 +29,7 @@ SENTENCE = "Old words fade as new ones are written"
 
 
 def table(results: Results) -> Table:
-    if results.task:  # a trained model need not have an ISR
+    if results.task:  # A trained model need not have an ISR.
         return pivot(results, "identified", lambda row: f"{row['identified']:.0%}")
     return pivot(results, "ISR (predicted)", isr_cell)
 
@@ -43,7 +43,7 @@ def animation(results: Results) -> bytes:
 VIEW = View("Demo: forgetting", ("grid", "curves", "cosines"), forgetting_figures, table, animation)
 
 
-class Flags(demo.WithRun):
+class Flags(demo.TrainedModelFlags):
     char: flags.Characters | None = None
     """the text to animate; the grid shows its first four characters"""
     memories: flags.MemoryCounts | None = None
@@ -65,14 +65,14 @@ def run(job: Job[Flags]) -> Results:
     settings = job.settings
     if settings.run is not None:
         return demo.publish_trained(job, measure_trained_forgetting)
-    setup = demo.settle_setup(job, STORES, needs_glyphs=True)
+    setup = demo.build_setup(job, STORES, needs_glyphs=True)
     glyphs, text = setup.glyphs_and_text()
     count = memories_written(setup)
     memory_counts.with_room_for(len(characters_in(text)), [count], asked=True)
     results = measure_forgetting(setup)
-    if settings.char is None and demo.chooses_glyphs(job):
+    if settings.char is None and demo.has_glyph_flags(job):
         text = "".join(glyphs.chars[: min(24, count)])
-    elif settings.char is None:  # among Han glyphs, whose mean is dark, letters would be blotted
+    elif settings.char is None:  # The mean Han glyph is dark, and would blot out Latin letters.
         text = SENTENCE[:count]
         glyphs = load_glyph_set(GlyphSource(charset="latin"))
     add_writing(results, replace(setup, glyphs=glyphs, char=text))

@@ -19,7 +19,7 @@ VIEW = View(
 )
 
 
-class Flags(demo.Sampling):
+class Flags(demo.SamplingFlags):
     char: flags.Char = None
     stores: flags.Stores = ("outer",)
     steps: flags.Count = 512
@@ -39,7 +39,7 @@ def run(job: Job[Flags]) -> Results:
       toyformer demo gradient --char 記憶
     """
     settings = job.settings
-    setup = demo.settle_setup(job, needs_glyphs=True)
+    setup = demo.build_setup(job, needs_glyphs=True)
     return job.publish(measure_gradient(setup, settings.steps, settings.lr))
 
 

@@ -53,8 +53,8 @@ GROUPS = {
 def figures(results: Results[DemoSummary]) -> Iterable[tuple[str, Figure]]:
     table = results.table
     yield "interference", isr_chart(results, "Interference as memories are added")
-    for name, (title, members) in GROUPS.items():
-        rows = table[table["store"].str.partition(":")[0].isin(members)]
+    for name, (title, stores) in GROUPS.items():
+        rows = table[table["store"].str.partition(":")[0].isin(stores)]
         if rows["store"].nunique() > 1:
             yield name, isr_chart(replace(results, table=rows), title)
     if (by_age := age_chart(results)) is not None:
@@ -65,11 +65,11 @@ VIEW = View(
     "Demo: interference",
     ("interference", *GROUPS, "age", "cosines"),
     figures,
-    lambda r: pivot(r, "ISR (predicted)", isr_cell),
+    lambda results: pivot(results, "ISR (predicted)", isr_cell),
 )
 
 
-class Flags(demo.WithKeys):
+class Flags(demo.RealKeyFlags):
     scenario: flags.ScenarioName = "all"
     trials: flags.Trials = 20
     queries: flags.QueryCount = 200
@@ -87,7 +87,7 @@ def run(job: Job[Flags]) -> Results:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
     settings = job.settings
-    setup = demo.settle_setup(job, STORES)
+    setup = demo.build_setup(job, STORES)
     results = measure_interference(setup)
     if settings.scenario == "all":
         add_ages(results, setup)

@@ -20,7 +20,7 @@ VIEW = View(
 )
 
 
-class Flags(demo.Sampling):
+class Flags(demo.SamplingFlags):
     stores: flags.Stores = ("softmax", "softmax-su", "softmax-qwen", "softmax-yarn")
     memories: flags.OptionalMemoryCounts = None
     dim: flags.Dimension = 64
@@ -36,7 +36,7 @@ def run(job: Job[Flags]) -> Results:
     Example:
       toyformer demo long-context --stores softmax softmax-yarn:length=4096
     """
-    setup = demo.settle_setup(job)
+    setup = demo.build_setup(job)
     results = measure_interference(replace(setup, memories=setup.grid(16, 2**21)))
     results.kind = "long-context"
     return job.publish(results)

@@ -26,7 +26,7 @@ VIEW = View(
 )
 
 
-class Flags(demo.WithRun):
+class Flags(demo.TrainedModelFlags):
     char: flags.Char = None
     scenario: flags.ScenarioOrOwn = None
     cue: Cue = "key"
@@ -57,7 +57,7 @@ def run(job: Job[Flags]) -> Results:
         job.refuse_flags(f"with --cue {settings.cue}, where a glyph is its own key", *unused)
     else:
         job.refuse_flags("without --cue masked or --cue noisy", "damage")
-    return job.publish(measure_recall(demo.settle_setup(job, STORES, needs_glyphs=True)))
+    return job.publish(measure_recall(demo.build_setup(job, STORES, needs_glyphs=True)))
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def table(results: Results) -> Table:
 VIEW = View("Demo: weights", ("weights", "cosines"), figures, table)
 
 
-class Flags(demo.WithRun):
+class Flags(demo.TrainedModelFlags):
     char: flags.Characters | None = None
     """with --run, the character to recall"""
 
@@ -49,7 +49,7 @@ def run(job: Job[Flags]) -> Results:
     if settings.run is not None:
         return demo.publish_trained(job, measure_trained_weights)
     job.refuse_flags("without --run", "char")
-    return job.publish(measure_weights(demo.settle_setup(job, STORES)))
+    return job.publish(measure_weights(demo.build_setup(job, STORES)))
 
 
 if __name__ == "__main__":

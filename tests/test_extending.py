@@ -21,9 +21,9 @@ class Negatives(ContextTask):
     stores = ("outer", "relu")
     settings = ("train_memories",)
 
-    def batch(self, random):
-        inputs, wanted = super().batch(random)
-        return inputs, 1 - wanted
+    def batch(self, rng):
+        inputs, targets = super().batch(rng)
+        return inputs, 1 - targets
 
 
 @pytest.mark.slow

@@ -51,7 +51,7 @@ _MODULES = {
     "draw_panel": "reporting.figures.own_axes",
     "Scenario": "data.scenarios",
 }
-"""Where each public name is defined. The others are in `stores`."""
+"""The module that defines each public name. Names that are not listed come from `stores`."""
 
 
 def __getattr__(name: str) -> Any:

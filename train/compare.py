@@ -6,7 +6,7 @@ from pydantic import Field
 
 from toyformer.cli.command import command
 from toyformer.cli.job import Job, invocation_of
-from toyformer.cli.merging import superseded
+from toyformer.cli.merging import per_model_settings
 from toyformer.cli.training_flags import TrainingFlags, passed_callbacks
 from toyformer.config import Recipe, flags
 from toyformer.config.flags import Several
@@ -17,7 +17,7 @@ from toyformer.support.devices import torchrun_size
 from toyformer.tasks import task_class
 from toyformer.training.comparison import Comparison
 from toyformer.training.resuming import advise_resuming
-from toyformer.training.variants import plan_variants, setting_named, varied_settings
+from toyformer.training.variants import parse_varied_settings, plan_variants, setting_name
 
 
 class Flags(TrainingFlags):
@@ -52,7 +52,7 @@ def run(job: Job[Flags]) -> Results:
     if torchrun_size():
         raise InputError("compare does not run under torchrun: use --trainer.devices or a sweep")
     recipe = Recipe.part_of(settings)
-    varied = varied_settings(settings.vary, recipe)
+    varied = parse_varied_settings(settings.vary, recipe)
     _refuse_contradictions(job)
     stores = settings.stores or recipe.default_stores or task_class(recipe.task).stores
     job.fill_in(stores=tuple(stores))
@@ -73,13 +73,14 @@ def run(job: Job[Flags]) -> Results:
 
 
 def _refuse_contradictions(job: Job[Flags]) -> None:
-    for name, flags_for_it in superseded(job.saved_settings()).items():
-        if name in map(setting_named, job.typed):
-            flags_for_it.insert(0, name)
-        if flags_for_it[1:] == ["stores"]:
+    """Raise an error if two flags set the same setting, since one would have no effect."""
+    for name, setting_flags in per_model_settings(job.saved_settings()).items():
+        if name in map(setting_name, job.explicit_flags):
+            setting_flags.insert(0, name)
+        if setting_flags[1:] == ["stores"]:
             raise InputError(f"compare sets {name} itself: name the stores with --stores")
-        if len(flags_for_it) > 1:
-            first, second, *_ = flags_for_it
+        if len(setting_flags) > 1:
+            first, second, *_ = setting_flags
             raise InputError(f"--{first} would have no effect beside --{second}: give one")
 
 

@@ -33,24 +33,24 @@ def run(job: Job[Flags]) -> Results:
     """
     settings = job.settings
     runs, missing = trained_runs(*settings.folders)
-    test = job.values_of("memories", "similarity", "scenario", "char")
-    test |= GlyphSource.part_of(settings).model_dump(exclude_defaults=True)
-    if settings.charset or settings.text:  # either takes the place of both
-        test |= {"charset": settings.charset, "text": settings.text}
-    # All the models first, so that one which refuses the settings does so before any work.
-    models = [load_for_test(run, choose_device(settings.device), **test) for run in runs]
-    examined = []
+    overrides = job.flag_values("memories", "similarity", "scenario", "char")
+    overrides |= GlyphSource.part_of(settings).model_dump(exclude_defaults=True)
+    if settings.charset or settings.text:  # Either flag replaces both saved settings.
+        overrides |= {"charset": settings.charset, "text": settings.text}
+    # Load every model first, so that one which refuses the settings does so before any work.
+    models = [load_for_test(run, choose_device(settings.device), **overrides) for run in runs]
+    evaluated = []
     for run, model in zip(runs, console.progress("evaluate", models), strict=True):
-        # The training's settings name the model's line, and the test's fill its columns.
+        # The training settings identify the variant, and the test settings fill its columns.
         results = evaluate_model(model)
         results.folder = run.folder
         results.settings = run.settings
         results.summary = run.summary | results.summary | {"memories": model.task.memories}
-        tested = model.task.recipe.flat()
-        for name in [*variant_of(run)["varied"], *job.values_of("scenario")]:
-            results.table[name] = tested[name]
-        examined.append(results)
-    merged = merge(examined)
+        test_settings = model.task.recipe.flat()
+        for name in [*variant_of(run)["varied"], *job.flag_values("scenario")]:
+            results.table[name] = test_settings[name]
+        evaluated.append(results)
+    merged = merge(evaluated)
     merged.summary["sources"] = [str(run.folder) for run in runs]
     merged.note(*missing)
     return job.publish(merged, runs)

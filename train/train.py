@@ -30,16 +30,18 @@ def run(job: Job[TrainingFlags]) -> Results:
     """
     settings = job.settings
     # A resumed run uses the glyphs that it saved: its font may have moved or changed since.
-    saved = job.folder / GLYPHS
-    glyphs = GlyphSet(read_table(saved)[0]) if settings.resume and saved.exists() else None
+    glyphs_file = job.folder / GLYPHS
+    glyphs = (
+        GlyphSet(read_table(glyphs_file)[0]) if settings.resume and glyphs_file.exists() else None
+    )
     writer, callbacks = job.make_writer(), passed_callbacks(job)
     model_run = ModelRun(make_task(Recipe.part_of(settings), glyphs), writer, callbacks)
     with advise_resuming(writer):
-        if torchrun_rank() > 0:  # only the first rank writes and logs
-            if not model_run.done:
+        if torchrun_rank() > 0:  # Only the first rank writes and logs.
+            if not model_run.is_complete:
                 fit(model_run.task, job.folder, callbacks=callbacks or (), resume=settings.resume)
             raise SystemExit(0)
-        if model_run.done:
+        if model_run.is_complete:
             results: Results = load_results(job.folder)
         else:
             with console.training_progress(model_run.name, settings.steps) as advance:

@@ -23,7 +23,7 @@ INSIDE_OUT = {
     "run": "cmp",
     "folders": "cmp/relu",
 }
-"""For each flag that names an input, one that replacing the results in cmp would delete."""
+"""Each flag that names an input maps to a path that replacing the results in cmp would delete."""
 PATH_FLAGS = [
     (command, flag)
     for command, run in COMMANDS.items()
@@ -32,7 +32,7 @@ PATH_FLAGS = [
 ]
 
 
-def everything():
+def snapshot_files():
     return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
@@ -55,13 +55,13 @@ def test_a_refused_command_changes_no_byte(command, flag):
     run = COMMANDS[command]
     needed = {"folders": "other"} if "folders" in run.flags.model_fields else {}
     bad_inputs = ["no/such.file", "damaged", "damaged/x.npy"]
-    if flag != "config":  # which is read whole before anything else
+    if flag != "config":  # A config is read in full before anything else happens.
         bad_inputs.append(INSIDE_OUT[flag])
-    before = everything()
+    before = snapshot_files()
     for path in bad_inputs:
         with pytest.raises(InputError):
             run(**needed | {flag: path}, out="cmp", overwrite=True)
-        assert everything() == before, path
+        assert snapshot_files() == before, path
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_refused_command_changes_no_byte(command, flag):
 def test_what_is_found_late_is_still_found_before_the_folder_is_touched(run, flags, cause):
     shutil.copytree("cmp/outer", "one")
     shutil.copytree("cmp", "both")
-    before = everything()
+    before = snapshot_files()
     with pytest.raises(InputError, match=cause):
         run(**flags, out="cmp", overwrite=True)
-    assert everything() == before
+    assert snapshot_files() == before

@@ -22,9 +22,9 @@ from toyformer.train import compare, train
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
-HOLD = """
+HOLD_LOCK = """
 import pathlib, toyformer.runs.lock
-with toyformer.runs.lock.writing(pathlib.Path("x")):
+with toyformer.runs.lock.lock_folder(pathlib.Path("x")):
     print(flush=True)
     input()
 """
@@ -33,7 +33,7 @@ with toyformer.runs.lock.writing(pathlib.Path("x")):
 @pytest.mark.slow
 def test_a_second_writer_is_refused_until_the_first_has_died():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", HOLD], **pipes) as first:
+    with subprocess.Popen([sys.executable, "-c", HOLD_LOCK], **pipes) as first:
         first.stdout.readline()
         for flags in ({"out": "x"}, {"out": "./x/../x", "overwrite": True}):
             with pytest.raises(InputError, match="another command is writing"):
@@ -60,7 +60,7 @@ def test_a_running_training_and_a_running_member_hold_their_folders():
 def test_a_folder_that_cannot_be_written_is_found_before_the_work(monkeypatch):
     monkeypatch.setattr(weights, "measure_weights", None)
     with pytest.raises(InputError, match="cannot write in"):
-        weights.run(out="/proc/self/results")  # not even root may write there
+        weights.run(out="/proc/self/results")  # Not even root may write there.
 
 
 def test_a_folder_deleted_during_training_ends_whole_or_with_an_error(tiny):

@@ -83,5 +83,5 @@ def test_a_built_in_name_is_no_input_though_the_folder_is_called_the_same(flag, 
     for _ in range(2):
         program("glyphs", "--text", "ab", f"--{flag}", name, "--out", name, "--overwrite")
     assert Path(name, "results.csv").exists()
-    said = program("glyphs", "--font", name, "--out", name, "--overwrite", status=2)
-    assert "which is being read" in said.err
+    output = program("glyphs", "--font", name, "--out", name, "--overwrite", status=2)
+    assert "which is being read" in output.err

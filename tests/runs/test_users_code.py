@@ -74,5 +74,5 @@ for UNUSED, POWER in enumerate([1, 1, 2]):
 def test_a_scripts_layer_follows_the_globals_that_it_uses_and_no_others():
     Path("script.py").write_text(SCRIPT)
     root = str(Path(__file__).parents[2])
-    said = run(sys.executable, "script.py", env={"PYTHONPATH": root}).stderr.split("power")
-    assert ["again" in part for part in said[1:]] == [False, False, True]
+    output = run(sys.executable, "script.py", env={"PYTHONPATH": root}).stderr.split("power")
+    assert ["again" in part for part in output[1:]] == [False, False, True]

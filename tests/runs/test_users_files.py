@@ -43,7 +43,7 @@ def contents(folder):
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    """What the calls read, and a member of a comparison for the user to have copied."""
+    """Make the inputs of the calls, and a comparison's member for the user to copy."""
     folder = tmp_path_factory.mktemp("inputs")
     np.save(folder / "keys.npy", np.random.default_rng(0).normal(size=(40, 8)))
     train.run(**TINY | {"model.context_store": Cube()}, out=folder / "one")
@@ -92,7 +92,7 @@ def test_a_report_spares_a_papers_own_ranking(inputs):
     with pytest.raises(InputError, match=r"ranking\.tex is yours"):
         report.run(folders=inputs / "one", out="paper", overwrite=True)
     assert contents("paper") == {Path("paper/ranking.tex"): b"mine"}
-    weights.run(stores="outer", memories=[4], out="paper")  # which writes no ranking
+    weights.run(stores="outer", memories=[4], out="paper")  # This demo writes no ranking.
     assert Path("paper/ranking.tex").read_text() == "mine"
 
 

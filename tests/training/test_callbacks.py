@@ -1,4 +1,4 @@
-"""Lightning's own callbacks."""
+"""Lightning's own callbacks work in `train` and `compare`, and survive a resume."""
 
 import signal
 from pathlib import Path
@@ -19,7 +19,7 @@ PATIENT = TINY | {"steps": 100, "validate_every": 2}
 
 
 def never_good_enough():
-    """It stops at the fourth validation: one to set the score, and three that do not beat it."""
+    """Stop at the fourth validation: one sets the score, and three fail to beat it."""
     return EarlyStopping("val/score", mode="max", min_delta=1)
 
 
@@ -89,9 +89,9 @@ def test_resuming_without_the_callbacks_is_refused_and_the_advice_works(command,
     with pytest.raises(KeyboardInterrupt) as stop:
         command.run(**settings, callbacks=[never_good_enough(), stopping_at(3)], out="x")
     advice = str(stop.value).partition("go on with: ")[2]
-    said = program(name, "--resume", "--out", "x", status=2).err
-    assert "the callback EarlyStopping and LambdaCallback" in said
-    assert advice in said
+    output = program(name, "--resume", "--out", "x", status=2).err
+    assert "the callback EarlyStopping and LambdaCallback" in output
+    assert advice in output
 
     call = advice.removesuffix(" in Python").replace("(...)", "()")
     eval(

@@ -1,4 +1,4 @@
-"""`compare` and `report`."""
+"""`compare` trains and ranks models, and `report` merges and redraws them."""
 
 import json
 import math
@@ -25,7 +25,7 @@ def tiny_comparison(**changes):
     return compare.run(**TINY | {"out": "x"} | changes)
 
 
-def trained_when():
+def model_mtimes():
     return {p.parent.name: p.stat().st_mtime_ns for p in Path("x").rglob("model.safetensors")}
 
 
@@ -116,12 +116,12 @@ def test_a_comparison_in_which_all_diverge_fails_after_saying_so():
 def test_resume_trains_only_what_is_missing_or_stale():
     Path("my_gates.py").write_text(GATE.format("s**3"))
     first = tiny_comparison(stores=["outer", "relu", "my_gates.Mine"])
-    before = trained_when()
+    before = model_mtimes()
 
     def retrained(**flags):
         compare.run(out="x", resume=True, **flags)
-        changed = {name[:8] for name, time in trained_when().items() if before.get(name) != time}
-        before.update(trained_when())
+        changed = {name[:8] for name, time in model_mtimes().items() if before.get(name) != time}
+        before.update(model_mtimes())
         return changed
 
     assert retrained() == retrained(checkpoint_every=100, validate_every=3) == set()
@@ -135,7 +135,7 @@ def test_resume_trains_only_what_is_missing_or_stale():
     assert retrained(stores=["outer"], seeds=[0, 1]) == {"outer-se"}
     assert retrained(steps=7) == {"outer", "outer-se"}
     tiny_comparison(stores=["delta"], overwrite=True)
-    assert set(trained_when()) == {"delta"}
+    assert set(model_mtimes()) == {"delta"}
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -161,7 +161,7 @@ def test_a_report_merges_runs_and_flags_what_differs(tiny):
         ("softmax", 2)
     ]
     (note,) = seeds.notes
-    assert "nothing was learned" in note  # six steps are too few
+    assert "nothing was learned" in note  # Six steps are too few.
     weights.run(out="all/demo")
     page = (report.run(folders="all").folder / "report.html").read_text()
     for expected in (

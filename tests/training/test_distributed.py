@@ -1,4 +1,4 @@
-"""DDP, with two CPU processes on loopback."""
+"""Training with DDP, on two CPU processes that meet on loopback."""
 
 import json
 import signal
@@ -39,8 +39,8 @@ class Spy(torch.nn.Linear):
 
 
 def under_torchrun(*flags):
-    meeting = ["--master-addr", "127.0.0.1", "--master-port", free_port()]
-    command = [BIN / "torchrun", "--nproc-per-node", 2, *meeting, "-m", "toyformer", "train"]
+    rendezvous = ["--master-addr", "127.0.0.1", "--master-port", free_port()]
+    command = [BIN / "torchrun", "--nproc-per-node", 2, *rendezvous, "-m", "toyformer", "train"]
     return list(map(str, [*command, *flags]))
 
 
@@ -88,7 +88,7 @@ def test_two_ranks_stop_together_and_resume_bit_for_bit(program, at_step):
     run(*under_torchrun(*flags))
     straight = compare.run(**settings, stores=["softmax"]).folder / "softmax"
     assert weights_of("x") == weights_of(straight)
-    assert len(list(Path("x/wandb").glob("offline-run-*"))) == 3  # only the first rank logs
+    assert len(list(Path("x/wandb").glob("offline-run-*"))) == 3  # Only the first rank logs.
 
     # With nothing left to do, the second rank leaves without waiting for the first.
     second = {"TORCHELASTIC_RUN_ID": "1", "RANK": "1", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}

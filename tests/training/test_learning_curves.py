@@ -1,4 +1,4 @@
-"""history.csv, and the figure `learning`."""
+"""The learning curves are saved in history.csv and drawn in the figure `learning`."""
 
 import shutil
 from pathlib import Path
@@ -37,9 +37,11 @@ class Noisy(torch.nn.Module):
 def test_the_curves_change_no_weight(tiny, monkeypatch, changes):
     Path("my_layers.py").write_text(NOISY)
     measured = tiny(steps=30, **changes)
-    monkeypatch.setattr(GlyphModule, "_validation_loss", lambda module: 0.0)
+    for hook in ("optimizer_step", "on_validation_epoch_end", "on_train_end"):
+        monkeypatch.delattr(GlyphModule, hook)  # Lightning's own hooks measure nothing.
     unmeasured = tiny(steps=30, **changes)
-    assert measured.history["val/loss"].min() > unmeasured.history["val/loss"].max()
+    assert measured.history["val/loss"].min() > 0
+    assert unmeasured.history.empty
     assert weights_of(measured.folder) == weights_of(unmeasured.folder)
 
 
@@ -49,10 +51,12 @@ def test_the_last_validation_loss_is_the_saved_models(tiny):
     assert list(history) == ["label", "seed", "step", "train/loss", "val/loss"]
     assert history["step"].tolist() == [1, 25, 50, 60]
     model = load_model("x")
-    exam = model.task.eval_batch("validation", TINY["train_memories"], 64)
+    batch = model.task.eval_batch("validation", TINY["train_memories"], 64)
     with torch.no_grad():
-        (queries, keys, rows), pixels = exam.inputs, model.task.glyphs.pixels
-        loss = binary_cross_entropy(model.recall(queries, keys, pixels[rows]), pixels[exam.answers])
+        (queries, keys, rows), pixels = batch.inputs, model.task.glyphs.pixels
+        loss = binary_cross_entropy(
+            model.recall(queries, keys, pixels[rows]), pixels[batch.answers]
+        )
     assert history["val/loss"].iloc[-1] == pytest.approx(float(loss), rel=1e-5)
 
 

@@ -1,4 +1,4 @@
-"""Signals, full disks, NaN and damaged files."""
+"""A training survives signals, full disks, NaN and damaged files."""
 
 import pickle
 import resource
@@ -39,9 +39,9 @@ SHORT = TINY | {"steps": 30, "checkpoint_every": 5, "validate_every": 10}
 def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, accumulate, program, at_step):
     settings = SHORT | {"trainer.accumulate_grad_batches": accumulate}
     at_step(13, lambda: signal.raise_signal(signal_number))
-    said = program("train", *as_flags(settings), "--out", "x", status=status).err
+    output = program("train", *as_flags(settings), "--out", "x", status=status).err
     assert step_of("x") == 13
-    assert "saved step 13; go on with: toyformer train --resume --out x" in said
+    assert "saved step 13; go on with: toyformer train --resume --out x" in output
     assert_resumes_as_if_never_stopped(settings)
 
 
@@ -80,9 +80,9 @@ def test_a_signal_before_the_first_step_is_still_a_stop(tiny, monkeypatch):
 def test_a_stopped_comparison_resumes(program, at_step):
     flags = [*as_flags(SHORT), "--stores", "outer", "relu", "--out", "x"]
     at_step(20, lambda: at_step(7, lambda: signal.raise_signal(signal.SIGINT)))  # the second model
-    said = program("compare", *flags, status=130).err
+    output = program("compare", *flags, status=130).err
     assert step_of("x/relu") == 7
-    assert "go on with: toyformer compare --resume --out x" in said
+    assert "go on with: toyformer compare --resume --out x" in output
     finished = Path("x/outer/model.safetensors").stat().st_mtime_ns
     assert compare.run(out="x", resume=True).table["store"].nunique() == 2
     assert Path("x/outer/model.safetensors").stat().st_mtime_ns == finished
@@ -97,7 +97,7 @@ def test_resuming_mends_a_finished_run_from_its_checkpoint(tiny, name, capsys):
     assert weights_of("x") == expected
 
 
-def test_a_run_killed_after_its_last_step_only_needs_examining(tiny):
+def test_a_run_killed_after_its_last_step_only_needs_evaluating(tiny):
     tiny(out="x", validate_every=3)
     expected = weights_of("x")
     unfinish("x")
@@ -115,11 +115,11 @@ def test_a_disk_that_takes_no_more_leaves_the_last_checkpoint(program, at_step):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (len(good) // 2, len(good) // 2))
 
-    said = run(
+    output = run(
         *TOYFORMER, "train", "--resume", "--out", "x", preexec_fn=limit_files, status=1
     ).stderr
-    assert "cannot write x/last.ckpt: File too large" in said
-    assert "Traceback" not in said
+    assert "cannot write x/last.ckpt: File too large" in output
+    assert "Traceback" not in output
     assert Path("x/last.ckpt").read_bytes() == good
     assert not list(Path("x").glob(".*"))
 

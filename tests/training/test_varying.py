@@ -1,4 +1,4 @@
-"""`compare --vary` and `--states`."""
+"""`compare --vary` and `--states` train a model for each variant."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ def labels(results):
 
 
 @pytest.mark.slow
-def test_every_combination_is_a_line_named_by_what_differs(tiny, capsys):
+def test_every_combination_is_a_variant_named_by_what_differs(tiny, capsys):
     vary = {"model.heads": [1, 2], "flip": [0, 0.3]}
     results = compare.run(**TINY, stores="relu", vary=vary, out="x", wandb={"mode": "offline"})
     expected = [f"relu (heads {heads}, flip {flip})" for heads in (1, 2) for flip in (0.0, 0.3)]
@@ -50,10 +50,8 @@ def test_glyphs_can_be_varied():
 def test_each_store_gets_the_largest_form_that_fits():
     settings = TINY | {"memories": [16]}
     results = compare.run(**settings, stores=["delta", "window", "softmax"], states=[100, 250])
-    found = {
-        e["label"]: (e["dim"], e["state_size"], e["curve"]) for e in results.summary["ranking"]
-    }
-    assert found == {
+    rows = {e["label"]: (e["dim"], e["state_size"], e["curve"]) for e in results.summary["ranking"]}
+    assert rows == {
         "delta (state 100)": (6, 6 * 16, "delta"),
         "delta (state 250)": (15, 15 * 16, "delta"),
         "window (state 100)": (16, 3 * 32, "window"),

@@ -63,7 +63,7 @@ def test_results_do_not_depend_on_the_jobs_with_classes_from_a_notebooks_cell(mo
         assert weights_of(model.parent) == weights_of(Path("two", model.parent.name))
 
 
-# Slow while the file `hold` exists, so that both processes are at work when the trouble comes.
+# The store is slow while the file `hold` exists, so that the signal finds both processes at work.
 SLOW = """
 import os, time, toyformer
 class Slow(toyformer.GatedStore):
@@ -93,9 +93,9 @@ def test_trouble_loses_nothing_and_leaves_no_process(victim, signal_number, stat
         (other,) = psutil.Process(process.pid).children()
         (process if victim == "first" else other).send_signal(signal_number)
         Path("hold").unlink() if victim == "other" else None
-        said = process.communicate()[1]  # which ends once every process has closed its stderr
-    assert (process.returncode, "Traceback" in said) == (status, False)
-    assert status == -9 or "go on with: toyformer compare --resume --out x" in said
+        output = process.communicate()[1]  # This returns once every process has closed stderr.
+    assert (process.returncode, "Traceback" in output) == (status, False)
+    assert status == -9 or "go on with: toyformer compare --resume --out x" in output
     with contextlib.suppress(psutil.NoSuchProcess):
         assert not psutil.wait_procs([other], 5)[1] or other.status() == psutil.STATUS_ZOMBIE
     assert 5 <= step_of(Path("x", second)) < 60
@@ -106,7 +106,7 @@ def test_trouble_loses_nothing_and_leaves_no_process(victim, signal_number, stat
 
 
 # The first model waits for the second to begin, so that another process must take that one.
-def note_the_input(trainer, module):
+def record_stdin(trainer, module):
     is_null = os.path.samestat(os.fstat(0), Path(os.devnull).stat())
     Path(f"pid-{os.getpid()}").write_text(str(is_null))
     while len(list(Path().glob("pid-*"))) < 2:
@@ -115,7 +115,7 @@ def note_the_input(trainer, module):
 
 def test_a_workers_standard_input_is_the_null_device():
     """What a worker starts, such as git, inherits it, and on Windows would stall on the pipe."""
-    callback = LambdaCallback(on_train_start=note_the_input)
+    callback = LambdaCallback(on_train_start=record_stdin)
     compare.run(**TINY, stores=["outer", "relu"], jobs=2, callbacks=[callback])
     (workers,) = set(Path().glob("pid-*")) - {Path(f"pid-{os.getpid()}")}
     assert workers.read_text() == "True"

@@ -1,4 +1,4 @@
-"""The `toyformer` program: finds a command by name and hands it its arguments.
+"""The `toyformer` program, which finds a command by name and hands it its arguments.
 
 Nothing slow is imported until a command is chosen.
 """
@@ -13,27 +13,27 @@ from toyformer import __version__
 from toyformer.errors import InputError, suggestion
 from toyformer.support.program import handle_errors, pause_gc
 
-_PACKAGES = {"demos": "demo ", "train": "", "commands": ""}
-"""Each script in these is a command, and its docstring is its line in the help."""
+_COMMAND_PREFIXES = {"demos": "demo ", "train": "", "commands": ""}
+"""The prefix of each package's commands. A script's docstring is its line in the help."""
 
 
 def commands() -> dict[str, str]:
-    """Each command's module, by what a user types."""
+    """Return the name of each command's module, keyed by what a user types."""
     return {
         prefix + script.name.replace("_", "-"): f"toyformer.{package}.{script.name}"
-        for package, prefix in _PACKAGES.items()
+        for package, prefix in _COMMAND_PREFIXES.items()
         for script in pkgutil.iter_modules(importlib.import_module(f"toyformer.{package}").__path__)
-        if script.name != "from_scratch"  # which stands alone
+        if script.name != "from_scratch"  # That script stands alone and is not a command.
     }
 
 
-def full_name(name: str) -> str:
-    """What a user types for the command in the file of this name."""
+def full_command_name(name: str) -> str:
+    """Return what a user types for a command, such as `demo recall` for `recall`."""
     return name if name in commands() else f"demo {name}"
 
 
 def usage() -> str:
-    """The list of commands. Their scripts are read, since importing them would import torch."""
+    """Return the help text. It parses the scripts, since importing them would import torch."""
     lines = [
         "usage: toyformer COMMAND [flags]\n\nSee how transformer layers remember.\n\ncommands:"
     ]
@@ -45,7 +45,7 @@ def usage() -> str:
 
 
 def load(name: str) -> Any:
-    """A command's module."""
+    """Import and return a command's module."""
     if name not in (known := commands()):
         raise InputError(f"unknown command {name!r}{suggestion(name, known)}: see toyformer --help")
     return importlib.import_module(known[name])

@@ -1,4 +1,4 @@
-"""The flags that demos share, and what a demo settles before it measures."""
+"""The flags that the demos share, and the step from those flags to an experiment's setup."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,16 +17,16 @@ from toyformer.runs.results import Results
 from toyformer.support.devices import choose_device
 
 
-class Sampling(CommonFlags, GlyphSource):
-    """What every demo draws its memories and queries with."""
+class SamplingFlags(CommonFlags, GlyphSource):
+    """The flags that say how a demo samples its memories and queries."""
 
     similarity: flags.Similarity = 1.0
     seed: flags.Seed = 0
     device: flags.Device = "auto"
 
 
-class WithKeys(Sampling, KeySource):
-    """Of a demo that takes real keys. None stands for what suits the other flags."""
+class RealKeyFlags(SamplingFlags, KeySource):
+    """The flags of a demo that takes real keys. A None is filled in to suit the other flags."""
 
     stores: flags.StoreNames | None = None
     """the stores, as in outer relu2 softmax:beta=4 my_module.MyStore (default: a choice that suits
@@ -34,41 +34,42 @@ class WithKeys(Sampling, KeySource):
     memories: flags.OptionalMemoryCounts = None
 
 
-class WithRun(WithKeys):
-    """Of a demo that also takes trained models."""
+class TrainedModelFlags(RealKeyFlags):
+    """The flags of a demo that also takes trained models."""
 
     run: flags.InputRuns = None
     """use the trained models in this folder"""
     similarity: flags.SimilarityOrOwn = None  # type: ignore[assignment]
 
 
-def settle_setup(
-    job: Job[Any], usual_stores: Sequence[str] = (), needs_glyphs: bool = False
+def build_setup(
+    job: Job[Any], default_stores: Sequence[str] = (), needs_glyphs: bool = False
 ) -> Setup:
-    """The experiment that the flags describe. It has glyphs if it needs them, or a flag asks.
+    """Return the setup of the experiment that the flags describe.
 
-    Its stores are those that were given, or the usual ones or, under a scenario, those that forget.
+    Glyphs are loaded if the demo needs them or a flag asks for them. Without `--stores`, the stores
+    are `default_stores` or, under a scenario, the stores that forget.
     """
     if getattr(job.settings, "scenario", None) not in (None, "all"):
-        usual_stores = forgetting.STORES
-    job.fill_in(stores=job.settings.stores or tuple(usual_stores))
-    made: dict[str, object] = {"device": choose_device(job.settings.device)}
+        default_stores = forgetting.STORES
+    job.fill_in(stores=job.settings.stores or tuple(default_stores))
+    loaded: dict[str, object] = {"device": choose_device(job.settings.device)}
     if isinstance(job.settings, KeySource):
-        made["keys"] = _settle_keys(job, job.settings)
-    if needs_glyphs or chooses_glyphs(job):
-        made["glyphs"] = load_glyph_set(job.settings, also=getattr(job.settings, "char", None))
-    return Setup.of_flags(job.saved_settings() | made)
+        loaded["keys"] = _load_real_keys(job, job.settings)
+    if needs_glyphs or has_glyph_flags(job):
+        loaded["glyphs"] = load_glyph_set(job.settings, also=getattr(job.settings, "char", None))
+    return Setup.of_flags(job.saved_settings() | loaded)
 
 
-def chooses_glyphs(job: Job[Any]) -> bool:
-    """Whether any flag says which glyphs to store."""
-    return any(getattr(job.settings, name) != usual for name, usual in GlyphSource())
+def has_glyph_flags(job: Job[Any]) -> bool:
+    """Return whether any flag says which glyphs to store."""
+    return any(getattr(job.settings, name) != default for name, default in GlyphSource())
 
 
-def _settle_keys(job: Job[Any], source: KeySource) -> RealKeys | None:
-    """The real keys, if any are named. The keys' dimension and the similarity are then settled."""
+def _load_real_keys(job: Job[Any], source: KeySource) -> RealKeys | None:
+    """Load the real keys, if any are named, and fill in the key dimension and the similarity."""
     job.fill_in(
-        **{name: getattr(job.settings, name) or usual for name, usual in DEMO_DEFAULTS.items()}
+        **{name: getattr(job.settings, name) or default for name, default in DEMO_DEFAULTS.items()}
     )
     if source.keys is None:
         job.refuse_flags("without --keys", "tensor", "transpose", "prepare")
@@ -88,13 +89,13 @@ def _settle_keys(job: Job[Any], source: KeySource) -> RealKeys | None:
 def publish_trained(
     job: Job[Any], measure: Callable[[dict[str, list[TrainedModel]], Setup], Results]
 ) -> Results:
-    """Measure the models of `--run`, or those of them that hold one of `--stores`.
+    """Measure the models of `--run` that match `--stores`, and publish the results.
 
-    A similarity, a scenario or characters that are given take the place of each model's own.
+    A similarity, scenario or characters given as flags override each model's own.
     """
     if isinstance(job.settings, KeySource):
-        own = *GlyphSource.model_fields, *KeySource.model_fields
-        job.refuse_flags("with --run, whose models have their own", *own)
+        unused_flags = *GlyphSource.model_fields, *KeySource.model_fields
+        job.refuse_flags("with --run, whose models have their own", *unused_flags)
         job.fill_in(dim=None)
     runs, missing = trained_runs(job.settings.run)
     if stores := job.settings.stores:
@@ -103,8 +104,8 @@ def publish_trained(
                 f"{job.settings.run} holds no trained model of {', '.join(sorted(absent))}"
             )
         runs = [run for run in runs if run.summary["store"] in stores]
-    test = job.values_of("similarity", "scenario", "char")
-    models = load_models(runs, choose_device(job.settings.device), **test)
+    overrides = job.flag_values("similarity", "scenario", "char")
+    models = load_models(runs, choose_device(job.settings.device), **overrides)
     results = measure(models, Setup.of_flags(job.saved_settings()))
     results.summary["task"] = runs[0].settings["task"]
     results.note(*missing)

@@ -17,7 +17,7 @@ from toyformer.reporting.writer import RunWriter
 from toyformer.runs.results import Results
 from toyformer.runs.summary import ModelSummary
 
-NOT_SAVED = {"out", "overwrite", "config", "resume"}
+UNSAVED_FLAGS = {"out", "overwrite", "config", "resume"}
 DEMO_DEFAULTS = {"dim": 64, "similarity": 1.0}
 """A demo uses these where they are not given, and no trained model or real keys decide them."""
 
@@ -39,11 +39,11 @@ Flags_co = TypeVar("Flags_co", bound=CommonFlags, covariant=True)
 
 @dataclass
 class Job(Generic[Flags_co]):
-    """What `@command` hands to a command's function."""
+    """One call of a command, which `@command` passes to the command's function."""
 
     command: str
     settings: Flags_co
-    typed: set[str]
+    explicit_flags: set[str]
     """The names of the flags that were typed, as opposed to read from a config or a recipe."""
     folder: Path
     view: View
@@ -54,19 +54,17 @@ class Job(Generic[Flags_co]):
 
     def saved_settings(self) -> dict[str, Any]:
         """Return the settings as config.yaml holds them."""
-        return self.settings.model_dump(mode="json", exclude=NOT_SAVED)
+        return self.settings.model_dump(mode="json", exclude=UNSAVED_FLAGS)
 
-    def values_of(self, *names: str) -> dict[str, Any]:
-        """Return those of these flags that the command has, and that are not None."""
+    def flag_values(self, *names: str) -> dict[str, Any]:
+        """Return the values of the named flags, except those that are absent or None."""
         return {name: value for name, value in self.settings if name in names and value is not None}
 
     def refuse_flags(self, reason: str, *names: str) -> None:
         """Raise an error if any of these flags is set, since it would have no effect."""
         for name in names:
-            value, default = (
-                getattr(self.settings, name),
-                type(self.settings).model_fields[name].default,
-            )
+            value = getattr(self.settings, name)
+            default = type(self.settings).model_fields[name].default
             if value not in (default, DEMO_DEFAULTS.get(name, default)):
                 flag = f"no-{name}" if value is False else name
                 raise InputError(f"--{flag} does not apply {reason}")
@@ -92,4 +90,4 @@ class Job(Generic[Flags_co]):
 
 def invocation_of(command: str, flags: type[Settings], settings: dict[str, Any]) -> Invocation:
     """Return what a user would type to run a command with these saved settings."""
-    return Invocation(cli.full_name(command), flags_to_repeat(flags, settings))
+    return Invocation(cli.full_command_name(command), flags_to_repeat(flags, settings))

@@ -1,7 +1,8 @@
-"""From what was typed to settings that stand by themselves, and from those back to flags.
+"""Merging flags, config files and defaults into settings, and turning settings back into flags.
 
-Weakest first, a setting comes from its default, the task's recipe or the model that training starts
-from, the run that is resumed, `--config`, and what was typed. Names are dotted: `model.width`.
+From lowest to highest priority, a setting comes from its default, the task's recipe or the model
+that training starts from, the run that is resumed, `--config`, and the flags that were typed. Names
+are dotted, as in `model.width`.
 """
 
 import contextlib
@@ -15,118 +16,133 @@ from toyformer.config.validation import S, flatten, leaves
 from toyformer.config.yaml_files import find_config, read_config, recipes
 from toyformer.errors import InputError
 from toyformer.evaluation.saved_models import require_model
-from toyformer.runs import folder as files
+from toyformer.runs import folder as run_folder
 from toyformer.runs import layout
 from toyformer.support import console
 from toyformer.support.devices import torchrun_size
 from toyformer.tasks import task_class
-from toyformer.training.variants import setting_named
+from toyformer.training.variants import setting_name
 
-_DISPLACES = {
+_DISPLACED_SETTINGS = {
     "model.key_dim": ["dim"],
     "charset": ["text"],
     **{flag: ["dim", "keys_fingerprint"] for flag in ("keys", "tensor", "transpose")},
 }
-"""A typed flag, and the settings of a file that would otherwise override it or contradict it."""
-_SEVERAL = {"seeds": "seed", "lrs": "lr", "dims": "model.key_dim", "states": "model.key_dim"}
-"""The flags of `compare` that give one setting several values."""
+"""Typing one of these flags drops the listed settings of a file, which would conflict with it."""
+_MULTI_VALUE_FLAGS = {
+    "seeds": "seed",
+    "lrs": "lr",
+    "dims": "model.key_dim",
+    "states": "model.key_dim",
+}
+"""Each of these flags of `compare` gives several values to the setting that it maps to."""
 
 
-def resolve(command: str, flags: type[S], typed: dict[str, Any]) -> S:
-    """Every flag's value. Files are read here, and none is written."""
-    if typed.get("dim") and typed.get("model.key_dim"):
+def resolve(command: str, flags: type[S], explicit: dict[str, Any]) -> S:
+    """Return the validated value of every flag. This reads files but writes none."""
+    if explicit.get("dim") and explicit.get("model.key_dim"):
         raise InputError("--dim is short for --model.key_dim: give only one of them")
     saved: dict[str, Any] = {}
-    if typed.get("resume") and "resume" in flags.model_fields:
-        saved = _resumed(command, typed)
-    if typed.get("config") is not None:
-        saved |= _configured(command, flags, find_config(str(typed["config"])))
-    trains = "task" in flags.model_fields
+    if explicit.get("resume") and "resume" in flags.model_fields:
+        saved = _read_resumed_settings(command, explicit)
+    if explicit.get("config") is not None:
+        saved |= _read_config_settings(command, flags, find_config(str(explicit["config"])))
+    is_training = "task" in flags.model_fields
     # A saved config is complete, so it needs neither a recipe nor the model that it started from.
-    if trains and "format_version" not in saved:
-        saved = _launched() | inherited(saved | typed) | saved
+    if is_training and "format_version" not in saved:
+        saved = _torchrun_settings() | inherited_settings(saved | explicit) | saved
 
     dropped = {"format_version", "command"}
-    for name in typed:
-        dropped.update([name.partition(".")[0], *_DISPLACES.get(name, [])])
-    kept = {k: v for k, v in saved.items() if k not in dropped and k.partition(".")[0] not in typed}
-    chosen = kept | typed
-    if trains and chosen.get("dim") is not None:
-        chosen["model.key_dim"] = chosen["dim"]
-    return validated(flags, chosen)
+    for name in explicit:
+        dropped.update([name.partition(".")[0], *_DISPLACED_SETTINGS.get(name, [])])
+    kept = {
+        k: v for k, v in saved.items() if k not in dropped and k.partition(".")[0] not in explicit
+    }
+    settings = kept | explicit
+    if is_training and settings.get("dim") is not None:
+        settings["model.key_dim"] = settings["dim"]
+    return validated(flags, settings)
 
 
-def inherited(chosen: dict[str, Any]) -> dict[str, Any]:
-    """What a training gets without asking: its start's settings, or else its task's recipe."""
-    if chosen.get("start_from"):
-        start = Path(chosen["start_from"]).expanduser()
+def inherited_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return a training's defaults: the settings of `start_from`, or else its task's recipe."""
+    if settings.get("start_from"):
+        start = Path(settings["start_from"]).expanduser()
         require_model(start)
-        own = files.load_settings(start)
-        return flatten({k: v for k, v in own.items() if k not in (*INCIDENTAL, "tuning")})
-    task = str(chosen.get("task", "context"))
+        start_settings = run_folder.load_settings(start)
+        return flatten(
+            {k: v for k, v in start_settings.items() if k not in (*INCIDENTAL, "tuning")}
+        )
+    task = str(settings.get("task", "context"))
     return read_config(recipes()[task]) if task in recipes() else {}
 
 
-def _launched() -> dict[str, Any]:
+def _torchrun_settings() -> dict[str, Any]:
     return dict(zip(("trainer.devices", "trainer.num_nodes"), torchrun_size() or (), strict=False))
 
 
-def _configured(command: str, flags: type[Settings], config: Path) -> dict[str, Any]:
-    settings = files.load_config(config)
+def _read_config_settings(command: str, flags: type[Settings], config: Path) -> dict[str, Any]:
+    """Read the settings of `--config`, and refuse a blank value where one is needed."""
+    settings = run_folder.load_config(config)
     for name, field in leaves(flags):
         if settings.get(name) == "":
             if field.default is not None:
                 raise InputError(f"{name} has no value in {config}: give one, or delete the line")
             settings[name] = None
-    is_a_comparison = settings.get("command") == "compare" and files.is_run(config.parent)
-    if is_a_comparison and command == "train":
+    is_comparison = settings.get("command") == "compare" and run_folder.is_run(config.parent)
+    if is_comparison and command == "train":
         require_model(config.parent)
     return settings
 
 
-def _resumed(command: str, typed: dict[str, Any]) -> dict[str, Any]:
-    if typed.get("out") is None:
+def _read_resumed_settings(command: str, explicit: dict[str, Any]) -> dict[str, Any]:
+    """Read the settings of the run that `--resume` continues."""
+    if explicit.get("out") is None:
         raise InputError("--resume needs --out, the folder of the run to go on with")
-    if typed.get("overwrite"):
+    if explicit.get("overwrite"):
         raise InputError("--resume keeps a run and --overwrite replaces it: choose one")
-    folder = Path(typed["out"]).expanduser()
-    if not files.is_run(folder):
-        if all(name.startswith(("out", "resume", "wandb.", "device")) for name in typed):
+    folder = Path(explicit["out"]).expanduser()
+    if not run_folder.is_run(folder):
+        if all(name.startswith(("out", "resume", "wandb.", "device")) for name in explicit):
             raise InputError(f"there is no run to resume in {folder}")
         console.warn(f"there is no run to resume in {folder}, so one starts there")
-        return {}  # a job that is always started with --resume, on its first start
-    files.load_settings(folder)  # which refuses a config that is cut short
-    saved = files.load_config(folder / layout.CONFIG)
+        return {}  # This is the first start of a job that always passes --resume.
+    run_folder.load_settings(folder)  # This refuses a truncated config.
+    saved = run_folder.load_config(folder / layout.CONFIG)
     if saved.get("command") != command:
         raise InputError(f"{folder} is a run of {saved.get('command')}, not of {command}")
     return saved
 
 
-def superseded(settings: dict[str, Any]) -> dict[str, list[str]]:
-    """The settings that `compare` chooses for each model, and the flags by which it does."""
-    flags_of = defaultdict(list)
+def per_model_settings(settings: dict[str, Any]) -> dict[str, list[str]]:
+    """Return each setting that `compare` sets per model, with the flags that set it."""
+    flags_by_setting = defaultdict(list)
     for text in settings.get("vary", ()):
-        flags_of[setting_named(text)].append("vary")
-    for flag, name in _SEVERAL.items():
+        flags_by_setting[setting_name(text)].append("vary")
+    for flag, name in _MULTI_VALUE_FLAGS.items():
         if settings.get(flag):
-            flags_of[name].append(flag)
+            flags_by_setting[name].append(flag)
     if "seeds" in settings:
-        flags_of[f"model.{task_class(settings['task']).slot}"].append("stores")
-    return flags_of
+        flags_by_setting[f"model.{task_class(settings['task']).slot}"].append("stores")
+    return flags_by_setting
 
 
 def flags_to_repeat(flags: type[Settings], settings: dict[str, Any]) -> dict[str, Any]:
-    """Undo `resolve`: the settings that the command would not come to by itself."""
-    own = flatten(settings)
-    usual = flags.model_construct().flat()
-    if "task" in own:
-        with contextlib.suppress(InputError):  # a resumed run no longer needs its start
-            usual |= validated(Recipe, inherited(own)).flat()
-        del usual["task"]  # it chooses the recipe
-    # W&B's flags are the sender's own account, and the fingerprint is no flag.
-    unsaid = {"keys_fingerprint", *flatten({"wandb": settings["wandb"]}), *superseded(own)}
-    chosen = {k: v for k, v in own.items() if v != usual.get(k) and k not in unsaid}
-    if "text" in chosen and own["text"] is None:  # `--text null` would be four letters
-        del chosen["text"]
-        chosen["charset"] = own["charset"]
-    return chosen
+    """Return the flags that reproduce these settings: those that differ from the defaults."""
+    flat = flatten(settings)
+    defaults = flags.model_construct().flat()
+    if "task" in flat:
+        with contextlib.suppress(InputError):  # A resumed run's `start_from` may be gone.
+            defaults |= validated(Recipe, inherited_settings(flat)).flat()
+        del defaults["task"]  # The task selects the recipe, so it is always given.
+    # The W&B flags describe one user's account, and the fingerprint is not a flag.
+    omitted = {
+        "keys_fingerprint",
+        *flatten({"wandb": settings["wandb"]}),
+        *per_model_settings(flat),
+    }
+    needed = {k: v for k, v in flat.items() if v != defaults.get(k) and k not in omitted}
+    if "text" in needed and flat["text"] is None:  # `--text null` would mean those four letters.
+        del needed["text"]
+        needed["charset"] = flat["charset"]
+    return needed

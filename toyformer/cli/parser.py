@@ -12,12 +12,12 @@ from toyformer.config import Appearance, GlyphSource, Recipe, Settings
 from toyformer.config.validation import leaves
 from toyformer.errors import InputError, suggestion
 
-SWITCH = (bool, bool | None)
-POSITIONAL = "folders"
+SWITCH_TYPES = (bool, bool | None)
+POSITIONAL_SETTING = "folders"
 
 # The help shows these first, and then the rest in sections.
 _MOST_USED = (
-    POSITIONAL,
+    POSITIONAL_SETTING,
     "stores",
     "char",
     "charset",
@@ -29,12 +29,12 @@ _MOST_USED = (
     "run",
     "out",
 )
-_SHARED: dict[str, type[Settings]] = {
+_SECTION_GROUPS: dict[str, type[Settings]] = {
     "glyphs": GlyphSource,
     "figures": Appearance,
     "training": Recipe,
 }
-_DOTTED = {"model": "the model", "trainer": "hardware", "wandb": "Weights & Biases"}
+_SECTION_OF_PREFIX = {"model": "the model", "trainer": "hardware", "wandb": "Weights & Biases"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,39 +47,42 @@ def parse_flags(
     run: object,
     group: type[Settings],
     arguments: list[str],
-    recipe: Mapping[str, Any] = {},
+    defaults: Mapping[str, Any] = {},
 ) -> dict[str, Any]:
-    """The flags that were given, and no defaults, so that a config file can fill in the rest.
+    """Return only the flags that were given, so that a config file can fill in the rest.
 
-    The help shows the docstring of `run`, and the values in `recipe` as the defaults.
+    The help shows the docstring of `run`, and the values in `defaults` in place of the fields' own.
     """
     parser = _Parser(
-        f"toyformer {cli.full_name(name)}",
-        usage=f"%(prog)s {'DIR... ' if POSITIONAL in group.model_fields else ''}[flags]",
+        f"toyformer {cli.full_command_name(name)}",
+        usage=f"%(prog)s {'DIR... ' if POSITIONAL_SETTING in group.model_fields else ''}[flags]",
         description=inspect.getdoc(run),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
         add_help=False,
     )
-    fields = {name: field for name, field in leaves(group) if field.repr}  # not Python's alone
-    titles = ("most used", "more", *_SHARED, *_DOTTED.values())
+    # A field with `repr=False` can be passed only from Python.
+    fields = {name: field for name, field in leaves(group) if field.repr}
+    titles = ("most used", "more", *_SECTION_GROUPS, *_SECTION_OF_PREFIX.values())
     sections = {title: parser.add_argument_group(title) for title in titles}
     for setting in sorted(fields, key=lambda name: (*_MOST_USED, name).index(name)):
-        default = recipe.get(setting, fields[setting].default)
-        _add_flag(sections[_section(setting, group)], setting, fields[setting], default)
+        default = defaults.get(setting, fields[setting].default)
+        _add_flag(sections[_help_section(setting, group)], setting, fields[setting], default)
     sections["more"].add_argument("-h", "--help", action="help", help="show this help")
-    switches = {setting for setting, field in fields.items() if field.annotation in SWITCH}
-    parsed, unknown = parser.parse_known_args([_respelt(a, fields, switches) for a in arguments])
+    switches = {setting for setting, field in fields.items() if field.annotation in SWITCH_TYPES}
+    parsed, unknown = parser.parse_known_args(
+        [_normalise_argument(a, fields, switches) for a in arguments]
+    )
     if unknown:
         flag = unknown[0].partition("=")[0]
         kind = "flag" if flag.startswith("-") else "argument"
-        close = suggestion(flag, (_flag(setting) for setting in fields))
+        hint = suggestion(flag, (_flag_name(setting) for setting in fields))
         if flag in ("--store", "--stores") and name == "train":
-            close = " (did you mean --model.context_store, or toyformer compare?)"
-        raise InputError(f"unknown {kind} {flag}{close}: see {parser.prog} --help")
+            hint = " (did you mean --model.context_store, or toyformer compare?)"
+        raise InputError(f"unknown {kind} {flag}{hint}: see {parser.prog} --help")
     for key, value in vars(parsed).items():
-        if value == []:  # before Python 3.13, argparse drops the value of `--char=--`
+        if value == []:  # Before Python 3.13, argparse drops the value of `--char=--`.
             setattr(parsed, key, "--")
     return {
         key: None if value == "null" and key not in ("text", "char") else value
@@ -87,47 +90,51 @@ def parse_flags(
     }
 
 
-def _section(setting: str, group: type[Settings]) -> str:
+def _help_section(setting: str, group: type[Settings]) -> str:
     if setting in _MOST_USED:
         return "most used"
     if "." in setting:
-        return _DOTTED[setting.partition(".")[0]]
-    for title, kind in _SHARED.items():
-        if issubclass(group, kind) and setting in kind.model_fields:
+        return _SECTION_OF_PREFIX[setting.partition(".")[0]]
+    for title, shared_group in _SECTION_GROUPS.items():
+        if issubclass(group, shared_group) and setting in shared_group.model_fields:
             return title
     return "more"
 
 
-def _flag(setting: str) -> str:
+def _flag_name(setting: str) -> str:
     return f"--{setting}" if "." in setting else f"--{setting.replace('_', '-')}"
 
 
-def _respelt(argument: str, fields: dict[str, Any], switches: set[str]) -> str:
-    """Hyphens and underscores are alike, and a sweep agent writes switches as `--tuning=True`."""
+def _normalise_argument(argument: str, fields: dict[str, Any], switches: set[str]) -> str:
+    """Rewrite an argument in the spelling that the parser knows.
+
+    Hyphens and underscores are interchangeable, and a sweep agent writes a switch as
+    `--tuning=True`.
+    """
     flag, equals, value = argument.partition("=")
     setting = flag.removeprefix("--").replace("-", "_")
     if not flag.startswith("--") or setting not in fields:
         return argument
     if setting in switches and value.lower() in ("true", "false"):
-        return _flag(setting) if value.lower() == "true" else f"--no-{_flag(setting)[2:]}"
-    return _flag(setting) + equals + value
+        return _flag_name(setting) if value.lower() == "true" else f"--no-{_flag_name(setting)[2:]}"
+    return _flag_name(setting) + equals + value
 
 
 def _add_flag(parser: Any, setting: str, field: Any, default: Any) -> None:
-    about = field.description or ""
+    help_text = field.description or ""
     if choices := [str(c) for c in typing.get_args(field.annotation) if isinstance(c, str)]:
-        about += f": {' | '.join(choices)}"
+        help_text += f": {' | '.join(choices)}"
     if not field.is_required() and default not in (None, ()) and default is not False:
-        shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
-        about += f" (default: {shown})"
-    about = about.replace("%", "%%")
-    if setting == POSITIONAL:
-        parser.add_argument(setting, nargs="*", metavar="DIR", help=about)
-    elif field.annotation in SWITCH:
+        default_text = " ".join(map(str, default)) if isinstance(default, tuple) else default
+        help_text += f" (default: {default_text})"
+    help_text = help_text.replace("%", "%%")
+    if setting == POSITIONAL_SETTING:
+        parser.add_argument(setting, nargs="*", metavar="DIR", help=help_text)
+    elif field.annotation in SWITCH_TYPES:
         parser.add_argument(
-            _flag(setting), dest=setting, action=argparse.BooleanOptionalAction, help=about
+            _flag_name(setting), dest=setting, action=argparse.BooleanOptionalAction, help=help_text
         )
     else:
-        several = re.search(r"\btuple\[", str(field.annotation))
-        extra = {"nargs": "+", "action": "extend"} if several else {}
-        parser.add_argument(_flag(setting), dest=setting, metavar="X", help=about, **extra)
+        takes_list = re.search(r"\btuple\[", str(field.annotation))
+        extra = {"nargs": "+", "action": "extend"} if takes_list else {}
+        parser.add_argument(_flag_name(setting), dest=setting, metavar="X", help=help_text, **extra)

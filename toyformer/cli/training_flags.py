@@ -10,7 +10,7 @@ from toyformer.config import Recipe, flags
 
 
 class TrainingFlags(CommonFlags, Recipe):
-    """A recipe, and how to run it."""
+    """A training recipe, together with the flags that say how to run it."""
 
     dim: flags.Dimension | None = Field(default=None, exclude=True)
     """short for --model.key_dim"""
@@ -22,4 +22,4 @@ class TrainingFlags(CommonFlags, Recipe):
 
 def passed_callbacks(job: Job[TrainingFlags]) -> Sequence[Any] | None:
     """Return the callbacks, or None if the keyword was left out, which differs from `[]`."""
-    return job.settings.callbacks if "callbacks" in job.typed else None
+    return job.settings.callbacks if "callbacks" in job.explicit_flags else None

@@ -32,7 +32,7 @@ class AppFlags(Appearance, GlyphSource):
     device: flags.Device = "auto"
 
 
-def run(**given: Any) -> None:
+def run(**keywords: Any) -> None:
     """Explore the stores in a browser. The page is served to this machine alone.
 
     --style and --figure-width apply to the pictures that you download.
@@ -40,28 +40,30 @@ def run(**given: Any) -> None:
     Example:
       toyformer app --run runs/mine
     """
-    chosen = validated(AppFlags, given)
+    settings = validated(AppFlags, keywords)
     if importlib.util.find_spec("gradio") is None:
         raise InputError('the app needs Gradio: run `make app`, or pip install ".[app]" in a clone')
-    address = serve(context_of(chosen), chosen.port)
+    address = serve(context_of(settings), settings.port)
     console.say(f"The app is at {address} (Ctrl-C stops it)")
-    if chosen.browser:
+    if settings.browser:
         webbrowser.open(address)
-    while not threading.Event().wait(1):  # in short waits, which Ctrl-C interrupts on Windows too
+    while not threading.Event().wait(1):  # On Windows, Ctrl-C cannot interrupt an endless wait.
         pass
 
 
-def context_of(chosen: AppFlags) -> AppContext:
-    """Load what the flags name."""
-    source, appearance = GlyphSource.part_of(chosen), Appearance.part_of(chosen)
-    check_style(appearance)  # refuses a bad style now, and not at the first download
-    device, comparison = choose_device(chosen.device), None
-    if chosen.run is not None:
-        comparison = open_comparison(chosen.run, device)
+def context_of(settings: AppFlags) -> AppContext:
+    """Load the glyphs and trained models that the settings name."""
+    source, appearance = GlyphSource.part_of(settings), Appearance.part_of(settings)
+    check_style(appearance)  # Refuse a bad style now, and not at the first download.
+    device, comparison = choose_device(settings.device), None
+    if settings.run is not None:
+        comparison = open_comparison(settings.run, device)
         for sentence in comparison.missing:
             console.warn(sentence)
-    return AppContext(load_glyph_set(source), source, chosen.stores, comparison, appearance, device)
+    return AppContext(
+        load_glyph_set(source), source, settings.stores, comparison, appearance, device
+    )
 
 
-# The app saves no results, so it is no `@command`, but it is called as one is.
+# The app saves no results, so it is not a `@command`, but `cli.main` calls it the same way.
 vars(run)["parse"] = functools.partial(parse_flags, "app", run, AppFlags)

@@ -8,7 +8,7 @@ from toyformer.data.glyphs.pictures import picture_files
 from toyformer.experiments.inventory import take_inventory
 from toyformer.reporting.figures.glyph_figures import contact_sheet
 from toyformer.reporting.view import View
-from toyformer.runs import folder as files
+from toyformer.runs import folder as run_folder
 from toyformer.runs import manifest
 from toyformer.runs.results import Results
 
@@ -34,6 +34,6 @@ def run(job: Job[Flags]) -> Results:
     writer = job.make_writer()
     writer.check_files(*exported)
     writer.begin()
-    files.save_glyphs(job.folder, table, left_out)
+    run_folder.save_glyphs(job.folder, table, left_out)
     manifest.write_files(job.folder, exported, durable=False)
     return writer.publish(results, log_by_default=False)

@@ -13,7 +13,7 @@ from toyformer.errors import InputError
 from toyformer.evaluation.ranking import merge
 from toyformer.reporting.figures.selection import LineSelection
 from toyformer.reporting.view import TRAINED_MODELS, View
-from toyformer.runs import folder as files
+from toyformer.runs import folder as run_folder
 from toyformer.runs import layout
 from toyformer.runs.results import Results, is_model
 from toyformer.runs.summary import ModelSummary, is_comparison, real_keys_in
@@ -36,26 +36,28 @@ def run(job: Job[Flags]) -> Results:
       toyformer report runs/both --style paper --stores outer softmax --labels outer=Linear
     """
     settings = job.settings
-    given = [Path(folder).expanduser() for folder in settings.folders]
-    paths = {run.resolve(): run for folder in given for run in files.find_runs(folder)}
+    folders = [Path(folder).expanduser() for folder in settings.folders]
+    paths = {run.resolve(): run for folder in folders for run in run_folder.find_runs(folder)}
     # An earlier report among the runs would only repeat them.
-    read = [path for path in paths.values() if path in given or not _is_a_report(path)]
-    wholes = [whole for folder in given for whole in files.whole_runs(folder)]
-    missing = [lack for whole in wholes for lack in files.missing_from(whole)]
-    saved = [files.load_results(path) for path in read]
+    run_paths = [path for path in paths.values() if path in folders or not _is_report(path)]
+    top_folders = [top for folder in folders for top in run_folder.whole_runs(folder)]
+    missing = [problem for top in top_folders for problem in run_folder.missing_from(top)]
+    saved = [run_folder.load_results(path) for path in run_paths]
     models = [results for results in saved if is_model(results)]
-    sections = _sections(saved, models, wholes)
+    sections = _build_sections(saved, models, top_folders)
     if not sections:
         raise InputError(
             " ".join([f"no run in {', '.join(settings.folders)} has finished.", *missing])
         )
     selection = LineSelection(settings, sections)
-    first, *others = (each for each in sections if selection.chosen_in(each) or not settings.stores)
+    first, *others = (
+        section for section in sections if selection.chosen_in(section) or not settings.stores
+    )
     first.note(*missing)
 
     writer = replace(job.make_writer(), view=view_of(first), selection=selection)
     members = {f"section-{number}": results for number, results in enumerate(others, 2)}
-    writer.check_members(members, read)
+    writer.check_members(members, run_paths)
     member_writers = [
         writer.for_member(name, command=run.kind, settings=run.settings, view=view_of(run))
         for name, run in members.items()
@@ -67,27 +69,27 @@ def run(job: Job[Flags]) -> Results:
         results.summary["member"] = True
         member_writer.begin({"member": True})
         member_writer.save(results)
-    drawn = [(results, view_of(results)) for results in others]
-    return writer.publish(first, models, drawn, log_by_default=False)
+    other_sections = [(results, view_of(results)) for results in others]
+    return writer.publish(first, models, other_sections, log_by_default=False)
 
 
 def view_of(results: Results) -> View:
     """Return the view of the command that made these results."""
     if results.kind == "models":
         return TRAINED_MODELS
-    view: View = cli.load(cli.full_name(results.kind)).run.view
+    view: View = cli.load(cli.full_command_name(results.kind)).run.view
     return view
 
 
-def _is_a_report(folder: Path) -> bool:
-    return (folder / layout.CONFIG).exists() and files.command_of(folder) == "report"
+def _is_report(folder: Path) -> bool:
+    return (folder / layout.CONFIG).exists() and run_folder.command_of(folder) == "report"
 
 
-def _sections(
-    saved: list[Results], models: list[Results[ModelSummary]], wholes: list[Path]
+def _build_sections(
+    saved: list[Results], models: list[Results[ModelSummary]], top_folders: list[Path]
 ) -> list[Results]:
-    """One for all the trained models together, and one for each other finished run."""
-    sections = [r for r in saved if not is_model(r) and r.summary["status"] == "finished"]
+    """Return one section for all the trained models, and one for each other finished run."""
+    sections = [run for run in saved if not is_model(run) and run.summary["status"] == "finished"]
     for results in sections:
         if keys := real_keys_in(results.summary):
             results.note(*what_changed(keys))
@@ -95,10 +97,10 @@ def _sections(
             del results.summary["members"]
         results.summary.update({"sources": [str(results.folder)], "files": [], "member": False})
     if models:
-        with files.report_as_damaged(wholes[0] / layout.SUMMARY):
+        with run_folder.report_as_damaged(top_folders[0] / layout.SUMMARY):
             sections.insert(0, merge(models))
         sections[0].summary["sources"] = [str(results.folder) for results in models]
-        for folder in wholes:
-            if is_comparison(summary := files.load_summary(folder)):
+        for folder in top_folders:
+            if is_comparison(summary := run_folder.load_summary(folder)):
                 sections[0].note(*summary.get("tuning_notes", []))
     return sections

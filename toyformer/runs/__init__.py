@@ -1,1 +1,1 @@
-"""Run folders: the results that a command leaves, and how they are saved and opened again."""
+"""Run folders: the results that a command leaves, and how they are saved and loaded."""

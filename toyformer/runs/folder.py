@@ -36,7 +36,7 @@ from toyformer.support import console, limits, plugins
 from toyformer.support.containers import distinct
 from toyformer.support.files import read_bytes
 
-_PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
+_RECORDED_PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
 
 # A spreadsheet would run a cell such as `=1+1`; a leading apostrophe keeps it text.
 _NEEDS_APOSTROPHE = re.compile(r"^(?=[=+\-@\t\r'])")
@@ -55,28 +55,30 @@ _TEXT_COLUMNS = (
 
 
 def is_run(folder: Path) -> bool:
-    """Whether a folder looks like a run, even a damaged one."""
+    """Return whether a folder looks like a run, even a damaged one."""
     return any((folder / name).exists() for name in DATA_FILES)
 
 
 def sources(summary: ModelSummary) -> set[str]:
-    """The files in which a run keeps the user's own code."""
+    """Return the names of the files in which a run keeps the user's own code."""
     return {f"{LAYERS}/{name}" for saved in summary.get("layers", {}).values() for name in saved}
 
 
 def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
-    """Write the file that repeats the run."""
+    """Write config.yaml, from which the run can be repeated."""
     manifest.write_files(folder, {CONFIG: config_text(command, settings)})
 
 
 def save_summary(folder: Path, summary: Summary) -> None:
     """Write the run's status and facts, with the versions of the main libraries."""
-    versions = {name: metadata.version(name) for name in _PACKAGES}
+    versions = {name: metadata.version(name) for name in _RECORDED_PACKAGES}
     content = {"format_version": FORMAT_VERSION, "versions": versions, **summary}
     # JSON has no NaN or infinity. Pydantic 2.11 could write them, but drops undeclared keys.
-    spelt = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
-    plain = json.loads(json.dumps(content, default=np.generic.item), parse_constant=spelt.get)
-    manifest.write_files(folder, {SUMMARY: json.dumps(plain, indent=2)})
+    replacements = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
+    json_safe = json.loads(
+        json.dumps(content, default=np.generic.item), parse_constant=replacements.get
+    )
+    manifest.write_files(folder, {SUMMARY: json.dumps(json_safe, indent=2)})
 
 
 def save_glyphs(folder: Path, table: Dataset, left_out: LeftOut | None = None) -> None:
@@ -98,7 +100,7 @@ def save_results(folder: Path, results: Results) -> None:
 
 
 def _write_csv(folder: Path, name: str, table: pd.DataFrame) -> None:
-    texts = _texts_in(table).replace(_NEEDS_APOSTROPHE, "'", regex=True)
+    texts = _text_columns(table).replace(_NEEDS_APOSTROPHE, "'", regex=True)
     text = table.assign(**texts).to_csv(index=False, lineterminator="\n")
     manifest.write_files(folder, {name: text})
 
@@ -111,16 +113,16 @@ def _read_csv(folder: Path, name: str) -> pd.DataFrame:
         raise ValueError("its columns should be separated by commas, with points for decimals")
     if not data.endswith(b"\n"):
         raise ValueError("it should have whole rows")
-    return table.assign(**_texts_in(table))
+    return table.assign(**_text_columns(table))
 
 
-def _texts_in(table: pd.DataFrame) -> Any:
-    """The columns of text, in which pandas would have NaN for an empty one."""
+def _text_columns(table: pd.DataFrame) -> Any:
+    """Return the text columns, with an empty string where pandas reads NaN."""
     return table.filter(_TEXT_COLUMNS).astype(object).fillna("").astype(str)
 
 
 def read_part(folder: Path, name: str) -> bytes:
-    """One of a run's files."""
+    """Return the bytes of one of a run's files, or raise an error if it is missing or empty."""
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
     if not (folder / name).exists():
@@ -132,7 +134,7 @@ def read_part(folder: Path, name: str) -> bytes:
 
 @contextlib.contextmanager
 def report_as_damaged(path: Path) -> Iterator[None]:
-    """A damaged or foreign file fails in too many ways to list, so name the file instead."""
+    """Report any error inside as damage to `path`, since a bad file can fail in many ways."""
     try:
         yield
     except InputError:
@@ -142,13 +144,13 @@ def report_as_damaged(path: Path) -> Iterator[None]:
 
 
 def load_summary(folder: Path) -> Summary:
-    """A run's status and facts."""
+    """Load a run's summary, upgraded to the current format and validated."""
     with report_as_damaged(folder / SUMMARY):
         saved = json.loads(read_part(folder, SUMMARY))
         if saved["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was written by a later toyformer: upgrade to open it")
         saved = migration.upgrade_summary(saved, folder)
-        return validate_summary(saved | {"status": saved["status"]})  # it must have one
+        return validate_summary(saved | {"status": saved["status"]})  # A status is required.
 
 
 def load_model_summary(folder: Path) -> ModelSummary:
@@ -162,30 +164,30 @@ def member_names(summary: Summary) -> list[str]:
 
 
 def load_config(path: Path) -> dict[str, Any]:
-    """The dotted settings in a config file of any version, with their values as text."""
+    """Load the dotted settings of a config file of any version, with their values as text."""
     return migration.upgrade_config(read_config(path), path.parent)
 
 
 def load_settings(folder: Path) -> dict[str, Any]:
-    """A run's settings, nested and typed as they were saved."""
+    """Load a run's settings, nested and typed as they were saved."""
     data = read_part(folder, CONFIG)
     if "format_version" not in read_config(folder / CONFIG):
         raise InputError(f"{folder / CONFIG} is not a run's config: it has no format_version")
     with report_as_damaged(folder / CONFIG):
         saved = yaml.safe_load(data)
-        if "wandb" not in saved:  # it is written last
+        if "wandb" not in saved:  # This key is written last.
             raise ValueError("it is cut short")
         settings = nest(migration.upgrade_config(flatten(saved), folder))
     return {k: v for k, v in settings.items() if k not in ("format_version", "command")}
 
 
 def command_of(folder: Path) -> str:
-    """The command that made a run."""
+    """Return the name of the command that made a run."""
     return str(read_config(folder / CONFIG).get("command"))
 
 
 def load_results(folder: Path) -> Results:
-    """Undo `save_results`. A run that did not finish has its summary and an empty table."""
+    """Load what `save_results` wrote. An unfinished run has its summary and an empty table."""
     summary = load_summary(folder)
     results = Results(summary.get("kind", "models"), summary=summary, folder=folder)
     results.settings = load_settings(folder)
@@ -218,7 +220,7 @@ def _load_table(folder: Path, summary: Summary) -> pd.DataFrame:
 
 
 def whole_runs(folder: Path) -> list[Path]:
-    """The run or comparison in this folder, or else those directly inside it."""
+    """Return this folder if it is a run or comparison, or else the runs directly inside it."""
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
     if is_run(folder):
@@ -229,16 +231,16 @@ def whole_runs(folder: Path) -> list[Path]:
 
 
 def find_runs(folder: Path) -> list[Path]:
-    """`whole_runs`, with a comparison's models in its place if it has them."""
+    """Return the top-level runs in a folder, with each comparison replaced by its models."""
     runs = []
-    for whole in whole_runs(folder):
-        members = [whole / name for name in member_names(load_summary(whole))]
-        runs += list(filter(is_run, members)) or [whole]
+    for top in whole_runs(folder):
+        members = [top / name for name in member_names(load_summary(top))]
+        runs += list(filter(is_run, members)) or [top]
     return runs
 
 
 def missing_from(folder: Path) -> list[str]:
-    """A sentence for each thing that a run or a comparison lacks. None, if it is whole."""
+    """Return a sentence for each thing that a run or comparison lacks."""
     if absent := [name for name in (CONFIG, SUMMARY) if not (folder / name).exists()]:
         return [f"{folder} has no {absent[0]}."] if is_run(folder) else []
     summary = load_summary(folder)
@@ -252,9 +254,13 @@ def missing_from(folder: Path) -> list[str]:
 
 
 def resume_command(command: str, folder: Path) -> str:
-    """What to type to go on with a training. Only Python can pass callbacks or its own classes."""
+    """Return what a user types to resume a training.
+
+    This is a Python call if the run has callbacks, or classes that cannot be imported, since the
+    command line cannot pass those.
+    """
     summaries = []
-    with contextlib.suppress(InputError):  # it may have been stopped before it wrote anything
+    with contextlib.suppress(InputError):  # The run may have stopped before it wrote anything.
         summaries = [load_model_summary(run) for run in (folder, *find_runs(folder))]
     callbacks = distinct(name for summary in summaries for name in summary.get("callbacks", []))
     specs = distinct(spec for summary in summaries for spec in summary.get("layers", {}))

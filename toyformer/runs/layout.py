@@ -11,13 +11,13 @@ MODEL = "model.safetensors"
 CHECKPOINT = "last.ckpt"
 GLYPHS = FILE_NAME
 SEEN = "seen.txt"
-"""Fingerprints of the glyphs that a model's --start-from had been trained on."""
+"""This file holds fingerprints of the glyphs that the `--start-from` model was trained on."""
 REPORT = "report.html"
 MANIFEST = "toyformer-files.json"
 LAYERS = "layers"
 WANDB = "wandb"
 WANDB_MARK = ".toyformer"
-"""Left in each W&B run of ours, since the folder may hold the user's other runs too."""
+"""This file marks toyformer's W&B runs, since the folder may hold the user's other runs too."""
 
 DATA_FILES = (TABLE, HISTORY, PICTURES, MODEL, CHECKPOINT, GLYPHS, SEEN, CONFIG, SUMMARY)
 """The files that toyformer reads back, as opposed to figures and exports."""

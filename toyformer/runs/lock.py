@@ -1,4 +1,4 @@
-"""A run folder has one writer."""
+"""The lock that lets only one command at a time write in a run folder."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,17 +8,18 @@ from filelock import FileLock, Timeout
 
 from toyformer.errors import InputError, as_input_error
 
-LOCK = ".writing"
+LOCK_FILE = ".writing"
 
 
 @contextlib.contextmanager
-def writing(folder: Path, patience: float = 0) -> Iterator[None]:
-    """Hold the folder, or say that it is held. The system frees the lock of a process that dies.
+def lock_folder(folder: Path, timeout: float = 0) -> Iterator[None]:
+    """Lock the folder, or raise an error if it is still locked after `timeout` seconds.
 
-    Folders that were made for this and stay empty are removed again.
+    The operating system frees the lock of a process that dies. Folders that were created for the
+    lock are removed again if they stay empty.
     """
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
-    lock = FileLock(folder / LOCK, timeout=patience)
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    lock = FileLock(folder / LOCK_FILE, timeout=timeout)
     try:
         with as_input_error(f"cannot write in {folder}", OSError):
             folder.mkdir(parents=True, exist_ok=True)
@@ -31,11 +32,11 @@ def writing(folder: Path, patience: float = 0) -> Iterator[None]:
         try:
             yield
         finally:
-            # Deleted after the release, the file might already be the next writer's lock.
+            # Delete the file first. After the release, it might be the next writer's lock.
             with contextlib.suppress(OSError):
-                (folder / LOCK).unlink()
+                (folder / LOCK_FILE).unlink()
             lock.release()
     finally:
-        for path in made:
+        for path in created:
             with contextlib.suppress(OSError):
                 path.rmdir()

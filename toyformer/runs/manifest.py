@@ -21,19 +21,19 @@ from toyformer.runs import migration
 from toyformer.runs.layout import DATA_FILES, MANIFEST, SUMMARY, WANDB, WANDB_MARK
 from toyformer.support.files import PARTIAL, digest, write_atomically
 
-_MANIFEST = TypeAdapter(dict[str, list[str]])
+_MANIFEST_SCHEMA = TypeAdapter(dict[str, list[str]])
 
 
 def read_manifest(folder: Path) -> dict[str, list[str]]:
-    """The folder's manifest, which is empty if no run has written there."""
+    """Return the folder's manifest, which is empty if no run has written there."""
     path = folder / MANIFEST
     if not os.path.lexists(path):
-        return {name: [] for name in migration.files_written(folder)}
+        return {name: [] for name in migration.infer_manifest(folder)}
     with as_input_error(f"{path} is damaged, or not toyformer's", OSError, ValueError):
-        return _MANIFEST.validate_json(path.read_bytes())
+        return _MANIFEST_SCHEMA.validate_json(path.read_bytes())
 
 
-def _is_own(folder: Path, name: str, manifest: Mapping[str, list[str]]) -> bool:
+def _is_owned_file(folder: Path, name: str, manifest: Mapping[str, list[str]]) -> bool:
     path = folder / name
     inside = path.resolve().is_relative_to(folder.resolve())
     if not (name in manifest and inside and path.is_file()) or path.is_symlink():
@@ -42,25 +42,25 @@ def _is_own(folder: Path, name: str, manifest: Mapping[str, list[str]]) -> bool:
 
 
 def require_free(folder: Path, names: Iterable[str]) -> None:
-    """Refuse to go on if writing these files would replace one of the user's."""
+    """Raise an error if writing these files would replace one of the user's."""
     manifest = read_manifest(folder)
     for name in names:
-        if os.path.lexists(folder / name) and not _is_own(folder, name, manifest):
-            why = "has been changed since toyformer wrote it" if name in manifest else "is yours"
+        if os.path.lexists(folder / name) and not _is_owned_file(folder, name, manifest):
+            reason = "has been changed since toyformer wrote it" if name in manifest else "is yours"
             raise InputError(
-                f"{folder / name} {why}, and the results would replace it: "
+                f"{folder / name} {reason}, and the results would replace it: "
                 "move it, or choose another --out"
             )
 
 
 def register(folder: Path, *names: str) -> None:
-    """List data files, or members' folders, that are about to be written."""
+    """Add data files or members' folders to the manifest, before they are written."""
     require_free(folder, [name for name in names if not name.endswith("/")])
     _extend_manifest(folder, {name: [] for name in names})
 
 
 def write_files(folder: Path, files: Mapping[str, bytes | str], durable: bool = True) -> None:
-    """List these files and write them, unless any of them would replace one of the user's."""
+    """Add files to the manifest and write them, unless one would replace a file of the user's."""
     require_free(folder, files)
     digests = {name: [] if name in DATA_FILES else [digest(data)] for name, data in files.items()}
     _extend_manifest(folder, digests)
@@ -81,27 +81,27 @@ def _extend_manifest(folder: Path, added: Mapping[str, list[str]]) -> None:
 
 
 def has_member(folder: Path, name: str) -> bool:
-    """Whether the run in `folder` made the run in its subfolder `name`."""
+    """Return whether the run in `folder` made the run in its subfolder `name`."""
     return f"{name}/" in read_manifest(folder) and _is_member(folder / name)
 
 
 def _is_member(folder: Path) -> bool:
-    """The user may have put a run of their own in the place of a member."""
+    """Return whether a folder holds a member, and not a run that the user put in its place."""
     try:
         return bool(json.loads((folder / SUMMARY).read_bytes()).get("member"))
-    except (OSError, ValueError, AttributeError):  # it was cut off as it began, or is damaged
+    except (OSError, ValueError, AttributeError):  # It was stopped as it began, or is damaged.
         return True
 
 
 def own_paths(folder: Path) -> list[Path]:
-    """All that belongs to the run in a folder and to its members, with each manifest last."""
+    """Return every path that belongs to a run and to its members, with each manifest last."""
     manifest = read_manifest(folder)
     if not manifest:
         return []
     paths = _wandb_paths(folder / WANDB)
     for name in manifest:
         path = folder / name
-        if _is_own(folder, name, manifest):
+        if _is_owned_file(folder, name, manifest):
             paths.append(path)
         elif name.endswith("/") and folder.resolve() in path.resolve().parents and _is_member(path):
             paths += own_paths(path)
@@ -110,12 +110,12 @@ def own_paths(folder: Path) -> list[Path]:
 
 def _wandb_paths(folder: Path) -> list[Path]:
     runs = [run for run in folder.glob("*run-*") if run.is_dir()]
-    ours = [run for run in runs if (run / WANDB_MARK).exists()]
-    if not ours or ours != runs:
-        return ours
+    marked = [run for run in runs if (run / WANDB_MARK).exists()]
+    if not marked or marked != runs:
+        return marked
     # The client's links to its latest run, and the tables that it staged, belong to no one run.
     links = [folder / name for name in ("latest-run", "debug.log", "debug-internal.log")]
-    return [*ours, *filter(Path.is_symlink, links), *folder.glob("artifacts/staging")]
+    return [*marked, *filter(Path.is_symlink, links), *folder.glob("artifacts/staging")]
 
 
 def clear(folder: Path) -> None:
@@ -126,5 +126,5 @@ def clear(folder: Path) -> None:
         else:
             path.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
-            for inner in path.relative_to(folder).parents[:-1]:
-                (folder / inner).rmdir()
+            for parent in path.relative_to(folder).parents[:-1]:
+                (folder / parent).rmdir()

@@ -67,9 +67,9 @@ TRAINING_DEFAULTS: dict[str, Any] = {
     "trainer.precision": "32-true",
     "trainer.accumulate_grad_batches": 1,
 }
-"""What version 1 did wherever a training's config has no such setting."""
+"""Version 1 used these values for the settings that a training's config leaves out."""
 
-_SAVED_THOUGH_NOT_GIVEN = (
+_UNUSED_DEMO_DEFAULTS = (
     ("similarity", "1.0"),
     ("stores", "['outer', 'relu', 'relu2', 'softmax']"),
     ("stores", "['outer', 'least-squares', 'relu', 'relu2', 'swiglu', 'relu3', 'softmax']"),
@@ -93,7 +93,7 @@ def _is_version_1(saved: dict[str, Any]) -> bool:
 
 
 def _read_json(path: Path) -> dict[str, Any]:
-    """The file's content, or nothing. Whoever opens the run reports a damaged file."""
+    """Return the file's content, or an empty dict. The run's loader reports a damaged file."""
     with contextlib.suppress(OSError, ValueError, TypeError):
         return dict(json.loads(path.read_bytes()))
     return {}
@@ -115,18 +115,22 @@ def upgrade_config(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     if config.get("wandb.mode") in ("off", False):
         config["wandb.mode"] = "disabled"
     if config.get("run") and str(config.get("dim")) == "64":
-        config = {k: v for k, v in config.items() if (k, str(v)) not in _SAVED_THOUGH_NOT_GIVEN}
+        config = {k: v for k, v in config.items() if (k, str(v)) not in _UNUSED_DEMO_DEFAULTS}
     if "task" in config or config.get("command") in ("train", "compare"):
         config = TRAINING_DEFAULTS | config
-        config.setdefault("model.residual_scale", _residual_scale(config, folder))
+        config.setdefault("model.residual_scale", _infer_residual_scale(config, folder))
     return config
 
 
-def _residual_scale(config: dict[str, Any], folder: Path) -> bool | None:
-    """Blocks were scaled in every model with an orthogonal start, and otherwise only in hybrids."""
+def _infer_residual_scale(config: dict[str, Any], folder: Path) -> bool | None:
+    """Infer `model.residual_scale` for a config that lacks it.
+
+    Version 1 scaled the blocks of every model with orthogonal initialisation, and otherwise only
+    those of hybrids.
+    """
     if str(config["model.orthogonal"]).lower() == "true":
         return True
-    # The models of a comparison that varies the start must agree with its config where they can.
+    # If a comparison varies the initialisation, its models must match its config where they can.
     if any(item.startswith("model.orthogonal") for item in config.get("vary") or ()):
         return True
     varied = _read_json(folder / layout.SUMMARY).get("line", {}).get("varied", {})
@@ -144,18 +148,18 @@ def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
         summary.setdefault("words", [])
     if "wandb_id" in summary:
         summary.setdefault("logged_as", summary["wandb_id"])
-    if "layers" in summary:  # only the file that defines a layer was fingerprinted
+    if "layers" in summary:  # Only the file that defines a layer was fingerprinted.
         summary["layers"] = {
             spec: {layer["file"]: layer["digest"]} for spec, layer in summary["layers"].items()
         }
     config = _read_yaml(folder / layout.CONFIG)
     if summary["status"] == "finished":
-        of_models = ["store", "memories", "identified", "exact"]
-        summary.setdefault("headings", of_models if summary["kind"] == "models" else [])
+        model_headings = ["store", "memories", "identified", "exact"]
+        summary.setdefault("headings", model_headings if summary["kind"] == "models" else [])
         if "store" in summary and "steps" in config:
             summary.setdefault("steps", config["steps"])
     else:
-        summary["callbacks"] = _callbacks_in(folder / layout.CHECKPOINT)
+        summary["callbacks"] = _callback_names_in(folder / layout.CHECKPOINT)
     if "origin" not in summary:
         name = str(config.get("command"))
         is_demo = name not in ("train", "compare", "evaluate", "glyphs", "report")
@@ -164,9 +168,9 @@ def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
     return summary
 
 
-def _callbacks_in(checkpoint: Path) -> list[str]:
-    """Callbacks were not recorded, but those that keep a state left it in the checkpoint."""
-    with contextlib.suppress(Exception):  # resuming reports a checkpoint that cannot be read
+def _callback_names_in(checkpoint: Path) -> list[str]:
+    """Return the callbacks that left a state in the checkpoint. Version 1 kept no other record."""
+    with contextlib.suppress(Exception):  # Resuming reports an unreadable checkpoint.
         states = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)["callbacks"]
         return [key.partition("{")[0] for key in states if key != "Supervisor"]
     return []
@@ -192,27 +196,27 @@ def upgrade_checkpoint(checkpoint: dict[str, Any], settings: dict[str, Any]) -> 
     checkpoint["state_dict"] = upgrade_weights(checkpoint["state_dict"])
     checkpoint.setdefault("curves", ([], []))
     checkpoint["callbacks"]["Supervisor"].setdefault("stopped_early", False)
-    if not checkpoint.get("lr_schedulers"):  # the learning rate was set by hand before each step
+    if not checkpoint.get("lr_schedulers"):  # The learning rate was set without a scheduler.
         step, steps = checkpoint["global_step"], settings["steps"]
-        rising = (step + 1) / max(settings["warmup"] * steps, 1)
-        falling = (steps - step) / max(settings["decay"] * steps, 1)
+        warmup = (step + 1) / max(settings["warmup"] * steps, 1)
+        decay = (steps - step) / max(settings["decay"] * steps, 1)
         groups = checkpoint["optimizer_states"][0]["param_groups"]
-        for group, speed in zip(groups, (1, 10), strict=True):
-            group["lr"] = speed * settings["lr"] * min(rising, 1, falling)
+        for group, lr_factor in zip(groups, (1, 10), strict=True):
+            group["lr"] = lr_factor * settings["lr"] * min(warmup, 1, decay)
         checkpoint["lr_schedulers"] = [{"last_epoch": step, "lr_lambdas": []}]
     return checkpoint
 
 
 def derive_seen(folder: Path, start: Path, glyphs_seen: Callable[[Path], set[str]]) -> set[str]:
-    """What seen.txt would hold for a model that started from `start` and did not write one."""
+    """Return what seen.txt would hold for a model that started from `start` and wrote none."""
     if (start / layout.SUMMARY).exists():
         return glyphs_seen(start)
     console.warn(f"{folder} started from {start}, which is gone: it may have seen other glyphs too")
     return set()
 
 
-def files_written(folder: Path) -> list[str]:
-    """The names that a run's manifest would list, had it kept one. Other folders have none."""
+def infer_manifest(folder: Path) -> list[str]:
+    """Return the names that a version 1 run's manifest would list, or none for other folders."""
     config, summary = _read_yaml(folder / layout.CONFIG), _read_json(folder / layout.SUMMARY)
     if not (_is_version_1(config) and "command" in config and "wandb.mode" in config):
         if not (_is_version_1(summary) and "toyformer" in summary.get("versions", ())):
@@ -242,26 +246,26 @@ def files_written(folder: Path) -> list[str]:
         written += _RANKING_FILES if (folder / layout.TABLE).exists() else ()
     written = [name for name in written if (folder / name).exists()]
     written += [f"{name}/" for name in summary.get("members", [])]
-    for inner in (*folder.glob("*/"), *folder.glob("tuning/*/")):
-        if command in ("compare", "report") and _has_members_name(inner):
-            written.append(f"{inner.relative_to(folder).as_posix()}/")
+    for subfolder in (*folder.glob("*/"), *folder.glob("tuning/*/")):
+        if command in ("compare", "report") and _has_generated_name(subfolder):
+            written.append(f"{subfolder.relative_to(folder).as_posix()}/")
     return written
 
 
-def _has_members_name(folder: Path) -> bool:
-    """Whether toyformer gave a member's folder its name. A user's copy has another."""
+def _has_generated_name(folder: Path) -> bool:
+    """Return whether toyformer gave a member's folder its name. A user's copy has another."""
     summary, config = _read_json(folder / layout.SUMMARY), _read_yaml(folder / layout.CONFIG)
     if "store" not in summary:
         return bool(summary.get("member") and re.fullmatch(r"section-\d+", folder.name))
-    line = summary.get("line", {"store": summary["store"], "varied": {}})
-    varied = [f"{name.rpartition('.')[2]}-{value}" for name, value in line["varied"].items()]
-    stem = "-".join(map(file_name, [line["store"], *varied]))
-    endings = (
-        f"-state{line.get('state')}",
+    variant = summary.get("line", {"store": summary["store"], "varied": {}})
+    varied = [f"{name.rpartition('.')[2]}-{value}" for name, value in variant["varied"].items()]
+    stem = "-".join(map(file_name, [variant["store"], *varied]))
+    suffixes = (
+        f"-state{variant.get('state')}",
         f"-d{summary['dim']}",
         f"-m{summary['memories'][0]}",
         f"-seed{config.get('seed')}",
         f"-lr{config.get('lr', 0):g}",
     )
-    pattern = re.escape(stem) + "".join(f"({re.escape(ending)})?" for ending in endings)
+    pattern = re.escape(stem) + "".join(f"({re.escape(suffix)})?" for suffix in suffixes)
     return bool(summary.get("member") and re.fullmatch(pattern, folder.name))

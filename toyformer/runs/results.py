@@ -1,4 +1,4 @@
-"""What every experiment and training returns."""
+"""The `Results` that every experiment and training returns."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +15,7 @@ from toyformer.runs.summary import ModelSummary, Origin, Summary, is_model_summa
 from toyformer.support.containers import distinct
 
 Ink = NDArray[np.uint8]
-"""Pictures in which ink is 255."""
+"""An array of pictures in which 0 is paper and 255 is ink."""
 HISTORY_COLUMNS = {"label": str, "seed": int, "step": int, "train/loss": float, "val/loss": float}
 Summary_co = TypeVar("Summary_co", bound=Summary, default=Summary, covariant=True)
 
@@ -31,30 +31,30 @@ class Results(Generic[Summary_co]):
     summary: Summary_co = field(default_factory=cast(Any, dict), repr=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     figures: dict[str, Any] = field(default_factory=dict)
-    """matplotlib figures by name."""
+    """The matplotlib figures, by name."""
     folder: Path = Path()
-    """Where a command saved them."""
+    """The folder in which a command saved these results."""
     history: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     """The learning curves of trained models."""
 
     @property
-    def _common(self) -> Summary:
+    def _base_summary(self) -> Summary:
         """The summary, as the record that every kind of run shares."""
         return self.summary
 
     @property
     def notes(self) -> list[str]:
-        """What a reader must know before trusting the numbers."""
-        return self._common.setdefault("notes", [])
+        """The caveats that a reader must know before trusting the numbers."""
+        return self._base_summary.setdefault("notes", [])
 
     def note(self, *notes: str) -> None:
-        """Add those of these that are not there yet."""
+        """Add these notes, except those that are already there."""
         self.summary["notes"] = distinct([*self.notes, *notes])
 
     @property
     def task(self) -> str | None:
         """The task of the trained models that were measured, or None for bare stores."""
-        return self._common.get("task")
+        return self._base_summary.get("task")
 
     @property
     def most_memories(self) -> int:
@@ -62,18 +62,18 @@ class Results(Generic[Summary_co]):
 
     @property
     def origin(self) -> Origin:
-        """What was run. It is empty for results that no command has saved."""
-        return self._common.get("origin", Origin(commands=[], facts={}))
+        """The commands and facts behind these results. It is empty until a command saves them."""
+        return self._base_summary.get("origin", Origin(commands=[], facts={}))
 
     def add_animation(self, label: str, frames: dict[int, Ink]) -> None:
-        """Keep what `label` drew, (characters, H, W), at each number of memories."""
+        """Store the pictures, (characters, H, W), that `label` drew at each number of memories."""
         counts = sorted(frames)
-        self._common.setdefault("animations", []).append(label)
+        self._base_summary.setdefault("animations", []).append(label)
         self.pictures[f"memories/{label}"] = np.array(counts)
         self.pictures[f"recalled/{label}"] = np.stack([frames[count] for count in counts])
 
     def animation(self, label: str) -> dict[int, Ink]:
-        """What `label` drew, by number of memories."""
+        """Return the pictures that `label` drew, by number of memories."""
         memories, frames = self.pictures[f"memories/{label}"], self.pictures[f"recalled/{label}"]
         return dict(zip(memories.tolist(), frames, strict=True))
 
@@ -84,12 +84,12 @@ def is_model(results: Results) -> TypeGuard[Results[ModelSummary]]:
 
 
 def to_ink(pixels: torch.Tensor) -> Ink:
-    """Pixels in 0..1, or beyond it, as bytes."""
+    """Convert pixels to bytes, clamping them to [0, 1] first."""
     return (pixels.nan_to_num().clamp(0, 1) * 255).round().byte().cpu().numpy()
 
 
-def stacked_ink(of_each_model: list[torch.Tensor]) -> Ink:
-    """Several models' pictures as one array."""
-    if len({pictures.shape for pictures in of_each_model}) > 1:
+def stacked_ink(pictures_per_model: list[torch.Tensor]) -> Ink:
+    """Stack several models' pictures into one array of bytes."""
+    if len({pictures.shape for pictures in pictures_per_model}) > 1:
         raise InputError("these models draw glyphs of different sizes: give --run one at a time")
-    return to_ink(torch.stack(of_each_model))
+    return to_ink(torch.stack(pictures_per_model))

@@ -1,4 +1,4 @@
-"""The facts about a run that are not in its table: what its summary.json holds."""
+"""The records in summary.json, which hold the facts about a run that are not in its table."""
 
 import functools
 import math
@@ -23,26 +23,26 @@ _Scores = TypedDict(
 
 
 class Variant(TypedDict):
-    """What `compare` asked of a model: its store as typed, and the value of each varied setting."""
+    """One entry of a ranking: a store as it was typed, and the value of each varied setting."""
 
     store: str
     varied: dict[str, Any]
-    state: NotRequired[int | None]  # the budget that it fits, or None if it fits none of them
+    state: NotRequired[int | None]  # The state budget that it fits, or None if it fits none.
 
 
 def label_of(variant: Variant, *details: str) -> str:
-    """`softmax (heads 2, flip 0.3)`, with any further details."""
-    named = [f"{name.rpartition('.')[2]} {value}" for name, value in variant["varied"].items()]
+    """Return a variant's label, such as `softmax (heads 2, flip 0.3)`, with any further details."""
+    parts = [f"{name.rpartition('.')[2]} {value}" for name, value in variant["varied"].items()]
     if size := variant.get("state"):
-        named.append(f"state {size}" if size % 1024 else f"state {size // 1024}k")
+        parts.append(f"state {size}" if size % 1024 else f"state {size // 1024}k")
     elif "state" in variant:
-        named.append("reference")
-    named += details
-    return f"{variant['store']} ({', '.join(named)})" if named else variant["store"]
+        parts.append("reference")
+    parts += details
+    return f"{variant['store']} ({', '.join(parts)})" if parts else variant["store"]
 
 
 class Origin(TypedDict):
-    """What was run. A report keeps it, since the runs that it was made from may move."""
+    """The commands and facts behind a run. A report keeps them, since its source runs may move."""
 
     commands: list[str]
     facts: dict[str, str]
@@ -52,7 +52,7 @@ class _ModelFacts(TypedDict, total=False):
     store: str
     dim: int
     capacity: Number
-    capacity_at_least: Number  # the capacity or, if it lies beyond the test, the most M tested
+    capacity_at_least: Number  # The capacity, or the largest M tested if it lies beyond that.
     capacity_predicted: Number
     half_identified: Number
     parameters: Number
@@ -63,7 +63,7 @@ class _ModelFacts(TypedDict, total=False):
 
 @with_config(ConfigDict(extra="allow"))
 class RankingRow(_ModelFacts, total=False):
-    """A line of a ranking, averaged over its seeds. It also holds the mean of each metric."""
+    """A variant's row of a ranking, averaged over its seeds. It also holds each metric's mean."""
 
     label: str
     status: Status
@@ -72,30 +72,30 @@ class RankingRow(_ModelFacts, total=False):
     score: Number
     spread: Number
     most_memories: int
-    curve: str  # its label less the size of its state: such lines form one curve
-    reference: bool  # it fits none of the state sizes that were asked for
+    curve: str  # The label without the state size. Variants that share it form one curve.
+    reference: bool  # Whether the variant fits none of the requested state sizes.
 
 
 @with_config(ConfigDict(extra="allow"))
 class Summary(TypedDict, total=False):
-    """What any kind of run may record."""
+    """The fields that any kind of run may record."""
 
     status: Status
     kind: str
-    message: str  # why it did not finish
+    message: str  # Why the run did not finish.
     notes: list[str]
-    rows: int  # of its table
-    headings: list[str]  # of its table
-    files: list[str]  # its figures and exports
-    sources: list[str]  # the runs that a report was made from
+    rows: int  # The number of rows in the table.
+    headings: list[str]  # The names of the table's columns.
+    files: list[str]  # The names of the figures and exports.
+    sources: list[str]  # The runs that a report was made from.
     origin: Origin
-    member: bool  # it lies inside a comparison or a report
-    task: str  # of the trained models, if its results are of any
+    member: bool  # Whether the run lies inside a comparison or a report.
+    task: str  # The task of the trained models, if any were measured.
 
-    # Pictures of glyphs.
+    # These fields describe the pictures of glyphs.
     text: str
-    words: list[int] | None  # the length of each word of the text
-    columns: list[int]  # the numbers of memories in the grid
+    words: list[int] | None  # The length of each word of the text.
+    columns: list[int]  # The numbers of memories in the grid.
     animations: list[str]
 
 
@@ -103,12 +103,12 @@ class Summary(TypedDict, total=False):
 class DemoSummary(Summary, total=False):
     """The summary of a demo, or of `toyformer glyphs`."""
 
-    scenario: str  # unless it is `all`
+    scenario: str  # This is left out for the scenario `all`.
     criterion: str
     aged_among: int
     heaviest: list[str]
-    keys: dict[str, str]  # where real keys came from, and their fingerprint
-    glyphs: int  # how many `toyformer glyphs` stored
+    keys: dict[str, str]  # Where the real keys came from, and their fingerprint.
+    glyphs: int  # The number of glyphs that `toyformer glyphs` stored.
 
 
 @with_config(ConfigDict(extra="allow"))
@@ -122,10 +122,10 @@ class RankingSummary(Summary, total=False):
 class ComparisonSummary(RankingSummary, total=False):
     """The summary of `toyformer compare`."""
 
-    members: list[str]  # the folders of its models
-    group: str  # in W&B
+    members: list[str]  # The folders of the models.
+    group: str  # The name of the W&B group.
     tuning_notes: list[str]
-    callbacks: list[str]  # the classes of those that were passed from Python
+    callbacks: list[str]  # The class names of the callbacks that were passed from Python.
 
 
 @with_config(ConfigDict(extra="allow"))
@@ -133,15 +133,15 @@ class ModelSummary(RankingSummary, _ModelFacts, _Scores, total=False):
     """The summary of one trained model."""
 
     memories: list[int]
-    glyphs: str  # their fingerprint
-    steps: int  # fewer than were planned, if a callback stopped it
+    glyphs: str  # The fingerprint of the glyph set.
+    steps: int  # This is fewer than planned if a callback stopped the training.
     learned: dict[str, Number]
-    layers: dict[str, dict[str, str]]  # the digest of each source file of the user's own layers
+    layers: dict[str, dict[str, str]]  # The digest of each source file of the user's own layers.
     callbacks: list[str]
-    line: Variant  # its place in a comparison
-    wandb_id: str  # the online run in which a resumed training goes on
-    logged_as: str  # the id of the run, online or not, that holds its results
-    complete: bool  # nothing is left to save or log
+    line: Variant  # The model's variant, if it belongs to a comparison.
+    wandb_id: str  # The online W&B run that a resumed training continues.
+    logged_as: str  # The id of the W&B run, online or offline, that holds the results.
+    complete: bool  # Whether everything has been saved and logged.
 
 
 def is_model_summary(summary: Mapping[str, Any]) -> TypeGuard[ModelSummary]:

@@ -20,17 +20,17 @@ from toyformer.runs import layout, manifest
 from toyformer.support import plugins
 from toyformer.support.files import digest, file_name
 
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_LIBRARY_PATHS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
-def users_sources(*specs: str) -> dict[str, dict[str, str]]:
-    """The `source_files` of those among `specs` that name a class of the user's."""
-    own = [spec for spec in specs if spec not in SCENARIOS and users_class(spec) is not None]
-    return {spec: source_files(spec) for spec in own}
+def collect_user_sources(*specs: str) -> dict[str, dict[str, str]]:
+    """Return the `source_files` of each spec that names one of the user's classes."""
+    user_specs = [spec for spec in specs if spec not in SCENARIOS and users_class(spec) is not None]
+    return {spec: source_files(spec) for spec in user_specs}
 
 
 def source_files(spec: str) -> dict[str, str]:
-    """The text of a class's own file, and then of the user's other code that it depends on."""
+    """Return the source of a class's file, then of the user's other code that it depends on."""
     cls = users_class(spec)
     assert cls is not None
     name = plugins.parse_spec(spec)[0]
@@ -48,54 +48,60 @@ def source_files(spec: str) -> dict[str, str]:
     return files | {f"{file_name(module)}.py": text for module, text in modules.items()}
 
 
-def _collect_module(name: str, found: dict[str, str]) -> None:
-    """Add a module of the user's, its packages, and all of theirs that it imports."""
-    spec = _users_module(name)
-    if spec is None or name in found or not (spec.origin or "").endswith(".py"):
+def _collect_module(name: str, sources: dict[str, str]) -> None:
+    """Add a user's module to `sources`, with its packages and the user's modules it imports."""
+    spec = _find_user_module(name)
+    if spec is None or name in sources or not (spec.origin or "").endswith(".py"):
         return
-    found[name] = source = Path(str(spec.origin)).read_text("utf-8", "replace")
-    _collect_module(name.rpartition(".")[0], found)
-    with contextlib.suppress(SyntaxError, ImportError):  # in a branch that never runs
+    sources[name] = source = Path(str(spec.origin)).read_text("utf-8", "replace")
+    _collect_module(name.rpartition(".")[0], sources)
+    with contextlib.suppress(
+        SyntaxError, ImportError
+    ):  # The import may be in a branch that never runs.
         for node in ast.walk(ast.parse(source.lstrip("\ufeff"))):
             if isinstance(node, ast.Import):
                 for alias in node.names:
-                    _collect_module(alias.name, found)
+                    _collect_module(alias.name, sources)
             elif isinstance(node, ast.ImportFrom):
                 relative = "." * node.level + (node.module or "")
                 base = importlib.util.resolve_name(relative, spec.parent)
                 for imported in (base, *(f"{base}.{alias.name}" for alias in node.names)):
-                    _collect_module(imported, found)
+                    _collect_module(imported, sources)
 
 
-def _users_module(name: str) -> ModuleSpec | None:
-    """Where a module comes from, unless it is toyformer's, Python's or an installed package's."""
+def _find_user_module(name: str) -> ModuleSpec | None:
+    """Return a module's spec, or None if it is toyformer's, Python's or an installed package's."""
     package = name.rpartition(".")[0]
-    if name in ("", "toyformer", "__main__") or (package and _users_module(package) is None):
+    if name in ("", "toyformer", "__main__") or (package and _find_user_module(package) is None):
         return None
     try:
         spec = importlib.util.find_spec(name)
-    except (ImportError, ValueError):  # such as `helper.SCALE`, which is no module
+    except (ImportError, ValueError):  # A name such as `helper.SCALE` is not a module.
         return None
-    places = [spec.origin] if spec and spec.has_location else []
-    places += (spec and spec.submodule_search_locations) or []
+    locations = [spec.origin] if spec and spec.has_location else []
+    locations += (spec and spec.submodule_search_locations) or []
     installed = any(
-        Path(str(place)).is_relative_to(root) for place in places for root in _INSTALLED
+        Path(str(location)).is_relative_to(root)
+        for location in locations
+        for root in _LIBRARY_PATHS
     )
-    return spec if places and not installed else None
+    return spec if locations and not installed else None
 
 
-def _collect_globals(user: Any, definitions: dict[str, str], modules: dict[str, str]) -> None:
-    """Add what a class or function of a notebook or script uses from outside itself.
+def _collect_globals(definition: Any, definitions: dict[str, str], modules: dict[str, str]) -> None:
+    """Add the globals that a class or function of a notebook or script uses.
 
     The whole notebook cannot be saved, and most changes to a script leave its layer as it was.
     """
-    is_class = isinstance(user, type)
-    used = {base.__name__: base for base in user.__bases__} if is_class else {}
-    for function in filter(inspect.isfunction, vars(user).values() if is_class else [user]):
+    is_class = isinstance(definition, type)
+    used = {base.__name__: base for base in definition.__bases__} if is_class else {}
+    for function in filter(
+        inspect.isfunction, vars(definition).values() if is_class else [definition]
+    ):
         names = _global_names(function.__code__)
         used |= {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, value in used.items():
-        if name in definitions or value is user:
+        if name in definitions or value is definition:
             continue
         if isinstance(value, int | float | str):
             definitions[name] = f"{name} = {value!r}\n"
@@ -116,11 +122,15 @@ def _global_names(code: CodeType) -> Iterator[str]:
 
 
 def changed_files(saved: Mapping[str, str], sources: Mapping[str, str]) -> list[str]:
-    """Those of the files with these `saved` digests that have another text in `sources`."""
-    return [name for name, before in saved.items() if digest(sources.get(name, "")) != before]
+    """Return the files whose text in `sources` no longer matches their `saved` digest."""
+    return [
+        name
+        for name, saved_digest in saved.items()
+        if digest(sources.get(name, "")) != saved_digest
+    ]
 
 
-def digests_of(layers: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
+def source_digests(layers: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
     """Return the digest of each layer's source files, for a run's summary."""
     return {
         spec: {name: digest(text) for name, text in files.items()} for spec, files in layers.items()

@@ -1,1 +1,1 @@
-"""Training with Lightning. `fit.fit` is the way in."""
+"""Training with Lightning. Start reading at `fit.fit`."""

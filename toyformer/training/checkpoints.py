@@ -1,4 +1,4 @@
-"""Checkpoints that are always whole, and that unpickle nothing but weights."""
+"""Checkpoints that are written atomically, and that unpickle nothing but weights."""
 
 import io
 import pickle
@@ -16,8 +16,11 @@ from toyformer.runs.folder import read_part, report_as_damaged
 from toyformer.support.files import write_atomically
 
 
-class AtomicCheckpoints(TorchCheckpointIO):
-    """Lightning's own writes in the temporary folder, from which a move need not be atomic."""
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Checkpoint IO that never leaves a partial file.
+
+    Lightning's own writes to the temporary folder first, and a move from there need not be atomic.
+    """
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
@@ -36,7 +39,7 @@ class AtomicCheckpoints(TorchCheckpointIO):
         path = Path(path)
         with report_as_damaged(path):
             data = io.BytesIO(read_part(path.parent, path.name))
-            if zipfile.ZipFile(data).testzip():  # torch.load does not look at the checksums
+            if zipfile.ZipFile(data).testzip():  # torch.load does not verify the checksums.
                 raise ValueError("a checksum is wrong")
             data.seek(0)
             try:

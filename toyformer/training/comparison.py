@@ -12,16 +12,16 @@ from toyformer.data.glyphs import GlyphSet
 from toyformer.evaluation.ranking import merge
 from toyformer.reporting.origin import Invocation
 from toyformer.reporting.writer import RunWriter
-from toyformer.runs import folder as files
-from toyformer.runs.inputs import inputs_named_in
+from toyformer.runs import folder as run_folder
+from toyformer.runs.inputs import input_paths
 from toyformer.runs.results import Results
 from toyformer.runs.summary import ComparisonSummary, ModelSummary, is_comparison
 from toyformer.support import console
 from toyformer.tasks import Task, glyphs_for, make_task, task_class
 from toyformer.training.model_run import ModelRun
 from toyformer.training.resuming import check_callbacks
-from toyformer.training.variants import Member, within_budgets
-from toyformer.training.worker_pool import WorkerPool, usual_jobs
+from toyformer.training.variants import Member, resize_to_budgets
+from toyformer.training.worker_pool import WorkerPool, default_job_count
 
 
 class Comparison:
@@ -35,7 +35,7 @@ class Comparison:
         callbacks: Sequence[Any] | None,
         state_budgets: Sequence[int],
     ) -> None:
-        """`train_invocation` gives the `train` command that repeats a model with some settings."""
+        """Plan the variants. `train_invocation` maps a model's settings to its `train` command."""
         self.writer = writer
         self.train_invocation = train_invocation
         self.callbacks = callbacks
@@ -43,39 +43,44 @@ class Comparison:
         self._glyphs_for = functools.cache(glyphs_for)
         if state_budgets:
             variants = [
-                sized
+                resized
                 for member in variants
-                for sized in within_budgets(
-                    member, self._task(member.recipe), state_budgets, self.notes
+                for resized in resize_to_budgets(
+                    member, self._make_task(member.recipe), state_budgets, self.notes
                 )
             ]
         self.variants = variants
 
     def run(self, seeds: Sequence[int], lrs: Sequence[float], jobs: int | None) -> Results:
-        """Tune if there is a choice of rates, train every seed, and publish the ranking."""
+        """Tune the learning rate if there are several, train every seed, and publish a ranking."""
         finals, trials = self._plan_members(seeds, lrs)
         members = finals + trials
-        inputs = {path for member in self.variants for path in inputs_named_in(member.recipe)}
+        inputs = {path for member in self.variants for path in input_paths(member.recipe)}
         self.writer.check_members([member.folder for member in members], inputs)
-        runs = [self._model_run(member) for member in trials or finals]
-        if trials:  # the final models get their learning rates, and so their own checks, only later
+        runs = [self._make_model_run(member) for member in trials or finals]
+        if trials:  # The final models are checked in full only once their rates are chosen.
             for member in finals:
                 self.writer.for_member(member.folder).check_files()
-        summary = self._begin([member.folder for member in finals], not all(r.done for r in runs))
+        summary = self._begin_run(
+            [member.folder for member in finals], not all(run.is_complete for run in runs)
+        )
 
         count = len(members)
-        jobs = min(jobs or usual_jobs(runs), count)
+        jobs = min(jobs or default_job_count(runs), count)
         console.say(f"{count:,} {'model' if count == 1 else 'models'}, {jobs} at a time.")
         steps = sum(member.recipe.steps for member in members)
         progress = console.training_progress("training", steps)
         with progress as advance, WorkerPool(jobs, advance) as workers:
             trained = self._train(runs, workers)
             if trials:
-                best = self._best_lrs(trials, trained)
+                best_lrs = self._best_lrs(trials, trained)
                 finals = [
-                    m.with_training(m.memory_count, m.recipe.seed, best[m.label]) for m in finals
+                    member.with_training(
+                        member.memory_count, member.recipe.seed, best_lrs[member.label]
+                    )
+                    for member in finals
                 ]
-                trained = self._train(list(map(self._model_run, finals)), workers)
+                trained = self._train(list(map(self._make_model_run, finals)), workers)
         results = merge(trained)
         results.note(*self.notes)
         summary["tuning_notes"] = self.notes
@@ -89,32 +94,32 @@ class Comparison:
         finals, trials = [], []
         for member in self.variants:
             recipe = member.recipe
-            for count in task_class(recipe.task).memory_counts(recipe, self._glyphs(recipe)):
+            for count in task_class(recipe.task).memory_counts(recipe, self._glyph_set(recipe)):
                 lr = max(lrs, default=recipe.lr)
                 finals += [member.with_training(count, seed, lr) for seed in seeds]
                 if len(lrs) > 1:
                     trials += [member.with_training(count, seeds[0], lr, True) for lr in lrs]
         return finals, trials
 
-    def _begin(self, members: list[str], will_train: bool) -> ComparisonSummary:
+    def _begin_run(self, members: list[str], will_train: bool) -> ComparisonSummary:
         writer = self.writer
-        earlier: ComparisonSummary = {}
-        if writer.resume and files.is_run(writer.folder):
-            saved = files.load_summary(writer.folder)
-            earlier = saved if is_comparison(saved) else {}
-        callbacks = earlier.get("callbacks", [])
+        previous: ComparisonSummary = {}
+        if writer.resume and run_folder.is_run(writer.folder):
+            saved = run_folder.load_summary(writer.folder)
+            previous = saved if is_comparison(saved) else {}
+        callbacks = previous.get("callbacks", [])
         if will_train:
             callbacks = check_callbacks(writer, callbacks, self.callbacks)
         new_group = f"{writer.folder.resolve().name}-{uuid.uuid4().hex[:4]}"
-        group = writer.wandb.group = writer.wandb.group or earlier.get("group") or new_group
+        group = writer.wandb.group = writer.wandb.group or previous.get("group") or new_group
         summary = ComparisonSummary(members=members, group=group, callbacks=callbacks)
         writer.begin(summary.copy())
-        if dropped := [name for name in earlier.get("members", []) if name not in members]:
+        if dropped := [name for name in previous.get("members", []) if name not in members]:
             self.notes.append(
                 f"Left out of the table, though their folders stay: {', '.join(dropped)}. "
                 "Name earlier stores and seeds again to keep them."
             )
-            console.warn(self.notes[-1])  # now, while there is time to stop
+            console.warn(self.notes[-1])  # Warn now, while there is still time to stop.
         return summary
 
     def _best_lrs(
@@ -140,12 +145,12 @@ class Comparison:
         return best
 
     def _train(self, runs: Sequence[ModelRun], workers: WorkerPool) -> list[Results[ModelSummary]]:
-        workers.advance(sum(run.task.recipe.steps for run in runs if run.done))
-        for tracker in workers.do([run for run in runs if not run.done]):
+        workers.advance(sum(run.task.recipe.steps for run in runs if run.is_complete))
+        for tracker in workers.train_all([run for run in runs if not run.is_complete]):
             self.writer.wandb.take_note_of(tracker)
-        return [files.load_model_results(run.folder) for run in runs]
+        return [run_folder.load_model_results(run.folder) for run in runs]
 
-    def _model_run(self, member: Member) -> ModelRun:
+    def _make_model_run(self, member: Member) -> ModelRun:
         writer = self.writer
         settings = member.recipe.model_dump(mode="json") | writer.appearance.model_dump()
         settings["wandb"] = writer.settings["wandb"]
@@ -155,12 +160,12 @@ class Comparison:
             settings=settings,
             invocation=self.train_invocation(settings),
         )
-        return ModelRun(self._task(member.recipe), writer, self.callbacks, member)
+        return ModelRun(self._make_task(member.recipe), writer, self.callbacks, member)
 
-    def _task(self, recipe: Recipe) -> Task:
-        return make_task(recipe, self._glyphs(recipe))
+    def _make_task(self, recipe: Recipe) -> Task:
+        return make_task(recipe, self._glyph_set(recipe))
 
-    def _glyphs(self, recipe: Recipe) -> GlyphSet:
-        """Models with the same glyphs share one set."""
+    def _glyph_set(self, recipe: Recipe) -> GlyphSet:
+        """Return the recipe's glyph set, which models with the same glyphs share."""
         source = recipe.model_dump(include={*GlyphSource.model_fields, "random_bitmaps"})
         return self._glyphs_for(Recipe(**source))

@@ -30,25 +30,30 @@ from toyformer.reporting.wandb_logging import logs
 from toyformer.reporting.wandb_logging.configs import model_config
 from toyformer.reporting.wandb_logging.tracker import WandbSession
 from toyformer.reporting.writer import RunWriter
-from toyformer.runs import folder as files
+from toyformer.runs import folder as run_folder
 from toyformer.runs import layout, manifest
-from toyformer.runs.lock import writing
+from toyformer.runs.lock import lock_folder
 from toyformer.runs.results import Results
 from toyformer.runs.summary import ModelSummary
-from toyformer.runs.users_code import changed_files, digests_of, save_sources, users_sources
+from toyformer.runs.users_code import (
+    changed_files,
+    collect_user_sources,
+    save_sources,
+    source_digests,
+)
 from toyformer.support import console, plugins
 from toyformer.support.console import Advance
 from toyformer.support.randomness import generator
 from toyformer.tasks import Task
-from toyformer.training.distributed import check_ranks
-from toyformer.training.fit import fit, restore
+from toyformer.training.distributed import check_trainer_settings
+from toyformer.training.fit import fit, restore_weights
 from toyformer.training.lightning_module import GlyphModule
 from toyformer.training.resuming import check_callbacks
 from toyformer.training.variants import Member
 
 
 class ModelRun:
-    """Making one checks all that can be checked, and touches no file."""
+    """The training of one model. The constructor checks all that it can, and writes no file."""
 
     def __init__(
         self,
@@ -61,87 +66,96 @@ class ModelRun:
         self.writer = writer
         self.folder = writer.folder
         self.member = member
-        """Its place in a comparison, if it has one."""
+        """The model's place in a comparison, if it belongs to one."""
         self.name = member.folder if member else task.store
         recipe = task.recipe
         model = task.new_model()
-        text = task.showcase()  # one that cannot be pictured says so now
+        text = task.showcase()  # Text that cannot be drawn fails here, before training.
         task.including(text).glyphs.rows(text)
         task.prompt(text, None, 0)
         slots = [*parts_of(recipe.model.context_store), *parts_of(recipe.model.weight_store)]
-        self.layers = users_sources(*slots, recipe.scenario)
-        copies = [f"{layout.LAYERS}/{name}" for sources in self.layers.values() for name in sources]
-        writer.check_files(*copies)
-        self.users_objects = [plugins.passed_as(spec) for spec in self.layers]
-        """A process that cannot import them is sent these."""
-        if self.layers:
-            _try_learning(model, task, " or ".join(self.layers))
-        check_ranks(recipe, list(self.layers), callbacks or ())
+        self.user_sources = collect_user_sources(*slots, recipe.scenario)
+        source_copies = [
+            f"{layout.LAYERS}/{name}" for sources in self.user_sources.values() for name in sources
+        ]
+        writer.check_files(*source_copies)
+        self.user_objects = [plugins.passed_as(spec) for spec in self.user_sources]
+        """These objects are sent to a worker process, which may be unable to import them."""
+        if self.user_sources:
+            _check_backward(model, task, " or ".join(self.user_sources))
+        check_trainer_settings(recipe, list(self.user_sources), callbacks or ())
         # A callback such as EarlyStopping keeps a state, which models must not share.
         self.callbacks = copy.deepcopy(callbacks or ()) if member else callbacks or ()
 
-        self.earlier: ModelSummary = {}
-        """The summary of the run to go on with, if there is one."""
-        self.done = False
+        self.resumed_summary: ModelSummary = {}
+        """The summary of the run that is being resumed, or an empty dict."""
+        self.is_complete = False
         """Whether the folder already holds all that training would leave there."""
         self.has_steps_left = True
         has_checkpoint = (self.folder / layout.CHECKPOINT).exists()
         if writer.resume and (has_checkpoint or (self.folder / layout.SUMMARY).exists()):
             try:
-                self._take_up(files.load_model_summary(self.folder))
+                self._prepare_resume(run_folder.load_model_summary(self.folder))
             except (DamagedError, StaleError) as reason:
                 if member is None:
                     raise
                 console.warn(f"training {self.name} again: {reason}")
-        writer.resume = bool(self.earlier)
-        self.callback_names = self.earlier.get("callbacks", [])
+        writer.resume = bool(self.resumed_summary)
+        self.callback_names = self.resumed_summary.get("callbacks", [])
         if self.has_steps_left:
             self.callback_names = check_callbacks(writer, self.callback_names, callbacks)
-        if recipe.start_from is not None and not (self.done or (self.earlier and has_checkpoint)):
+        if recipe.start_from is not None and not (
+            self.is_complete or (self.resumed_summary and has_checkpoint)
+        ):
             start_from(model, task)
 
-    def _take_up(self, summary: ModelSummary) -> None:
+    def _prepare_resume(self, summary: ModelSummary) -> None:
         """Decide what `--resume` does with the run that is in the folder."""
-        saved = flatten(files.load_settings(self.folder))
-        if differences := self._differences(saved, summary):
+        saved = flatten(run_folder.load_settings(self.folder))
+        if differences := self._differences_from_saved(saved, summary):
             raise StaleError(f"cannot resume {self.folder}: {'; '.join(differences)}")
         if self.member and summary["status"] == "diverged":
-            self.done = True  # it would only diverge again
+            self.is_complete = True  # It would only diverge again.
         elif summary.get("complete") and saved["char"] == self.task.recipe.char:
-            self.done = self._is_whole()
+            self.is_complete = self._saved_files_load()
         checkpoint = self.folder / layout.CHECKPOINT
-        self.has_steps_left = not (self.done or restore(GlyphModule(self.task), checkpoint).ended)
-        self.earlier = summary
+        self.has_steps_left = not (
+            self.is_complete or restore_weights(GlyphModule(self.task), checkpoint).ended
+        )
+        self.resumed_summary = summary
 
-    def _differences(self, saved: dict[str, Any], summary: ModelSummary) -> list[str]:
-        """How the run that is in the folder differs from this one in ways that change results."""
-        found = [
+    def _differences_from_saved(self, saved: dict[str, Any], summary: ModelSummary) -> list[str]:
+        """Return the differences from the saved run that would change the results."""
+        differences = [
             f"{key} is {saved.get(key)} there and {value} here"
             for key, value in flatten(self.writer.settings).items()
             if key.partition(".")[0] not in INCIDENTAL and saved.get(key) != value
         ]
         if summary.get("glyphs") != self.task.glyphs.fingerprint:
-            found.append("the glyphs have changed")
+            differences.append("the glyphs have changed")
         for spec, digests in summary.get("layers", {}).items():
-            if spec in self.layers and (changed := changed_files(digests, self.layers[spec])):
-                found.append(f"the source of {spec} has changed ({', '.join(changed)})")
-        return found
+            if spec in self.user_sources and (
+                changed := changed_files(digests, self.user_sources[spec])
+            ):
+                differences.append(f"the source of {spec} has changed ({', '.join(changed)})")
+        return differences
 
-    def _is_whole(self) -> bool:
+    def _saved_files_load(self) -> bool:
+        """Return whether the saved model and results load, and warn if they do not."""
         try:
             load_model(self.folder)
-            files.load_results(self.folder)
+            run_folder.load_results(self.folder)
         except InputError as damage:
             console.warn(f"{damage}; making it again from the last checkpoint")
             return False
         return True
 
     def train_as_member(self, advance: Advance) -> WandbSession:
-        """Train, in this process or another. A model that diverges does not stop the rest."""
-        for each in self.users_objects:
-            plugins.name_of(each)  # by which this process then finds it
+        """Train a comparison's model in any process. A divergence only warns, so others go on."""
+        for plugin in self.user_objects:
+            plugins.name_of(plugin)  # This registers the object under its name in this process.
         # A process of a comparison that was killed a moment ago may still be saving here.
-        with writing(self.folder, patience=30):
+        with lock_folder(self.folder, timeout=30):
             try:
                 self.train(advance)
             except DivergedError as error:
@@ -149,26 +163,26 @@ class ModelRun:
         return self.writer.wandb
 
     def train(self, advance: Advance) -> Results[ModelSummary]:
-        """Train, examine, save and log. `advance` is told of the steps as they are done."""
+        """Train, evaluate, save and log the model. `advance` is called as steps finish."""
         task = self.task
-        summary = self._begin()
-        with self._open_run(summary) as run:
+        summary = self._begin_run()
+        with self._open_wandb_run(summary) as wandb_run:
             logger = None
             callbacks = self.callbacks
-            if run is not None:
-                logs.define_axes(run)
-                logger = WandbLogger(experiment=run)
-                callbacks = [*callbacks, LogPictures()]
-                if not run.offline:
-                    summary["wandb_id"] = run.id
-                    files.save_summary(self.folder, summary)
-            with self._recording_failure(summary, run):
+            if wandb_run is not None:
+                logs.define_axes(wandb_run)
+                logger = WandbLogger(experiment=wandb_run)
+                callbacks = [*callbacks, PictureLogger()]
+                if not wandb_run.offline:
+                    summary["wandb_id"] = wandb_run.id
+                    run_folder.save_summary(self.folder, summary)
+            with self._record_failure(summary, wandb_run):
                 model, progress, history = fit(
-                    task, self.folder, logger, callbacks, advance, bool(self.earlier)
+                    task, self.folder, logger, callbacks, advance, bool(self.resumed_summary)
                 )
-                if not (self.folder / layout.CONFIG).exists():  # the folder was deleted meanwhile
-                    self.writer.resume = True  # which keeps the checkpoint
-                    self._begin()
+                if not (self.folder / layout.CONFIG).exists():  # The folder was deleted meanwhile.
+                    self.writer.resume = True  # This keeps the checkpoint.
+                    self._begin_run()
                 save_model(self.folder, model)
                 results = evaluate_model(model)
                 results.settings = self.writer.settings
@@ -179,17 +193,17 @@ class ModelRun:
                 results.summary["ranking"] = merge([results]).summary["ranking"]
                 results.summary["origin"] = origin_of(results, self.writer.invocation)
                 self.writer.save(results)
-            if run is not None:
+            if wandb_run is not None:
                 results.summary["logged_as"] = self.writer.wandb.deliver(
-                    run, logs.log_model, results
+                    wandb_run, logs.log_model, results
                 )
         # Only now is there nothing left for a resumed run to do.
         results.summary["complete"] = True
-        files.save_summary(self.folder, results.summary)
+        run_folder.save_summary(self.folder, results.summary)
         return results
 
-    def _open_run(self, summary: ModelSummary) -> contextlib.AbstractContextManager[Any]:
-        """Its W&B run, under a name such as `context-recent-outer-seed0`."""
+    def _open_wandb_run(self, summary: ModelSummary) -> contextlib.AbstractContextManager[Any]:
+        """Open the model's W&B run, under a name such as `context-recent-outer-seed0`."""
         recipe = self.task.recipe
         label = self.task.store
         name = f"{label}-seed{recipe.seed}"
@@ -206,56 +220,57 @@ class ModelRun:
             member=self.member is not None,
         )
 
-    def _begin(self) -> ModelSummary:
-        task, earlier = self.task, self.earlier
+    def _begin_run(self) -> ModelSummary:
+        task, previous = self.task, self.resumed_summary
         summary: ModelSummary = {
             "kind": "models",
-            "member": earlier.get("member", self.member is not None),
+            "member": previous.get("member", self.member is not None),
             "task": task.recipe.task,
             "store": task.store,
             "dim": task.recipe.key_dim,
             "memories": task.memories,
             "glyphs": task.glyphs.fingerprint,
-            "layers": digests_of(self.layers),
+            "layers": source_digests(self.user_sources),
             "callbacks": self.callback_names,
         }
-        if "wandb_id" in earlier:
-            summary["wandb_id"] = earlier["wandb_id"]
-        if line := self.member.variant if self.member else earlier.get("line"):
-            summary["line"] = line
+        if "wandb_id" in previous:
+            summary["wandb_id"] = previous["wandb_id"]
+        if variant := self.member.variant if self.member else previous.get("line"):
+            summary["line"] = variant
         self.writer.begin(summary)
-        files.save_glyphs(self.folder, task.glyphs.table)
-        save_sources(self.folder, self.layers)
-        if task.recipe.start_from is not None and not earlier:
+        run_folder.save_glyphs(self.folder, task.glyphs.table)
+        save_sources(self.folder, self.user_sources)
+        if task.recipe.start_from is not None and not previous:
             seen = sorted(glyphs_seen(Path(task.recipe.start_from).expanduser()))
             manifest.write_files(self.folder, {layout.SEEN: "\n".join(seen)})
         return summary
 
     @contextlib.contextmanager
-    def _recording_failure(self, summary: ModelSummary, run: Any) -> Iterator[None]:
+    def _record_failure(self, summary: ModelSummary, wandb_run: Any) -> Iterator[None]:
+        """Record why the work inside failed, in the summary and in W&B, and raise again."""
         try:
             yield
         except (KeyboardInterrupt, RunError, InputError) as error:
             summary["status"] = "diverged" if isinstance(error, DivergedError) else "stopped"
-            if run is not None:
-                run.summary["status"] = summary["status"]
-            with contextlib.suppress(RunError):  # the disk may be full
-                files.save_summary(self.folder, summary | {"message": str(error)})
+            if wandb_run is not None:
+                wandb_run.summary["status"] = summary["status"]
+            with contextlib.suppress(RunError):  # The disk may be full.
+                run_folder.save_summary(self.folder, summary | {"message": str(error)})
             if isinstance(error, DivergedError):
-                kept = self.folder / layout.CHECKPOINT
-                last = f"; the last good checkpoint is {kept}" if kept.exists() else ""
-                raise DivergedError(f"diverged: {error}; try a smaller --lr{last}") from error
+                checkpoint = self.folder / layout.CHECKPOINT
+                hint = f"; the last good checkpoint is {checkpoint}" if checkpoint.exists() else ""
+                raise DivergedError(f"diverged: {error}; try a smaller --lr{hint}") from error
             raise
 
 
-def _try_learning(model: Transformer, task: Task, layers: str) -> None:
-    """A user's layer may run and yet pass no gradient. Find out before any run is replaced."""
+def _check_backward(model: Transformer, task: Task, layers: str) -> None:
+    """Try a backward pass before any run is replaced, as a user's layer may fail only there."""
     with as_input_error(f"{layers} fails in a training step", Exception), torch.random.fork_rng([]):
         model.eval()(*task.batch(generator("trial"))[0]).sum().backward()
 
 
-class LogPictures(Callback):
-    """After each validation, what the model draws so far goes to W&B."""
+class PictureLogger(Callback):
+    """A callback that logs the model's drawings to W&B after each validation."""
 
     def on_validation_end(self, trainer: Any, module: Any) -> None:
         model = TrainedModel(module.transformer, module.task)

@@ -1,4 +1,4 @@
-"""Going on with a stopped training: what must be as it was, and what the user is told to type."""
+"""Resuming a stopped training: checking its callbacks, and telling the user what to type."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from toyformer.support.containers import distinct
 
 @contextlib.contextmanager
 def advise_resuming(writer: RunWriter) -> Iterator[None]:
-    """If the work inside is stopped or cannot write, add to the error how to go on."""
+    """Add the command that resumes the run to an interruption or a write error from inside."""
     try:
         yield
     except KeyboardInterrupt as stop:
@@ -29,7 +29,7 @@ def advise_resuming(writer: RunWriter) -> Iterator[None]:
 def check_callbacks(
     writer: RunWriter, saved_names: Sequence[str], callbacks: Sequence[object] | None
 ) -> list[str]:
-    """Return the callbacks' names, once it is sure that the run loses none of them unnoticed."""
+    """Return the callbacks' names. If a saved one is missing, raise an error or warn."""
     names = [type(callback).__name__ for callback in callbacks or ()]
     if missing := " and ".join(name for name in distinct(saved_names) if name not in names):
         if callbacks is None:

@@ -21,14 +21,14 @@ from toyformer.tasks import Task, task_class
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """One model of a comparison. Those of a variant differ only in seed, rate and load."""
+    """One model of a comparison. A variant's members differ in seed, lr and memory count."""
 
     recipe: Recipe
     variant: Variant
     dim: int | None = None
-    """Its key dimension, if that is one of `--dims`."""
+    """The key dimension, if `--dims` set it."""
     memory_count: int | None = None
-    """How many memories it is trained to hold, in a task where each number takes a model."""
+    """The number of memories that the model learns, in a task that trains one model per count."""
     is_lr_trial: bool = False
 
     @property
@@ -50,41 +50,41 @@ class Member:
 
     @property
     def folder(self) -> str:
-        """It does not depend on the other models, so that more can be added."""
-        return self.name(says_seed=self.recipe.seed != 0, whole_paths=True)
+        """The name of its folder, which is independent of the other models so more can be added."""
+        return self.name(with_seed=self.recipe.seed != 0, full_paths=True)
 
-    def name(self, says_seed: bool = True, whole_paths: bool = False) -> str:
-        """All that tells it from the other models."""
-        variant = self.variant if whole_paths else cut_paths_in(self.variant)
+    def name(self, with_seed: bool = True, full_paths: bool = False) -> str:
+        """Return a name that tells this model from the others of its comparison."""
+        variant = self.variant if full_paths else cut_paths_in(self.variant)
         varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in variant["varied"].items()]
         numbers = {"state": variant.get("state"), "d": self.dim, "m": self.memory_count}
         names = [variant["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]
-        if says_seed:
+        if with_seed:
             names.append(f"seed{self.recipe.seed}")
         name = "-".join(map(file_name, names))
         return f"tuning/{name}-lr{self.recipe.lr:g}" if self.is_lr_trial else name
 
 
-def setting_named(text: str) -> str:
-    """The setting that a flag, or an item of `--vary` such as `dim=8,16`, is about."""
+def setting_name(text: str) -> str:
+    """Return the setting that a flag, or an item of `--vary` such as `dim=8,16`, refers to."""
     name = text.partition("=")[0].strip().replace("-", "_")
     return "model.key_dim" if name == "dim" else name
 
 
-def varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list[str]]:
-    """`model.heads=1,2` as `{"model.heads": ["1", "2"]}`."""
+def parse_varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list[str]]:
+    """Parse `--vary`, so that `model.heads=1,2` gives `{"model.heads": ["1", "2"]}`."""
     slot = f"model.{task_class(recipe.task).slot}"
     settings = {}
     for text in vary:
-        name = setting_named(text)
-        chosen = [value.strip() for value in text.partition("=")[2].split(",")]
-        if not (name and all(chosen)) or name in settings:
+        name = setting_name(text)
+        values = [value.strip() for value in text.partition("=")[2].split(",")]
+        if not (name and all(values)) or name in settings:
             raise InputError(f"cannot read --vary {text}: name a setting once, as model.heads=1,2")
         if flag := {"seed": "seeds", slot: "stores", "memories": "memories"}.get(name):
             raise InputError(f"--vary cannot set {name}: use --{flag}")
         if name.partition(".")[0] in INCIDENTAL:
             raise InputError(f"--vary {name} would change no result")
-        settings[name] = chosen
+        settings[name] = values
     if (count := math.prod(map(len, settings.values()))) > limits.MAX_COMBINATIONS:
         raise InputError(
             f"--vary has {count:,} combinations, and the limit is {limits.MAX_COMBINATIONS:,}"
@@ -96,25 +96,30 @@ def plan_variants(
     recipe: Recipe, stores: Sequence[str], dims: Sequence[int | None], vary: dict[str, list[str]]
 ) -> list[Member]:
     """Return a member for each variant. A misspelt setting or an impossible value is an error."""
-    found = {}
+    members = {}
     for store, dim, values in itertools.product(stores, dims, itertools.product(*vary.values())):
-        typed = {name: None if x == "null" else x for name, x in zip(vary, values, strict=True)}
-        if "charset" in typed:
-            typed.setdefault("text", None)  # which would otherwise take its place
+        changes = {name: None if x == "null" else x for name, x in zip(vary, values, strict=True)}
+        if "charset" in changes:
+            changes.setdefault("text", None)  # The recipe's text would otherwise override it.
         if dim:
-            typed["model.key_dim"] = str(dim)
-        own = _changed(recipe, typed)
-        own = _changed(own, {f"model.{task_class(own.task).slot}": store})
-        settings = own.flat()
+            changes["model.key_dim"] = str(dim)
+        member_recipe = _update_recipe(recipe, changes)
+        member_recipe = _update_recipe(
+            member_recipe, {f"model.{task_class(member_recipe.task).slot}": store}
+        )
+        settings = member_recipe.flat()
         variant: Variant = {"store": store, "varied": {name: settings[name] for name in vary}}
-        found[repr(settings)] = Member(own, variant, dim)
-    return list(found.values())
+        members[repr(settings)] = Member(member_recipe, variant, dim)
+    return list(members.values())
 
 
-def within_budgets(
+def resize_to_budgets(
     member: Member, task: Task, budgets: Sequence[int], notes: list[str]
 ) -> list[Member]:
-    """For each budget, the largest form that fits it. If none does, the store is a reference."""
+    """Return the member at the largest size that fits each state budget.
+
+    A store that fits no budget, or cannot be resized, is returned unchanged as a reference.
+    """
     recipe = member.recipe
     tokens = task.tokens_for(max(task.memories))
     if task.fixed_memories:
@@ -122,38 +127,40 @@ def within_budgets(
     parts = parts_of(task.store)
     stores = [make_store(part) for part in parts if is_a_store(part)]
 
-    def sized(n: int) -> Recipe:
-        """A store with a `size`, such as a window, grows by that, and any other by its keys."""
+    def resize_recipe(n: int) -> Recipe:
+        """Resize a store that has a `size`, such as a window, or else set the key dimension."""
         resized = [store.with_defaults(size=n) for store in stores]
         if resized != stores:
-            return _changed(recipe, {f"model.{task.slot}": "+".join(map(name_of, resized))})
-        return _changed(recipe, {"model.key_dim": n})
+            return _update_recipe(recipe, {f"model.{task.slot}": "+".join(map(name_of, resized))})
+        return _update_recipe(recipe, {"model.key_dim": n})
 
-    def state(n: int) -> float:
+    def state_size(n: int) -> float:
         return sum(
             block.heads * make_store(block.context_store).state_size(tokens, *block.head_sizes)
-            for block in sized(n).model.blocks()
+            for block in resize_recipe(n).model.blocks()
         )
 
     reference = [Member(recipe, member.variant | {"state": None})]
-    if len(stores) < len(parts) or math.isnan(state(2)):
+    if len(stores) < len(parts) or math.isnan(state_size(2)):
         notes.append(f"Shown for reference, as its state cannot be resized: {member.label}.")
         return reference
     fitting = []
     too_small = []
     sizes = range(2, limits.MAX_DIM + 1)
     for budget in budgets:
-        if count := bisect.bisect_right(sizes, float(budget), key=state):
-            fitting.append(Member(sized(sizes[count - 1]), member.variant | {"state": budget}))
+        if count := bisect.bisect_right(sizes, float(budget), key=state_size):
+            fitting.append(
+                Member(resize_recipe(sizes[count - 1]), member.variant | {"state": budget})
+            )
         else:
             too_small.append(f"{budget:,}")
     if too_small:
         notes.append(
-            f"{member.label} needs a state of at least {state(2):,.0f} numbers, so it has no "
+            f"{member.label} needs a state of at least {state_size(2):,.0f} numbers, so it has no "
             f"line for {' or '.join(too_small)}."
         )
     return fitting or reference
 
 
-def _changed(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
+def _update_recipe(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
     return validated(Recipe, recipe.flat() | changes)
