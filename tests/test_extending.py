@@ -39,7 +39,7 @@ def test_a_task(monkeypatch, tiny):
 
 
 def test_a_task_must_say_what_its_isr_is():
-    methods = {name: getattr(ContextTask, name) for name in ("batch", "exam", "prompt")}
+    methods = {name: getattr(ContextTask, name) for name in ("batch", "eval_batch", "prompt")}
     with pytest.raises(TypeError, match="answer"):
         type("Silent", (Task,), methods)(None, None)
 
