@@ -84,7 +84,7 @@ class Comparison:
         results = merge(trained)
         results.note(*self.notes)
         summary["tuning_notes"] = self.notes
-        results.summary.update(summary)  # type: ignore[typeddict-item]
+        results.summary.update(summary)
         return self.writer.publish(results, trained)
 
     def _plan_members(
