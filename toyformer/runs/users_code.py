@@ -5,11 +5,9 @@ import contextlib
 import dis
 import importlib.util
 import inspect
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator, Mapping
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -20,7 +18,7 @@ from toyformer.runs import layout, manifest
 from toyformer.support import plugins
 from toyformer.support.files import digest, file_name
 
-_LIBRARY_PATHS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
 def collect_user_sources(*specs: str) -> dict[str, dict[str, str]]:
@@ -54,6 +52,7 @@ def _collect_module(name: str, sources: dict[str, str]) -> None:
     if spec is None or name in sources or not (spec.origin or "").endswith(".py"):
         return
     sources[name] = source = Path(str(spec.origin)).read_text("utf-8", "replace")
+    package = name if spec.submodule_search_locations else name.rpartition(".")[0]
     _collect_module(name.rpartition(".")[0], sources)
     with contextlib.suppress(
         SyntaxError, ImportError
@@ -64,28 +63,30 @@ def _collect_module(name: str, sources: dict[str, str]) -> None:
                     _collect_module(alias.name, sources)
             elif isinstance(node, ast.ImportFrom):
                 relative = "." * node.level + (node.module or "")
-                base = importlib.util.resolve_name(relative, spec.parent)
+                base = importlib.util.resolve_name(relative, package)
                 for imported in (base, *(f"{base}.{alias.name}" for alias in node.names)):
                     _collect_module(imported, sources)
 
 
 def _find_user_module(name: str) -> ModuleSpec | None:
-    """Return a module's spec, or None if it is toyformer's, Python's or an installed package's."""
+    """Find a module without importing it, unless it is toyformer's, Python's or a library's."""
     package = name.rpartition(".")[0]
-    if name in ("", "toyformer", "__main__") or (package and _find_user_module(package) is None):
+    if name in ("", "toyformer", "__main__", *sys.stdlib_module_names):
         return None
-    try:
-        spec = importlib.util.find_spec(name)
-    except (ImportError, ValueError):  # A name such as `helper.SCALE` is not a module.
+    if not package:
+        loaded = sys.modules.get(name)
+        spec = getattr(loaded, "__spec__", None) if loaded else importlib.util.find_spec(name)
+    elif (parent := _find_user_module(package)) and parent.submodule_search_locations:
+        spec = PathFinder.find_spec(name.rpartition(".")[2], parent.submodule_search_locations)
+    else:  # A name such as `helper.SCALE` is not a module.
         return None
-    locations = [spec.origin] if spec and spec.has_location else []
-    locations += (spec and spec.submodule_search_locations) or []
-    installed = any(
-        Path(str(location)).is_relative_to(root)
-        for location in locations
-        for root in _LIBRARY_PATHS
+    if spec is None:
+        return None
+    locations = [str(spec.origin)] if spec.has_location else spec.submodule_search_locations or []
+    is_installed = any(
+        _LIBRARY_FOLDERS.intersection(Path(location).parts) for location in locations
     )
-    return spec if locations and not installed else None
+    return spec if locations and not is_installed else None
 
 
 def _collect_globals(definition: Any, definitions: dict[str, str], modules: dict[str, str]) -> None:
