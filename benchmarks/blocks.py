@@ -21,6 +21,6 @@ with torch.profiler.profile() as profile:
 print(profile.key_averages().table(sort_by="self_cpu_time_total", row_limit=5))
 
 for power in range(17, 21):
-    blocks.BLOCK = 2**power
+    blocks.CPU_BLOCK_SIZE = 2**power
     ours, peer = race(recall, functools.partial(scaled_dot_product_attention, *inputs), rounds=15)
     print(f"blocks of 2**{power} weights: {ours / peer:.2f} of SDPA's time")

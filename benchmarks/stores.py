@@ -14,7 +14,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from benchmarks.references import RIDGE, fla, in_own_layout, reference
 from benchmarks.timing import Row, race, require_agreement
 from toyformer import STORES, make_store
-from toyformer.stores.base import sums_over_memories
+from toyformer.stores.runtime.introspection import sums_over_memories
 from toyformer.support.randomness import generator, unit_vectors
 
 DIM = 64

@@ -13,7 +13,7 @@ from tests.stores.test_recurrent import Channels, GatedDelta, Momentum
 from toyformer import InputError, RecurrentStore, load_model, make_store
 from toyformer.config import Recipe
 from toyformer.demos import capacity, forgetting, interference, recall, weights
-from toyformer.stores import running
+from toyformer.stores.runtime.recall_weights import is_weighted_sum
 from toyformer.tasks import make_task
 from toyformer.train import compare, evaluate, train
 
@@ -36,7 +36,7 @@ class Latest(RecurrentStore):
     ids=repr,
 )
 def test_a_weighted_sum_is_found_by_trying(store, expected):
-    assert running.is_weighted_sum(store, 5, 7, torch.zeros(())) is expected
+    assert is_weighted_sum(store, 5, 7, torch.zeros(())) is expected
 
 
 @pytest.mark.usefixtures("undrawn")

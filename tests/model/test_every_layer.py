@@ -46,11 +46,11 @@ def several_blocks(monkeypatch):
     """Small blocks and chunks, so that a few tokens take the paths that thousands would."""
     torch.manual_seed(0)
     for module, name, size in [
-        (blocks, "BLOCK", 2**10),
-        (blocks, "GPU_BLOCK", 2**10),
-        (blocks, "ROWS", 12),
-        (blocks, "FEWEST_ROWS", 12),
-        (chunks, "CHUNK", 8),
+        (blocks, "CPU_BLOCK_SIZE", 2**10),
+        (blocks, "GPU_BLOCK_SIZE", 2**10),
+        (blocks, "MAX_BLOCK_ROWS", 12),
+        (blocks, "MIN_BLOCK_ROWS", 12),
+        (chunks, "CHUNK_SIZE", 8),
     ]:
         monkeypatch.setattr(module, name, size)
 

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from toyformer import ContextMemory, InputError, load_model
 from toyformer.config import ModelConfig
-from toyformer.model.transformer import MixWithPrevious
+from toyformer.model.transformer import CausalConv
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -36,7 +36,7 @@ def test_a_hybrids_state_is_the_sum_of_its_parts(tiny):
 
 @pytest.mark.parametrize("tokens", [2, 4])
 def test_the_convolution_is_torchs_causal_one(tokens):
-    mix, x = MixWithPrevious(3, tokens), torch.randn(2, 7, 3)
+    mix, x = CausalConv(3, tokens), torch.randn(2, 7, 3)
     torch.nn.init.normal_(mix.shares)
     expected = torch.conv1d(x.mT, mix.shares.T[:, None], padding=tokens - 1, groups=3)
     assert_close(mix(x), expected[..., :7].mT)

@@ -6,7 +6,7 @@ from toyformer.stores.kernels import blocks
 @pytest.fixture(params=["whole", "in blocks"])
 def either_path(request, monkeypatch):
     if request.param == "in blocks":
-        monkeypatch.setattr(blocks, "BLOCK", 2**11)
-        monkeypatch.setattr(blocks, "ROWS", 24)
-        monkeypatch.setattr(blocks, "FEWEST_ROWS", 24)
-        monkeypatch.setattr("toyformer.stores.kernels.linear.SEGMENT", 70)
+        monkeypatch.setattr(blocks, "CPU_BLOCK_SIZE", 2**11)
+        monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 24)
+        monkeypatch.setattr(blocks, "MIN_BLOCK_ROWS", 24)
+        monkeypatch.setattr("toyformer.stores.kernels.delta.SEGMENT_LENGTH", 70)

@@ -11,7 +11,7 @@ from benchmarks.references import reference
 from tests.stores.cases import assert_same_with_gradients, draw, draw_keep
 from tests.stores.definitions import turned
 from toyformer import make_store
-from toyformer.stores import kernels
+from toyformer.stores.runtime import dispatch
 
 
 @pytest.mark.parametrize("name", ["gla", "kda"])
@@ -22,7 +22,7 @@ from toyformer.stores import kernels
 def test_agreement_with_flash_linear_attention(name, tokens, keeps, use_kernels, monkeypatch):
     if not importlib.util.find_spec("fla"):
         pytest.skip("fla-core is not installed: make test installs it")
-    monkeypatch.setattr(kernels, "ENABLED", use_kernels)
+    monkeypatch.setattr(dispatch, "USE_KERNELS", use_kernels)
     q, k, v, s = (x.detach().float().requires_grad_() for x in draw(tokens, (1, 2)))
     if keeps == "mixed":
         log_keep = torch.where(draw_keep(k, 0, 1) < 0.1, -100, -0.01).requires_grad_()

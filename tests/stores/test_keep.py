@@ -17,7 +17,7 @@ from tests.stores.cases import (
     store_for,
 )
 from toyformer import GatedStore, InputError, Memory, Store, make_store
-from toyformer.stores import kernels
+from toyformer.stores.runtime import dispatch
 
 
 @every_store
@@ -61,7 +61,7 @@ def test_a_keep_of_zero_starts_afresh(name, causal, either_path):
 def test_agreement_with_flash_linear_attention(
     name, tokens, keeps, use_kernels, either_path, monkeypatch
 ):
-    monkeypatch.setattr(kernels, "ENABLED", use_kernels)
+    monkeypatch.setattr(dispatch, "USE_KERNELS", use_kernels)
     if not importlib.util.find_spec("fla"):
         pytest.skip("fla-core is not installed: make test installs it")
     q, k, v, s = (x.detach().float().requires_grad_() for x in draw(tokens, (1, 2), value_dim=5))

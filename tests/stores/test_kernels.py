@@ -17,18 +17,19 @@ from tests.stores.cases import (
     store_for,
 )
 from toyformer import ContextMemory, Memory, make_store
-from toyformer.stores import kernels, running
+from toyformer.stores.runtime import dispatch
+from toyformer.stores.runtime.dispatch import backend_for
 
 
 def with_and_without_kernels(compute, monkeypatch):
     fast = compute()
-    monkeypatch.setattr(kernels, "ENABLED", False)
+    monkeypatch.setattr(dispatch, "USE_KERNELS", False)
     return fast, compute()
 
 
 @every_store
 def test_each_store_has_a_kernel_and_the_switch_turns_it_off(name, monkeypatch):
-    fast, plain = with_and_without_kernels(lambda: running.form_of(make_store(name)), monkeypatch)
+    fast, plain = with_and_without_kernels(lambda: backend_for(make_store(name)), monkeypatch)
     assert ".kernels." in type(fast).__module__
     assert ".kernels." not in type(plain).__module__
 
@@ -86,7 +87,7 @@ def test_a_layer_with_a_mask_decoding_and_memory(name, monkeypatch):
     ],
 )
 def test_the_rules_on_two_memories_worked_by_hand(name, weights, monkeypatch):
-    monkeypatch.setattr(kernels, "ENABLED", False)
+    monkeypatch.setattr(dispatch, "USE_KERNELS", False)
     keys = torch.tensor([[1, 0], [0.6, 0.8]])
     found = make_store(name).recall(keys[:1], keys, torch.eye(2))
     assert_close(found, torch.tensor([weights]).float(), rtol=0, atol=1e-4)

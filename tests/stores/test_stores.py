@@ -21,8 +21,8 @@ from tests.stores.cases import (
 )
 from toyformer import STORES, GatedStore, InputError, Memory, Store, load_glyphs, make_store
 from toyformer.stores import name_of
-from toyformer.stores.base import sums_over_memories
 from toyformer.stores.kernels import blocks
+from toyformer.stores.runtime.introspection import sums_over_memories
 from toyformer.support.plugins import require_distinct_names
 
 SOFTMAX = [
@@ -54,7 +54,7 @@ def test_recall_is_weights_times_values(name, causal, either_path):
 @both_ways
 @pytest.mark.parametrize("fades", [False, True])
 def test_gradcheck_with_learned_options(name, causal, fades, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK", 8)
+    monkeypatch.setattr(blocks, "CPU_BLOCK_SIZE", 8)
     store = make_store(name)
     options = list(store.learnable(3, unit_keys=True))
     learned = [torch.tensor(0.7).double().requires_grad_() for _ in options]
@@ -241,7 +241,7 @@ def test_no_queries_by_memories_matrix_is_formed(name, causal, fades):
         output = store_for(name).recall(q, k, v, causal=causal, keep=s if fades else None)
     with largest:
         output.sum().backward()
-    assert 0 < largest.numbers <= blocks.BLOCK < 2048**2
+    assert 0 < largest.numbers <= blocks.CPU_BLOCK_SIZE < 2048**2
     assert sum(saved.values()) < 2048**2 / 2
 
 

@@ -8,8 +8,9 @@ from torch.linalg import vector_norm
 from torch.nn.functional import one_hot
 
 from toyformer.data.glyphs.glyph_set import Indices
-from toyformer.stores import Store, running
-from toyformer.stores.tensors import Keys, Queries, Values
+from toyformer.stores import Store
+from toyformer.stores.runtime.recall_weights import has_formula_for_weights, is_weighted_sum
+from toyformer.stores.runtime.tensors import Keys, Queries, Values
 
 MAX_ISR = 1e9
 """Reported where the signal has all but vanished, as it does for `delta`'s oldest memories."""
@@ -55,10 +56,10 @@ def split_recall(
 ) -> Recall:
     """What `store` recalls, where each query is for the memory at its place in `targets`."""
     wanted = values[targets]
-    if not running.is_weighted_sum(store, keys.shape[-1], values.shape[-1], keys):
+    if not is_weighted_sum(store, keys.shape[-1], values.shape[-1], keys):
         no_weight = torch.full_like(wanted[:, :1], torch.nan)
         return Recall(no_weight, store.recall(queries, keys, values), wanted)
-    if running.has_formula_for_weights(store):
+    if has_formula_for_weights(store):
         weights = store.weights(queries, keys).to(values.dtype)
         weight = weights.gather(1, targets[:, None])
         return Recall(weight, weights.scatter(1, targets[:, None], 0.0) @ values, wanted)

@@ -12,8 +12,8 @@ from toyformer.evaluation.isr import Recall, pooled_isr
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import random_trial
 from toyformer.stores import Store, make_store, name_of
-from toyformer.stores.kernels.blocks import spans
-from toyformer.stores.kernels.gates import gate_in_place
+from toyformer.stores.kernels.blocks import split_range
+from toyformer.stores.runtime.dispatch import gate_in_place
 from toyformer.support import console
 from toyformer.support.devices import torch_threads
 
@@ -112,5 +112,5 @@ def _in_parallel(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
         return
     pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
     with torch_threads(1), pool:
-        for some in spans(len(jobs), 32 * threads):
+        for some in split_range(len(jobs), 32 * threads):
             yield from pool.map(work, jobs[some])

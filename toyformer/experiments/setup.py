@@ -16,7 +16,7 @@ from toyformer.data.scenarios import make_scenario
 from toyformer.evaluation.isr import no_isr_note
 from toyformer.runs.results import Results
 from toyformer.stores import Store, make_store, theory
-from toyformer.stores.base import sums_over_memories
+from toyformer.stores.runtime.introspection import sums_over_memories
 from toyformer.stores.theory.setting import Setting
 from toyformer.support.limits import MAX_MEMORIES, require_memory
 from toyformer.support.randomness import generator, many_unit_vectors, noisy_queries, seed_for

@@ -6,7 +6,7 @@ from toyformer.errors import InputError
 from toyformer.evaluation.isr import LOST_ISR, Recall
 from toyformer.experiments.setup import Setup
 from toyformer.runs.results import Results
-from toyformer.stores import running
+from toyformer.stores.runtime.recall_weights import is_weighted_sum, recall_weights
 
 MOST_BARS = 2**16
 
@@ -30,8 +30,8 @@ def measure_weights(setup: Setup) -> Results:
             # The target is written half-way, where it is drawn: to some stores, the order matters.
             written = keys[:count].roll(count // 2, 0)
             weights = values.new_full((1, count), torch.nan)
-            if running.is_weighted_sum(store, setup.dim, values.shape[-1], keys):
-                weights = running.weights(store, query, written, False, {}).roll(-(count // 2), 1)
+            if is_weighted_sum(store, setup.dim, values.shape[-1], keys):
+                weights = recall_weights(store, query, written, False, {}).roll(-(count // 2), 1)
             isr = Recall(weights[:, :1], weights[:, 1:] @ values[1:count], values[:1]).median_isr()
             # A lost target has no weight to speak of, so the heaviest sets the scale.
             unit = weights[0, 0] if isr < LOST_ISR else weights.abs().max()

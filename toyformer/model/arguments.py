@@ -7,22 +7,22 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from toyformer.errors import InputError
-from toyformer.stores.checks import described
+from toyformer.stores.runtime.checks import describe_shape
 
 Tokens = Float[Tensor, "batch tokens width"]
 Mask = Bool[Tensor, "batch tokens"]
 
 
-def checked_tokens(x: Tokens, mask: Mask | None, width: int) -> tuple[Tokens, Mask | None]:
+def validate_tokens(x: Tokens, mask: Mask | None, width: int) -> tuple[Tokens, Mask | None]:
     """The tokens with their padding, which may hold anything, set to zero."""
     if x.ndim < 2 or x.shape[-1] != width:
-        raise InputError(f"x must have shape (batch, tokens, {width}), not {described(x)}")
+        raise InputError(f"x must have shape (batch, tokens, {width}), not {describe_shape(x)}")
     if mask is None:
         return x, None
     if not isinstance(mask, Tensor) or mask.shape != x.shape[:-1]:
         raise InputError(
             f"mask must have shape {tuple(x.shape[:-1])}, one for each token of x, "
-            f"not {described(mask)}"
+            f"not {describe_shape(mask)}"
         )
     if mask.is_floating_point():
         raise InputError("mask must hold True for a token and False for padding, not floats")
@@ -30,7 +30,7 @@ def checked_tokens(x: Tokens, mask: Mask | None, width: int) -> tuple[Tokens, Ma
     return x.where(mask[..., None], 0), mask
 
 
-def checked_count(memories: int, x: Tokens) -> int:
+def validate_memory_count(memories: int, x: Tokens) -> int:
     """How many of the tokens write."""
     try:
         if not isinstance(memories, int | torch.SymInt):

@@ -1,5 +1,7 @@
 """The two places where a transformer keeps memories: its context and its weights."""
 
+from typing import NamedTuple
+
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -8,10 +10,31 @@ from torch.nn.functional import rms_norm, silu, threshold
 from toyformer.model import arguments
 from toyformer.model.arguments import Mask, Tokens
 from toyformer.model.learned import LearnedStore, TokenGate
-from toyformer.stores import PerChannel, Store, make_store, running
-from toyformer.stores.tensors import Inputs, Keys, Queries, Recalled, State, Values, moved, widened
+from toyformer.stores import PerChannel, Store, make_store
+from toyformer.stores.runtime.batching import batched_recall
+from toyformer.stores.runtime.decoding import DecodingState
+from toyformer.stores.runtime.dispatch import backend_for
+from toyformer.stores.runtime.recall_weights import recall_weights
+from toyformer.stores.runtime.tensors import (
+    Keys,
+    Queries,
+    Recalled,
+    State,
+    TokenInputs,
+    Values,
+    at_least_float32,
+    to_like,
+)
 
 UNTIED_SWIGLU = "swiglu-untied"
+
+
+class ProjectedMemories(NamedTuple):
+    """What the tokens write, for each head and token."""
+
+    keys: Keys
+    values: Values
+    inputs: TokenInputs
 
 
 class ContextMemory(nn.Module):
@@ -48,7 +71,7 @@ class ContextMemory(nn.Module):
             if getattr(store, name, None) is None:  # an option of that name fixes it
                 channels = key_dim if isinstance(start, PerChannel) else 1
                 self.gates[name] = TokenGate(width, heads * channels, start)
-        running.form_of(store).require_inputs(list(self.gates))
+        backend_for(store).require_inputs(list(self.gates))
         # A query then matches its own key from the start. Else linear stores can stay at chance.
         self.key.load_state_dict(self.query.state_dict())
 
@@ -58,28 +81,30 @@ class ContextMemory(nn.Module):
         """The writers store their memories, and the readers recall."""
         queries = self.to_queries(readers)
         keys, values, inputs = self.to_memories(writers, mask)
-        form = running.form_of(self.store())
-        recalled = running.answer(form, queries, keys, values, causal, inputs)
+        backend = backend_for(self.store())
+        recalled = batched_recall(backend, queries, keys, values, causal, inputs)
         return self.to_output(recalled, readers)
 
     def to_queries(self, x: Tokens) -> Queries:
         """A unit query for each head and token."""
         return _unit(_split(self.query(x), self.heads))
 
-    def to_memories(self, x: Tokens, mask: Mask | None = None) -> tuple[Keys, Values, Inputs]:
+    def to_memories(self, x: Tokens, mask: Mask | None = None) -> ProjectedMemories:
         """For each head and token: a unit key, a value, and inputs such as keep, from 0 to 1."""
         keys = _unit(_split(self.key(x), self.heads))
-        values = widened(_split(self.value(x), self.heads))
+        values = at_least_float32(_split(self.value(x), self.heads))
         inputs = {}
         for name, gate in [("strength", self.strength), *self.gates.items()]:
             if gate is not None:
-                inputs[name] = _split(widened(gate(x)).sigmoid(), self.heads)
-        return keys, values, inputs if mask is None else _without_padding(inputs, mask, keys)
+                inputs[name] = _split(at_least_float32(gate(x)).sigmoid(), self.heads)
+        if mask is not None:
+            inputs = _without_padding(inputs, mask, keys)
+        return ProjectedMemories(keys, values, inputs)
 
     def to_output(self, recalled: Recalled, like: Tokens) -> Tokens:
         """Stores differ hugely in the size of what they return, so only its direction is kept."""
         direction = rms_norm(recalled, recalled.shape[-1:], eps=1e-6)
-        output: Tokens = self.output(moved(_join(direction), like))
+        output: Tokens = self.output(to_like(_join(direction), like))
         return output
 
     # The ways to call it.
@@ -92,9 +117,9 @@ class ContextMemory(nn.Module):
         Tokens that are False in `mask` neither write nor age the others, and their outputs are 0.
         Only the outputs of the tokens from `first` on are returned.
         """
-        x, mask = arguments.checked_tokens(x, mask, self.value.in_features)
+        x, mask = arguments.validate_tokens(x, mask, self.value.in_features)
         if memories is not None:
-            writing = slice(arguments.checked_count(memories, x))
+            writing = slice(arguments.validate_memory_count(memories, x))
             writers_mask = None if mask is None else mask[..., writing]
             output = self.attend(x[..., first:, :], x[..., writing, :], False, writers_mask)
         elif mask is None:
@@ -117,9 +142,9 @@ class ContextMemory(nn.Module):
         >>> torch.allclose(layer.step(x[:, 4:], state)[0], layer(x)[:, 4:], atol=1e-4)
         True
         """
-        x, mask = arguments.checked_tokens(x, mask, self.value.in_features)
+        x, mask = arguments.validate_tokens(x, mask, self.value.in_features)
         keys, values, inputs = self.to_memories(x, mask)
-        held = running.Remembering(self.store(), keys.shape[:-2], keys, values, state)
+        held = DecodingState(self.store(), keys.shape[:-2], keys, values, state)
         recalled = held.scan(self.to_queries(x), keys, values, inputs) if x.numel() else values
         output = self.to_output(recalled, x)
         return output if mask is None else output.where(mask[..., None], 0), held.state()
@@ -131,8 +156,8 @@ class ContextMemory(nn.Module):
         store, queries = self.store(), self.to_queries(x)
         keys, _, inputs = self.to_memories(x[..., :memories, :])
         if memories is None:
-            return running.weights(store, queries, keys, True, inputs)[..., first:, :]
-        return running.weights(store, queries[..., first:, :], keys, False, inputs)
+            return recall_weights(store, queries, keys, True, inputs)[..., first:, :]
+        return recall_weights(store, queries[..., first:, :], keys, False, inputs)
 
     def state_size(self, tokens: int) -> float:
         """The numbers that it keeps for one sequence."""
@@ -174,8 +199,8 @@ class WeightMemory(nn.Module):
         if self.store is None:
             recalled = self._untied_weights(queries) @ values
         else:
-            form = running.form_of(self.store())
-            recalled = running.answer(form, queries, self._keys(), values, False, {})
+            backend = backend_for(self.store())
+            recalled = batched_recall(backend, queries, self._keys(), values, False, {})
         return _join(recalled).reshape(x.shape)
 
     def weights(self, x: Float[Tensor, "... width"]) -> Float[Tensor, "... heads memories"]:
@@ -183,7 +208,7 @@ class WeightMemory(nn.Module):
         if self.store is None:
             weights = self._untied_weights(self._queries(x))
         else:
-            weights = running.weights(self.store(), self._queries(x), self._keys(), False, {})
+            weights = recall_weights(self.store(), self._queries(x), self._keys(), False, {})
         return weights.transpose(0, 1).reshape(*x.shape[:-1], self.heads, weights.shape[-1])
 
     def _untied_weights(self, queries: Tensor) -> Tensor:
@@ -201,7 +226,7 @@ class WeightMemory(nn.Module):
         return rows.view(self.heads, -1, rows.shape[-1])
 
 
-def _without_padding(inputs: Inputs, mask: Mask, keys: Keys) -> Inputs:
+def _without_padding(inputs: TokenInputs, mask: Mask, keys: Keys) -> TokenInputs:
     """Padding is written with a strength of 0, and fades nothing."""
     is_token = mask[..., None, :, None]
     masked = {name: x.where(is_token, 1) for name, x in inputs.items()}
@@ -214,7 +239,7 @@ def _unit(vectors: Tensor) -> Tensor:
     `normalize` would give a zero vector, such as padding, a huge gradient. Here its length counts
     as infinite, so that it stays zero and so do its derivatives.
     """
-    vectors = widened(vectors)
+    vectors = at_least_float32(vectors)
     squared_length = (vectors * vectors).sum(-1, keepdim=True)
     return vectors * threshold(squared_length, 1e-24, torch.inf).rsqrt()
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from toyformer.errors import InputError
-from toyformer.stores import RecurrentStore, Store, running
-from toyformer.stores.loop import as_parts
-from toyformer.stores.tensors import widened
+from toyformer.stores import RecurrentStore, Store
+from toyformer.stores.runtime.recall_weights import is_weighted_sum
+from toyformer.stores.runtime.references import as_state_tuple
+from toyformer.stores.runtime.tensors import at_least_float32
 
 
 def _undecayed(start: Tensor) -> nn.Parameter:
@@ -28,7 +29,7 @@ class Scalar(nn.Module):
         self.raw = _undecayed(torch.tensor(math.log(start / (1 - start) if fraction else start)))
 
     def forward(self) -> Tensor:
-        raw = widened(self.raw)  # in bfloat16, a rate of 0.999 would round to 1
+        raw = at_least_float32(self.raw)  # in bfloat16, a rate of 0.999 would round to 1
         return raw.sigmoid() if self.fraction else raw.exp()
 
 
@@ -81,7 +82,7 @@ class LearnedStore(nn.Module):
         )
         self.start = None
         if isinstance(store, RecurrentStore) and store.learns_start:
-            self.start = nn.ParameterList(as_parts(store.start(dim, value_dim)))
+            self.start = nn.ParameterList(as_state_tuple(store.start(dim, value_dim)))
 
     def forward(self) -> Store:
         """The store with what has been learned in place."""
@@ -93,8 +94,8 @@ class LearnedStore(nn.Module):
 
     def has_weights(self) -> bool:
         """Whether its recall is a weighted sum of the values. A learned start adds to that sum."""
-        like = widened(next(self.parameters(), torch.zeros(())))
-        return self.start is None and running.is_weighted_sum(self(), *self.sizes, like)
+        like = at_least_float32(next(self.parameters(), torch.zeros(())))
+        return self.start is None and is_weighted_sum(self(), *self.sizes, like)
 
     def values(self) -> dict[str, float]:
         """What has been learned so far."""

@@ -9,8 +9,9 @@ from torch import nn
 from toyformer.config import ModelConfig
 from toyformer.errors import InputError, as_input_error
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
-from toyformer.stores import STORES, Store, make_store, running
-from toyformer.stores.loop import ByLoop
+from toyformer.stores import STORES, Store, make_store
+from toyformer.stores.runtime.dispatch import backend_for
+from toyformer.stores.runtime.references import RecurrentReference
 from toyformer.support import plugins
 from toyformer.support.randomness import generator
 
@@ -30,8 +31,8 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
         )
         # A recurrent rule is causal by its nature. Trying it would use up random numbers, and so
         # give it another start than a built-in store gets.
-        if causal and module is not None and not isinstance(running.form_of(store), ByLoop):
-            running.form_of(store).require_inputs(["causal"])
+        if causal and module is not None and not isinstance(backend_for(store), RecurrentReference):
+            backend_for(store).require_inputs(["causal"])
             _require_causal(memory, name, config.width)
         return memory
     if not causal:

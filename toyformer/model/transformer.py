@@ -36,7 +36,7 @@ class Block(nn.Module):
         )
         self.weight_norm = nn.Identity() if self.weight is None else nn.RMSNorm(config.width, 1e-6)
         self.causal, mixing = causal, causal and self.context is not None and config.convolution > 1
-        self.mix = MixWithPrevious(config.width, config.convolution) if mixing else nn.Identity()
+        self.mix = CausalConv(config.width, config.convolution) if mixing else nn.Identity()
         # At full strength, an untrained block drowns what the other blocks need and add.
         self.residual_scale = Scalar(INITIAL_RESIDUAL_SCALE) if scaled else None
 
@@ -56,7 +56,7 @@ class Block(nn.Module):
         return x + (recalled if self.residual_scale is None else self.residual_scale() * recalled)
 
 
-class MixWithPrevious(nn.Module):
+class CausalConv(nn.Module):
     """A causal convolution, by which a glyph's token learns the key before it."""
 
     def __init__(self, width: int, tokens: int) -> None:

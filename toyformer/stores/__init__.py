@@ -5,10 +5,9 @@ store (recurrent.py) keeps a state of fixed size, and its rule writes and reads 
 `kernels/` gives the same numbers sooner, and `theory/` predicts them.
 """
 
-from toyformer.stores import kernels, running, theory
+from toyformer.stores import kernels, runtime, theory
 from toyformer.stores.base import Store
 from toyformer.stores.gated import GatedStore
-from toyformer.stores.memory import Memory
 from toyformer.stores.options import PerChannel
 from toyformer.stores.recurrent import RecurrentStore
 from toyformer.stores.registry import STORES, make_store, name_of
@@ -23,6 +22,6 @@ __all__ = [
     "kernels",
     "make_store",
     "name_of",
-    "running",
+    "runtime",
     "theory",
 ]

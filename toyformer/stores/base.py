@@ -1,14 +1,16 @@
 """What every store can do, whichever kind of rule it has."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-import toyformer.stores  # whose other modules build on `Store`, and so are looked up when called
+from toyformer.stores import theory
 from toyformer.stores.options import Bounds, Learnables, Option
-from toyformer.stores.tensors import Keys, PerMemory, Queries, Recalled, Values, Weights
-
-RULE_NAMES = {"gate", "weigh", "start", "write", "read", "learns_start"}
+from toyformer.stores.runtime.backends import Backend
+from toyformer.stores.runtime.dispatch import checked_recall, select_backend
+from toyformer.stores.runtime.tensors import Keys, PerMemory, Queries, Recalled, Values, Weights
+from toyformer.stores.theory.setting import Setting
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,16 @@ class Store:
     forgets: ClassVar[bool] = False
     """Whether a recall depends on a memory's age."""
     needs_unit_keys: ClassVar[bool] = False
+
+    # These names start with `builtin_` so that they cannot collide with a user's own attributes.
+    builtin_kernel: ClassVar[type[Backend]]
+    """The rule's fast kernel. It counts only on the class that defines the rule."""
+    builtin_formula: ClassVar[Callable[..., float]]
+    """The formula for the rule's ISR. It too counts only on the class that defines the rule."""
+    builtin_loop: ClassVar[type[Backend] | None] = None
+    """The backend for any `write`, which `RecurrentStore` sets."""
+    builtin_gate_kernel: ClassVar[type[Backend] | None] = None
+    """The kernel for any `gate`, which `GatedStore` sets."""
 
     def recall(
         self,
@@ -43,17 +55,21 @@ class Store:
         With 0 it is not written, and fades nothing unless it is given a keep.
         `keep` (their decay, or forget gate): as memory t is written, all before it fade by keep[t].
         """
-        return toyformer.stores.running.by_rule(self, queries, keys, values, causal, inputs)
+        return checked_recall(self, queries, keys, values, causal, inputs)
 
     def weights(
         self, queries: Queries, keys: Keys, *, causal: bool = False, **inputs: PerMemory | None
     ) -> Weights:
         """How much each memory counts in each recall: `recall == weights @ values`."""
-        return toyformer.stores.running.by_rule(self, queries, keys, None, causal, inputs)
+        return checked_recall(self, queries, keys, None, causal, inputs)
+
+    # The runtime compares `recall` and `weights` with these to see whether they are overridden.
+    builtin_recall = recall
+    builtin_weights = weights
 
     def state_size(self, memories: int, dim: int, value_dim: int) -> float:
         """How many numbers the store must keep to answer later queries, or NaN if unknown."""
-        return toyformer.stores.kernels.form_for(self, True).size(memories, dim, value_dim)
+        return select_backend(self, use_kernels=True).size(memories, dim, value_dim)
 
     def predicted_isr(
         self,
@@ -70,16 +86,15 @@ class Store:
         values' squared length that lies in their mean. `age` is how many memories were written
         after the one that is asked for; with none, all ages are pooled.
         """
-        theory = toyformer.stores.theory
-        return theory.isr(self, theory.setting.Setting(memories, dim, similarity, mean_share, age))
+        return theory.isr(self, Setting(memories, dim, similarity, mean_share, age))
 
     def capacity(self, dim: int, *, similarity: float = 1.0) -> float:
         """The first number of memories with a predicted ISR of 1: infinite beyond 2**60, or NaN."""
-        return toyformer.stores.theory.capacity(self, dim, similarity)
+        return theory.capacity(self, dim, similarity)
 
     # Options
 
-    def usual_inputs(self, dim: int) -> dict[str, Option]:
+    def default_inputs(self, dim: int) -> dict[str, Option]:
         """The inputs that every memory has where `recall` is not given them."""
         return {}
 
@@ -102,7 +117,7 @@ class Store:
 
 
 @dataclass(frozen=True)
-class Fading(Store):
+class DecayingStore(Store):
     """Passes the rule a keep for every memory: 1 − 1/d unless it is given.
 
     A context layer learns it from each token instead.
@@ -113,26 +128,5 @@ class Fading(Store):
     token_inputs: ClassVar[dict[str, float]] = {"keep": 4.0}
     forgets = True
 
-    def usual_inputs(self, dim: int) -> dict[str, Option]:
+    def default_inputs(self, dim: int) -> dict[str, Option]:
         return {"keep": 1 - 1 / dim if self.keep is None else self.keep}
-
-
-def author_of(store: Store) -> type:
-    """The class that last changed the store's rule. Kernels and predictions are looked up by it.
-
-    A subclass with a rule of its own therefore gets none that were made for its parent's.
-    """
-    for cls in type(store).__mro__:
-        if not RULE_NAMES.isdisjoint(cls.__dict__):
-            return cls
-    return Store
-
-
-def has_own_recall(store: Store) -> bool:
-    """Whether a user wrote `recall`. If so, layers and measurements go by that alone."""
-    return type(store).recall is not Store.recall
-
-
-def sums_over_memories(store: Store) -> bool:
-    """Whether a recall is Σ gate(s)·v up to a normaliser, so that memories can be streamed."""
-    return "gate" in vars(author_of(store)) and not (store.forgets or has_own_recall(store))

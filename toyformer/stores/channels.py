@@ -6,24 +6,27 @@ from typing import ClassVar
 import torch
 
 from toyformer.stores.delta import Delta
+from toyformer.stores.kernels.delta import ChannelDecayDeltaKernel
+from toyformer.stores.kernels.linear import LinearKernel
 from toyformer.stores.options import Option, PerChannel
 from toyformer.stores.recurrent import RecurrentStore
-from toyformer.stores.tensors import Key, Matrix, Value
+from toyformer.stores.runtime.tensors import Key, Matrix, Value
+from toyformer.stores.theory.linear import gla_isr
 
 
 @dataclass(frozen=True)
-class _FadingByChannel(RecurrentStore):
+class _ChannelDecayStore(RecurrentStore):
     """Unless it is given a `channel_keep`, a channel keeps e^(−1/span), for spans of d/8 to 8d."""
 
     family = "channels"
     token_inputs: ClassVar[dict[str, float]] = {"channel_keep": PerChannel(4.0)}
 
-    def usual_inputs(self, dim: int) -> dict[str, Option]:
+    def default_inputs(self, dim: int) -> dict[str, Option]:
         spans = dim * torch.logspace(-1, 1, dim, base=8, dtype=torch.float64)
         return {"channel_keep": torch.exp(-1 / spans)}
 
 
-class Gla(_FadingByChannel):
+class Gla(_ChannelDecayStore):
     """Gated linear attention (arXiv 2312.06635), without its output gate."""
 
     about = (
@@ -31,6 +34,8 @@ class Gla(_FadingByChannel):
         "rows hold the last few memories, and others many."
     )
     needs_unit_keys = False
+    builtin_kernel = LinearKernel
+    builtin_formula = gla_isr
 
     def write(
         self,
@@ -46,13 +51,14 @@ class Gla(_FadingByChannel):
 
 
 @dataclass(frozen=True)
-class Kda(_FadingByChannel, Delta):
+class Kda(_ChannelDecayStore, Delta):
     """Kimi Delta Attention (arXiv 2510.26692), without its convolution and output gate."""
 
     about = (
         "One matrix in which each row fades at its own speed, and a write replaces what its key "
         "recalled before, as in Kimi Linear."
     )
+    builtin_kernel = ChannelDecayDeltaKernel
 
     def write(
         self,

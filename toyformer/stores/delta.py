@@ -5,10 +5,12 @@ from typing import Annotated
 
 import torch
 
-from toyformer.stores.base import Fading
+from toyformer.stores.base import DecayingStore
+from toyformer.stores.kernels.delta import DeltaKernel
 from toyformer.stores.options import Bounds, Learnable, Learnables, Option
 from toyformer.stores.recurrent import RecurrentStore
-from toyformer.stores.tensors import Key, Matrix, Value
+from toyformer.stores.runtime.tensors import Key, Matrix, Value
+from toyformer.stores.theory.linear import delta_isr
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Delta(RecurrentStore):
         "One matrix, in which a write first erases what its key already recalls, as in "
         "DeltaNet. The newest memory is exact, and old ones wear away."
     )
+    builtin_kernel = DeltaKernel
+    builtin_formula = delta_isr
 
     def write(
         self, W: Matrix, key: Key, value: Value, strength: Option = 1.0, keep: Option = 1.0
@@ -40,7 +44,7 @@ class Delta(RecurrentStore):
 
 
 @dataclass(frozen=True)
-class GatedDeltaNet(Fading, Delta):
+class GatedDeltaNet(DecayingStore, Delta):
     """`delta` with a keep (arXiv 2412.06464), without the paper's convolution and output gate."""
 
     about = (

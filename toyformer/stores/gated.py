@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from toyformer.errors import InputError
 from toyformer.stores.base import Store
-from toyformer.stores.memories import Memories
-from toyformer.stores.tensors import Queries, Weights
+from toyformer.stores.kernels.gates import GateKernel
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import Queries, Weights
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class GatedStore(Store):
     385
     """
 
+    builtin_gate_kernel = GateKernel
+
     def gate(self, similarity: Weights) -> Weights:
         """A memory's weight. It must be elementwise, and depend on nothing but the options."""
         raise InputError(f"{type(self).__name__} must define gate(self, similarity)")
@@ -27,4 +30,7 @@ class GatedStore(Store):
         """The weight of each memory for each query. The recall is these weights @ values."""
         similarity = queries @ memories.keys.mT
         gate = self.with_defaults_for(memories.dim, memories.length).gate
-        return gate(similarity) * memories.presence()
+        return gate(similarity) * memories.write_weights()
+
+    # A subclass that defines a new `gate` is weighed by this, whatever `weigh` it inherits.
+    weigh_by_gate = weigh

@@ -5,10 +5,12 @@ from typing import Annotated
 
 import torch
 
-from toyformer.stores.base import Fading
+from toyformer.stores.base import DecayingStore
+from toyformer.stores.kernels.least_squares import LeastSquaresKernel
 from toyformer.stores.options import Bounds, Learnable, Learnables, Option
 from toyformer.stores.recurrent import RecurrentStore
-from toyformer.stores.tensors import Key, State, Value
+from toyformer.stores.runtime.tensors import Key, State, Value
+from toyformer.stores.theory.linear import least_squares_isr
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class LeastSquares(RecurrentStore):
     """
 
     ridge: Annotated[Option | None, Bounds(low=0)] = None
-    usual_ridge = 0.0
+    default_ridge = 0.0
     family = "linear"
     about = (
         "The one matrix that recalls all the memories with the least error. It holds about "
@@ -29,6 +31,8 @@ class LeastSquares(RecurrentStore):
     )
     forgets = False
     needs_unit_keys = False
+    builtin_kernel = LeastSquaresKernel
+    builtin_formula = least_squares_isr
 
     def start(self, dim: int, value_dim: int) -> State:
         return torch.zeros(dim, dim), torch.zeros(dim, value_dim)
@@ -49,20 +53,20 @@ class LeastSquares(RecurrentStore):
 
     def penalty(self) -> Option:
         """λ."""
-        return self.usual_ridge if self.ridge is None else self.ridge
+        return self.default_ridge if self.ridge is None else self.ridge
 
     def learnable(self, dim: int, unit_keys: bool) -> Learnables:
         return {"ridge": Learnable(0.1)}
 
 
 @dataclass(frozen=True)
-class MesaNet(Fading, LeastSquares):
+class MesaNet(DecayingStore, LeastSquares):
     """`least-squares` with a keep (arXiv 2506.05233). H and G fade, and the ridge does not.
 
     It solves exactly, where the paper takes steps of conjugate gradients.
     """
 
-    usual_ridge = 0.1
+    default_ridge = 0.1
     about = (
         "The one matrix with the least error, where errors on old memories count for less and "
         "less, as in MesaNet."

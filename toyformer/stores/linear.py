@@ -10,11 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from toyformer.stores.base import Fading
+from toyformer.stores.base import DecayingStore
 from toyformer.stores.gated import GatedStore
+from toyformer.stores.kernels.linear import LinearKernel, RandomFeaturesKernel
 from toyformer.stores.options import Bounds, Option
 from toyformer.stores.recurrent import RecurrentStore
-from toyformer.stores.tensors import Key, Matrix, Value, Weights, constant
+from toyformer.stores.runtime.tensors import Key, Matrix, Value, Weights
+from toyformer.stores.runtime.tracing import cached_constant
+from toyformer.stores.theory.linear import random_features_isr
 from toyformer.support.limits import require_memory
 
 
@@ -29,6 +32,7 @@ class Outer(RecurrentStore, GatedStore):
     )
     forgets = False
     needs_unit_keys = False
+    builtin_kernel = LinearKernel
 
     def write(
         self, W: Matrix, key: Key, value: Value, strength: Option = 1.0, keep: Option = 1.0
@@ -41,7 +45,7 @@ class Outer(RecurrentStore, GatedStore):
 
 
 @dataclass(frozen=True)
-class Mamba2(Fading, Outer):
+class Mamba2(DecayingStore, Outer):
     """`outer` with a keep: Mamba-2 (arXiv 2405.21060), without its convolution and output gate.
 
     With the same keep for every token, it is RetNet's rule.
@@ -70,6 +74,8 @@ class RandomFeatures(RecurrentStore):
     )
     forgets = False
     needs_unit_keys = False
+    builtin_kernel = RandomFeaturesKernel
+    builtin_formula = random_features_isr
 
     def start(self, dim: int, value_dim: int) -> Matrix:
         return torch.zeros(self.hidden_units(dim), value_dim)
@@ -92,7 +98,7 @@ class RandomFeatures(RecurrentStore):
         return self.features or 4 * dim
 
 
-@constant
+@cached_constant
 def _gaussian_pair(dim: int, features: int, seed: int) -> NDArray[np.float32]:
     require_memory(2000 * features + 4 * dim * features, f"{features:,} features", "use fewer")
 

@@ -9,8 +9,9 @@ from typing import Annotated
 from torch.nn.functional import silu
 
 from toyformer.stores.gated import GatedStore
+from toyformer.stores.kernels.mlp import ReluPowerKernel, SwiGLUKernel
 from toyformer.stores.options import Bounds
-from toyformer.stores.tensors import Weights
+from toyformer.stores.runtime.tensors import Weights
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class ReluPower(GatedStore):
     power: Annotated[float, Bounds(low=0, without=0)] = 1.0
     threshold: Annotated[float, Bounds(high=1, without=1)] = 0.0
     family = "mlp"
+    builtin_kernel = ReluPowerKernel
 
     @property
     def about(self) -> str:
@@ -40,6 +42,7 @@ class SwiGLU(GatedStore):
         "An MLP with the smooth gate that most language models use. It keeps every key, and all "
         "but ignores those unlike the query."
     )
+    builtin_kernel = SwiGLUKernel
 
     def gate(self, similarity: Weights) -> Weights:
         return similarity * silu(similarity)

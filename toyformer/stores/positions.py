@@ -6,10 +6,11 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from toyformer.stores.memories import Memories
+from toyformer.stores.kernels.attention import RopeKernel
 from toyformer.stores.options import Bounds
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import PerMemoryColumn, Queries, Weights
 from toyformer.stores.softmax import Softmax
-from toyformer.stores.tensors import Column, Queries, Weights
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class RotarySoftmax(Softmax):
         "little for each later memory, so a query matches recent keys best."
     )
     forgets = True
+    builtin_kernel = RopeKernel
 
     def weigh(self, queries: Queries, memories: Memories) -> Weights:
         return super().weigh(*self.with_positions(queries, memories))
@@ -33,10 +35,10 @@ class RotarySoftmax(Softmax):
     def with_positions(self, queries: Queries, memories: Memories) -> tuple[Queries, Memories]:
         """Only the angle between a query and a key counts, so measure both from the newest."""
         newest = memories.position()[:, -1:]
-        keys = self.turned(memories.keys, memories.position() - newest)
-        return self.turned(queries, memories.seen() - newest), memories._replace(keys=keys)
+        keys = self.rotate(memories.keys, memories.position() - newest)
+        return self.rotate(queries, memories.visible_count() - newest), memories._replace(keys=keys)
 
-    def turned(self, vectors: Tensor, steps: Column) -> Tensor:
+    def rotate(self, vectors: Tensor, steps: PerMemoryColumn) -> Tensor:
         dim, pairs = vectors.shape[-1], vectors.shape[-1] // 2
         angles = steps * self.base ** (-2 * torch.arange(pairs).to(vectors) / dim)
         x, y, unpaired = vectors.split([pairs, pairs, dim % 2], -1)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 
 from toyformer.stores.base import Store
-from toyformer.stores.tensors import Key, Value
+from toyformer.stores.runtime.references import RecurrentReference
+from toyformer.stores.runtime.tensors import Key, Value
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class RecurrentStore(Store):
     tensor([[4.]])
     """
 
+    builtin_loop = RecurrentReference
     forgets = True
     needs_unit_keys = True
     learns_start: ClassVar[bool] = False

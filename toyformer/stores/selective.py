@@ -6,15 +6,19 @@ from typing import Annotated
 
 import torch
 
-from toyformer.stores.base import Fading
-from toyformer.stores.memories import LOG_ZERO, Memories, is_present
+from toyformer.stores.base import DecayingStore
+from toyformer.stores.kernels.blocks import BlockwiseKernel
+from toyformer.stores.kernels.window import WindowKernel
 from toyformer.stores.options import Bounds
+from toyformer.stores.runtime.log_decay import LOG_ZERO, is_above_log_zero
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import Queries, Weights
 from toyformer.stores.softmax import Softmax, softmax
-from toyformer.stores.tensors import Queries, Weights
+from toyformer.stores.theory.attention import top_k_isr, window_isr
 
 
 @dataclass(frozen=True)
-class ForgettingAttention(Fading, Softmax):
+class ForgettingAttention(DecayingStore, Softmax):
     """`softmax` with a keep (arXiv 2503.02130). With a fixed keep, it is ALiBi's penalty on age."""
 
     family = "selective"
@@ -38,6 +42,8 @@ class Window(Softmax):
         "nothing of the rest."
     )
     forgets = True
+    builtin_kernel = WindowKernel
+    builtin_formula = window_isr
 
     def weigh(self, queries: Queries, memories: Memories) -> Weights:
         scores = self.scores(queries @ memories.keys.mT, memories)
@@ -61,11 +67,13 @@ class TopK(Softmax):
         "Softmax attention over the few keys nearest the query. It keeps every memory, but the "
         "rest cannot interfere."
     )
+    builtin_kernel = BlockwiseKernel
+    builtin_formula = top_k_isr
 
     def weigh(self, queries: Queries, memories: Memories) -> Weights:
         similarity = queries @ memories.keys.mT
         scores = self.scores(similarity, memories)
-        candidates = similarity.detach().where(is_present(scores), -math.inf)
+        candidates = similarity.detach().where(is_above_log_zero(scores), -math.inf)
         nearest = candidates.topk(min(self.k, memories.length), sorted=False).indices
         weights = softmax(scores.gather(-1, nearest))
         return torch.zeros_like(scores).scatter(-1, nearest, weights)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 from toyformer.stores.gated import GatedStore
+from toyformer.stores.kernels.series import ExpSeriesKernel
 from toyformer.stores.options import Bounds, Learnable, Learnables, Option
-from toyformer.stores.tensors import Weights
+from toyformer.stores.runtime.tensors import Weights
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class ExpSeries(GatedStore):
     terms: int = 3
     beta: Annotated[Option | None, Bounds(low=0, high=1e9, without=0)] = None
     family = "series"
+    builtin_kernel = ExpSeriesKernel
 
     @property
     def about(self) -> str:

@@ -8,14 +8,17 @@ import torch
 from torch import Tensor
 
 from toyformer.stores.gated import GatedStore
-from toyformer.stores.memories import Memories, is_present
+from toyformer.stores.kernels.attention import AttentionKernel
 from toyformer.stores.options import Bounds, Learnable, Learnables, Option
-from toyformer.stores.tensors import Queries, Weights
+from toyformer.stores.runtime.log_decay import is_above_log_zero
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import Queries, Weights
+from toyformer.stores.theory.attention import softmax_isr
 
 
 def softmax(scores: Weights) -> Weights:
     """e^score over the sum of those. A query that finds no memory at all gets zeros."""
-    finds_any = is_present(scores.detach().amax(-1, keepdim=True))
+    finds_any = is_above_log_zero(scores.detach().amax(-1, keepdim=True))
     return scores.softmax(-1) * finds_any
 
 
@@ -34,16 +37,18 @@ class Softmax(GatedStore):
         "A transformer's attention. It keeps every key and value, and gives nearly all the "
         "weight to the key that is nearest the query."
     )
+    builtin_kernel = AttentionKernel
+    builtin_formula = softmax_isr
 
     def weigh(self, queries: Queries, memories: Memories) -> Weights:
         return softmax(self.scores(queries @ memories.keys.mT, memories))
 
     def scores(self, similarity: Weights, memories: Memories) -> Weights:
         """βs + log(strength × fade), since to multiply a weight is to add to its exponent."""
-        beta = self.beta_among(memories.seen().to(similarity.dtype), memories.dim)
-        return beta * similarity + memories.log_presence()
+        beta = self.effective_beta(memories.visible_count().to(similarity.dtype), memories.dim)
+        return beta * similarity + memories.log_write_weights()
 
-    def beta_among(self, memories: Tensor, dim: int) -> Tensor:
+    def effective_beta(self, memories: Tensor, dim: int) -> Tensor:
         """β for a query that sees so many memories."""
         beta = math.sqrt(dim) if self.beta is None else self.beta
         return beta * self.sharpening(memories.clamp(min=1))
@@ -63,12 +68,17 @@ class Softmax(GatedStore):
     def with_defaults_for(self, dim: int, memories: float) -> Self:
         return self.with_defaults(beta=math.sqrt(dim))
 
+    @staticmethod
+    def plain_softmax(beta: Option | None) -> "Softmax":
+        """Return plain `softmax`, to which a kernel reduces a variant by transforming its inputs."""
+        return Softmax(beta)
+
     def learnable(self, dim: int, unit_keys: bool) -> Learnables:
         return {"beta": Learnable(10.0 if unit_keys else 1.0)}
 
 
 @dataclass(frozen=True)
-class _LengthRule(Softmax):
+class _LengthScaledSoftmax(Softmax):
     """β follows the number of memories M, measured against a reference length L."""
 
     length: Annotated[int | None, Bounds(low=2, whole=True)] = None
@@ -79,11 +89,11 @@ class _LengthRule(Softmax):
 
     def with_defaults_for(self, dim: int, memories: float) -> Self:
         """For `gate`, which knows no M: with the sharpening multiplied into β."""
-        beta = self.beta_among(torch.tensor(memories, dtype=torch.float64), dim)
+        beta = self.effective_beta(torch.tensor(memories, dtype=torch.float64), dim)
         return self.with_options(beta=beta if beta.requires_grad else float(beta))
 
 
-class ScalableSoftmax(_LengthRule):
+class ScalableSoftmax(_LengthScaledSoftmax):
     """β = β₀ ln M / ln L, as in Scalable-Softmax (arXiv 2501.19399)."""
 
     about = "Softmax attention that gets steadily sharper as more memories are stored."
@@ -92,7 +102,7 @@ class ScalableSoftmax(_LengthRule):
         return memories.log() / self.log_length
 
 
-class LogNSoftmax(_LengthRule):
+class LogNSoftmax(_LengthScaledSoftmax):
     """β = β₀ max(1, ln M / ln L), as in Qwen (arXiv 2309.16609)."""
 
     about = (
@@ -103,7 +113,7 @@ class LogNSoftmax(_LengthRule):
         return (memories.log() / self.log_length).clamp(min=1)
 
 
-class YarnSoftmax(_LengthRule):
+class YarnSoftmax(_LengthScaledSoftmax):
     """β = β₀ max(1, 1 + 0.1 ln(M / L))², as in YaRN (arXiv 2309.00071), without its positions."""
 
     about = (

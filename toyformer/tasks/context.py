@@ -23,7 +23,7 @@ from toyformer.data.scenarios import make_scenario, require_questions
 from toyformer.errors import InputError
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.slots import is_a_store
-from toyformer.stores.checks import batch_shape
+from toyformer.stores.runtime.checks import batch_shape
 from toyformer.support.containers import distinct
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import (
@@ -245,7 +245,9 @@ class ContextTask(Task):
         for name, gate in first.gates.items():
             if hasattr(first.store.base, name):  # such as keep: its mean over the memories
                 learned[name] = float(gate(seen[first][:, :FEWEST]).sigmoid().mean())
-            elif name in first.store.base.usual_inputs(dim):  # the formula knows only the usual one
+            elif name in first.store.base.default_inputs(
+                dim
+            ):  # the formula knows only the usual one
                 return super().predictions(model)
         store, similarity = first.store.base.with_options(**learned), self.recipe.similarity
         ratios = [store.predicted_isr(count, dim, similarity=similarity) for count in self.memories]

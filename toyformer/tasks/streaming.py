@@ -8,7 +8,7 @@ from torch import Tensor
 from toyformer.data.glyphs.glyph_set import Indices, Pictures
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.transformer import Block
-from toyformer.stores.stream import Piece, stream
+from toyformer.stores.runtime.streaming import Piece, stream
 from toyformer.support.limits import require_memory
 from toyformer.tasks.base import Answer, ModelInputs
 from toyformer.tasks.context_models import ContextModel

@@ -1,56 +1,73 @@
 """The kernel of `softmax` and its relatives: PyTorch's fused attention, wherever it applies."""
 
+import math
+from typing import Any
+
 import torch
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from toyformer.stores.kernels import blocks, fading_attention
-from toyformer.stores.memories import Memories, is_present
-from toyformer.stores.softmax import Softmax
-from toyformer.stores.tensors import Keys, Queries, Recalled, Values, Weights, is_traced
+from toyformer.stores.kernels import blocks, decaying_attention
+from toyformer.stores.runtime.log_decay import is_above_log_zero
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import Keys, Queries, Recalled, Values, Weights
+from toyformer.stores.runtime.tracing import is_traced
 
 
-class Attention(blocks.ByRows):
+class AttentionKernel(blocks.BlockwiseKernel):
     """Strength and fade count in the normaliser too, so the state lists them beside the values."""
+
+    normalises = True
+
+    @staticmethod
+    def gate_in_place(store: Any, similarity: Weights) -> Weights:
+        # `exp2_` is twice as fast as `exp_`.
+        return similarity.sub_(1).mul_(store.beta / math.log(2)).exp2_()
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         causal = memories.causal_queries > 0
-        fades = causal and memories.keep is not None
+        decays = causal and memories.keep is not None
         goes_on = 0 < memories.causal_queries < memories.length
-        if blocks.fits_one_block(queries, memories.keys) or goes_on or (fades and is_traced()):
+        if blocks.fits_one_block(queries, memories.keys) or goes_on or (decays and is_traced()):
             return super().recall(queries, memories)
-        if fades:
-            return fading_attention.attend(self.sharpened(queries, memories), memories)
-        queries, keys = self.with_logs(queries, memories)
+        if decays:
+            return decaying_attention.attend(
+                self.store.plain_softmax(1), self.scale_queries(queries, memories), memories
+            )
+        queries, keys = self.append_log_weights(queries, memories)
         recalled = attend(queries, keys, memories.values, causal)
         if memories.strength is None:
             return recalled
         finds_any = (
-            memories.seen() > 0 if causal else is_present(keys[..., -1:]).any(1, keepdim=True)
+            memories.visible_count() > 0
+            if causal
+            else is_above_log_zero(keys[..., -1:]).any(1, keepdim=True)
         )
         return recalled * finds_any
 
-    def sharpened(self, queries: Queries, memories: Memories) -> Queries:
+    def scale_queries(self, queries: Queries, memories: Memories) -> Queries:
         """The queries times β."""
-        beta: Queries = self.store.beta_among(memories.seen().to(queries.dtype), memories.dim)
+        beta: Queries = self.store.effective_beta(
+            memories.visible_count().to(queries.dtype), memories.dim
+        )
         return beta * queries
 
-    def with_logs(self, queries: Queries, memories: Memories) -> tuple[Queries, Keys]:
+    def append_log_weights(self, queries: Queries, memories: Memories) -> tuple[Queries, Keys]:
         """Queries and keys whose products are the scores, for a presence that all queries share.
 
         The log of each memory's presence is appended to its key, and 1 to each query.
         """
-        queries = self.sharpened(queries, memories)
+        queries = self.scale_queries(queries, memories)
         if not memories.inputs:
             return queries, memories.keys
-        logs = memories._replace(causal_queries=0).log_presence().mT
+        logs = memories._replace(causal_queries=0).log_write_weights().mT
         return pad(queries, (0, 1), value=1), torch.cat([memories.keys, logs], -1)
 
 
-class Turning(Attention):
+class RopeKernel(AttentionKernel):
     """`softmax-rope`: once the queries and keys are turned, the rest is `softmax`."""
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
-        plain = Attention(Softmax(self.store.beta))
+        plain = AttentionKernel(self.store.plain_softmax(self.store.beta))
         return plain.recall(*self.store.with_positions(queries, memories))
 
 

@@ -4,51 +4,57 @@ The backward pass computes each block again instead of keeping it, as FlashAtten
 (arXiv 2205.14135), so memory grows with the tokens and not with their square.
 """
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from toyformer.stores.base import Store
-from toyformer.stores.forms import ByWeights
-from toyformer.stores.memories import Memories
-from toyformer.stores.tensors import Keys, Queries, Recalled, is_traced
+from toyformer.stores.runtime.references import WeightedSumReference
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import Keys, Queries, Recalled
+from toyformer.stores.runtime.tracing import is_traced
 
-BLOCK = 2**19
+if TYPE_CHECKING:
+    from toyformer.stores.base import Store
+
+
+CPU_BLOCK_SIZE = 2**19
 """The most weights that a recall holds at once on a CPU."""
-GPU_BLOCK = 2**24
-ROWS = 256
-FEWEST_ROWS = 32
+GPU_BLOCK_SIZE = 2**24
+MAX_BLOCK_ROWS = 256
+MIN_BLOCK_ROWS = 32
 """Fewer queries than this would not repay reading every key."""
 
 Index = tuple[slice, ...]
 Rule = Callable[..., Tensor]
-Block = list[Index]
+BlockIndices = list[Index]
 """Which part of each input a block needs. The first is also its place in the result."""
 
 Gradients = tuple[Tensor | None, ...]
 
 
-class ByRows(ByWeights):
+class BlockwiseKernel(WeightedSumReference):
     """Any list store's rule, for a few queries at a time."""
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         if fits_one_block(queries, memories.keys):
             return super().recall(queries, memories)
-        return recomputed(*_by_rows(self.store, queries, memories))
+        return checkpoint_blocks(*_by_rows(self.store, queries, memories))
 
 
 def block_size(tensor: Tensor) -> int:
     """A GPU needs larger blocks than a CPU to stay busy, and a compiler unrolls every block."""
-    return BLOCK if tensor.is_cpu and not torch.compiler.is_compiling() else GPU_BLOCK
+    return CPU_BLOCK_SIZE if tensor.is_cpu and not torch.compiler.is_compiling() else GPU_BLOCK_SIZE
 
 
-def most_rows(queries: Queries) -> int:
+def max_block_rows(queries: Queries) -> int:
     """How many queries a block may have."""
-    return ROWS if queries.is_cpu else 4 * ROWS
+    return MAX_BLOCK_ROWS if queries.is_cpu else 4 * MAX_BLOCK_ROWS
 
 
 def fits_one_block(queries: Queries, keys: Keys) -> bool:
@@ -56,12 +62,12 @@ def fits_one_block(queries: Queries, keys: Keys) -> bool:
     return queries.shape[0] * queries.shape[1] * keys.shape[1] <= block_size(queries)
 
 
-def spans(count: int, step: int) -> list[slice]:
+def split_range(count: int, step: int) -> list[slice]:
     """So many things, `step` at a time."""
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def recomputed(rule: Rule, blocks: list[Block], inputs: Sequence[Tensor]) -> Tensor:
+def checkpoint_blocks(rule: Rule, blocks: list[BlockIndices], inputs: Sequence[Tensor]) -> Tensor:
     """`rule` on every block, joined, keeping only the inputs for the backward pass."""
     if torch.compiler.is_dynamo_compiling():
         return _joined(lambda *parts: checkpoint(rule, *parts, use_reentrant=False), blocks, inputs)
@@ -72,10 +78,10 @@ def recomputed(rule: Rule, blocks: list[Block], inputs: Sequence[Tensor]) -> Ten
 
 
 def differentiable_gradients(
-    store: Store, queries: Queries, memories: Memories, arriving: Recalled
+    store: Store, queries: Queries, memories: Memories, grad_output: Recalled
 ) -> list[Tensor]:
     """A recall's backward pass by its rule, for when a second derivative is wanted."""
-    return _gradients(*_by_rows(store, queries, memories), arriving)
+    return _gradients(*_by_rows(store, queries, memories), grad_output)
 
 
 def learned_options(store: Store) -> dict[str, Tensor]:
@@ -84,33 +90,35 @@ def learned_options(store: Store) -> dict[str, Tensor]:
 
 def _by_rows(
     store: Store, queries: Queries, memories: Memories
-) -> tuple[Rule, list[Block], list[Tensor]]:
+) -> tuple[Rule, list[BlockIndices], list[Tensor]]:
     written = [memories.keys, memories.values, *memories.inputs.values()]
     causal = memories.causal_queries
     learned = {} if is_traced() else learned_options(store)  # a tracer follows them by itself
 
-    def rule(asking: Queries, keys: Keys, values: Tensor, *rest: Tensor) -> Recalled:
+    def rule(query_block: Queries, keys: Keys, values: Tensor, *rest: Tensor) -> Recalled:
         inputs = dict(zip(memories.inputs, rest, strict=False))
         options = dict(zip(learned, rest[len(inputs) :], strict=True))
-        seen = Memories(keys, values, inputs, asking.shape[1] if causal else 0)
-        return ByWeights(store.with_options(**options)).recall(asking, seen)
+        seen = Memories(keys, values, inputs, query_block.shape[1] if causal else 0)
+        return WeightedSumReference(store.with_options(**options)).recall(query_block, seen)
 
     batch, asked, _ = queries.shape
     count, size = memories.length, block_size(queries)
-    rows = min(asked, max(FEWEST_ROWS, min(size // count, most_rows(queries))))
+    rows = min(asked, max(MIN_BLOCK_ROWS, min(size // count, max_block_rows(queries))))
     together = max(1, size // (rows * count))
     blocks = []
-    for some, asking in itertools.product(spans(batch, together), spans(asked, rows)):
-        seen = slice(count - asked + asking.stop if causal else count)
-        blocks.append([(some, asking), *[(some, seen)] * len(written), *[()] * len(learned)])
+    for some, query_block in itertools.product(
+        split_range(batch, together), split_range(asked, rows)
+    ):
+        seen = slice(count - asked + query_block.stop if causal else count)
+        blocks.append([(some, query_block), *[(some, seen)] * len(written), *[()] * len(learned)])
     return rule, blocks, [queries, *written, *learned.values()]
 
 
-def _parts(inputs: Sequence[Tensor], block: Block) -> list[Tensor]:
+def _parts(inputs: Sequence[Tensor], block: BlockIndices) -> list[Tensor]:
     return [x[index] for x, index in zip(inputs, block, strict=True)]
 
 
-def _joined(rule: Rule, blocks: list[Block], inputs: Sequence[Tensor]) -> Tensor:
+def _joined(rule: Rule, blocks: list[BlockIndices], inputs: Sequence[Tensor]) -> Tensor:
     """Into one tensor at once. Small results kept between large freed blocks waste the gaps."""
     for number, block in enumerate(blocks):
         part = rule(*_parts(inputs, block))
@@ -121,7 +129,7 @@ def _joined(rule: Rule, blocks: list[Block], inputs: Sequence[Tensor]) -> Tensor
 
 
 def _gradients(
-    rule: Rule, blocks: list[Block], inputs: Sequence[Tensor], arriving: Tensor
+    rule: Rule, blocks: list[BlockIndices], inputs: Sequence[Tensor], grad_output: Tensor
 ) -> list[Tensor]:
     """The backward pass of `_joined`. It can itself be differentiated."""
     totals, again = [torch.zeros_like(x) for x in inputs], torch.is_grad_enabled()
@@ -135,7 +143,7 @@ def _gradients(
         found = torch.autograd.grad(
             result,
             [parts[n] for n in wanted],
-            arriving[block[0]],
+            grad_output[block[0]],
             create_graph=again,
             materialize_grads=True,
         )
@@ -146,7 +154,7 @@ def _gradients(
 
 class _Recomputed(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rule: Rule, blocks: list[Block], *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, rule: Rule, blocks: list[BlockIndices], *inputs: Tensor) -> Tensor:
         ctx.rule, ctx.blocks = rule, blocks
         ctx.save_for_backward(*inputs)
         return _joined(rule, blocks, inputs)

@@ -9,29 +9,30 @@ from torch.linalg import cholesky_ex, solve_ex, solve_triangular
 from toyformer.errors import InputError
 from toyformer.stores.kernels import blocks
 from toyformer.stores.kernels.chunks import (
-    Fades,
-    carried,
-    chunk_fades,
-    faded_by_all,
+    ChunkDecays,
+    chunk_decays,
+    decay_state,
     from_chunks,
-    in_chunks,
     lower_triangle,
-    scaled,
+    scale_by,
+    states_before_chunks,
+    to_chunks,
 )
-from toyformer.stores.kernels.linear import Adding
-from toyformer.stores.loop import ByLoop
-from toyformer.stores.memories import Memories, safe_log, sum_of_later
+from toyformer.stores.kernels.linear import LinearKernel
 from toyformer.stores.options import Option
-from toyformer.stores.tensors import (
-    Column,
+from toyformer.stores.runtime.log_decay import log_decay_to_end, safe_log
+from toyformer.stores.runtime.references import RecurrentReference
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import (
     Keys,
+    PerMemoryColumn,
     Queries,
     Recalled,
     State,
     Values,
     Weights,
-    in_float64,
-    moved,
+    to_float64,
+    to_like,
 )
 
 FLOAT32_RIDGE = 0.01
@@ -40,13 +41,13 @@ ROUNDING = 16 * torch.finfo(torch.float32).eps
 """Directions of float32 keys that are this much shorter than the longest are rounding errors."""
 
 
-class Solving(ByLoop):
+class LeastSquaresKernel(RecurrentReference):
     """Strength and fade multiply a squared error, so their root multiplies a key and its value."""
 
     def write(self, state: State, memories: Memories) -> State:
         root = _root_of_weight(memories, memories.keep)
-        keys, values = in_float64(root * memories.keys), in_float64(root * memories.values)
-        H, G = (in_float64(faded_by_all(part, memories.keep)) for part in state)
+        keys, values = to_float64(root * memories.keys), to_float64(root * memories.values)
+        H, G = (to_float64(decay_state(part, memories.keep)) for part in state)
         return H + keys.mT @ keys, G + keys.mT @ values
 
     def read(self, state: State, queries: Queries) -> Recalled:
@@ -63,30 +64,32 @@ class Solving(ByLoop):
             )
         ridge, keep = self.store.penalty(), memories.keep
         root = None if memories.strength is None else _root_of_weight(memories, None)
-        tensors = *state, queries, scaled(memories.keys, root), scaled(memories.values, root)
-        if memories.checked and keep is None:
+        tensors = *state, queries, scale_by(memories.keys, root), scale_by(memories.values, root)
+        if memories.may_read_values and keep is None:
             longest = tensors[3].detach().square().sum(-1).max()
             # A long run of near-equal keys can fail here too, and is then left to float64.
             with contextlib.suppress(torch.linalg.LinAlgError):
                 if ridge >= 0.99 * FLOAT32_RIDGE * longest:
                     return _recall_in_chunks(*tensors, ridge=ridge, check_errors=True)
-        precise = map(in_float64, tensors)
+        precise = map(to_float64, tensors)
         if keep is None:
-            recalled = _recall_in_chunks(*precise, ridge=ridge, check_errors=memories.checked)
+            recalled = _recall_in_chunks(
+                *precise, ridge=ridge, check_errors=memories.may_read_values
+            )
         else:
-            recalled = _recall_token_by_token(*precise, ridge=ridge, keep=in_float64(keep))
-        return moved(recalled, queries)
+            recalled = _recall_token_by_token(*precise, ridge=ridge, keep=to_float64(keep))
+        return to_like(recalled, queries)
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         if memories.causal_queries:
             return super().recall(queries, memories)
-        matrix = self._inverse(memories) @ in_float64(memories.values)
-        return moved(in_float64(queries) @ matrix, queries)
+        matrix = self._inverse(memories) @ to_float64(memories.values)
+        return to_like(to_float64(queries) @ matrix, queries)
 
     def weights(self, queries: Queries, memories: Memories) -> Weights:
         if memories.causal_queries:
             return super().weights(queries, memories)
-        return moved(in_float64(queries) @ self._inverse(memories), queries)
+        return to_like(to_float64(queries) @ self._inverse(memories), queries)
 
     def _has_ridge(self) -> bool:
         """A learned ridge is above zero, and must not be looked at."""
@@ -95,8 +98,8 @@ class Solving(ByLoop):
     def _inverse(self, memories: Memories) -> Tensor:
         """(KᵀK + λI)⁻¹Kᵀ, in float64: what the values are multiplied by to give W."""
         tolerance = None if memories.keys.dtype == torch.float64 else ROUNDING
-        root = in_float64(_root_of_weight(memories, memories.keep))
-        keys = root * in_float64(memories.keys)
+        root = to_float64(_root_of_weight(memories, memories.keep))
+        keys = root * to_float64(memories.keys)
         if self._has_ridge():
             return _solve(self._with_ridge(keys.mT @ keys), keys.mT) * root.mT
         # Not `lstsq`, whose default CPU driver misjudges the rank.
@@ -106,10 +109,10 @@ class Solving(ByLoop):
         return H + _eye(self.store.penalty(), H)
 
 
-def _root_of_weight(memories: Memories, keep: Column | None) -> Column:
-    log_weight = safe_log(memories.strengths())
+def _root_of_weight(memories: Memories, keep: PerMemoryColumn | None) -> PerMemoryColumn:
+    log_weight = safe_log(memories.strength_or_ones())
     if keep is not None:
-        log_weight = log_weight + sum_of_later(safe_log(keep))
+        log_weight = log_weight + log_decay_to_end(safe_log(keep))
     return (log_weight / 2).exp()
 
 
@@ -141,14 +144,17 @@ def _recall_in_chunks(
     regression for every prefix of the chunk at once.
     """
     tokens = keys.shape[1]
-    queries, keys, values = map(in_chunks, (queries, keys, values))
+    queries, keys, values = map(to_chunks, (queries, keys, values))
 
     def inverse_factor(gram: Tensor, penalty: Option) -> Tensor:
         factor = cholesky_ex(gram + _eye(penalty, gram), check_errors=check_errors)[0]
         inverse: Tensor = solve_triangular(factor, _eye(1.0, factor), upper=False)
         return inverse
 
-    grams, sums = carried(H, keys.mT @ keys, Fades()), carried(G, keys.mT @ values, Fades())
+    grams, sums = (
+        states_before_chunks(H, keys.mT @ keys, ChunkDecays()),
+        states_before_chunks(G, keys.mT @ values, ChunkDecays()),
+    )
     whiten = inverse_factor(grams, ridge)
     matrix, queries, keys = whiten @ sums, queries @ whiten.mT, keys @ whiten.mT
 
@@ -166,29 +172,33 @@ def _recall_token_by_token(
     values: Values,
     *,
     ridge: Option,
-    keep: Column,
+    keep: PerMemoryColumn,
 ) -> Recalled:
     """With a keep, H fades and λI does not, so every token needs a solve of its own.
 
     What the solve gives, q(H + λI)⁻¹, is then an ordinary query to the outer-product store G.
     """
     memories, dim = Memories(keys, values, {"keep": keep}), keys.shape[-1]
-    keys, fades = in_chunks(keys), chunk_fades(keep)
-    assert fades.from_start is not None
-    grams = carried(H, scaled(keys, fades.to_end).mT @ keys, fades)
+    keys, decays = to_chunks(keys), chunk_decays(keep)
+    assert decays.from_start is not None
+    grams = states_before_chunks(H, scale_by(keys, decays.to_end).mT @ keys, decays)
 
-    def solve(asking: Tensor, own: Tensor, gram: Tensor, shares: Tensor, eye: Tensor) -> Tensor:
+    def solve(
+        query_block: Tensor, own: Tensor, gram: Tensor, shares: Tensor, eye: Tensor
+    ) -> Tensor:
         """Each token's H + λI is a mix of its chunk's outer products, the earlier H, and λI."""
         squares = own[..., None] * own[..., None, :]
         terms = torch.cat([squares, gram[:, None], eye.expand(len(own), 1, -1, -1)], 1)
         matrices = (shares @ terms.flatten(2)).unflatten(2, (dim, dim))
-        return _solve(matrices, asking[..., None])[..., 0]
+        return _solve(matrices, query_block[..., None])[..., 0]
 
-    shares = torch.cat([fades.between, fades.from_start, torch.ones_like(fades.from_start)], -1)
-    chunks = [x.flatten(0, 1) for x in (in_chunks(queries), keys, grams, shares)]
+    shares = torch.cat([decays.between, decays.from_start, torch.ones_like(decays.from_start)], -1)
+    chunks = [x.flatten(0, 1) for x in (to_chunks(queries), keys, grams, shares)]
     step = max(1, blocks.block_size(keys) // (keys.shape[-2] * dim**2))
-    parts: list[blocks.Block] = [
-        [(some,)] * 4 + [()] for some in blocks.spans(len(chunks[0]), step)
+    parts: list[blocks.BlockIndices] = [
+        [(some,)] * 4 + [()] for some in blocks.split_range(len(chunks[0]), step)
     ]
-    solved = blocks.recomputed(solve, parts, [*chunks, _eye(ridge, keys)])
-    return Adding(None).scan((G,), from_chunks(solved.view_as(keys), memories.length), memories)
+    solved = blocks.checkpoint_blocks(solve, parts, [*chunks, _eye(ridge, keys)])
+    return LinearKernel(None).scan(
+        (G,), from_chunks(solved.view_as(keys), memories.length), memories
+    )

@@ -15,27 +15,28 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from toyformer.stores.kernels.chunks import faded_by_all
-from toyformer.stores.kernels.gates import Gates
-from toyformer.stores.kernels.linear import matrix_of_features
-from toyformer.stores.memories import Memories
-from toyformer.stores.tensors import Queries, Recalled, State, constant
+from toyformer.stores.kernels.chunks import decay_state
+from toyformer.stores.kernels.gates import GateKernel
+from toyformer.stores.kernels.linear import feature_matrix
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import Queries, Recalled, State
+from toyformer.stores.runtime.tracing import cached_constant
 
 
-class Series(Gates):
+class ExpSeriesKernel(GateKernel):
     """The keys, the values and the matrix. Those that are not in use have no rows."""
 
     def start(self, dim: int, value_dim: int) -> State:
         return *super().start(dim, value_dim), torch.zeros(0, value_dim)
 
     def write(self, state: State, memories: Memories) -> State:
-        listed, matrix = self.kept_in(super().write(state[:2], memories)), state[2]
+        listed, matrix = self.memories_in(super().write(state[:2], memories)), state[2]
         dim, value_dim = listed.dim, matrix.shape[-1]
         list_size = super().size(listed.length, dim, value_dim)
         if not matrix.shape[1] and list_size < self._features(dim) * value_dim:
             return listed.keys, listed.values, matrix
-        added = matrix_of_features(self._products, self._features(dim), listed)
-        matrix = faded_by_all(matrix, memories.keep) + added if matrix.shape[1] else added
+        added = feature_matrix(self._products, self._features(dim), listed)
+        matrix = decay_state(matrix, memories.keep) + added if matrix.shape[1] else added
         return listed.keys[:, :0].clone(), listed.values[:, :0].clone(), matrix
 
     def read(self, state: State, queries: Queries) -> Recalled:
@@ -59,7 +60,7 @@ class Series(Gates):
         return functools.reduce(torch.mul, (with_one[..., chosen] for chosen in factors))
 
 
-@constant
+@cached_constant
 def _monomials(dim: int, degree: int) -> NDArray[np.int64]:
     """A column for each product: its factors, where 0 stands for the number 1, then its divisor.
 

@@ -4,18 +4,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from toyformer.stores.kernels.attention import Attention, attend
-from toyformer.stores.kernels.blocks import ByRows
-from toyformer.stores.kernels.chunks import from_chunks, in_chunks
-from toyformer.stores.memories import LOG_ZERO, Memories
-from toyformer.stores.tensors import Column, Queries, Recalled, State
+from toyformer.stores.kernels.attention import AttentionKernel, attend
+from toyformer.stores.kernels.blocks import BlockwiseKernel
+from toyformer.stores.kernels.chunks import from_chunks, to_chunks
+from toyformer.stores.runtime.log_decay import LOG_ZERO
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import PerMemoryColumn, Queries, Recalled, State
 
 
-class Sliding(Attention):
+class WindowKernel(AttentionKernel):
     """Its state is the last window, with each memory's fade multiplied into its strength."""
 
     def write(self, state: State, memories: Memories) -> State:
-        return self._last_window(self.kept_in(super().write(state, memories)))
+        return self._last_window(self.memories_in(super().write(state, memories)))
 
     def size(self, memories: int, dim: int, value_dim: int) -> float:
         return super().size(min(memories, self.store.span(dim)), dim, value_dim)
@@ -26,17 +27,17 @@ class Sliding(Attention):
         if count <= span:
             return super().recall(queries, memories)
         if not memories.causal_queries:
-            return super().recall(queries, self.kept_in(self._last_window(memories)))
+            return super().recall(queries, self.memories_in(self._last_window(memories)))
         if memories.keep is not None:
-            return ByRows.recall(self, queries, memories)
-        queries, keys = self.with_logs(queries, memories)
+            return BlockwiseKernel.recall(self, queries, memories)
+        queries, keys = self.append_log_weights(queries, memories)
         # A chunk of queries sees the window as it was when the chunk began, and the chunk itself.
-        queries, written = in_chunks(queries), memories.written()
+        queries, written = to_chunks(queries), memories.is_written()
         chunk = queries.shape[2]
         places, filled = _last_written(written, slice(count - asked, count, chunk), span)
         own = torch.arange(count - asked, count, device=keys.device).expand(batch, -1)
-        places = torch.cat([places, in_chunks(own[..., None])[..., 0]], 2)
-        filled = torch.cat([filled, in_chunks(written[:, -asked:])], 2).flatten(0, 1)
+        places = torch.cat([places, to_chunks(own[..., None])[..., 0]], 2)
+        filled = torch.cat([filled, to_chunks(written[:, -asked:])], 2).flatten(0, 1)
         keys, values = (_rows(x, places).flatten(0, 1) for x in (keys, memories.values))
         ages = Memories(keys, values, {"strength": filled}, chunk).age()
         seen = ((ages < span) & filled.mT).tril(span)
@@ -52,13 +53,13 @@ class Sliding(Attention):
         span, unused = min(self.store.span(dim), count), keys.new_zeros(batch, 0, 1)
         if not memories.inputs:
             return keys[:, -span:].clone(), values[:, -span:].clone(), unused, unused.clone()
-        last = _last_written(memories.written(), slice(count, None), span)
+        last = _last_written(memories.is_written(), slice(count, None), span)
         places, filled = (x[:, 0] for x in last)
-        strength = _rows(memories.presence().mT, places) * filled
+        strength = _rows(memories.write_weights().mT, places) * filled
         return _rows(keys, places), _rows(values, places), strength, unused
 
 
-def _last_written(written: Column, ends: slice, size: int) -> tuple[Tensor, Tensor]:
+def _last_written(written: PerMemoryColumn, ends: slice, size: int) -> tuple[Tensor, Tensor]:
     """For each end, where the last `size` memories before it are, and whether there are so many."""
     before = pad(written[..., 0].cumsum(1), (1, 0))[:, ends]
     ranks = before[..., None] + torch.arange(-size, 0, device=written.device)

@@ -1,42 +1,31 @@
 """Predictions: each store's ISR and capacity, worked out from its rule without running it."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from toyformer.stores.base import Store, author_of
-from toyformer.stores.channels import Gla
-from toyformer.stores.delta import Delta
-from toyformer.stores.least_squares import LeastSquares
-from toyformer.stores.linear import RandomFeatures
-from toyformer.stores.selective import TopK, Window
-from toyformer.stores.softmax import Softmax
-from toyformer.stores.theory import attention, gates, linear
+from toyformer.stores.runtime.introspection import defining_class
+from toyformer.stores.theory.gates import gate_isr
 from toyformer.stores.theory.setting import Setting
 
-FORMULAS: dict[type, Callable[[Any, Setting], float]] = {
-    RandomFeatures: linear.random_features,
-    Gla: linear.gla,
-    Delta: linear.delta,
-    LeastSquares: linear.least_squares,
-    Softmax: attention.softmax,
-    Window: attention.window,
-    TopK: attention.top_k,
-}
-"""By the class that states the rule. Any other gate follows the law in gates.py."""
+if TYPE_CHECKING:
+    from toyformer.stores.base import Store
 
 
 def isr(store: Store, setting: Setting) -> float:
     """`Store.predicted_isr`."""
-    author = author_of(store)
-    if author not in FORMULAS and "gate" not in vars(author):
+    rule = vars(defining_class(store))
+    if "builtin_formula" not in rule and "gate" not in rule:
         return math.nan
     store = store.with_defaults_for(setting.dim, setting.memories)
-    keep = float(store.usual_inputs(setting.dim).get("keep", 1))
+    keep = float(store.default_inputs(setting.dim).get("keep", 1))
     setting = dataclasses.replace(setting, memories=max(setting.memories, 1), keep=keep)
-    return FORMULAS.get(author, gates.any_gate)(store, setting)
+    formula: Callable[[Any, Setting], float] = rule.get("builtin_formula", gate_isr)
+    return formula(store, setting)
 
 
 def capacity(store: Store, dim: int, similarity: float) -> float:

@@ -1,56 +1,68 @@
 """The ISR of the stores that divide by a sum of weights."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from toyformer.stores.memories import LOG_ZERO
-from toyformer.stores.selective import TopK, Window
-from toyformer.stores.softmax import Softmax
-from toyformer.stores.theory.gates import any_gate, law
+from toyformer.stores.runtime.log_decay import LOG_ZERO
+from toyformer.stores.theory.gates import gate_isr, isr_from_moments
 from toyformer.stores.theory.setting import Setting, pooled_isr
 
+if TYPE_CHECKING:
+    from toyformer.stores.selective import TopK, Window
+    from toyformer.stores.softmax import Softmax
 
-def softmax(store: Softmax, setting: Setting) -> float:
+
+def softmax_isr(store: Softmax, setting: Setting) -> float:
     """For one age, or with no fading, the normaliser cancels, and the law for any gate holds."""
     if setting.age is not None or setting.keep == 1 or setting.memories == 1:
-        return any_gate(store, setting)
+        return gate_isr(store, setting, _softmax_log_gate)
     ages, counts = setting.all_ages()
     log_fades = ages * (math.log(setting.keep) if setting.keep else LOG_ZERO)
-    return _over_all_ages(store, setting, log_fades, counts)
+    return _pooled_softmax_isr(store, setting, log_fades, counts)
 
 
-def window(store: Window, setting: Setting) -> float:
+def window_isr(store: Window, setting: Setting) -> float:
     """`softmax` in which a memory has either not faded at all, or wholly."""
     span, count = store.span(setting.dim), setting.memories
     if count > span and setting.age is None:
         log_fades, counts = torch.tensor([[0, LOG_ZERO], [span, count - span]], dtype=torch.float64)
-        return _over_all_ages(store, setting, log_fades, counts)
+        return _pooled_softmax_isr(store, setting, log_fades, counts)
     if (setting.age or 0) >= span:
         return math.inf
-    return any_gate(store, dataclasses.replace(setting, memories=min(count, span), age=None))
+    return gate_isr(
+        store, dataclasses.replace(setting, memories=min(count, span), age=None), _softmax_log_gate
+    )
 
 
-def top_k(store: TopK, setting: Setting) -> float:
+def top_k_isr(store: TopK, setting: Setting) -> float:
     """The law for any gate, where a memory counts only if fewer than k others are nearer."""
     others, weighed = setting.memories - 1, store.k - 1
     if others <= weighed:
-        return any_gate(store, setting)
+        return gate_isr(store, setting, _softmax_log_gate)
     cosines, log_chance = setting.cosines()
     chance, order = log_chance.exp(), cosines[0].argsort(descending=True)
     nearer = (chance[:, order].cumsum(1) - chance[:, order] / 2)[:, order.argsort()]
     beats_target = cosines > setting.similarity
-    share = _at_most(weighed - 1 + beats_target.int(), others - 1, nearer)
-    found = float(_at_most(torch.tensor(weighed), others, (chance * beats_target).sum()))
+    share = _binomial_cdf(weighed - 1 + beats_target.int(), others - 1, nearer)
+    found = float(_binomial_cdf(torch.tensor(weighed), others, (chance * beats_target).sum()))
     pairs = others**2 * (1 - 1 / max(weighed, 1))
-    isr = law(store, setting, others, pairs, share.log())
+    isr = isr_from_moments(store, setting, others, pairs, _softmax_log_gate, share.log())
     return isr / math.sqrt(found) if found else math.inf
 
 
-def _at_most(successes: Tensor, trials: float, chance: Tensor) -> Tensor:
+def _softmax_log_gate(store: Any, similarity: Tensor) -> Tensor:
+    """Return the log of the gate without computing the gate, which could overflow."""
+    return (similarity - 1).mul_(store.beta)
+
+
+def _binomial_cdf(successes: Tensor, trials: float, chance: Tensor) -> Tensor:
     """The binomial distribution function, for a number of trials that need not be whole."""
     from scipy.special import betaincc  # slow to import, and needed only here
 
@@ -59,7 +71,9 @@ def _at_most(successes: Tensor, trials: float, chance: Tensor) -> Tensor:
     return torch.where(most < 0, 0, torch.where(most >= trials, 1, torch.tensor(tail)))
 
 
-def _over_all_ages(store: Softmax, setting: Setting, log_fades: Tensor, counts: Tensor) -> float:
+def _pooled_softmax_isr(
+    store: Softmax, setting: Setting, log_fades: Tensor, counts: Tensor
+) -> float:
     """The ISR over all ages of a softmax whose memories have faded by different amounts.
 
     The normaliser Z does not cancel here, since it is large when a new memory is asked for and
@@ -67,8 +81,8 @@ def _over_all_ages(store: Softmax, setting: Setting, log_fades: Tensor, counts: 
     and each factor is an average over that memory's cosine alone.
     """
     cosines, log_chance = (x[0] for x in setting.cosines())
-    some = cosines.argsort()[:: max(1, len(cosines) // 512)]
-    cosines, log_chance = cosines[some], log_chance[some].log_softmax(0)
+    subset = cosines.argsort()[:: max(1, len(cosines) // 512)]
+    cosines, log_chance = cosines[subset], log_chance[subset].log_softmax(0)
     beta = min(float(store.beta or 1), 500)
     log_t = torch.arange(-math.log(setting.memories) - 10, 2 * beta + 4, 0.25, dtype=torch.float64)
 

@@ -1,17 +1,22 @@
 """The ISR of the recurrent stores that are not a gate."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import torch
 
-from toyformer.stores.channels import Gla
-from toyformer.stores.delta import Delta
-from toyformer.stores.least_squares import LeastSquares
-from toyformer.stores.linear import RandomFeatures
 from toyformer.stores.theory.setting import Setting, geometric_sum, pooled_isr
 
+if TYPE_CHECKING:
+    from toyformer.stores.channels import Gla
+    from toyformer.stores.delta import Delta
+    from toyformer.stores.least_squares import LeastSquares
+    from toyformer.stores.linear import RandomFeatures
 
-def random_features(store: RandomFeatures, setting: Setting) -> float:
+
+def random_features_isr(store: RandomFeatures, setting: Setting) -> float:
     """Over A and B, a weight has mean s² and variance (1 + 4s² + 3s⁴) / h."""
     cosines, log_chance = setting.cosines()
     second, fourth = (float((cosines**n * log_chance.exp()).sum()) for n in (2, 4))
@@ -24,7 +29,7 @@ def random_features(store: RandomFeatures, setting: Setting) -> float:
     return math.sqrt(others * (mean_square + shared)) / similarity**2 if similarity else math.inf
 
 
-def delta(store: Delta, setting: Setting) -> float:
+def delta_isr(store: Delta, setting: Setting) -> float:
     """Follow the query back through the newer writes.
 
     Each multiplies its squared length by `length` on average, and the part of that which is
@@ -44,23 +49,23 @@ def delta(store: Delta, setting: Setting) -> float:
     return pooled_isr((newer + older) / dim, signal, counts)
 
 
-def gla(store: Gla, setting: Setting) -> float:
+def gla_isr(store: Gla, setting: Setting) -> float:
     """A weight is Σ qᵢ kᵢ gᵢᵃ over the channels, for a memory of age a."""
     dim, aimed = setting.dim, setting.similarity**2
     if setting.sample is not None or dim == 1:
         return math.nan
-    keeps = torch.as_tensor(store.usual_inputs(dim)["channel_keep"])
+    keeps = torch.as_tensor(store.default_inputs(dim)["channel_keep"])
     ages, counts = setting.asked_ages()
-    fades = keeps ** ages[:, None]
-    squares = fades.square().sum(1)
-    along_key = (fades.sum(1) ** 2 + 2 * squares) / (dim * (dim + 2))
+    decays = keeps ** ages[:, None]
+    squares = decays.square().sum(1)
+    along_key = (decays.sum(1) ** 2 + 2 * squares) / (dim * (dim + 2))
     across_key = (squares / dim - along_key) / (dim - 1)
     of_all_ages = ((1 - keeps ** (2 * setting.memories)) / (1 - keeps**2)).sum()
     signal = aimed * along_key + (1 - aimed) * across_key
     return pooled_isr((of_all_ages - squares) / dim**2, signal, counts)
 
 
-def least_squares(store: LeastSquares, setting: Setting) -> float:
+def least_squares_isr(store: LeastSquares, setting: Setting) -> float:
     """Weights are as often negative as positive, so the values' mean adds nothing to the ISR."""
     memories, dim, similarity = setting.memories, setting.dim, setting.similarity
     ridge = float(store.penalty())
@@ -72,7 +77,7 @@ def least_squares(store: LeastSquares, setting: Setting) -> float:
         return math.inf
     noise = (1 - similarity**2) / similarity**2
     if ridge:
-        return _with_ridge(setting, ridge, noise)
+        return _ridge_isr(setting, ridge, noise)
     if memories == dim:
         return math.inf if noise else 0.0
     if memories < dim:
@@ -80,7 +85,7 @@ def least_squares(store: LeastSquares, setting: Setting) -> float:
     return math.sqrt(memories / dim - 1 + noise * memories**2 / (dim * (memories - dim)))
 
 
-def _with_ridge(setting: Setting, ridge: float, noise: float) -> float:
+def _ridge_isr(setting: Setting, ridge: float, noise: float) -> float:
     """For large d, (H + λI)⁻¹ acts on a new key as a number m, whatever the other keys are.
 
     With fades w of the other memories, m is the root of 1/m = λ + Σ w / (1 + wm) / d.
@@ -88,16 +93,16 @@ def _with_ridge(setting: Setting, ridge: float, noise: float) -> float:
     from scipy.optimize import brentq  # slow to import, and needed only here
 
     ages, counts = setting.all_ages()
-    fades, share = setting.keep**ages, counts * (1 - 1 / setting.memories) / setting.dim
+    decays, share = setting.keep**ages, counts * (1 - 1 / setting.memories) / setting.dim
 
     def excess(log_m: float) -> float:
         m = math.exp(log_m)
-        return m * (ridge + float(share @ (fades / (1 + fades * m)))) - 1
+        return m * (ridge + float(share @ (decays / (1 + decays * m)))) - 1
 
     m = math.exp(
         brentq(excess, -math.log(ridge + setting.memories) - 1, min(1 - math.log(ridge), 300))
     )
-    crowding = share @ (fades * m / (1 + fades * m)) ** 2
+    crowding = share @ (decays * m / (1 + decays * m)) ** 2
     ages, counts = setting.asked_ages()
     own = setting.keep**ages * m
     interference = crowding / (1 - crowding).clamp(min=1e-15) * (1 / (1 + own) ** 2 + noise)

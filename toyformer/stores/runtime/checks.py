@@ -1,24 +1,21 @@
 """Refusing arguments that do not fit together, in words that name the cause."""
 
+from __future__ import annotations
+
 import inspect
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from toyformer.errors import InputError
-from toyformer.stores.base import Store
 from toyformer.stores.options import PerChannel
-from toyformer.stores.tensors import (
-    Inputs,
-    Keys,
-    Queries,
-    State,
-    Values,
-    fixed_for_the_compiler,
-    is_traced,
-)
+from toyformer.stores.runtime.tensors import Keys, Queries, State, TokenInputs, Values
+from toyformer.stores.runtime.tracing import assume_constant_result, is_traced
+
+if TYPE_CHECKING:
+    from toyformer.stores.base import Store
 
 
 def batch_shape(queries: Queries, keys: Keys, values: Values, causal: bool = False) -> torch.Size:
@@ -34,14 +31,18 @@ def batch_shape(queries: Queries, keys: Keys, values: Values, causal: bool = Fal
         raise InputError(f"there are {memories} keys and {values.shape[-2]} values")
     if causal and queries.shape[-2] != memories:
         raise InputError(f"causal recall needs a query for each of the {memories} memories")
-    return shared_batch(queries, keys, values)
+    return broadcast_batch_shape(queries, keys, values)
 
 
-def shared_batch(*tensors: Tensor) -> torch.Size:
+def broadcast_batch_shape(*tensors: Tensor) -> torch.Size:
     """What all but their last two dimensions broadcast to."""
+    first = tensors[0].shape[:-2]
+    for tensor in tensors:
+        if tensor.shape[:-2] != first:
+            break
+    else:
+        return first
     batches = [tensor.shape[:-2] for tensor in tensors]
-    if all(batch == batches[0] for batch in batches):
-        return batches[0]
     try:
         return torch.Size(np.broadcast_shapes(*batches))
     except ValueError:
@@ -57,7 +58,7 @@ def input_shape(store: Store, name: str, keys: Keys) -> torch.Size:
     return keys.shape[-2:] if is_per_channel(store, name) else keys.shape[-2:-1]
 
 
-def checked_inputs(store: Store, keys: Keys, given: dict[str, Any]) -> Inputs:
+def validate_inputs(store: Store, keys: Keys, given: dict[str, Any]) -> TokenInputs:
     """The inputs that a user passed, with a row for each memory, as keys and values have."""
     inputs = {}
     for name, numbers in given.items():
@@ -67,7 +68,7 @@ def checked_inputs(store: Store, keys: Keys, given: dict[str, Any]) -> Inputs:
         if not isinstance(numbers, Tensor) or numbers.shape[-len(shape) :] != shape:
             raise InputError(
                 f"{name} must be a tensor of shape (..., {', '.join(map(str, shape))}), "
-                f"with an entry for each memory, not {described(numbers)}"
+                f"with an entry for each memory, not {describe_shape(numbers)}"
             )
         if not is_traced():
             _require_in_range(name, numbers)
@@ -75,8 +76,8 @@ def checked_inputs(store: Store, keys: Keys, given: dict[str, Any]) -> Inputs:
     return inputs
 
 
-def as_passed(store: Store, inputs: Inputs) -> dict[str, Tensor]:
-    """Undo `checked_inputs`, for a user's own method."""
+def inputs_as_keywords(store: Store, inputs: TokenInputs) -> dict[str, Tensor]:
+    """Undo `validate_inputs`, for a user's own method."""
     return {name: x if is_per_channel(store, name) else x[..., 0] for name, x in inputs.items()}
 
 
@@ -88,8 +89,8 @@ def _require_in_range(name: str, numbers: Tensor) -> None:
         raise InputError(f"{name} must lie between 0 and 1, not {numbers[~inside][0]:.7g}")
 
 
-@fixed_for_the_compiler
-def takes(cls: type, method: str, keyword: str) -> bool:
+@assume_constant_result
+def accepts_keyword(cls: type, method: str, keyword: str) -> bool:
     parameters = inspect.signature(getattr(cls, method)).parameters
     return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
@@ -97,7 +98,7 @@ def takes(cls: type, method: str, keyword: str) -> bool:
 def require_state(state: Any, start: State, batch: torch.Size) -> None:
     """Refuse a state that cannot have grown from `start`, in which a part with no rows may grow."""
     if not isinstance(state, tuple | list) or not all(map(torch.is_tensor, state)):
-        given = described(state)
+        given = describe_shape(state)
     else:
         found = [tuple(part.shape) for part in state]
         kept = found[0][-2:-1] if found else ()
@@ -118,6 +119,6 @@ def _has_grown(shape: tuple[int, ...], part: Tensor, batch: torch.Size, kept: An
     return not part.numel() and shape == (*batch, *rows, part.shape[-1])
 
 
-def described(given: object) -> str:
+def describe_shape(given: object) -> str:
     """For an error: a tensor's shape, or else what was given in its place."""
     return str(tuple(given.shape)) if isinstance(given, Tensor) else f"a {type(given).__name__}"

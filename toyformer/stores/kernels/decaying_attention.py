@@ -1,12 +1,14 @@
 """The fast form of causal softmax with a keep, for which PyTorch has no fused kernel.
 
-It goes through the scores a block of queries at a time, as `blocks.ByRows` does. Its
+It goes through the scores a block of queries at a time, as `blocks.BlockwiseKernel` does. Its
 backward pass is written out, which saves a matrix product and several copies of every block.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -14,19 +16,29 @@ from torch.nn.functional import pad
 
 from toyformer.stores.kernels import blocks
 from toyformer.stores.kernels.blocks import Gradients
-from toyformer.stores.memories import LOG_ZERO, Memories, safe_log, sum_of_later, sums_between
-from toyformer.stores.softmax import Softmax
-from toyformer.stores.tensors import Column, Keys, Queries, Recalled, Weights
+from toyformer.stores.runtime.log_decay import (
+    LOG_ZERO,
+    log_decay_to_end,
+    pairwise_log_decay,
+    safe_log,
+)
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import Keys, PerMemoryColumn, Queries, Recalled, Weights
+
+if TYPE_CHECKING:
+    from toyformer.stores.base import Store
 
 
-def attend(queries: Queries, memories: Memories) -> Recalled:
+def attend(softmax: Store, queries: Queries, memories: Memories) -> Recalled:
     """β is already in the queries."""
     apply: blocks.Rule = _Attend.apply
-    return apply(queries, memories.keys, memories.values, memories.strengths(), memories.keep)
+    return apply(
+        softmax, queries, memories.keys, memories.values, memories.strength_or_ones(), memories.keep
+    )
 
 
 def _scores(
-    queries: Queries, keys: Keys, strength: Column, keep: Column
+    queries: Queries, keys: Keys, strength: PerMemoryColumn, keep: PerMemoryColumn
 ) -> Iterator[tuple[slice, int, Weights]]:
     """Each block's part of the batch, first query, and log weights: in base 2, as `exp2` is quick.
 
@@ -34,18 +46,18 @@ def _scores(
     appended to the keys and the queries as extra coordinates. The block's own memories need a
     square of logs.
     """
-    (batch, count, _), rows = queries.shape, blocks.most_rows(queries)
+    (batch, count, _), rows = queries.shape, blocks.max_block_rows(queries)
     log_strength, log_keep = (safe_log(x) / math.log(2) for x in (strength, keep))
     queries, keys = pad(queries / math.log(2), (0, 2), value=1), pad(keys, (0, 2))
-    for now in blocks.spans(count, rows):
+    for now in blocks.split_range(count, rows):
         start, end = now.start, now.stop
-        keys[:, :start, -2:-1] = log_strength[:, :start] + sum_of_later(log_keep[:, :start])
+        keys[:, :start, -2:-1] = log_strength[:, :start] + log_decay_to_end(log_keep[:, :start])
         keys[:, :start, -1] = 1
         queries[:, now, -1:] = log_keep[:, now].cumsum(1)
-        own = sums_between(log_keep[:, now]).add_(log_strength[:, now].mT)
+        own = pairwise_log_decay(log_keep[:, now]).add_(log_strength[:, now].mT)
         own += own.new_full(own.shape[1:], -math.inf).tril(-1).mT
         together = max(1, blocks.block_size(queries) // (rows * end))
-        for some in blocks.spans(batch, together):
+        for some in blocks.split_range(batch, together):
             scores = torch.bmm(queries[some, now], keys[some, :end].mT)
             scores[..., start:].add_(own[some])
             yield some, start, scores
@@ -58,7 +70,7 @@ def _exp2_(scores: Weights) -> Weights:
 
 class _Attend(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, *inputs: Tensor) -> Recalled:
+    def forward(ctx: Any, softmax: Store, *inputs: Tensor) -> Recalled:
         queries, keys, values, strength, keep = inputs
         recalled, (tops, totals) = torch.empty_like(values), keep.new_empty(2, *keep.shape)
         for some, start, scores in _scores(queries, keys, strength, keep):
@@ -67,6 +79,7 @@ class _Attend(torch.autograd.Function):
             tops[rows] = top = scores.amax(-1, keepdim=True).clamp_(min=LOG_ZERO / 2)
             totals[rows] = total = _exp2_(scores.sub_(top)).sum(-1, keepdim=True).clamp_(min=1)
             recalled[rows] = torch.bmm(scores, values[seen]).div_(total)
+        ctx.softmax = softmax
         ctx.save_for_backward(*inputs, recalled, tops, totals)
         return recalled.clone()  # the caller may add to it
 
@@ -76,7 +89,7 @@ class _Attend(torch.autograd.Function):
         queries, keys, values, strength, keep = inputs
         if torch.is_grad_enabled():
             memories = Memories(keys, values, {"strength": strength, "keep": keep}, keys.shape[1])
-            return tuple(blocks.differentiable_gradients(Softmax(1), queries, memories, gradient))
+            return None, *blocks.differentiable_gradients(ctx.softmax, queries, memories, gradient)
         to_queries, to_keys, to_values, to_strength, to_keep = (
             x.new_zeros(x.shape) for x in inputs
         )
@@ -86,9 +99,9 @@ class _Attend(torch.autograd.Function):
         for some, start, scores in _scores(queries, keys, strength, keep):
             end = scores.shape[2]
             rows, seen = (some, slice(start, end)), (some, slice(end))
-            weights, arriving = _exp2_(scores.sub_(tops[rows])), gradient[rows]
-            to_scores = torch.bmm(arriving, values[seen].mT).sub_(means[rows]).mul_(weights)
-            to_values[seen].add_(torch.bmm(weights.mT, arriving))
+            weights, grad_output = _exp2_(scores.sub_(tops[rows])), gradient[rows]
+            to_scores = torch.bmm(grad_output, values[seen].mT).sub_(means[rows]).mul_(weights)
+            to_values[seen].add_(torch.bmm(weights.mT, grad_output))
             to_keys[seen].add_(torch.bmm(to_scores.mT, queries[rows]))
             to_queries[rows] = torch.bmm(to_scores, keys[seen])
             by_memory = to_scores.sum(1)[..., None]
@@ -100,4 +113,4 @@ class _Attend(torch.autograd.Function):
         from_logs = (
             torch.where(x > 0, g / x, 0) for g, x in [(to_strength, strength), (to_keep, keep)]
         )
-        return to_queries, to_keys, to_values, *from_logs
+        return None, to_queries, to_keys, to_values, *from_logs

@@ -7,21 +7,39 @@ import torch
 from torch import Tensor
 
 from toyformer.errors import InputError, one_line
-from toyformer.stores import checks
-from toyformer.stores.forms import Form
-from toyformer.stores.memories import Memories
-from toyformer.stores.tensors import Key, Queries, Recalled, State, Value, moved
+from toyformer.stores.runtime import checks
+from toyformer.stores.runtime.backends import Backend
+from toyformer.stores.runtime.introspection import defining_class
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import Key, Queries, Recalled, State, Value, Weights, to_like
 
 R = TypeVar("R")
 Token = dict[str, Tensor]
 """A key, a value and inputs, and perhaps a query and a mask. Or a column of each of those."""
 
 
-class ByLoop(Form):
+class WeightedSumReference(Backend):
+    """A list store: `weigh`, then the weighted sum of the values."""
+
+    def weights(self, queries: Queries, memories: Memories) -> Weights:
+        # A subclass of `softmax` that brings a new gate is weighed by that gate alone.
+        weigh = vars(defining_class(self.store)).get("weigh", type(self.store).weigh_by_gate)
+        weights: Weights = weigh(self.store, queries, memories)
+        return weights.to(queries.dtype)
+
+    def recall(self, queries: Queries, memories: Memories) -> Recalled:
+        return self.weights(queries, memories) @ memories.values
+
+    def size(self, memories: int, dim: int, value_dim: int) -> float:
+        inputs = self.store.default_inputs(dim).keys() & self.cached_input_names()
+        return memories * (dim + value_dim + len(inputs))
+
+
+class RecurrentReference(Backend):
     """The form that any `RecurrentStore` has, with nothing but its rule."""
 
     def start(self, dim: int, value_dim: int) -> State:
-        return as_parts(self.store.start(dim, value_dim))
+        return as_state_tuple(self.store.start(dim, value_dim))
 
     def write(self, state: State, memories: Memories) -> State:
         return self._run(state, memories, None)[0]
@@ -35,7 +53,7 @@ class ByLoop(Form):
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         start = self.start(memories.dim, memories.values.shape[-1])
-        state = tuple(moved(part, queries).expand(len(queries), *part.shape) for part in start)
+        state = tuple(to_like(part, queries).expand(len(queries), *part.shape) for part in start)
         if memories.causal_queries:
             return self.scan(state, queries, memories)
         return self.read(self.write(state, memories), queries)
@@ -53,7 +71,7 @@ class ByLoop(Form):
         self, state: State, memories: Memories, queries: Queries | None
     ) -> tuple[State, list[Tensor]]:
         """The last state and, if there are queries, what each recalls just after its own write."""
-        tokens = checks.as_passed(self.store, memories.inputs)
+        tokens = checks.inputs_as_keywords(self.store, memories.inputs)
         tokens |= {"key": memories.keys, "value": memories.values}
         if memories.strength is not None:
             tokens["is_masked"] = _neither_writes_nor_fades(memories)
@@ -62,7 +80,7 @@ class ByLoop(Form):
         return self._batched(self._one_sequence, state, tokens)
 
     def _one_sequence(self, state: State, tokens: Token) -> tuple[State, list[Value]]:
-        takes_strength = checks.takes(type(self.store), "write", "strength")
+        takes_strength = checks.accepts_keyword(type(self.store), "write", "strength")
         recalled = []
         for row in zip(*tokens.values(), strict=True):
             token = dict(zip(tokens, row, strict=True))
@@ -77,8 +95,8 @@ class ByLoop(Form):
         is_masked = token.pop("is_masked", None)
         share = None if takes_strength else token.pop("strength", None)
         copy = tuple(part.clone() for part in old)  # since a rule may say `W += ...`
-        new = as_parts(self.store.write(_whole(copy), key, value, **token))
-        before, after = ([checks.described(part) for part in state] for state in (old, new))
+        new = as_state_tuple(self.store.write(_whole(copy), key, value, **token))
+        before, after = ([checks.describe_shape(part) for part in state] for state in (old, new))
         if after != before:
             raise InputError(
                 f"{self.name}.write must return a state of the shape that it is "
@@ -110,7 +128,7 @@ def _neither_writes_nor_fades(memories: Memories) -> Tensor:
     return torch.cat(idle, -1).all(-1)
 
 
-def as_parts(state: Any) -> State:
+def as_state_tuple(state: Any) -> State:
     return tuple(state) if isinstance(state, tuple | list) else (state,)
 
 

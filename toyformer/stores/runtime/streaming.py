@@ -1,19 +1,24 @@
 """One recall among more memories than can be held, which arrive a piece at a time."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from jaxtyping import Bool
 from torch import Tensor
 
-from toyformer.stores import checks
-from toyformer.stores.base import Store, author_of, sums_over_memories
-from toyformer.stores.kernels.gates import gate_in_place
-from toyformer.stores.memory import Memory
-from toyformer.stores.softmax import Softmax
-from toyformer.stores.tensors import Inputs, Keys, Queries, Recalled, Values
+from toyformer.stores.runtime import checks
+from toyformer.stores.runtime.dispatch import gate_in_place, kernel_class
+from toyformer.stores.runtime.introspection import sums_over_memories
+from toyformer.stores.runtime.memory import Memory
+from toyformer.stores.runtime.tensors import Keys, Queries, Recalled, TokenInputs, Values
 from toyformer.support.limits import require_memory
+
+if TYPE_CHECKING:
+    from toyformer.stores.base import Store
+
 
 PROBES = 64
 Reading = tuple[Recalled, Tensor, Tensor]
@@ -25,7 +30,7 @@ class Piece(NamedTuple):
 
     keys: Keys
     values: Values
-    inputs: Inputs
+    inputs: TokenInputs
     is_target: Bool[Tensor, "queries memories"]
 
 
@@ -38,7 +43,7 @@ def stream(store: Store, queries: Queries, memories: int, pieces: Iterable[Piece
 
 def _summed(store: Store, queries: Queries, pieces: Iterable[Piece]) -> Reading:
     """A gate's recall is a sum over the memories, so no piece need be kept."""
-    is_softmax = author_of(store) is Softmax
+    is_softmax = kernel_class(store).normalises
     total = signal = noise = normaliser = torch.zeros(())
     earlier, nearest = torch.ones(()), torch.tensor(-1.0)
     for keys, values, inputs, is_target in pieces:
@@ -56,10 +61,10 @@ def _summed(store: Store, queries: Queries, pieces: Iterable[Piece]) -> Reading:
             normaliser = earlier * normaliser + weights.sum(-1, keepdim=True)
         total = earlier * total + weights @ values
 
-        asking, asked = is_target.nonzero().T
+        query_block, asked = is_target.nonzero().T
         on_target = torch.zeros_like(weights[..., :1])
-        on_target[..., asking, 0] = weights[..., asking, asked]
-        weights[..., asking, asked] = 0
+        on_target[..., query_block, 0] = weights[..., query_block, asked]
+        weights[..., query_block, asked] = 0
         signal = earlier**2 * signal + on_target**2
         noise = earlier**2 * noise + weights.square_().sum(-1, keepdim=True)
     if is_softmax:
@@ -73,18 +78,18 @@ def _probed(store: Store, queries: Queries, memories: int, pieces: Iterable[Piec
     For each of the first queries, one column is 1 at its target alone, and recalls the weight
     there. Another is 0 there and ±1 elsewhere; its recall's mean square is the other weights'.
     """
-    memory, random = Memory(store), torch.Generator().manual_seed(0)
+    memory, rng = Memory(store), torch.Generator().manual_seed(0)
     count = min(PROBES, queries.shape[-2])
     for keys, values, inputs, is_target in pieces:
         marks = is_target[:count].T.to(values)
-        signs = 2 * torch.randint(2, marks.shape, generator=random).to(marks) - 1
+        signs = 2 * torch.randint(2, marks.shape, generator=rng).to(marks) - 1
         probes = torch.cat([marks, signs * (1 - marks)], -1).expand(*values.shape[:-1], -1)
         values = torch.cat([values, probes], -1)
         state = keys[..., 0, 0].numel() * store.state_size(
             memories, keys.shape[-1], values.shape[-1]
         )
         require_memory(4 * state, "this store's state", "use fewer --memories")
-        memory.write(keys, values, **checks.as_passed(store, inputs))
+        memory.write(keys, values, **checks.inputs_as_keywords(store, inputs))
     recalled, *probed = memory.read(queries).tensor_split([-2 * count, -count], -1)
     signal, noise = (x.diagonal(0, -2, -1)[..., None] ** 2 for x in probed)
     return recalled, signal, noise

@@ -1,15 +1,22 @@
 """A store together with what has been written to it."""
 
+from __future__ import annotations
+
 import itertools
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from toyformer.errors import InputError
-from toyformer.stores import checks, running
-from toyformer.stores.base import Store
 from toyformer.stores.registry import make_store
-from toyformer.stores.tensors import widened
+from toyformer.stores.runtime import checks
+from toyformer.stores.runtime.decoding import DecodingState
+from toyformer.stores.runtime.dispatch import backend_for
+from toyformer.stores.runtime.tensors import at_least_float32
+
+if TYPE_CHECKING:
+    from toyformer.stores.base import Store
 
 
 class Memory:
@@ -23,7 +30,7 @@ class Memory:
 
     def __init__(self, store: Store | str) -> None:
         self.store = make_store(store)
-        self._held: running.Remembering
+        self._held: DecodingState
         self._waiting: list[dict[str, Tensor]] = []
         self._layout: tuple[int, ...] | None = None
         self._count = 0
@@ -41,9 +48,9 @@ class Memory:
         for_each = {
             name: self._for_each(name, x, keys) for name, x in given.items() if x is not None
         }
-        inputs = checks.checked_inputs(self.store, keys, for_each)
-        running.form_of(self.store).require_inputs(inputs)
-        batch = checks.shared_batch(keys, values, *inputs.values())
+        inputs = checks.validate_inputs(self.store, keys, for_each)
+        backend_for(self.store).require_inputs(inputs)
+        batch = checks.broadcast_batch_shape(keys, values, *inputs.values())
         (count, dim), value_dim = keys.shape[-2:], values.shape[-1]
         layout = (*batch, dim, value_dim)
         if self._layout not in (None, layout):
@@ -52,7 +59,7 @@ class Memory:
                 f"(..., dim, value_dim) was {self._layout} and is now {layout}"
             )
         if not self._count:
-            self._held = running.Remembering(self.store, batch, keys, values, checked=True)
+            self._held = DecodingState(self.store, batch, keys, values, checked=True)
 
         sizes = [self.store.state_size(self._count + n, dim, value_dim) for n in (count, count + 1)]
         if count and sizes[0] == sizes[1]:
@@ -79,9 +86,9 @@ class Memory:
         if not own_batch:  # all the queries read one state: do not copy it
             return self._settled().read(queries.flatten(0, -2)).reshape(*queries.shape[:-1], -1)
         state = [x.expand(*batch, *x.shape[len(own_batch) :]) for x in self._settled().state()]
-        return running.Remembering(self.store, batch, keys, values, state).read(queries)
+        return DecodingState(self.store, batch, keys, values, state).read(queries)
 
-    def _settled(self) -> running.Remembering:
+    def _settled(self) -> DecodingState:
         """The state, with the waiting writes in it. Those with the same inputs go in as one."""
         for names, group in itertools.groupby(self._waiting, tuple):
             writes = list(group)
@@ -92,7 +99,9 @@ class Memory:
         return self._held
 
     def _for_each(self, name: str, numbers: Tensor | float, keys: Tensor) -> Tensor:
-        numbers = torch.as_tensor(numbers, dtype=widened(keys[:0]).dtype, device=keys.device)
+        numbers = torch.as_tensor(
+            numbers, dtype=at_least_float32(keys[:0]).dtype, device=keys.device
+        )
         if numbers.ndim:
             return numbers
         return numbers.expand(checks.input_shape(self.store, name, keys))

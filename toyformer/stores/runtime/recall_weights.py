@@ -1,0 +1,63 @@
+"""The weight of each memory in a recall, and whether a store has such weights at all."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from toyformer.stores.runtime import checks
+from toyformer.stores.runtime.backends import Backend, CustomRecallBackend
+from toyformer.stores.runtime.batching import batched_recall
+from toyformer.stores.runtime.dispatch import backend_for
+from toyformer.stores.runtime.introspection import has_custom_weights
+from toyformer.stores.runtime.references import RecurrentReference
+from toyformer.stores.runtime.tensors import Keys, Queries, TokenInputs, Weights
+from toyformer.support.randomness import generator
+
+if TYPE_CHECKING:
+    from toyformer.stores.base import Store
+
+
+TRIED = 16
+"""The memories with which a rule is tried."""
+
+
+@torch.no_grad()
+def is_weighted_sum(store: Store, dim: int, value_dim: int, like: Tensor) -> bool:
+    """Whether a recall is Σ w·v, with weights that do not depend on the values. Found by trying:
+
+    if it is, then to multiply every value by a matrix is to multiply the recall by that matrix.
+    """
+    backend, rng = backend_for(store), generator("trial")
+    if type(backend) not in (RecurrentReference, CustomRecallBackend):
+        return True
+    sizes = (TRIED, dim), (TRIED, value_dim), (value_dim, value_dim)
+    keys, values, matrix = (torch.randn(size, generator=rng).to(like) for size in sizes)
+    keys, matrix = normalize(keys, dim=-1), normalize(matrix, dim=0)
+    inputs = {
+        name: torch.full_like(keys if checks.is_per_channel(store, name) else keys[:, :1], 0.9)
+        for name in store.token_inputs
+    }
+    expected = batched_recall(backend, keys, keys, values, False, inputs) @ matrix
+    found = batched_recall(backend, keys, keys, values @ matrix, False, inputs)
+    return not (found - expected).norm() > 1e-3 * expected.norm()
+
+
+def has_formula_for_weights(store: Store) -> bool:
+    """Whether `store.weights` is true to its recall, and cheaper than recalling an identity."""
+    return has_custom_weights(store) or type(backend_for(store)).weights is not Backend.weights
+
+
+def recall_weights(
+    store: Store, queries: Queries, keys: Keys, causal: bool, inputs: TokenInputs
+) -> Weights:
+    """The weights in what `store.recall` gives. A user's `weights` is trusted to say."""
+    if not has_custom_weights(store):
+        return batched_recall(backend_for(store), queries, keys, None, causal, inputs)
+    keywords: dict[str, Any] = checks.inputs_as_keywords(store, inputs)
+    if causal:
+        keywords["causal"] = True
+    return store.weights(queries, keys, **keywords)
