@@ -1,4 +1,4 @@
-"""From moving the app's slider to the new picture, as the browser sees it."""
+"""The time from moving the app's slider to seeing the new picture in the browser."""
 
 import statistics
 from collections.abc import Iterator

@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from benchmarks.stores import long_inputs
-from benchmarks.timing import race
+from benchmarks.timing import median_seconds
 from toyformer import make_store
 from toyformer.stores.kernels import blocks
 
@@ -22,5 +22,7 @@ print(profile.key_averages().table(sort_by="self_cpu_time_total", row_limit=5))
 
 for power in range(17, 21):
     blocks.CPU_BLOCK_SIZE = 2**power
-    ours, peer = race(recall, functools.partial(scaled_dot_product_attention, *inputs), rounds=15)
+    ours, peer = median_seconds(
+        recall, functools.partial(scaled_dot_product_attention, *inputs), rounds=15
+    )
     print(f"blocks of 2**{power} weights: {ours / peer:.2f} of SDPA's time")

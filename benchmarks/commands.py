@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 
 from benchmarks.memory import peak_megabytes
-from benchmarks.timing import Row, race, seconds
+from benchmarks.timing import Row, median_seconds, seconds
 
 DEMO_LIBRARIES = (
     "import torch, datasets, pandas, PIL.Image, matplotlib.figure, wandb, pydantic, rich.table"
@@ -41,13 +41,13 @@ def seconds_and_peak(arguments: list[str]) -> tuple[float, float]:
 
 
 def start_up(device: str) -> Iterator[Row]:
-    times = race(
+    times = median_seconds(
         lambda: _python("-m", "toyformer", "--help"), lambda: _python("-c", "import torch")
     )
     yield Row("`toyformer --help`", "`import torch`", *times, 0.3)
     with tempfile.TemporaryDirectory() as folder:
-        _python(*_demo("recall", folder, device))  # fills the cache of glyphs
-        times = race(
+        _python(*_demo("recall", folder, device))  # This fills the glyph cache.
+        times = median_seconds(
             lambda: _python(*_demo("recall", folder, device)), lambda: _python("-c", DEMO_LIBRARIES)
         )
     yield Row("`toyformer demo recall`", "importing its libraries", *times, 2)
@@ -56,7 +56,7 @@ def start_up(device: str) -> Iterator[Row]:
 def long_context(device: str) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         demo, printed = _demo("long-context", folder, device), []
-        times = race(
+        times = median_seconds(
             lambda: _python(*demo),
             lambda: printed.append(_python("-m", "benchmarks.numpy_long_context")),
         )
@@ -75,7 +75,7 @@ def long_context(device: str) -> Iterator[Row]:
 
 
 def comparison(device: str) -> Iterator[Row]:
-    """The memory that the default `compare` takes, with all its workers."""
+    """Measure the peak memory of the default `compare`, with all its workers."""
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--out", folder, "--wandb.mode", "offline", "--device", device]
         _, peak = seconds_and_peak(["-m", "toyformer", "compare", *flags])

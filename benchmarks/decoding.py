@@ -5,34 +5,40 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, rms_norm, scaled_dot_product_attention
 
-from benchmarks.timing import Row, alternate, race, require_agreement, seconds
+from benchmarks.timing import Row, interleaved_medians, median_seconds, require_agreement, seconds
 from toyformer import STORES, ContextMemory, make_store
 from toyformer.support.randomness import generator
 
 WIDTH, HEADS, KEY_DIM = 64, 4, 16
 SHORT, LONG = 256, 16384
-Decoder = tuple[Callable[[], Any], int]
-"""A function that decodes one token, and the numbers in the state that it starts from."""
+
+
+class Decoder(NamedTuple):
+    """One decoding step, ready to be timed."""
+
+    step: Callable[[], Any]
+    state_size: int
 
 
 def _tokens(count: int, device: str) -> Tensor:
     return torch.randn(1, count, WIDTH, generator=generator("benchmark")).to(device)
 
 
-def _layer_after(name: str, count: int, device: str) -> Decoder:
+def _layer_decoder(name: str, count: int, device: str) -> Decoder:
     layer = ContextMemory(name, WIDTH, heads=HEADS, key_dim=KEY_DIM).to(device)
     state = layer.step(_tokens(count, device))[1]
-    return functools.partial(layer.step, _tokens(1, device), state), sum(map(torch.numel, state))
+    step = functools.partial(layer.step, _tokens(1, device), state)
+    return Decoder(step, sum(map(torch.numel, state)))
 
 
-def _attention_after(count: int, device: str) -> Decoder:
-    """The same projections around SDPA, with a cache that is written in place."""
+def _attention_decoder(count: int, device: str) -> Decoder:
+    """Return the same projections around SDPA, with a KV cache that is written in place."""
     project = nn.Linear(WIDTH, 3 * WIDTH, bias=False, device=device)
     output, x = nn.Linear(WIDTH, WIDTH, bias=False, device=device), _tokens(1, device)
     cache = torch.randn(2, 1, HEADS, count + 1, KEY_DIM, device=device)
@@ -42,11 +48,11 @@ def _attention_after(count: int, device: str) -> Decoder:
         cache[..., -1:, :] = parts[1:]
         return output(scaled_dot_product_attention(parts[0], *cache).view(1, 1, WIDTH))
 
-    return step, cache[..., :-1, :].numel()
+    return Decoder(step, cache[..., :-1, :].numel())
 
 
-def _by_hand(layer: ContextMemory, x: Tensor, state: Tensor) -> Callable[[], Tensor]:
-    """The layer's step for `outer`, `mamba2`, `delta` or `gated-deltanet`, with no checks."""
+def _hand_written_step(layer: ContextMemory, x: Tensor, state: Tensor) -> Callable[[], Tensor]:
+    """Return the step of `outer`, `mamba2`, `delta` or `gated-deltanet`, with no checks."""
     query, key, value, output = layer.query, layer.key, layer.value, layer.output
     rate, keep = layer.store.values().get("rate"), None
     if "keep" in layer.gates:
@@ -71,36 +77,40 @@ def against_hand_written(device: str) -> Iterator[Row]:
     for name in ("outer", "mamba2", "delta", "gated-deltanet"):
         layer = ContextMemory(name, WIDTH, heads=HEADS, key_dim=KEY_DIM).to(device)
         x, state = _tokens(1, device), layer.step(_tokens(SHORT, device))[1]
-        ours, peer = functools.partial(layer.step, x, state), _by_hand(layer, x, state[0])
+        ours, peer = functools.partial(layer.step, x, state), _hand_written_step(layer, x, state[0])
         require_agreement(ours()[0], peer(), name)
-        yield Row(f"a decoded token: `{name}`", "by hand", *race(ours, peer, rounds=1001), 1.5)
+        yield Row(
+            f"a decoded token: `{name}`", "by hand", *median_seconds(ours, peer, rounds=1001), 1.5
+        )
 
 
 def _times(*decoders: Decoder) -> list[float]:
-    return alternate(*(functools.partial(seconds, step) for step, _ in decoders), rounds=201)
+    return interleaved_medians(
+        *(functools.partial(seconds, step) for step, _ in decoders), rounds=201
+    )
 
 
 @torch.no_grad()
 def decoding(device: str) -> Iterator[Row]:
-    """Every store whose state has stopped growing by the shorter length."""
+    """Time every store whose state has stopped growing by the shorter length."""
     for name in STORES:
         size = make_store(name).state_size
         if size(SHORT, KEY_DIM, WIDTH // HEADS) == size(LONG, KEY_DIM, WIDTH // HEADS):
-            times = _times(*(_layer_after(name, count, device) for count in (LONG, SHORT)))
+            times = _times(*(_layer_decoder(name, count, device) for count in (LONG, SHORT)))
             yield Row(f"a decoded token after {LONG:,}: `{name}`", f"after {SHORT}", *times, 1.2)
 
 
 @torch.no_grad()
 def table(device: str) -> Iterator[str]:
-    """Time and state for every store, as lines of Markdown."""
+    """Yield the time and state size of every store, as lines of Markdown."""
     lengths = f"after {SHORT} | after {LONG:,}"
     yield f"| Store | µs {lengths} | The latter over SDPA's | State {lengths} |"
     yield "|---|--:|--:|--:|--:|--:|"
-    peer = _attention_after(LONG, device)
+    peer = _attention_decoder(LONG, device)
     for name in (None, *STORES):
-        after = functools.partial(_layer_after, name) if name else _attention_after
+        after = functools.partial(_layer_decoder, name) if name else _attention_decoder
         decoders = [after(count, device) for count in (SHORT, LONG)]
-        # One at a time, since a long cache would push a short one out of the processor's.
+        # They run one at a time, since a long KV cache would evict a short one from the CPU cache.
         short, long, peers = (_times(decoder)[0] for decoder in (*decoders, peer))
         cells = [
             f"`{name}`" if name else "SDPA with a cache",

@@ -1,4 +1,4 @@
-"""The estimate of a training's memory, by which too large ones are refused, against its peak."""
+"""The estimate of a training run's memory, which refuses oversized runs, against its real peak."""
 
 import tempfile
 from collections.abc import Iterator
@@ -28,8 +28,10 @@ def footprint(device: str) -> Iterator[Row]:
     """The estimate should be from 0.8 to 2 times the peak, over two steps and the final test."""
     for text in SETTINGS:
         settings = {"steps": "2", "memories": "8"} | dict(pair.split("=") for pair in text.split())
-        usual = read_config(recipes()[settings.get("task", "context")])
-        estimate = 4e-6 * make_task(validated(Recipe, nest(usual | settings))).numbers_needed()
+        recipe_settings = read_config(recipes()[settings.get("task", "context")])
+        estimate = (
+            4e-6 * make_task(validated(Recipe, nest(recipe_settings | settings))).numbers_needed()
+        )
         with tempfile.TemporaryDirectory() as folder:
             flags = [f"--{name}={value}" for name, value in settings.items()]
             flags += ["--out", folder, "--wandb.mode", "disabled", "--device", "cpu"]

@@ -1,4 +1,4 @@
-"""Timing two things fairly."""
+"""Timing two pieces of work fairly against each other."""
 
 import statistics
 import time
@@ -35,7 +35,7 @@ class Row:
 
 
 def seconds(work: Callable[[], Any]) -> float:
-    """How long one call takes, with whatever it left a GPU to do."""
+    """Return how long one call takes, including any work that it queued on a GPU."""
     start = time.perf_counter()
     work()
     if torch.accelerator.is_available():
@@ -43,19 +43,21 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def alternate(*timers: Callable[[], float], rounds: int = ROUNDS) -> list[float]:
-    """The median of each timer. They take turns, so that a drift in speed hits all alike."""
+def interleaved_medians(*timers: Callable[[], float], rounds: int = ROUNDS) -> list[float]:
+    """Return each timer's median. They take turns, so that a drift in speed affects all alike."""
     times = [[timer() for timer in timers] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
-def race(ours: Callable[[], Any], peer: Callable[[], Any], rounds: int = ROUNDS) -> list[float]:
-    """The median seconds of each."""
-    return alternate(lambda: seconds(ours), lambda: seconds(peer), rounds=rounds)
+def median_seconds(
+    ours: Callable[[], Any], peer: Callable[[], Any], rounds: int = ROUNDS
+) -> list[float]:
+    """Return the median time of our work and of the peer's."""
+    return interleaved_medians(lambda: seconds(ours), lambda: seconds(peer), rounds=rounds)
 
 
 def require_agreement(found: torch.Tensor, expected: torch.Tensor, what: str) -> None:
-    """A fast wrong answer is no result."""
+    """Exit if a result differs from its reference, since timing a wrong answer is pointless."""
     error = float((found.detach() - expected.detach()).norm() / expected.detach().norm())
     if not error < 1e-3:
         raise SystemExit(f"{what} differs from its reference by {error:.2g}")

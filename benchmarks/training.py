@@ -11,7 +11,7 @@ import torch
 from lightning.pytorch.loggers import WandbLogger
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from benchmarks.timing import Row, alternate, require_agreement
+from benchmarks.timing import Row, interleaved_medians, require_agreement
 from toyformer.config import Recipe, Wandb
 from toyformer.data.glyphs import load_glyph_set
 from toyformer.reporting.wandb_logging.tracker import WandbSession
@@ -45,7 +45,7 @@ def training(device: str) -> Iterator[Row]:
         taken, weights["bare"] = _bare_loop(task, device)
         return taken / STEPS
 
-    times = alternate(with_lightning, bare, rounds=ROUNDS)
+    times = interleaved_medians(with_lightning, bare, rounds=ROUNDS)
     require_agreement(weights["ours"], weights["bare"], "the trained model")
     yield Row("a step of the `context` recipe", "a bare loop", *times, 1.15)
 

@@ -10,7 +10,7 @@ from PIL import Image
 from torch.testing import assert_close
 
 from tests.helpers import ROOT, run
-from tests.stores.cases import draw
+from tests.stores.cases import random_inputs
 from toyformer import load_glyphs, make_store
 from toyformer.demos import from_scratch
 
@@ -25,7 +25,7 @@ def test_it_is_short_and_imports_nothing_of_toyformer():
 
 @pytest.mark.parametrize("name", ["outer", "relu2", f"softmax:beta={from_scratch.BETA}"])
 def test_its_stores_are_the_librarys(name):
-    q, k, v, _ = draw(9)
+    q, k, v, _ = random_inputs(9)
     weights = from_scratch.STORES[name.partition(":")[0]](q @ k.mT)
     assert_close(weights @ v, make_store(name).recall(q, k, v))
 

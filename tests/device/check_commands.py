@@ -32,13 +32,13 @@ SMALL = {
 TRAINING = TINY | {"steps": 2, "stores": ["least-squares", "mamba2+softmax"], "jobs": 1}
 
 
-def having(flag):
+def commands_with_flag(flag):
     return [name for name, command in COMMANDS.items() if flag in command.flags.model_fields]
 
 
-def small(name, **changes):
-    flags = (TRAINING if name in having("task") else SMALL) | changes
-    return {flag: flags[flag] for flag in flags if name in having(flag.split(".")[0])}
+def small_flags(name, **changes):
+    flags = (TRAINING if name in commands_with_flag("task") else SMALL) | changes
+    return {flag: flags[flag] for flag in flags if name in commands_with_flag(flag.split(".")[0])}
 
 
 def flag_for(device):
@@ -47,7 +47,7 @@ def flag_for(device):
 
 @pytest.fixture(scope="module")
 def cpu_tables():
-    """Kept, since both sets of rules are compared with the same."""
+    """Cache the CPU's tables, since both pretend devices are compared with the same ones."""
     return {}
 
 
@@ -85,7 +85,7 @@ def trained(tmp_path_factory):
 
 
 def by_recipe(name, recipe):
-    flags = small(name, config=recipe)
+    flags = small_flags(name, config=recipe)
     if recipe == "weights":
         del flags["train_memories"], flags["model.weight_memories"]
         flags["memories"] = [8]
@@ -95,20 +95,20 @@ def by_recipe(name, recipe):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in COMMANDS if name not in (*having("folders"), EDIT)]
+    "name", [name for name in COMMANDS if name not in (*commands_with_flag("folders"), EDIT)]
 )
 def test_a_command(name, check):
-    check(name, small(name))
+    check(name, small_flags(name))
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-@pytest.mark.parametrize("name", having("folders"))
+@pytest.mark.parametrize("name", commands_with_flag("folders"))
 def test_a_command_that_reads_runs(name, recipe, trained, check):
     check(name, {"folders": [trained(recipe)]})
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-@pytest.mark.parametrize("name", [name for name in having("run") if name != EDIT])
+@pytest.mark.parametrize("name", [name for name in commands_with_flag("run") if name != EDIT])
 def test_a_demo_of_trained_models(name, recipe, trained, check):
     if (name, recipe) == ("demo forgetting", "weights"):
         pytest.skip("glyphs in the weights have no age")
@@ -135,24 +135,27 @@ def test_comparing_every_store(recipe, check):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    "name", [name for name in having("stores") if name.startswith("demo") and name != EDIT]
+    "name",
+    [name for name in commands_with_flag("stores") if name.startswith("demo") and name != EDIT],
 )
 def test_a_demo_of_every_store(name, check):
-    check(name, small(name, stores=STORES))
+    check(name, small_flags(name, stores=STORES))
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("scenario", ["recent", "overwrite", "needles"])
-@pytest.mark.parametrize("name", [name for name in having("scenario") if name.startswith("demo")])
+@pytest.mark.parametrize(
+    "name", [name for name in commands_with_flag("scenario") if name.startswith("demo")]
+)
 def test_a_demo_under_a_scenario(name, scenario, check):
-    check(name, small(name, scenario=scenario, stores=STORES))
+    check(name, small_flags(name, scenario=scenario, stores=STORES))
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", having("keys"))
+@pytest.mark.parametrize("name", commands_with_flag("keys"))
 def test_a_demo_with_real_keys(name, check):
     np.save("keys.npy", np.random.default_rng(0).normal(size=(64, 8)))
-    check(name, small(name, keys="keys.npy", stores=STORES))
+    check(name, small_flags(name, keys="keys.npy", stores=STORES))
 
 
 @pytest.mark.long
@@ -167,13 +170,13 @@ def test_a_demo_with_real_keys(name, check):
     ids=str,
 )
 def test_a_flag_that_takes_another_path(name, changes, check):
-    check(name, small(name) | changes)
+    check(name, small_flags(name) | changes)
 
 
 @pytest.mark.long
 def test_a_stopped_training_goes_on(device, at_step):
     train = COMMANDS["train"]
-    flags = small("train", steps=4, device=flag_for(device))
+    flags = small_flags("train", steps=4, device=flag_for(device))
     straight = train(**flags)
     at_step(2, lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):

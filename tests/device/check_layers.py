@@ -47,7 +47,7 @@ def weights(layer, x, mask):
 
 
 def output_and_gradient(use, layer, x, mask):
-    """The gradient is of the input and of every parameter, in one row."""
+    """Return the output, and the gradients of the input and every parameter in one row."""
     x = x.detach().requires_grad_()
     output = use(layer, x, mask)
     assert output.device == x.device
@@ -57,8 +57,8 @@ def output_and_gradient(use, layer, x, mask):
     return output.detach().cpu(), gradient
 
 
-def check(layer, use, device, tokens=70, batch=2):
-    """70 tokens are more than a chunk, and more than a window."""
+def assert_matches_cpu(layer, use, device, tokens=70, batch=2):
+    """Compare the device with the CPU. 70 tokens are more than a chunk, and more than a window."""
     x = torch.randn(batch, tokens, WIDTH)
     mask = torch.arange(batch * tokens).view(batch, tokens) % 4 != 1
     moved = copy.deepcopy(layer).to(device)
@@ -95,26 +95,26 @@ def seeded():
 )
 @pytest.mark.parametrize("store", STORES)
 def test_a_store_in_the_context(store, write_gate, use, device):
-    check(context_layer(store, write_gate), use, device)
+    assert_matches_cpu(context_layer(store, write_gate), use, device)
 
 
 @pytest.mark.parametrize("store", [*STORES, "swiglu-untied"])
 def test_a_store_in_the_weights(store, device):
-    check(WeightMemory(store, WIDTH, 12, heads=2), causal, device)
+    assert_matches_cpu(WeightMemory(store, WIDTH, 12, heads=2), causal, device)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("use", [causal, stored, decoded, left_padded])
 @pytest.mark.parametrize("store", STORES)
 def test_a_context_too_long_for_one_of_a_gpus_blocks(store, use, device):
-    check(context_layer(store, write_gate=True), use, device, tokens=2100)
+    assert_matches_cpu(context_layer(store, write_gate=True), use, device, tokens=2100)
 
 
 @pytest.mark.skipif(not GPU, reason="only a real GPU has a launch limit")
 def test_a_window_over_more_chunks_than_cuda_can_launch_as_heads(device):
     # 128 sequences × 8 heads × 65 chunks are more than 65,535.
     layer = ContextMemory("window", WIDTH, heads=8, key_dim=8)
-    check(layer, causal, device, tokens=65 * 64, batch=128)
+    assert_matches_cpu(layer, causal, device, tokens=65 * 64, batch=128)
 
 
 @dataclass(frozen=True)
@@ -146,16 +146,16 @@ class InFloat64(GatedStore):
     [(MadeOnTheCpu, "same device"), (ThroughNumpy, "numpy"), (CpuGenerator, "generator")],
 )
 def test_a_planted_fault_is_caught(store, message, device):
-    check(context_layer(store()), causal, "cpu")
+    assert_matches_cpu(context_layer(store()), causal, "cpu")
     with pytest.raises(Exception, match=message):
-        check(context_layer(store()), causal, device)
+        assert_matches_cpu(context_layer(store()), causal, device)
     pretend.current.faults.clear()
 
 
 def test_float64_is_a_fault_on_mps_alone(device):
     if not torch.ones(1, device=device).is_mps:
-        check(context_layer(InFloat64()), causal, device)
+        assert_matches_cpu(context_layer(InFloat64()), causal, device)
         return
     with pytest.raises(Exception, match="float64"):
-        check(context_layer(InFloat64()), causal, device)
+        assert_matches_cpu(context_layer(InFloat64()), causal, device)
     pretend.current.faults.clear()

@@ -50,7 +50,7 @@ class Record:
 current = Record()
 
 
-def _fault(message, kind=RuntimeError):
+def _record_fault(message, kind=RuntimeError):
     current.faults.append(message)
     raise kind(message)
 
@@ -63,7 +63,7 @@ class Pretend(torch.Tensor):
     @staticmethod
     def __new__(cls, on_cpu):
         if current.mps and on_cpu.dtype == torch.float64:
-            _fault("MPS has no float64", TypeError)
+            _record_fault("MPS has no float64", TypeError)
         tensor = torch.Tensor._make_wrapper_subclass(
             cls,
             on_cpu.shape,
@@ -85,7 +85,7 @@ class Pretend(torch.Tensor):
 
     def numpy(self, *, force=False):
         if not force:
-            _fault("can't convert a device's tensor to numpy", TypeError)
+            _record_fault("can't convert a device's tensor to numpy", TypeError)
         return self.on_cpu.numpy(force=True)
 
     def tolist(self):
@@ -101,11 +101,11 @@ class Pretend(torch.Tensor):
         return self.on_cpu.clone().__reduce_ex__(protocol)
 
 
-def _unwrapped(x):
+def _unwrap(x):
     return x.on_cpu if isinstance(x, Pretend) else x
 
 
-def _wrapped(x):
+def _wrap(x):
     return Pretend(x) if isinstance(x, torch.Tensor) else x
 
 
@@ -118,7 +118,7 @@ def _takes_cpu_scalars(family):
     return pointwise or family in TAKE_CPU_SCALARS or name.startswith("_foreach")
 
 
-def _may_mix(operation, args, cpu_tensors):
+def _allows_cpu_tensors(operation, args, cpu_tensors):
     """A GPU accepts from the CPU a tensor to copy, indices, and single numbers in arithmetic."""
     family = operation.overloadpacket
     if family is aten.copy_:
@@ -135,10 +135,10 @@ def _may_mix(operation, args, cpu_tensors):
 def _check(operation, args, kwargs):
     leaves = tree_leaves((args, kwargs))
     if any(isinstance(x, torch.Generator) for x in leaves):
-        _fault(f"{operation}: expected the device's generator, and found the CPU's")
+        _record_fault(f"{operation}: expected the device's generator, and found the CPU's")
     cpu_tensors = [x for x in leaves if isinstance(x, torch.Tensor) and not isinstance(x, Pretend)]
-    if cpu_tensors and not _may_mix(operation, args, cpu_tensors):
-        _fault(f"{operation}: expected all tensors to be on the same device")
+    if cpu_tensors and not _allows_cpu_tensors(operation, args, cpu_tensors):
+        _record_fault(f"{operation}: expected all tensors to be on the same device")
 
 
 def _run(operation, /, *args, **kwargs):
@@ -147,7 +147,7 @@ def _run(operation, /, *args, **kwargs):
     _check(operation, args, kwargs)
     current.operations += 1
 
-    cpu_args, cpu_kwargs = tree_map(_unwrapped, (args, kwargs))
+    cpu_args, cpu_kwargs = tree_map(_unwrap, (args, kwargs))
     if (target := kwargs.get("device")) is not None:
         if torch.device(target).type != NAME:
             return operation(*cpu_args, **cpu_kwargs)
@@ -156,14 +156,14 @@ def _run(operation, /, *args, **kwargs):
 
     if operation.overloadpacket is aten.copy_:
         return args[0]
-    result = tree_map(_wrapped, result)
+    result = tree_map(_wrap, result)
     if any(returned.alias_info for returned in operation._schema.returns):
         return return_and_correct_aliasing(operation, args, kwargs, result)
     return result
 
 
 def _copy_from(source, target, non_blocking=False):
-    _unwrapped(target).copy_(_unwrapped(source))
+    _unwrap(target).copy_(_unwrap(source))
     return target
 
 
@@ -192,12 +192,12 @@ def install():
             operation = getattr(family, overload)
             library.impl(operation, functools.partial(_run, operation), "PrivateUse1")
     library.impl("_copy_from", _copy_from, "PrivateUse1")
-    _teach_lightning()
+    _register_with_lightning()
     _choose_for_auto()
     return library
 
 
-def _teach_lightning():
+def _register_with_lightning():
     from lightning.pytorch import Trainer
     from lightning.pytorch.accelerators import CPUAccelerator
     from lightning.pytorch.strategies import SingleDeviceStrategy

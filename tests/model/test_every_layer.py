@@ -57,7 +57,7 @@ def several_blocks(monkeypatch):
 
 def make_layer(name, device, write_gate=True, key_dim=KEY_DIM):
     layer = ContextMemory(name, WIDTH, heads=HEADS, key_dim=key_dim, write_gate=write_gate)
-    with torch.no_grad():  # away from the start, where keys equal queries and gates are constant
+    with torch.no_grad():  # At initialisation, keys equal queries and gates are constant.
         for parameter in layer.parameters():
             parameter += 0.3 * torch.randn_like(parameter)
     return layer.to(device)
@@ -80,7 +80,7 @@ def mask(device):
     return torch.stack([place >= 10, (place < 18) & (place % 4 != 1), place < 0])
 
 
-def decoded(layer, x, pieces, mask=None):
+def decode_in_pieces(layer, x, pieces, mask=None):
     outputs, state = [], None
     for start, end in itertools.pairwise([0, *itertools.accumulate(pieces)]):
         part = None if mask is None or mask[:, start:end].all() else mask[:, start:end]
@@ -97,7 +97,7 @@ def gradients(layer, output):
 @pytest.mark.parametrize("pieces", [[1] * TOKENS, [2, 0, 1, 17, 1], [11, 3, 7]], ids=len)
 def test_decoding_in_any_pieces_is_one_pass(name, device, x, pieces, write_gate):
     layer = make_layer(name, device, write_gate)
-    found, expected = decoded(layer, x, pieces)[0], layer(x)
+    found, expected = decode_in_pieces(layer, x, pieces)[0], layer(x)
     assert_close(found, expected, **CLOSE)
     assert_close(gradients(layer, found), gradients(layer, expected), rtol=1e-2, atol=1e-2)
 
@@ -107,7 +107,10 @@ def test_decoding_in_any_pieces_is_one_pass(name, device, x, pieces, write_gate)
 def test_padding_changes_nothing(name, device, x, mask, write_gate):
     layer, padded = make_layer(name, device, write_gate), x.where(mask[..., None], torch.nan)
     whole, stored = layer(padded, mask=mask), layer(padded, 15, mask=mask)
-    causal = [whole, *(decoded(layer, padded, p, mask)[0] for p in ([1] * TOKENS, [3, 1, 11, 6]))]
+    causal = [
+        whole,
+        *(decode_in_pieces(layer, padded, p, mask)[0] for p in ([1] * TOKENS, [3, 1, 11, 6])),
+    ]
     for row, real in enumerate(mask[:2]):
         for output in causal:
             assert_close(output[row, real], layer(x[row, real]), **CLOSE)
@@ -146,12 +149,13 @@ def test_first_and_second_derivatives(layer, x, mask, memories, device):
     names, parameters = zip(*layer.double().named_parameters(), strict=True)
 
     def call(x, *parameters):
-        own = dict(zip(names, parameters, strict=True))
-        return functional_call(layer, own, (x, memories), {"mask": mask})
+        named = dict(zip(names, parameters, strict=True))
+        return functional_call(layer, named, (x, memories), {"mask": mask})
 
     inputs = x.double().requires_grad_(), *parameters
     assert torch.autograd.gradcheck(call, inputs, fast_mode=True)
-    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # fused has no second
+    # Fused attention has no second derivative.
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         assert torch.autograd.gradgradcheck(call, inputs, fast_mode=True)
 
 
@@ -164,12 +168,12 @@ def test_torch_func(name, device, layer, x, mask):
         return functional_call(model, parameters, (x, mask)).sin().sum()
 
     parameters = dict(model.named_parameters())
-    each = vmap(grad(loss), (None, 0, 0))(parameters, x, mask)
+    per_sample = vmap(grad(loss), (None, 0, 0))(parameters, x, mask)
     expected = gradients(model, model(x[1], mask[1]))
-    assert_close([each[n][1] for n in parameters], list(expected), rtol=1e-2, atol=1e-3)
+    assert_close([per_sample[n][1] for n in parameters], list(expected), rtol=1e-2, atol=1e-3)
 
     layers = [layer, make_layer(name, device)]
-    both = vmap(lambda own: functional_call(layer, own, x))(stack_module_state(layers)[0])
+    both = vmap(lambda named: functional_call(layer, named, x))(stack_module_state(layers)[0])
     assert_close(both[1], layers[1](x), **CLOSE)
 
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
@@ -191,7 +195,7 @@ class EveryUse(torch.nn.Module):
         return self.weight(self.context(x, mask=mask) + last)
 
 
-def forget_constants():
+def clear_constant_caches():
     linear._gaussian_pair.cache_clear()
     series._monomials.cache_clear()
 
@@ -200,7 +204,7 @@ def forget_constants():
 @traced
 def test_export(name, device, x, mask):
     model = EveryUse(name, device)
-    forget_constants()
+    clear_constant_caches()
     exported = torch.export.export(model, (x, mask)).module()
     assert_close(exported(x.cos(), ~mask), model(x.cos(), ~mask), **CLOSE)
 
@@ -209,7 +213,7 @@ def test_export(name, device, x, mask):
 @traced
 def test_compile_as_one_graph(layer, x, mask):
     torch.compiler.reset()
-    forget_constants()
+    clear_constant_caches()
     found = torch.compile(layer, backend="aot_eager", fullgraph=True)(x, mask=mask)
     expected = layer(x, mask=mask)
     assert_close(found, expected, **CLOSE)
@@ -220,7 +224,7 @@ def test_compile_as_one_graph(layer, x, mask):
 def test_fake_tensors_which_have_no_values_to_branch_on(name, device, x, mask):
     model = EveryUse(name, device)
     expected = copy.deepcopy(model)(x, mask)
-    forget_constants()
+    clear_constant_caches()
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:
         assert model(mode.from_tensor(x), mode.from_tensor(mask)).shape == x.shape
     assert_close(model(x, mask), expected)

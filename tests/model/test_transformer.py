@@ -1,4 +1,4 @@
-"""Hybrids, the convolution and the orthogonal start."""
+"""Hybrids, the convolution and the orthogonal initialisation."""
 
 import pytest
 import torch

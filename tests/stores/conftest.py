@@ -4,7 +4,7 @@ from toyformer.stores.kernels import blocks
 
 
 @pytest.fixture(params=["whole", "in blocks"])
-def either_path(request, monkeypatch):
+def whole_or_blockwise(request, monkeypatch):
     if request.param == "in blocks":
         monkeypatch.setattr(blocks, "CPU_BLOCK_SIZE", 2**11)
         monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 24)

@@ -28,7 +28,7 @@ SHARPENING = {
     "softmax-qwen": lambda m: max(1, math.log(m) / math.log(LENGTH)),
     "softmax-yarn": lambda m: max(1, 1 + 0.1 * math.log(m / LENGTH)) ** 2,
 }
-FADING = {
+DECAYING = {
     "mamba2": "outer",
     "gated-deltanet": "delta",
     "mesanet": "least-squares",
@@ -37,21 +37,21 @@ FADING = {
 
 
 def spec(name):
-    """The options under which a store is compared: a ridge, and a length that tests exceed."""
+    """Return the name to compare a store under, with a ridge or a length that the tests exceed."""
     if name == "least-squares":
         return f"{name}:ridge={RIDGE}"
     return f"{name}:length={LENGTH}" if name in list(SHARPENING)[1:] else name
 
 
-def turned(vectors, positions):
-    """RoPE, as a product of complex numbers."""
+def apply_rope(vectors, positions):
+    """Apply RoPE as a product of complex numbers."""
     dim, half = vectors.shape[-1], vectors.shape[-1] // 2
     pairs = torch.complex(vectors[..., :half], vectors[..., half : 2 * half])
     pairs = pairs * torch.exp(1j * (positions * 10_000 ** (-2 * torch.arange(half).double() / dim)))
     return torch.cat([pairs.real, pairs.imag, vectors[..., 2 * half :]], -1)
 
 
-def by_channel(name, queries, keys, values, strength, causal, keep):
+def recall_with_channel_decay(name, queries, keys, values, strength, causal, keep):
     dim = keys.shape[-1]
     spans = torch.tensor([dim / 8 * 64 ** (c / (dim - 1)) for c in range(dim)], dtype=torch.float64)
     matrix, outputs = torch.zeros(dim, values.shape[-1]).double(), []
@@ -67,12 +67,12 @@ def by_channel(name, queries, keys, values, strength, causal, keep):
     return torch.cat(outputs, -2) if causal else queries @ matrix
 
 
-def recall_one(name, query, keys, values, strength, fade):
-    """Query (..., 1, d) against keys (..., M, d), with strength and fade (..., 1, M)."""
+def recall_one(name, query, keys, values, strength, decay):
+    """Recall for a query (..., 1, d) from keys (..., M, d), with strength and decay (..., 1, M)."""
     dim, written = keys.shape[-1], strength > 0
     if name == "softmax-rope":
-        keys = turned(keys, 1 - written.flip(-1).cumsum(-1).flip(-1).mT)
-    similarity, strength = query @ keys.mT, strength * fade
+        keys = apply_rope(keys, 1 - written.flip(-1).cumsum(-1).flip(-1).mT)
+    similarity, strength = query @ keys.mT, strength * decay
     if name in GATES:
         return (strength * GATES[name](similarity, dim)) @ values
     if name == "least-squares":
@@ -101,21 +101,21 @@ def recall_one(name, query, keys, values, strength, fade):
 
 def recall(name, queries, keys, values, strength, causal, keep=None):
     if keep is None:
-        own = 1 - 1 / keys.shape[-1] if name in FADING else 1
-        keep = torch.where(strength > 0, torch.full_like(strength, own), 1)
+        default_keep = 1 - 1 / keys.shape[-1] if name in DECAYING else 1
+        keep = torch.where(strength > 0, torch.full_like(strength, default_keep), 1)
     if name in ("gla", "kda"):
-        return by_channel(name, queries, keys, values, strength, causal, keep)
-    name, strength, keep = FADING.get(name, name), strength[..., None, :], keep[..., None, :]
+        return recall_with_channel_decay(name, queries, keys, values, strength, causal, keep)
+    name, strength, keep = DECAYING.get(name, name), strength[..., None, :], keep[..., None, :]
     matrix, outputs = torch.zeros(keys.shape[-1], values.shape[-1]).double(), []
-    fade = keep[..., :0]
+    decay = keep[..., :0]
     for t in range(keys.shape[-2]):
         now, so_far = slice(t, t + 1), slice(t + 1)
-        fade = torch.cat([fade * keep[..., now], torch.ones_like(keep[..., now])], -1)
+        decay = torch.cat([decay * keep[..., now], torch.ones_like(keep[..., now])], -1)
         if name == "delta":
             key, matrix = keys[..., now, :], keep[..., now] * matrix
             matrix = matrix + strength[..., now] * key.mT @ (values[..., now, :] - key @ matrix)
         if causal or t == keys.shape[-2] - 1:
-            asking = queries[..., now, :] if causal else queries
-            seen = keys[..., so_far, :], values[..., so_far, :], strength[..., so_far], fade
-            outputs.append(asking @ matrix if name == "delta" else recall_one(name, asking, *seen))
+            query = queries[..., now, :] if causal else queries
+            seen = keys[..., so_far, :], values[..., so_far, :], strength[..., so_far], decay
+            outputs.append(query @ matrix if name == "delta" else recall_one(name, query, *seen))
     return torch.cat(outputs, -2)

@@ -6,19 +6,20 @@ import subprocess
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.helpers import TOYFORMER
 from tests.stores.cases import (
     assert_same_with_gradients,
-    both_ways,
-    draw,
-    draw_keep,
+    causal_or_not,
     every_store,
+    random_inputs,
+    random_keep,
     store_for,
 )
-from toyformer import ContextMemory, Memory, make_store
+from toyformer import ContextMemory, GatedStore, Memory, RecurrentStore, load_model, make_store
+from toyformer.stores.kernels import blocks
 from toyformer.stores.runtime import dispatch
-from toyformer.stores.runtime.dispatch import backend_for
 
 
 def with_and_without_kernels(compute, monkeypatch):
@@ -27,19 +28,59 @@ def with_and_without_kernels(compute, monkeypatch):
     return fast, compute()
 
 
+class OperationCounter(TorchDispatchMode):
+    operations = 0
+    largest_tensor = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        self.operations += 1
+        if torch.is_tensor(result):
+            self.largest_tensor = max(self.largest_tensor, result.numel())
+        return result
+
+
 @every_store
 def test_each_store_has_a_kernel_and_the_switch_turns_it_off(name, monkeypatch):
-    fast, plain = with_and_without_kernels(lambda: backend_for(make_store(name)), monkeypatch)
-    assert ".kernels." in type(fast).__module__
-    assert ".kernels." not in type(plain).__module__
+    """A kernel avoids a recurrent rule's loop over tokens, or a list rule's matrix of weights."""
+    monkeypatch.setattr(blocks, "CPU_BLOCK_SIZE", 2**12)
+    monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 32)
+    tokens, store = 128, store_for(name)
+    q, k, v, _ = random_inputs(tokens, ())
+
+    def count_operations():
+        with OperationCounter() as counter:
+            store.recall(q, k, v, causal=True)
+        return counter
+
+    fast, plain = with_and_without_kernels(count_operations, monkeypatch)
+    if isinstance(store, RecurrentStore):
+        assert 2 * fast.operations < plain.operations
+    else:
+        assert fast.largest_tensor < tokens**2 <= plain.largest_tensor
+
+
+def test_a_users_attributes_called_kernel_and_formula_are_its_own():
+    class Mine(GatedStore):
+        formula = "s²"
+
+        def kernel(self, similarity):
+            return similarity.relu() ** 2
+
+        def gate(self, similarity):
+            return self.kernel(similarity)
+
+    q, k, v, _ = random_inputs(9)
+    assert_close(Mine().recall(q, k, v), make_store("relu2").recall(q, k, v))
+    assert Mine().predicted_isr(50, 8) == make_store("relu2").predicted_isr(50, 8)
 
 
 @every_store
-@both_ways
+@causal_or_not
 @pytest.mark.parametrize("given", [(), ("strength", "keep")], ids=len)
 def test_values_and_gradients(name, causal, given, monkeypatch):
-    q, k, v, s = draw(70, (2,))
-    keep = draw_keep(s)
+    q, k, v, s = random_inputs(70, (2,))
+    keep = random_keep(s)
     inputs = {"strength": s * (s > 0.4), "keep": keep}
     keywords = {"causal": causal} | {key: inputs[key] for key in given}
 
@@ -56,7 +97,7 @@ def test_a_layer_with_a_mask_decoding_and_memory(name, monkeypatch):
     torch.manual_seed(0)
     layer = ContextMemory(name, 8, heads=2, key_dim=3, write_gate=True).double()
     x, mask = torch.randn(2, 12, 8).double(), torch.rand(2, 12) < 0.7
-    q, k, v, _ = draw(9, ())
+    q, k, v, _ = random_inputs(9, ())
 
     def compute():
         first, state = layer.step(x[:, :5], None, mask[:, :5])
@@ -95,6 +136,11 @@ def test_the_rules_on_two_memories_worked_by_hand(name, weights, monkeypatch):
 
 @pytest.mark.long
 @pytest.mark.parametrize("store", ["softmax", "gated-deltanet"])
-def test_training_with_the_kernels_switched_off(store):
+def test_training_with_the_kernels_switched_off(store, tmp_path):
     command = [*TOYFORMER, "train", "--config", "smoke", "--model.context_store", store]
-    subprocess.run(command, env=os.environ | {"TOYFORMER_KERNELS": "off"}, check=True)
+    drawings = []
+    for switch in ("on", "off"):
+        environment = os.environ | {"TOYFORMER_KERNELS": switch}
+        subprocess.run([*command, "--out", tmp_path / switch], env=environment, check=True)
+        drawings.append(load_model(tmp_path / switch).draw("あい", seed=1))
+    assert_close(*drawings, rtol=0, atol=1e-2)

@@ -1,22 +1,35 @@
 """`Memory`: writes in any pieces give one recall, from a state of the stated size."""
 
+import io
+import pickle
+
 import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.stores.cases import draw, draw_keep, every_store
+from tests.stores.cases import every_store, random_inputs, random_keep
 from toyformer import InputError, Memory, make_store
 
 
 def numbers_in(memory):
-    waiting = [x for write in memory._waiting for x in write.values()]
-    return sum(x.numel() for x in (*memory._held.parts, *waiting))
+    """Count the numbers in all the tensors that pickling the memory would save."""
+    tensors = {}
+
+    class TensorCollector(pickle.Pickler):
+        def persistent_id(self, obj):
+            if torch.is_tensor(obj):
+                tensors[id(obj)] = obj
+                return id(obj)
+            return None
+
+    TensorCollector(io.BytesIO()).dump(memory)
+    return sum(x.numel() for x in tensors.values())
 
 
 @every_store
 @pytest.mark.parametrize("split", [1, 2, 69])
 def test_memories_written_in_two_parts(name, split):
-    q, k, v, _ = draw(70)
+    q, k, v, _ = random_inputs(70)
     memory = Memory(name)
     memory.write(k[..., :split, :], v[..., :split, :])
     assert_close(memory.read(q), make_store(name).recall(q, k[..., :split, :], v[..., :split, :]))
@@ -27,9 +40,9 @@ def test_memories_written_in_two_parts(name, split):
 
 @every_store
 def test_strength_and_keep_in_some_writes_only(name):
-    q, k, v, s = draw(60, (2,))
+    q, k, v, s = random_inputs(60, (2,))
     store, memory = make_store(name), Memory(name)
-    strength, keep = (s * (s > 0.4)).detach(), draw_keep(s).detach()
+    strength, keep = (s * (s > 0.4)).detach(), random_keep(s).detach()
     strength[:, :20] = strength[:, 40:] = 1
     keep[:, :10] = keep[:, 50:] = 0.8 if "keep" in store.token_inputs else 1
     for start in range(0, 60, 5):
@@ -42,12 +55,14 @@ def test_strength_and_keep_in_some_writes_only(name):
 
 @every_store
 def test_a_memory_keeps_what_its_state_size_says(name):
-    _, k, v, _ = draw(40, batch=())
+    _, k, v, _ = random_inputs(40, batch=())
     memory = Memory(name)
     assert not memory.read(k).any()
     for key, value in zip(k, v, strict=True):
         memory.write(key, value)
-        assert numbers_in(memory) <= memory.store.state_size(len(memory), 5, 7)
+        # Until its first read, a memory also holds the first value, for its dtype and device.
+        first_value = len(value) if len(memory) == 1 else 0
+        assert numbers_in(memory) <= memory.store.state_size(len(memory), 5, 7) + first_value
         memory.read(key)
         assert numbers_in(memory) == memory.store.state_size(len(memory), 5, 7)
     with pytest.raises(InputError, match="is now"):
@@ -62,7 +77,7 @@ def test_which_states_stop_growing():
 
 @every_store
 def test_queries_broadcast_and_one_number_serves_a_whole_write(name):
-    q, k, v, _ = draw(9)
+    q, k, v, _ = random_inputs(9)
     for keys, values in [(k[0, 0], v[0, 0]), (k[0], v[0])]:
         memory = Memory(name)
         memory.write(keys[..., :0, :], values[..., :0, :])

@@ -8,7 +8,7 @@ import torch
 from scipy.special import gammaln, ive
 from torch.nn.functional import normalize
 
-from tests.stores.definitions import FADING
+from tests.stores.definitions import DECAYING
 from toyformer import STORES, GatedStore, InputError, make_store
 from toyformer.stores import theory
 from toyformer.stores.theory.setting import Setting
@@ -89,11 +89,11 @@ def test_no_formula_is_never_guessed(name):
     assert math.isnan(make_store(name).capacity(64))
 
 
-def simulated(spec, memories, dim, similarity=1.0, trials=100, keys=None, per_target=False):
-    """Mean squared interference and signal at each age, newest first."""
-    random = generator("simulation")
-    keys = unit_vectors(random, trials, memories, dim) if keys is None else keys
-    weights = make_store(spec).weights(noisy_queries(random, keys, similarity), keys).double()
+def simulate_by_age(spec, memories, dim, similarity=1.0, trials=100, keys=None, per_target=False):
+    """Return the mean squared interference and signal at each age, newest first."""
+    rng = generator("simulation")
+    keys = unit_vectors(rng, trials, memories, dim) if keys is None else keys
+    weights = make_store(spec).weights(noisy_queries(rng, keys, similarity), keys).double()
     if per_target:  # which cancels a softmax's normaliser, as the law for a gate does
         weights = weights / weights.diagonal(0, 1, 2)[..., None]
     signal = weights.diagonal(0, 1, 2).square()
@@ -114,7 +114,7 @@ def simulated(spec, memories, dim, similarity=1.0, trials=100, keys=None, per_ta
 def test_isr_by_age_is_as_simulated(spec, dim, similarity):
     store, count = make_store(spec), 4 * dim
     trials, attention = 6400 // dim, store.family == "selective"
-    noise, signal = simulated(spec, count, dim, similarity, trials, per_target=attention)
+    noise, signal = simulate_by_age(spec, count, dim, similarity, trials, per_target=attention)
     predicted = [
         store.predicted_isr(count, dim, similarity=similarity, age=a) for a in range(count)
     ]
@@ -144,7 +144,7 @@ def test_isr_by_age_is_as_simulated(spec, dim, similarity):
     ],
 )
 def test_pooled_isr_is_as_simulated(spec, memories, dim, similarity):
-    noise, signal = simulated(spec, memories, dim, similarity)
+    noise, signal = simulate_by_age(spec, memories, dim, similarity)
     predicted = make_store(spec).predicted_isr(memories, dim, similarity=similarity)
     assert float(noise.sum() / signal.sum()) ** 0.5 == pytest.approx(predicted, 0.07)
 
@@ -167,7 +167,7 @@ def test_known_values_by_age():
     "spec",
     [
         *(n for n in STORES if n not in NO_FORMULA),
-        *(f"{n}:keep={k}" for n in FADING for k in (0, 1)),
+        *(f"{n}:keep={k}" for n in DECAYING for k in (0, 1)),
     ],
 )
 def test_every_store_has_a_prediction_at_the_extremes(spec):
@@ -184,7 +184,7 @@ def test_every_store_has_a_prediction_at_the_extremes(spec):
 def test_a_sample_of_cosines_predicts_keys_that_are_not_random(spec):
     keys = normalize(unit_vectors(generator("keys"), 60, 50, 32) + 0.1, dim=-1)
     cosines, store = (keys[:, :25] @ keys[:, 25:].mT).flatten(), make_store(spec)
-    noise, signal = simulated(spec, 50, 32, keys=keys)
+    noise, signal = simulate_by_age(spec, 50, 32, keys=keys)
     measured = float(noise.sum() / signal.sum()) ** 0.5
     assert theory.isr(store, Setting(50, 32, sample=cosines)) == pytest.approx(measured, 0.08)
     assert store.predicted_isr(50, 32) != pytest.approx(measured, 0.1) or spec == "window"

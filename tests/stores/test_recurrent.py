@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.stores.cases import assert_same_with_gradients, both_ways, draw, draw_keep
+from tests.stores.cases import assert_same_with_gradients, causal_or_not, random_inputs, random_keep
 from toyformer import ContextMemory, InputError, Memory, PerChannel, RecurrentStore, make_store
 
 
@@ -51,10 +51,10 @@ def x():
     return torch.randn(2, 11, 8)
 
 
-@both_ways
+@causal_or_not
 def test_it_matches_the_built_in(causal):
-    q, k, v, s = draw(20)
-    keywords = {"causal": causal, "strength": s, "keep": (keep := draw_keep(s))}
+    q, k, v, s = random_inputs(20)
+    keywords = {"causal": causal, "strength": s, "keep": (keep := random_keep(s))}
     mine, built_in = GatedDelta(), make_store("gated-deltanet")
     found, expected = (store.recall(q, k, v, **keywords) for store in (mine, built_in))
     assert_same_with_gradients(found, expected, [q, k, v, s, keep])
@@ -96,14 +96,14 @@ def test_a_layer_learns_a_keep_for_each_channel_and_a_start():
 
 
 def test_a_write_with_no_strength_is_taken_that_share_of_the_way():
-    q, k, v, s = draw(9)
+    q, k, v, s = random_inputs(9)
     expected = make_store("outer").recall(q, k, v, strength=s)
     assert_close(Channels().recall(q, k, v, strength=s), expected)
 
 
 def test_memory_takes_the_stores_own_inputs():
-    q, k, v, _ = draw(9, ())
-    memory, keeps = Memory(Channels()), draw_keep(k).detach()
+    q, k, v, _ = random_inputs(9, ())
+    memory, keeps = Memory(Channels()), random_keep(k).detach()
     memory.write(k[:8], v[:8], channel_keep=keeps[:8])
     memory.write(k[8], v[8], channel_keep=0.5)
     keeps[8] = 0.5
@@ -116,7 +116,7 @@ def test_a_subclass_with_its_own_write_gets_neither_its_parents_kernel_nor_its_p
         def write(self, W, key, value):
             return W + 2 * torch.outer(key, value)
 
-    q, k, v, _ = draw(9)
+    q, k, v, _ = random_inputs(9)
     assert_close(Doubled().recall(q, k, v), 2 * q @ k.mT @ v)
     assert Doubled().predicted_isr(10, 5) == pytest.approx(torch.nan, nan_ok=True)
 
@@ -136,13 +136,13 @@ def test_a_subclass_with_its_own_write_gets_neither_its_parents_kernel_nor_its_p
     ],
 )
 def test_a_faulty_rule_is_named(methods, cause):
-    q, k, v, _ = draw(4)
+    q, k, v, _ = random_inputs(4)
     with pytest.raises(InputError, match=cause):
         type("Mine", (RecurrentStore,), methods)().recall(q, k, v)
 
 
 def test_an_input_that_the_rule_lacks_or_of_the_wrong_shape_is_named():
-    q, k, v, s = draw(4)
+    q, k, v, s = random_inputs(4)
     with pytest.raises(InputError, match=r"Channels.write must take the keyword keep"):
         Channels().recall(q, k, v, keep=s)
     with pytest.raises(InputError, match=r"channel_keep must be a tensor of shape \(..., 4, 5\)"):

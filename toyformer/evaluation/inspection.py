@@ -62,7 +62,7 @@ def at_context(transformer: Transformer, task: Task, prompt: ModelInputs, char: 
     glyphs = task.glyphs
     pictures = glyphs.pixels[stored]
     # All the glyphs at once, however many there are: `draw` may take them in pieces.
-    with transformer.watching(ContextMemory) as seen:
+    with transformer.capture_inputs(ContextMemory) as seen:
         logits = Task.logits(task, transformer, (queries, keys, pictures[None]))
     writers = None if transformer.causal else len(stored)
     layers = layers_by_block(transformer, ContextMemory)
@@ -83,7 +83,7 @@ def at_hidden_units(
     A unit's value goes straight through the output layer, leaving out any later block.
     """
     glyphs = task.glyphs
-    with transformer.watching(WeightMemory) as seen:
+    with transformer.capture_inputs(WeightMemory) as seen:
         logits = task.logits(transformer, prompt)
     to_pixels = transformer.to_pixels.weight * transformer.norm.weight * transformer.gain()
     weights, added = {}, []

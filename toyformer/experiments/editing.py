@@ -57,7 +57,7 @@ def measure_edits(models: dict[str, list[TrainedModel]], char: str, into: str) -
             text = char + others  # the glyph to change goes first
             glyphs = task.including(into).glyphs
             wanted = glyphs.rows(into + others)
-            with model.transformer.watching(WeightMemory) as seen:
+            with model.transformer.capture_inputs(WeightMemory) as seen:
                 before = model.draw(text)
             K = layer.weights(seen[layer]).detach()[:, 0].transpose(0, 1).cpu().double()
             k, old = K[:, :1], layer.values.detach().clone()

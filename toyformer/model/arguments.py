@@ -1,4 +1,4 @@
-"""Checks of what a layer is given."""
+"""Checks of the arguments that a layer is given."""
 
 import operator
 
@@ -14,7 +14,7 @@ Mask = Bool[Tensor, "batch tokens"]
 
 
 def validate_tokens(x: Tokens, mask: Mask | None, width: int) -> tuple[Tokens, Mask | None]:
-    """The tokens with their padding, which may hold anything, set to zero."""
+    """Check the tokens and the mask, and set the padding, which may hold anything, to zero."""
     if x.ndim < 2 or x.shape[-1] != width:
         raise InputError(f"x must have shape (batch, tokens, {width}), not {describe_shape(x)}")
     if mask is None:
@@ -31,7 +31,7 @@ def validate_tokens(x: Tokens, mask: Mask | None, width: int) -> tuple[Tokens, M
 
 
 def validate_memory_count(memories: int, x: Tokens) -> int:
-    """How many of the tokens write."""
+    """Check the number of tokens that write, and return it as an integer."""
     try:
         if not isinstance(memories, int | torch.SymInt):
             memories = operator.index(memories)

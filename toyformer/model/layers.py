@@ -38,10 +38,10 @@ class ProjectedMemories(NamedTuple):
 
 
 class ContextMemory(nn.Module):
-    """Each token writes a key and a value, and reads with a query. With `softmax`: attention.
+    """A layer in which each token writes a key and a value, and reads with a query.
 
-    With `write_gate`, each token also learns how hard to write. With a store that fades, each
-    token learns how much of the earlier memories to keep.
+    With `softmax`, this is attention. With `write_gate`, the layer also learns a write strength
+    for each token. With a store that decays, it learns each token's decay (`keep`).
 
     >>> ContextMemory("relu2", width=32, heads=2)(torch.randn(1, 5, 32)).shape
     torch.Size([1, 5, 32])
@@ -68,17 +68,17 @@ class ContextMemory(nn.Module):
         self.strength = nn.Linear(width, heads) if write_gate else None
         self.gates = nn.ModuleDict()
         for name, start in store.token_inputs.items():
-            if getattr(store, name, None) is None:  # an option of that name fixes it
+            if getattr(store, name, None) is None:  # An option of that name would fix it.
                 channels = key_dim if isinstance(start, PerChannel) else 1
                 self.gates[name] = TokenGate(width, heads * channels, start)
         backend_for(store).require_inputs(list(self.gates))
-        # A query then matches its own key from the start. Else linear stores can stay at chance.
+        # Each query starts out matching its own key. Otherwise linear stores can stay at chance.
         self.key.load_state_dict(self.query.state_dict())
 
-    # The layer in four steps: project, recall, normalise, output.
+    # The layer has four steps: project, recall, normalise and output.
 
     def attend(self, readers: Tokens, writers: Tokens, causal: bool, mask: Mask | None) -> Tokens:
-        """The writers store their memories, and the readers recall."""
+        """Store a memory for each of `writers`, and return what `readers` recall."""
         queries = self.to_queries(readers)
         keys, values, inputs = self.to_memories(writers, mask)
         backend = backend_for(self.store())
@@ -86,33 +86,33 @@ class ContextMemory(nn.Module):
         return self.to_output(recalled, readers)
 
     def to_queries(self, x: Tokens) -> Queries:
-        """A unit query for each head and token."""
-        return _unit(_split(self.query(x), self.heads))
+        """Return a unit query for each head and token."""
+        return _normalise(_split_heads(self.query(x), self.heads))
 
     def to_memories(self, x: Tokens, mask: Mask | None = None) -> ProjectedMemories:
-        """For each head and token: a unit key, a value, and inputs such as keep, from 0 to 1."""
-        keys = _unit(_split(self.key(x), self.heads))
-        values = at_least_float32(_split(self.value(x), self.heads))
+        """Return a unit key, a value, and inputs in [0, 1] such as decay, per head and token."""
+        keys = _normalise(_split_heads(self.key(x), self.heads))
+        values = at_least_float32(_split_heads(self.value(x), self.heads))
         inputs = {}
         for name, gate in [("strength", self.strength), *self.gates.items()]:
             if gate is not None:
-                inputs[name] = _split(at_least_float32(gate(x)).sigmoid(), self.heads)
+                inputs[name] = _split_heads(at_least_float32(gate(x)).sigmoid(), self.heads)
         if mask is not None:
-            inputs = _without_padding(inputs, mask, keys)
+            inputs = _mask_inputs(inputs, mask, keys)
         return ProjectedMemories(keys, values, inputs)
 
     def to_output(self, recalled: Recalled, like: Tokens) -> Tokens:
-        """Stores differ hugely in the size of what they return, so only its direction is kept."""
+        """Apply RMS norm and the output projection. Stores' recalls differ hugely in scale."""
         direction = rms_norm(recalled, recalled.shape[-1:], eps=1e-6)
-        output: Tokens = self.output(to_like(_join(direction), like))
+        output: Tokens = self.output(to_like(_merge_heads(direction), like))
         return output
 
-    # The ways to call it.
+    # These are the ways to call the layer.
 
     def forward(
         self, x: Tokens, memories: int | None = None, *, mask: Mask | None = None, first: int = 0
     ) -> Tokens:
-        """Causal, unless `memories` is given: then the first so many write, and all read them.
+        """Attend causally or, if `memories` is given, let all tokens read that many first ones.
 
         Tokens that are False in `mask` neither write nor age the others, and their outputs are 0.
         Only the outputs of the tokens from `first` on are returned.
@@ -135,7 +135,7 @@ class ContextMemory(nn.Module):
     def step(
         self, x: Tokens, state: State | None = None, mask: Mask | None = None
     ) -> tuple[Tokens, State]:
-        """Go on causally from a state, or from nothing: these tokens' outputs, and a new state.
+        """Continue causally from a state, or from none, and return the outputs and a new state.
 
         >>> layer, x = ContextMemory("mamba2", width=32), torch.randn(1, 5, 32)
         >>> _, state = layer.step(x[:, :4])
@@ -144,15 +144,15 @@ class ContextMemory(nn.Module):
         """
         x, mask = arguments.validate_tokens(x, mask, self.value.in_features)
         keys, values, inputs = self.to_memories(x, mask)
-        held = DecodingState(self.store(), keys.shape[:-2], keys, values, state)
-        recalled = held.scan(self.to_queries(x), keys, values, inputs) if x.numel() else values
+        decoder = DecodingState(self.store(), keys.shape[:-2], keys, values, state)
+        recalled = decoder.scan(self.to_queries(x), keys, values, inputs) if x.numel() else values
         output = self.to_output(recalled, x)
-        return output if mask is None else output.where(mask[..., None], 0), held.state()
+        return output if mask is None else output.where(mask[..., None], 0), decoder.state()
 
     def weights(
         self, x: Tokens, memories: int | None = None, *, first: int = 0
     ) -> Float[Tensor, "batch heads readers writers"]:
-        """How much each token counts in each recall of `forward`."""
+        """Return each token's weight in each recall of `forward`."""
         store, queries = self.store(), self.to_queries(x)
         keys, _, inputs = self.to_memories(x[..., :memories, :])
         if memories is None:
@@ -160,12 +160,12 @@ class ContextMemory(nn.Module):
         return recall_weights(store, queries[..., first:, :], keys, False, inputs)
 
     def state_size(self, tokens: int) -> float:
-        """The numbers that it keeps for one sequence."""
+        """Return how many numbers the layer keeps for one sequence of this length."""
         return self.heads * self.store.base.state_size(tokens, *self.store.sizes)
 
 
 class WeightMemory(nn.Module):
-    """A store whose keys and values are parameters. With `relu`: an MLP without biases.
+    """A store whose keys and values are parameters. With `relu`, it is an MLP without biases.
 
     `swiglu-untied` is the usual SwiGLU, whose gate has keys of its own. With `key_dim`, a
     projection makes the queries; with `heads`, each slice of the width has its own memories.
@@ -191,49 +191,55 @@ class WeightMemory(nn.Module):
         if store == UNTIED_SWIGLU:
             self.gate_keys = nn.Parameter(torch.randn_like(self.keys) / dim**0.5)
         else:
-            chosen = make_store(store).with_defaults(length=memories)
-            self.store = LearnedStore(chosen, dim, width // heads, unit_keys=False)
+            base_store = make_store(store).with_defaults(length=memories)
+            self.store = LearnedStore(base_store, dim, width // heads, unit_keys=False)
 
     def forward(self, x: Float[Tensor, "... width"]) -> Float[Tensor, "... width"]:
-        queries, values = self._queries(x), self._by_head(self.values)
+        queries, values = self._project_queries(x), self._split_rows_by_head(self.values)
         if self.store is None:
             recalled = self._untied_weights(queries) @ values
         else:
             backend = backend_for(self.store())
-            recalled = batched_recall(backend, queries, self._keys(), values, False, {})
-        return _join(recalled).reshape(x.shape)
+            recalled = batched_recall(backend, queries, self._head_keys(), values, False, {})
+        return _merge_heads(recalled).reshape(x.shape)
 
     def weights(self, x: Float[Tensor, "... width"]) -> Float[Tensor, "... heads memories"]:
-        """How much of each row of `values` is added for each token: an MLP's hidden units."""
+        """Return each token's weight on each row of `values`, which are an MLP's activations."""
         if self.store is None:
-            weights = self._untied_weights(self._queries(x))
+            weights = self._untied_weights(self._project_queries(x))
         else:
-            weights = recall_weights(self.store(), self._queries(x), self._keys(), False, {})
+            weights = recall_weights(
+                self.store(), self._project_queries(x), self._head_keys(), False, {}
+            )
         return weights.transpose(0, 1).reshape(*x.shape[:-1], self.heads, weights.shape[-1])
 
     def _untied_weights(self, queries: Tensor) -> Tensor:
         assert self.gate_keys is not None
-        return silu(queries @ self._by_head(self.gate_keys).mT) * (queries @ self._keys().mT)
+        return silu(queries @ self._split_rows_by_head(self.gate_keys).mT) * (
+            queries @ self._head_keys().mT
+        )
 
-    def _queries(self, x: Tensor) -> Float[Tensor, "heads tokens dim"]:
-        return _split(self.query(x).reshape(-1, self.heads * self.keys.shape[-1]), self.heads)
+    def _project_queries(self, x: Tensor) -> Float[Tensor, "heads tokens dim"]:
+        return _split_heads(self.query(x).reshape(-1, self.heads * self.keys.shape[-1]), self.heads)
 
-    def _keys(self) -> Float[Tensor, "heads memories dim"]:
-        keys = self._by_head(self.keys)
-        return _unit(keys) if self.store is not None and self.store.base.needs_unit_keys else keys
+    def _head_keys(self) -> Float[Tensor, "heads memories dim"]:
+        keys = self._split_rows_by_head(self.keys)
+        return (
+            _normalise(keys) if self.store is not None and self.store.base.needs_unit_keys else keys
+        )
 
-    def _by_head(self, rows: Tensor) -> Float[Tensor, "heads memories dim"]:
+    def _split_rows_by_head(self, rows: Tensor) -> Float[Tensor, "heads memories dim"]:
         return rows.view(self.heads, -1, rows.shape[-1])
 
 
-def _without_padding(inputs: TokenInputs, mask: Mask, keys: Keys) -> TokenInputs:
-    """Padding is written with a strength of 0, and fades nothing."""
+def _mask_inputs(inputs: TokenInputs, mask: Mask, keys: Keys) -> TokenInputs:
+    """Give padding a write strength of 0 and no decay."""
     is_token = mask[..., None, :, None]
     masked = {name: x.where(is_token, 1) for name, x in inputs.items()}
     return masked | {"strength": is_token * inputs.get("strength", torch.ones_like(keys[..., :1]))}
 
 
-def _unit(vectors: Tensor) -> Tensor:
+def _normalise(vectors: Tensor) -> Tensor:
     """Scale vectors to length 1, in at least float32.
 
     `normalize` would give a zero vector, such as padding, a huge gradient. Here its length counts
@@ -244,12 +250,14 @@ def _unit(vectors: Tensor) -> Tensor:
     return vectors * threshold(squared_length, 1e-24, torch.inf).rsqrt()
 
 
-def _split(x: Float[Tensor, "... tokens width"], heads: int) -> Float[Tensor, "... heads tokens d"]:
+def _split_heads(
+    x: Float[Tensor, "... tokens width"], heads: int
+) -> Float[Tensor, "... heads tokens d"]:
     *batch, tokens, width = x.shape
-    if tokens == 1:  # as in decoding, where every call counts
+    if tokens == 1:  # Decoding takes this path, where the time of every call counts.
         return x.view(*batch, heads, 1, width // heads)
     return x.view(*batch, tokens, heads, width // heads).transpose(-2, -3)
 
 
-def _join(x: Float[Tensor, "... heads tokens d"]) -> Float[Tensor, "... tokens width"]:
+def _merge_heads(x: Float[Tensor, "... heads tokens d"]) -> Float[Tensor, "... tokens width"]:
     return x.transpose(-2, -3).flatten(-2)

@@ -1,4 +1,4 @@
-"""What a layer learns on behalf of its store, which has no parameters of its own."""
+"""The parameters that a layer learns on behalf of its store, which has none of its own."""
 
 import copy
 import math
@@ -13,37 +13,39 @@ from toyformer.stores.runtime.references import as_state_tuple
 from toyformer.stores.runtime.tensors import at_least_float32
 
 
-def _undecayed(start: Tensor) -> nn.Parameter:
-    """Weight decay would pull a keep or a rate to one half. The mark is the one that Mamba uses."""
+def _no_decay_parameter(start: Tensor) -> nn.Parameter:
+    """Mark a parameter as Mamba does, since weight decay would pull a decay or rate to one half."""
     parameter = nn.Parameter(start)
     vars(parameter)["_no_weight_decay"] = True
     return parameter
 
 
-class Scalar(nn.Module):
+class LearnedScalar(nn.Module):
     """A learned number, kept as its log or logit so that it stays positive or a fraction."""
 
     def __init__(self, start: float, fraction: bool = False) -> None:
         super().__init__()
         self.fraction = fraction
-        self.raw = _undecayed(torch.tensor(math.log(start / (1 - start) if fraction else start)))
+        self.raw = _no_decay_parameter(
+            torch.tensor(math.log(start / (1 - start) if fraction else start))
+        )
 
     def forward(self) -> Tensor:
-        raw = at_least_float32(self.raw)  # in bfloat16, a rate of 0.999 would round to 1
+        raw = at_least_float32(self.raw)  # In bfloat16, a rate of 0.999 would round to 1.
         return raw.sigmoid() if self.fraction else raw.exp()
 
 
 class TokenGate(nn.Module):
-    """The logits of numbers from 0 to 1 for each token. At first they are `start` for all.
+    """A linear map from each token to the logits of its gates, which all begin at `start`.
 
-    It is no `nn.Linear`, so that a model that initialises all of those leaves this start alone.
+    It is not an `nn.Linear`, so that a model that initialises all of those leaves it alone.
     """
 
     def __init__(self, width: int, outputs: int, start: float) -> None:
         super().__init__()
         self.start = float(start)
         self.weight = nn.Parameter(torch.empty(outputs, width))
-        self.bias = _undecayed(torch.empty(outputs))
+        self.bias = _no_decay_parameter(torch.empty(outputs))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -55,9 +57,9 @@ class TokenGate(nn.Module):
 
 
 def fast_parameters(module: nn.Module) -> list[nn.Parameter]:
-    """The parameters that have far to go, and so should learn ten times as fast as the rest."""
-    parts = [part for part in module.modules() if isinstance(part, Scalar | TokenGate)]
-    return [part.raw if isinstance(part, Scalar) else part.bias for part in parts]
+    """Return the parameters that have far to move, and so get ten times the learning rate."""
+    parts = [part for part in module.modules() if isinstance(part, LearnedScalar | TokenGate)]
+    return [part.raw if isinstance(part, LearnedScalar) else part.bias for part in parts]
 
 
 class LearnedStore(nn.Module):
@@ -65,8 +67,8 @@ class LearnedStore(nn.Module):
 
     def __init__(self, store: Store, dim: int, value_dim: int, unit_keys: bool) -> None:
         super().__init__()
-        for name, held in vars(store).items():
-            if isinstance(held, nn.Parameter | nn.Module):
+        for name, value in vars(store).items():
+            if isinstance(value, nn.Parameter | nn.Module):
                 raise InputError(
                     f"{type(store).__name__}.{name} would never be trained, as a store holds no "
                     "parameters: write the layer as an nn.Module, for --config causal"
@@ -75,7 +77,7 @@ class LearnedStore(nn.Module):
         self.sizes = dim, value_dim
         self.options = nn.ModuleDict(
             {
-                name: Scalar(*option)
+                name: LearnedScalar(*option)
                 for name, option in store.learnable(dim, unit_keys).items()
                 if getattr(store, name) is None
             }
@@ -85,7 +87,7 @@ class LearnedStore(nn.Module):
             self.start = nn.ParameterList(as_state_tuple(store.start(dim, value_dim)))
 
     def forward(self) -> Store:
-        """The store with what has been learned in place."""
+        """Return the store with the learned options and initial state filled in."""
         store = self.base.with_options(**{name: value() for name, value in self.options.items()})
         if (start := self.start) is not None:
             store = copy.copy(store)
@@ -93,12 +95,12 @@ class LearnedStore(nn.Module):
         return store
 
     def has_weights(self) -> bool:
-        """Whether its recall is a weighted sum of the values. A learned start adds to that sum."""
+        """Return whether a recall is a weighted sum of the values. A learned start adds to it."""
         like = at_least_float32(next(self.parameters(), torch.zeros(())))
         return self.start is None and is_weighted_sum(self(), *self.sizes, like)
 
     def values(self) -> dict[str, float]:
-        """What has been learned so far."""
+        """Return the current value of each learned option."""
         return {name: value().item() for name, value in self.options.items()}
 
     def extra_repr(self) -> str:

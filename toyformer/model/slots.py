@@ -1,4 +1,4 @@
-"""From the names in a model's config to the layers that fill a block's two slots."""
+"""Building the two layers of a block from the names in a model's configuration."""
 
 import copy
 import inspect
@@ -16,8 +16,8 @@ from toyformer.support import plugins
 from toyformer.support.randomness import generator
 
 
-def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:
-    """A ContextMemory, a user's own module, or nothing. `length` is the training length."""
+def make_context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module | None:
+    """Return a ContextMemory, a user's own module or None. `length` is the training length."""
     name = config.context_store
     if name == "none":
         return None
@@ -29,8 +29,8 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
         memory = ContextMemory(
             store, config.width, heads=config.heads, key_dim=key_dim, write_gate=write_gate
         )
-        # A recurrent rule is causal by its nature. Trying it would use up random numbers, and so
-        # give it another start than a built-in store gets.
+        # A recurrent rule is always causal. Testing it would use up random numbers, and so
+        # give it a different initialisation from a built-in store's.
         if causal and module is not None and not isinstance(backend_for(store), RecurrentReference):
             backend_for(store).require_inputs(["causal"])
             _require_causal(memory, name, config.width)
@@ -45,37 +45,37 @@ def context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Module |
     return layer
 
 
-def weight_layer(config: ModelConfig) -> WeightMemory | None:
-    """A WeightMemory, or nothing. In a model with no context it takes the heads and key size."""
+def make_weight_layer(config: ModelConfig) -> WeightMemory | None:
+    """Return a WeightMemory or None. With no context layer, it takes the heads and key size."""
     if config.weight_store == "none":
         return None
-    alone = config.context_store == "none"
-    heads, key_dim = (config.heads, config.key_dim) if alone else (1, None)
+    has_no_context = config.context_store == "none"
+    heads, key_dim = (config.heads, config.key_dim) if has_no_context else (1, None)
     layer = WeightMemory(
         config.weight_store, config.width, config.weight_memories, heads=heads, key_dim=key_dim
     )
-    nn.init.zeros_(layer.values)  # so that it starts by leaving each token as it is
+    nn.init.zeros_(layer.values)  # The block then starts by leaving each token as it is.
     return layer
 
 
 def users_class(spec: str) -> type | None:
-    """The user's class that a slot names, if it names one."""
+    """Return the user's class that `spec` names, or None if it names a built-in."""
     name = plugins.parse_spec(spec)[0]
     return None if name in (*STORES, "none", UNTIED_SWIGLU) else plugins.find_class(name)
 
 
 def is_a_store(spec: str) -> bool:
-    """Whether a context slot names a store, and not a user's module or nothing."""
+    """Return whether `spec` names a store, as opposed to a user's module or no layer."""
     return spec != "none" and issubclass(users_class(spec) or Store, Store)
 
 
 @torch.no_grad()
 def _require_causal(layer: nn.Module, name: str, width: int) -> None:
-    """A layer that looks ahead would win unfairly, so change the future and watch the past."""
+    """Raise an InputError if later tokens change earlier outputs, which would be an unfair win."""
     tokens = torch.randn(2, 9, width)
     changed = torch.cat([tokens[:, :5], torch.randn(2, 4, width)], 1)
     start, noise = copy.deepcopy(layer.state_dict()), generator("trial")
-    # The second time, with disturbed weights: an output layer that starts at zero hides everything.
+    # The second pass perturbs the weights, since an output layer that starts at zero hides a leak.
     for _ in range(2):
         with as_input_error(f"{name} fails on a (batch, tokens, width) input", Exception):
             before, after = layer.eval()(tokens), layer(changed)

@@ -13,46 +13,51 @@ from toyformer.config import ModelConfig
 from toyformer.model import slots
 from toyformer.model.arguments import Tokens
 from toyformer.model.layers import ContextMemory
-from toyformer.model.learned import Scalar
+from toyformer.model.learned import LearnedScalar
 
 Glyphs = Float[Tensor, "batch count height width"]
 L = TypeVar("L", bound=nn.Module)
 
 INITIAL_RESIDUAL_SCALE = 0.05
-"""What each of several blocks' outputs is multiplied by when training begins."""
+"""The initial factor on each block's output in a model of several blocks."""
 ORTHOGONAL_GAIN = 0.58
-"""It gives an orthogonal matrix entries as large as those that `nn.Linear` starts with."""
+"""This gain makes an orthogonal matrix's entries as large as `nn.Linear`'s initial ones."""
 
 
 class Block(nn.Module):
     """x + ContextMemory(norm(x)), then x + WeightMemory(norm(x)). Either may be absent."""
 
-    def __init__(self, config: ModelConfig, length: int, causal: bool, scaled: bool) -> None:
+    def __init__(
+        self, config: ModelConfig, length: int, causal: bool, scale_residual: bool
+    ) -> None:
         super().__init__()
-        self.context = slots.context_layer(config, length, causal)
-        self.weight = slots.weight_layer(config)
+        self.context = slots.make_context_layer(config, length, causal)
+        self.weight = slots.make_weight_layer(config)
         self.context_norm = (
             nn.Identity() if self.context is None else nn.RMSNorm(config.width, 1e-6)
         )
         self.weight_norm = nn.Identity() if self.weight is None else nn.RMSNorm(config.width, 1e-6)
-        self.causal, mixing = causal, causal and self.context is not None and config.convolution > 1
-        self.mix = CausalConv(config.width, config.convolution) if mixing else nn.Identity()
+        self.causal, has_conv = (
+            causal,
+            causal and self.context is not None and config.convolution > 1,
+        )
+        self.mix = CausalConv(config.width, config.convolution) if has_conv else nn.Identity()
         # At full strength, an untrained block drowns what the other blocks need and add.
-        self.residual_scale = Scalar(INITIAL_RESIDUAL_SCALE) if scaled else None
+        self.residual_scale = LearnedScalar(INITIAL_RESIDUAL_SCALE) if scale_residual else None
 
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
-        """The tokens from `first` on: of the last block's outputs, only the answers are needed."""
+        """Return the tokens from `first` on, since the last block need only give the answers."""
         normed, x = self.context_norm(x), x[:, first:]
         if self.context is not None and self.causal:
-            x = self.add(x, self.context(self.mix(normed))[:, first:])
+            x = self.add_residual(x, self.context(self.mix(normed))[:, first:])
         elif self.context is not None:
-            x = self.add(x, self.context(normed, memories, first=first))
-        return self.through_weights(x)
+            x = self.add_residual(x, self.context(normed, memories, first=first))
+        return self.apply_weight_memory(x)
 
-    def through_weights(self, x: Tokens) -> Tokens:
-        return x if self.weight is None else self.add(x, self.weight(self.weight_norm(x)))
+    def apply_weight_memory(self, x: Tokens) -> Tokens:
+        return x if self.weight is None else self.add_residual(x, self.weight(self.weight_norm(x)))
 
-    def add(self, x: Tokens, recalled: Tokens) -> Tokens:
+    def add_residual(self, x: Tokens, recalled: Tokens) -> Tokens:
         return x + (recalled if self.residual_scale is None else self.residual_scale() * recalled)
 
 
@@ -66,13 +71,15 @@ class CausalConv(nn.Module):
 
     def forward(self, x: Tokens) -> Tokens:
         padded, count = pad(x, (0, 0, len(self.shares) - 1, 0)), x.shape[1]
-        terms = (share * padded[:, at : at + count] for at, share in enumerate(self.shares))
+        terms = (
+            share * padded[:, offset : offset + count] for offset, share in enumerate(self.shares)
+        )
         mixed: Tokens = sum(terms, start=next(terms))
         return mixed
 
 
 class Transformer(nn.Module):
-    """What the tasks share. Each adds a `forward` that makes tokens and calls `logits`."""
+    """The backbone that all tasks share. Each adds a `forward` that embeds and calls `logits`."""
 
     mean_glyph: Tensor
     causal = False
@@ -81,56 +88,60 @@ class Transformer(nn.Module):
         super().__init__()
         self.register_buffer("mean_glyph", mean_glyph.clone())
         blocks = config.blocks()
-        scaled = config.scales_blocks
-        self.blocks = nn.ModuleList(Block(block, length, self.causal, scaled) for block in blocks)
+        scale_residual = config.scales_blocks
+        self.blocks = nn.ModuleList(
+            Block(block, length, self.causal, scale_residual) for block in blocks
+        )
         self.norm = nn.RMSNorm(config.width, 1e-6)
-        self.gain = Scalar(4.0)
+        self.gain = LearnedScalar(4.0)
         self.to_pixels = nn.Linear(config.width, mean_glyph.numel())
         with torch.no_grad():
             self.to_pixels.bias.copy_(mean_glyph.flatten().logit(eps=0.01))
 
     def logits(self, x: Tokens, answers: int, memories: int | None = None) -> Glyphs:
-        """The log-odds of ink in each pixel, for the last `answers` tokens."""
-        x = x.to(self.mean_glyph.dtype)  # in mixed precision, the residual stream stays in full
+        """Return the log-odds of ink in each pixel, for the last `answers` tokens."""
+        x = x.to(self.mean_glyph.dtype)  # The residual stream stays in full precision.
         for block in self.blocks:
             x = block(x, memories, x.shape[1] - answers if block is self.blocks[-1] else 0)
-        return self.draw(x)
+        return self.pixel_logits(x)
 
-    def on_own_device(self, *inputs: Tensor) -> list[Tensor]:
-        """Inputs on the model's device and, if they are not whole numbers, in its precision."""
+    def to_model_device(self, *inputs: Tensor) -> list[Tensor]:
+        """Move the inputs to the model's device, and floating-point ones to its dtype too."""
         like = self.mean_glyph
         return [x.to(like) if x.is_floating_point() else x.to(like.device) for x in inputs]
 
-    def draw(self, x: Tokens) -> Glyphs:
-        """The same, from the last block's output."""
+    def pixel_logits(self, x: Tokens) -> Glyphs:
+        """Return the log-odds of ink in each pixel, from the last block's output."""
         logits: Tensor = self.to_pixels(self.gain() * self.norm(x))
         return logits.view(*x.shape[:2], *self.mean_glyph.shape)
 
     def value_path_layers(self) -> list[nn.Linear]:
-        """The matrices that a glyph passes through."""
+        """Return the linear layers that a glyph passes through."""
         layers = self.layers(ContextMemory)
         return [*(m for layer in layers for m in (layer.value, layer.output)), self.to_pixels]
 
-    def start_orthogonal(self) -> None:
-        """A product of random matrices loses some directions, and orthogonal ones lose none."""
+    def init_orthogonal(self) -> None:
+        """Make the value path orthogonal, since a product of random matrices loses directions."""
         for layer in self.value_path_layers():
             nn.init.orthogonal_(layer.weight, ORTHOGONAL_GAIN)
 
     def layers(self, kind: type[L]) -> list[L]:
-        """The layers of one class, first block first."""
+        """Return the layers of one class, starting from the first block."""
         return [module for module in self.modules() if isinstance(module, kind)]
 
     @property
     def size(self) -> int:
-        """How many numbers it learns."""
+        """The number of parameters."""
         return sum(parameter.numel() for parameter in self.parameters())
 
     @contextlib.contextmanager
-    def watching(self, kind: type[L]) -> Iterator[dict[L, Tokens]]:
-        """Yields a dict that a forward pass fills with the input of each layer of this class."""
-        seen: dict[L, Tokens] = {}
+    def capture_inputs(self, kind: type[L]) -> Iterator[dict[L, Tokens]]:
+        """Yield a dict that a forward pass fills with the input of each layer of this class."""
+        inputs: dict[L, Tokens] = {}
         with contextlib.ExitStack() as hooks:
             for layer in self.layers(kind):
-                hook = layer.register_forward_pre_hook(lambda it, x: seen.__setitem__(it, x[0]))
+                hook = layer.register_forward_pre_hook(
+                    lambda module, x: inputs.__setitem__(module, x[0])
+                )
                 hooks.enter_context(hook)
-            yield seen
+            yield inputs

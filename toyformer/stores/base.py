@@ -1,4 +1,4 @@
-"""What every store can do, whichever kind of rule it has."""
+"""The interface that all stores share, whichever kind of rule they have."""
 
 import dataclasses
 from collections.abc import Callable
@@ -21,9 +21,9 @@ class Store:
     """
 
     family: ClassVar[str] = ""
-    """Which stores it is drawn with in figures."""
+    """The group of stores that this one is drawn with in figures."""
     token_inputs: ClassVar[dict[str, float]] = {}
-    """Keywords of `recall` that a layer learns from each token, each with its starting logit."""
+    """The keywords of `recall` that a layer learns from each token, and their initial logits."""
     forgets: ClassVar[bool] = False
     """Whether a recall depends on a memory's age."""
     needs_unit_keys: ClassVar[bool] = False
@@ -49,18 +49,20 @@ class Store:
     ) -> Recalled:
         """Answer each query from the keys and values. Nothing is normalised or scaled.
 
-        With `causal`, query t sees memories 0 to t. Two `inputs` are common to the stores:
+        With `causal`, query t sees memories 0 to t. All the built-in stores accept two `inputs`.
 
-        `strength` (η here, and β in DeltaNet's papers) is how hard each memory is written.
-        With 0 it is not written, and fades nothing unless it is given a keep.
-        `keep` (their decay, or forget gate): as memory t is written, all before it fade by keep[t].
+        The write strength (`strength`) is η here and β in DeltaNet's papers. A memory with a
+        strength of 0 is not written, and does not decay the others unless it is given a `keep`.
+
+        The decay (`keep`) is also known as the forget gate. When memory t is written, all the
+        earlier memories are multiplied by keep[t].
         """
         return checked_recall(self, queries, keys, values, causal, inputs)
 
     def weights(
         self, queries: Queries, keys: Keys, *, causal: bool = False, **inputs: PerMemory | None
     ) -> Weights:
-        """How much each memory counts in each recall: `recall == weights @ values`."""
+        """Return each memory's weight in each recall, so that `recall == weights @ values`."""
         return checked_recall(self, queries, keys, None, causal, inputs)
 
     # The runtime compares `recall` and `weights` with these to see whether they are overridden.
@@ -68,8 +70,8 @@ class Store:
     builtin_weights = weights
 
     def state_size(self, memories: int, dim: int, value_dim: int) -> float:
-        """How many numbers the store must keep to answer later queries, or NaN if unknown."""
-        return select_backend(self, use_kernels=True).size(memories, dim, value_dim)
+        """Return how many numbers the store keeps to answer later queries, or NaN if unknown."""
+        return select_backend(self, use_kernels=True).state_size(memories, dim, value_dim)
 
     def predicted_isr(
         self,
@@ -80,7 +82,7 @@ class Store:
         mean_share: float = 0.0,
         age: float | None = None,
     ) -> float:
-        """The root-mean-square interference-to-signal ratio for random unit keys, or NaN.
+        """Return the root-mean-square interference-to-signal ratio for random unit keys, or NaN.
 
         `similarity` is the cosine between a query and its key. `mean_share` is the share of the
         values' squared length that lies in their mean. `age` is how many memories were written
@@ -89,38 +91,41 @@ class Store:
         return theory.isr(self, Setting(memories, dim, similarity, mean_share, age))
 
     def capacity(self, dim: int, *, similarity: float = 1.0) -> float:
-        """The first number of memories with a predicted ISR of 1: infinite beyond 2**60, or NaN."""
+        """Return the smallest number of memories at which the predicted ISR reaches 1.
+
+        The result is infinite beyond 2**60 memories, and NaN if the store has no prediction.
+        """
         return theory.capacity(self, dim, similarity)
 
     # Options
 
     def default_inputs(self, dim: int) -> dict[str, Option]:
-        """The inputs that every memory has where `recall` is not given them."""
+        """Return the inputs that every memory has when `recall` is not given them."""
         return {}
 
     def learnable(self, dim: int, unit_keys: bool) -> Learnables:
-        """The options that a layer may learn where the user left them unset."""
+        """Return the options that a layer may learn if the user left them unset."""
         return {}
 
     def with_options(self, **options: Any) -> Self:
-        """A copy with other options."""
+        """Return a copy with these options changed."""
         return dataclasses.replace(self, **options) if options else self
 
     def with_defaults(self, **options: Any) -> Self:
-        """A copy in which those of these options that the store has, and are unset, are set."""
+        """Return a copy with these options set, skipping any that it lacks or has set already."""
         unset = {f.name for f in dataclasses.fields(self) if getattr(self, f.name) is None}
         return self.with_options(**{name: options[name] for name in unset & options.keys()})
 
     def with_defaults_for(self, dim: int, memories: float) -> Self:
-        """A copy with the options that depend on the dimension or on the load filled in."""
+        """Return a copy with the options that depend on `dim` or `memories` filled in."""
         return self
 
 
 @dataclass(frozen=True)
 class DecayingStore(Store):
-    """Passes the rule a keep for every memory: 1 − 1/d unless it is given.
+    """A store whose rule gets a decay (`keep`) with every memory, which is 1 − 1/d by default.
 
-    A context layer learns it from each token instead.
+    A context layer learns the decay from each token instead.
     """
 
     keep: Annotated[float | None, Bounds(low=0, high=1)] = None

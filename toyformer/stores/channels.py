@@ -1,4 +1,4 @@
-"""Stores in which each channel of the key, and so each row of W, has a keep of its own."""
+"""Stores in which each channel of the key, and so each row of W, decays at its own rate."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -16,14 +16,14 @@ from toyformer.stores.theory.linear import gla_isr
 
 @dataclass(frozen=True)
 class _ChannelDecayStore(RecurrentStore):
-    """Unless it is given a `channel_keep`, a channel keeps e^(−1/span), for spans of d/8 to 8d."""
+    """By default, `channel_keep` is e^(−1/τ), with time scales τ that range from d/8 to 8d."""
 
     family = "channels"
     token_inputs: ClassVar[dict[str, float]] = {"channel_keep": PerChannel(4.0)}
 
     def default_inputs(self, dim: int) -> dict[str, Option]:
-        spans = dim * torch.logspace(-1, 1, dim, base=8, dtype=torch.float64)
-        return {"channel_keep": torch.exp(-1 / spans)}
+        time_scales = dim * torch.logspace(-1, 1, dim, base=8, dtype=torch.float64)
+        return {"channel_keep": torch.exp(-1 / time_scales)}
 
 
 class Gla(_ChannelDecayStore):

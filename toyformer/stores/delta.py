@@ -45,7 +45,7 @@ class Delta(RecurrentStore):
 
 @dataclass(frozen=True)
 class GatedDeltaNet(DecayingStore, Delta):
-    """`delta` with a keep (arXiv 2412.06464), without the paper's convolution and output gate."""
+    """`delta` with decay (arXiv 2412.06464), without the paper's convolution and output gate."""
 
     about = (
         "One matrix that fades at every write, and in which a write replaces what its key "

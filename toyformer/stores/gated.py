@@ -23,11 +23,11 @@ class GatedStore(Store):
     builtin_gate_kernel = GateKernel
 
     def gate(self, similarity: Weights) -> Weights:
-        """A memory's weight. It must be elementwise, and depend on nothing but the options."""
+        """Return a memory's weight. It must be elementwise and depend only on the options."""
         raise InputError(f"{type(self).__name__} must define gate(self, similarity)")
 
     def weigh(self, queries: Queries, memories: Memories) -> Weights:
-        """The weight of each memory for each query. The recall is these weights @ values."""
+        """Return each memory's weight for each query. The recall is these weights @ values."""
         similarity = queries @ memories.keys.mT
         gate = self.with_defaults_for(memories.dim, memories.length).gate
         return gate(similarity) * memories.write_weights()

@@ -52,7 +52,7 @@ class LeastSquares(RecurrentStore):
         return query @ W
 
     def penalty(self) -> Option:
-        """λ."""
+        """Return the ridge penalty λ."""
         return self.default_ridge if self.ridge is None else self.ridge
 
     def learnable(self, dim: int, unit_keys: bool) -> Learnables:
@@ -61,7 +61,7 @@ class LeastSquares(RecurrentStore):
 
 @dataclass(frozen=True)
 class MesaNet(DecayingStore, LeastSquares):
-    """`least-squares` with a keep (arXiv 2506.05233). H and G fade, and the ridge does not.
+    """`least-squares` with decay (arXiv 2506.05233). H and G decay, and the ridge does not.
 
     It solves exactly, where the paper takes steps of conjugate gradients.
     """

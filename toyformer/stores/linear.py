@@ -40,15 +40,15 @@ class Outer(RecurrentStore, GatedStore):
         return keep * W + strength * torch.outer(key, value)
 
     def gate(self, similarity: Weights) -> Weights:
-        """q @ Σ outer(k, v) = Σ (q·k) v, so this is a list store too, with the plainest gate."""
+        """Return the similarity: q @ Σ outer(k, v) = Σ (q·k) v, so this is a list store too."""
         return similarity
 
 
 @dataclass(frozen=True)
 class Mamba2(DecayingStore, Outer):
-    """`outer` with a keep: Mamba-2 (arXiv 2405.21060), without its convolution and output gate.
+    """`outer` with decay: Mamba-2 (arXiv 2405.21060), without its convolution and output gate.
 
-    With the same keep for every token, it is RetNet's rule.
+    With the same decay for every token, it is RetNet's rule.
     """
 
     about = (
@@ -83,13 +83,13 @@ class RandomFeatures(RecurrentStore):
     def write(
         self, W: Matrix, key: Key, value: Value, strength: Option = 1.0, keep: Option = 1.0
     ) -> Matrix:
-        return keep * W + strength * torch.outer(self.expand(key), value)
+        return keep * W + strength * torch.outer(self.feature_map(key), value)
 
     def read(self, W: Matrix, query: Key) -> Value:
-        return self.expand(query) @ W
+        return self.feature_map(query) @ W
 
-    def expand(self, x: Tensor) -> Tensor:
-        """φ(x)."""
+    def feature_map(self, x: Tensor) -> Tensor:
+        """Return the random features φ(x)."""
         dim = x.shape[-1]
         A, B = _gaussian_pair(dim, self.hidden_units(dim), self.seed).to(x)
         return torch.mul(x @ A, x @ B) / math.sqrt(self.hidden_units(dim))
@@ -105,6 +105,6 @@ def _gaussian_pair(dim: int, features: int, seed: int) -> NDArray[np.float32]:
     def draw() -> NDArray[np.float32]:
         return torch.randn(2, dim, features, generator=torch.Generator().manual_seed(seed)).numpy()
 
-    # A tracer would put a fake or a fresh draw in their place. It follows only its own thread.
-    with ThreadPoolExecutor(1) as elsewhere:
-        return elsewhere.submit(draw).result()
+    # A tracer would replace the draw with a fake or a fresh one, but it sees only its own thread.
+    with ThreadPoolExecutor(1) as other_thread:
+        return other_thread.submit(draw).result()

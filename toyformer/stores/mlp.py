@@ -1,4 +1,4 @@
-"""The gates of MLPs. An MLP's first matrix holds keys, and its second holds values.
+"""The activations (`gate`) of MLPs, whose first matrix holds keys and second holds values.
 
 That reading is from Geva and others (arXiv 2012.14913). Biases are left out.
 """
@@ -16,7 +16,7 @@ from toyformer.stores.runtime.tensors import Weights
 
 @dataclass(frozen=True)
 class ReluPower(GatedStore):
-    """Ignore dissimilar keys. Each further power multiplies capacity by nearly the dimension."""
+    """A ReLU raised to a power. Each further power multiplies capacity by nearly the dimension."""
 
     power: Annotated[float, Bounds(low=0, without=0)] = 1.0
     threshold: Annotated[float, Bounds(high=1, without=1)] = 0.0
@@ -30,8 +30,8 @@ class ReluPower(GatedStore):
         return plain if self.power == 1 else f"{plain} {power}"
 
     def gate(self, similarity: Weights) -> Weights:
-        above = (similarity - self.threshold if self.threshold else similarity).relu()
-        return above if self.power == 1 else above**self.power
+        rectified = (similarity - self.threshold if self.threshold else similarity).relu()
+        return rectified if self.power == 1 else rectified**self.power
 
 
 class SwiGLU(GatedStore):

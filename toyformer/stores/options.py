@@ -1,4 +1,4 @@
-"""How a store declares its options: their bounds, and where learning them starts."""
+"""How a store declares its options: their bounds, and their initial values if they are learned."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +10,7 @@ Option = float | Tensor
 
 
 class PerChannel(float):
-    """In `token_inputs`, the starting logit of an input with a number for each entry of the key."""
+    """In `token_inputs`, the initial logit of an input that has a value for each key channel."""
 
 
 class Learnable(NamedTuple):
@@ -25,15 +25,15 @@ Learnables = dict[str, Learnable]
 
 @dataclass(frozen=True)
 class Bounds:
-    """Annotates an option that a name may set. The default ends leave room within float32."""
+    """The range of an option that a store's name may set. The defaults leave room in float32."""
 
     low: float = -1e20
     high: float = 1e20
     whole: bool = False
     without: float | None = None
-    """An end that is itself not allowed."""
+    """An endpoint that is excluded from the range."""
 
-    def allow(self, value: object) -> bool:
+    def allows(self, value: object) -> bool:
         if isinstance(value, bool) or not isinstance(value, int if self.whole else int | float):
             return False
         return self.low <= value <= self.high and value != self.without

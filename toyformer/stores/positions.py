@@ -1,4 +1,4 @@
-"""Attention that knows how old each memory is."""
+"""Attention with positional encoding."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -15,9 +15,10 @@ from toyformer.stores.softmax import Softmax
 
 @dataclass(frozen=True)
 class RotarySoftmax(Softmax):
-    """`softmax` with rotary positions (RoPE, arXiv 2104.09864): each key is turned back by its age.
+    """`softmax` with rotary positions (RoPE, arXiv 2104.09864): each key is rotated by its age.
 
-    Entry j and entry j + d/2 are a pair, which turns by base^(−2j/d) radians for each later memory.
+    Channels j and j + d/2 form a pair, which rotates back by base^(−2j/d) radians for each later
+    memory.
     """
 
     base: Annotated[float, Bounds(low=1)] = 10_000
@@ -33,14 +34,14 @@ class RotarySoftmax(Softmax):
         return super().weigh(*self.with_positions(queries, memories))
 
     def with_positions(self, queries: Queries, memories: Memories) -> tuple[Queries, Memories]:
-        """Only the angle between a query and a key counts, so measure both from the newest."""
+        """Rotate queries and keys relative to the newest memory, as only their angle matters."""
         newest = memories.position()[:, -1:]
         keys = self.rotate(memories.keys, memories.position() - newest)
         return self.rotate(queries, memories.visible_count() - newest), memories._replace(keys=keys)
 
-    def rotate(self, vectors: Tensor, steps: PerMemoryColumn) -> Tensor:
+    def rotate(self, vectors: Tensor, offsets: PerMemoryColumn) -> Tensor:
         dim, pairs = vectors.shape[-1], vectors.shape[-1] // 2
-        angles = steps * self.base ** (-2 * torch.arange(pairs).to(vectors) / dim)
+        angles = offsets * self.base ** (-2 * torch.arange(pairs).to(vectors) / dim)
         x, y, unpaired = vectors.split([pairs, pairs, dim % 2], -1)
         cos, sin = angles.cos(), angles.sin()
         return torch.cat([x * cos - y * sin, x * sin + y * cos, unpaired], -1)

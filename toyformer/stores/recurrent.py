@@ -12,7 +12,7 @@ from toyformer.stores.runtime.tensors import Key, Value
 
 @dataclass(frozen=True)
 class RecurrentStore(Store):
-    """A subclass writes `write`. Nothing here has a batch: one state, one memory, one query.
+    """A store whose subclass defines `write`, for one state and one memory, with no batch.
 
         state = start(dim, value_dim)
         for key, value in memories:
@@ -20,8 +20,8 @@ class RecurrentStore(Store):
         recalled = read(state, query)
 
     The state is a tensor or a tuple of tensors. `write` is also passed this memory's inputs, by
-    name, where they are in use. If it takes no `strength`, a strength η moves the state that share
-    of the way to what it returns.
+    name, where they are in use. If it takes no `strength`, a write strength η interpolates
+    between the old state and the returned one, with weight η on the latter.
 
     >>> class Hebbian(RecurrentStore):
     ...     def write(self, W, key, value):
@@ -37,7 +37,7 @@ class RecurrentStore(Store):
     """Whether a layer learns what `start` returns."""
 
     def start(self, dim: int, value_dim: int) -> Any:
-        """The state before any write."""
+        """Return the initial state."""
         return torch.zeros(dim, value_dim)
 
     if TYPE_CHECKING:  # each rule chooses its own inputs
@@ -45,6 +45,6 @@ class RecurrentStore(Store):
         def write(self, *arguments: Any, **inputs: Any) -> Any: ...
 
     def read(self, state: Any, query: Key, /) -> Value:
-        """What the state recalls."""
+        """Return the value that the state recalls for one query."""
         recalled: Value = query @ state
         return recalled

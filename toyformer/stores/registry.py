@@ -51,13 +51,13 @@ STORES = tuple(BUILT_IN)
 
 
 def make_store(spec: str | Store) -> Store:
-    """The store called `name[:option=value]...`, built in or imported as `module.Class`.
+    """Return the store called `name[:option=value]...`, built in or imported as `module.Class`.
 
     >>> make_store("softmax:beta=2")
     Softmax(beta=2)
     """
     if isinstance(spec, Store):
-        name_of(spec)  # so that a saved model that names this object can find it
+        name_of(spec)  # This registers the object, so that a saved model that names it finds it.
         return spec
     if not isinstance(spec, str):
         raise InputError(f"a store is a name or an instance of a Store, not {spec!r}")
@@ -69,7 +69,7 @@ def make_store(spec: str | Store) -> Store:
 
 
 def name_of(store: object) -> str:
-    """The name under which results list a store, and from which `make_store` makes it again."""
+    """Return the name under which results list a store, and from which `make_store` rebuilds it."""
     if isinstance(store, str):
         return store.strip()
     changes = {
@@ -85,11 +85,11 @@ def name_of(store: object) -> str:
 
 def _check_options(name: str, options: dict[str, Any]) -> None:
     fields = dataclasses.fields(BUILT_IN[name])
-    known = {field.name: get_args(field.type)[1] for field in fields if get_args(field.type)}
+    bounds = {field.name: get_args(field.type)[1] for field in fields if get_args(field.type)}
     for option, value in options.items():
-        if option not in known:
+        if option not in bounds:
             raise InputError(
-                f"{name} has no option {option!r}: it has {', '.join(known) or 'none'}"
+                f"{name} has no option {option!r}: it has {', '.join(bounds) or 'none'}"
             )
-        if not known[option].allow(value):
-            raise InputError(f"{option} of {name} must be {known[option]}, not {value}")
+        if not bounds[option].allows(value):
+            raise InputError(f"{option} of {name} must be {bounds[option]}, not {value}")

@@ -1,4 +1,4 @@
-"""Attention that does not treat all memories alike: it fades them, or looks at a few alone."""
+"""Attention that does not treat all memories alike: it decays them, or attends to only a few."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from toyformer.stores.theory.attention import top_k_isr, window_isr
 
 @dataclass(frozen=True)
 class ForgettingAttention(DecayingStore, Softmax):
-    """`softmax` with a keep (arXiv 2503.02130). With a fixed keep, it is ALiBi's penalty on age."""
+    """`softmax` with decay (arXiv 2503.02130). With a fixed decay, it is ALiBi's penalty on age."""
 
     family = "selective"
     about = (
@@ -47,16 +47,16 @@ class Window(Softmax):
 
     def weigh(self, queries: Queries, memories: Memories) -> Weights:
         scores = self.scores(queries @ memories.keys.mT, memories)
-        too_old = memories.age() >= min(self.span(memories.dim), memories.length)
+        too_old = memories.age() >= min(self.window_size(memories.dim), memories.length)
         return softmax(scores.masked_fill(too_old, LOG_ZERO))
 
-    def span(self, dim: int) -> int:
+    def window_size(self, dim: int) -> int:
         return self.size or dim
 
 
 @dataclass(frozen=True)
 class TopK(Softmax):
-    """`softmax` over the `k` keys nearest the query, however weak or faded their memories are.
+    """`softmax` over the `k` keys nearest the query, whatever their write strength and decay.
 
     This is top-k attention (arXiv 2106.06899), with an exact search.
     """

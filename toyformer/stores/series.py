@@ -1,4 +1,4 @@
-"""The steps from a linear store to attention: more and more terms of the exponential."""
+"""Stores between linear attention and softmax, which truncate the series of the exponential."""
 
 import math
 from dataclasses import dataclass

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch import Tensor
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.kernels.attention import AttentionKernel
 from toyformer.stores.options import Bounds, Learnable, Learnables, Option
+from toyformer.stores.runtime.backends import Backend
 from toyformer.stores.runtime.log_decay import is_above_log_zero
 from toyformer.stores.runtime.sequence import Memories
 from toyformer.stores.runtime.tensors import Queries, Weights
@@ -17,15 +18,14 @@ from toyformer.stores.theory.attention import softmax_isr
 
 
 def softmax(scores: Weights) -> Weights:
-    """e^score over the sum of those. A query that finds no memory at all gets zeros."""
-    finds_any = is_above_log_zero(scores.detach().amax(-1, keepdim=True))
-    return scores.softmax(-1) * finds_any
+    """Return the softmax of the scores, or zeros for a query that sees no memory at all."""
+    has_any_memory = is_above_log_zero(scores.detach().amax(-1, keepdim=True))
+    return scores.softmax(-1) * has_any_memory
 
 
 @dataclass(frozen=True)
 class Softmax(GatedStore):
-    """Attention (arXiv 1706.03762), without positions: weigh by strength × fade × e^(βs), over
-    the sum of that for all memories.
+    """Attention (arXiv 1706.03762) without positions, with weights ∝ strength × decay × e^(βs).
 
     β = √d unless it is given. Transformers divide by √d because their keys have length √d; with
     unit keys the same sharpness is β = √d.
@@ -37,30 +37,30 @@ class Softmax(GatedStore):
         "A transformer's attention. It keeps every key and value, and gives nearly all the "
         "weight to the key that is nearest the query."
     )
-    builtin_kernel = AttentionKernel
+    builtin_kernel: ClassVar[type[Backend]] = AttentionKernel
     builtin_formula = softmax_isr
 
     def weigh(self, queries: Queries, memories: Memories) -> Weights:
         return softmax(self.scores(queries @ memories.keys.mT, memories))
 
     def scores(self, similarity: Weights, memories: Memories) -> Weights:
-        """βs + log(strength × fade), since to multiply a weight is to add to its exponent."""
+        """Return βs + log(strength × decay), since scaling a weight adds to its exponent."""
         beta = self.effective_beta(memories.visible_count().to(similarity.dtype), memories.dim)
         return beta * similarity + memories.log_write_weights()
 
     def effective_beta(self, memories: Tensor, dim: int) -> Tensor:
-        """β for a query that sees so many memories."""
+        """Return β for a query that sees this many memories."""
         beta = math.sqrt(dim) if self.beta is None else self.beta
         return beta * self.sharpening(memories.clamp(min=1))
 
     def sharpening(self, memories: Tensor) -> Tensor:
-        """What β is multiplied by when a query sees this many memories."""
+        """Return the factor by which β grows when a query sees this many memories."""
         return torch.ones_like(memories)
 
     def gate(self, similarity: Weights) -> Weights:
-        """For predictions and streams: a weight over a perfect match's, in which the sum cancels.
+        """Return a weight relative to a perfect match's, so that the normaliser cancels.
 
-        They call `with_defaults_for` first, which sets β.
+        Only predictions and streaming use this. They first call `with_defaults_for`, which sets β.
         """
         beta = 1.0 if self.beta is None else self.beta
         return torch.exp(beta * (similarity - 1))
@@ -70,7 +70,7 @@ class Softmax(GatedStore):
 
     @staticmethod
     def plain_softmax(beta: Option | None) -> "Softmax":
-        """Return plain `softmax`, to which a kernel reduces a variant by transforming its inputs."""
+        """Return plain `softmax`, to which kernels reduce its variants."""
         return Softmax(beta)
 
     def learnable(self, dim: int, unit_keys: bool) -> Learnables:
@@ -79,7 +79,7 @@ class Softmax(GatedStore):
 
 @dataclass(frozen=True)
 class _LengthScaledSoftmax(Softmax):
-    """β follows the number of memories M, measured against a reference length L."""
+    """A softmax whose β depends on the number of memories M and on a reference length L."""
 
     length: Annotated[int | None, Bounds(low=2, whole=True)] = None
 
@@ -88,7 +88,7 @@ class _LengthScaledSoftmax(Softmax):
         return math.log(max(self.length or 1024, 2))
 
     def with_defaults_for(self, dim: int, memories: float) -> Self:
-        """For `gate`, which knows no M: with the sharpening multiplied into β."""
+        """Return a copy with the sharpening multiplied into β, because `gate` does not know M."""
         beta = self.effective_beta(torch.tensor(memories, dtype=torch.float64), dim)
         return self.with_options(beta=beta if beta.requires_grad else float(beta))
 

@@ -87,7 +87,7 @@ class Task(ABC):
 
     def logits(self, model: Transformer, inputs: ModelInputs) -> Pictures:
         """What the model makes of the inputs of an exam or a prompt."""
-        logits: Pictures = model(*model.on_own_device(*inputs))
+        logits: Pictures = model(*model.to_model_device(*inputs))
         return logits
 
     def predictions(self, model: Transformer) -> tuple[list[float], float]:
@@ -144,7 +144,7 @@ class Task(ABC):
             mean = self.glyphs.pixels[self.trained_on].mean(0)
             model = self.model_class(self.recipe.model, mean, self.longest_sequence)
             if self.recipe.model.orthogonal:
-                model.start_orthogonal()
+                model.init_orthogonal()
             with torch.no_grad():  # a store that cannot run here says so now, not in training
                 self.logits(model.eval(), self.eval_batch("validation", self.memories[0], 1).inputs)
             return model.train()

@@ -223,7 +223,7 @@ class ContextTask(Task):
         count, ratios = exam.inputs[1].shape[1], []
         if count > PIECE:
             return answer_in_pieces(model, exam.inputs, self.glyphs.pixels, exam.asked)
-        with model.watching(ContextMemory) as seen:
+        with model.capture_inputs(ContextMemory) as seen:
             logits = self.logits(model, exam.inputs)
         for layer, x in seen.items():
             if layer.store.has_weights():
@@ -240,7 +240,7 @@ class ContextTask(Task):
         if len(stores) != 1 or not self.scenario.follows_formula(layers[0].store.base):
             return super().predictions(model)
         first, learned = layers[0], layers[0].store.values()
-        with model.watching(ContextMemory) as seen:
+        with model.capture_inputs(ContextMemory) as seen:
             self.logits(model, self.eval_batch("validation", FEWEST, 256).inputs)
         for name, gate in first.gates.items():
             if hasattr(first.store.base, name):  # such as keep: its mean over the memories

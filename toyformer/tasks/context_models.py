@@ -55,12 +55,12 @@ class CausalModel(ContextModel):
         return torch.stack([self.key_tokens(keys), self.glyph_tokens(pixels)], 2).flatten(1, 2)
 
     @torch.no_grad()
-    def start_orthogonal(self) -> None:
+    def init_orthogonal(self) -> None:
         """Each layer also starts by reading the key back out of a token.
 
         With random matrices, a token's key would be half glyph, and linear stores may never learn.
         """
-        super().start_orthogonal()
+        super().init_orthogonal()
         width, dim = self.from_key.weight.shape
         reading = self.from_key.weight.T * (dim / width) ** 0.5  # as large as random entries
         for layer in self.layers(ContextMemory):

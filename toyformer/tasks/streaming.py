@@ -8,7 +8,7 @@ from torch import Tensor
 from toyformer.data.glyphs.glyph_set import Indices, Pictures
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.transformer import Block
-from toyformer.stores.runtime.streaming import Piece, stream
+from toyformer.stores.runtime.streaming import MemoryChunk, streamed_recall
 from toyformer.support.limits import require_memory
 from toyformer.tasks.base import Answer, ModelInputs
 from toyformer.tasks.context_models import ContextModel
@@ -22,7 +22,7 @@ def answer_in_pieces(
 ) -> Answer:
     """The logits for memories that hold `pixels[rows]`, and each head's ISR if it was streamed."""
     assert isinstance(model, ContextModel)
-    queries, keys, rows, pixels = model.on_own_device(*inputs, pixels)
+    queries, keys, rows, pixels = model.to_model_device(*inputs, pixels)
     sequences = list(zip(*(x.split(1) for x in (queries, keys, rows, asked)), strict=True))
     has_weights = any(layer.store.has_weights() for layer in model.layers(ContextMemory))
     if model.causal or len(model.blocks) > 1 or not has_weights:
@@ -47,14 +47,14 @@ def _streamed(
     """A model of one block, step by step: write the memories a piece at a time, and then read."""
     (block,), (layer,), count = model.layers(Block), model.layers(ContextMemory), keys.shape[1]
 
-    def pieces() -> Iterator[Piece]:
+    def pieces() -> Iterator[MemoryChunk]:
         for places in torch.arange(count).split(PIECE):
             tokens = model.memory_tokens(keys[:, places], pixels[rows[:, places]])
             is_target = (asked.T.cpu() == places).to(keys.device)
-            yield Piece(*layer.to_memories(block.context_norm(tokens)), is_target)
+            yield MemoryChunk(*layer.to_memories(block.context_norm(tokens)), is_target)
 
     x = model.key_tokens(queries)
     asking = layer.to_queries(block.context_norm(x))
-    recalled, signal, noise = stream(layer.store(), asking, count, pieces())
-    x = block.add(x, layer.to_output(recalled, x))
-    return model.draw(block.through_weights(x)), signal, noise
+    recalled, signal, noise = streamed_recall(layer.store(), asking, count, pieces())
+    x = block.add_residual(x, layer.to_output(recalled, x))
+    return model.pixel_logits(block.apply_weight_memory(x)), signal, noise

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from toyformer.stores.kernels import blocks, decaying_attention
+from toyformer.stores.kernels import blocks
+from toyformer.stores.kernels.decaying_attention import decaying_attention
 from toyformer.stores.runtime.log_decay import is_above_log_zero
 from toyformer.stores.runtime.sequence import Memories
 from toyformer.stores.runtime.tensors import Keys, Queries, Recalled, Values, Weights
@@ -14,7 +15,7 @@ from toyformer.stores.runtime.tracing import is_traced
 
 
 class AttentionKernel(blocks.BlockwiseKernel):
-    """Strength and fade count in the normaliser too, so the state lists them beside the values."""
+    """Strength and decay enter the normaliser too, so the state keeps them beside the values."""
 
     normalises = True
 
@@ -25,60 +26,65 @@ class AttentionKernel(blocks.BlockwiseKernel):
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         causal = memories.causal_queries > 0
-        decays = causal and memories.keep is not None
-        goes_on = 0 < memories.causal_queries < memories.length
-        if blocks.fits_one_block(queries, memories.keys) or goes_on or (decays and is_traced()):
+        has_decay = causal and memories.keep is not None
+        continues_state = 0 < memories.causal_queries < memories.length
+        if (
+            blocks.fits_one_block(queries, memories.keys)
+            or continues_state
+            or (has_decay and is_traced())
+        ):
             return super().recall(queries, memories)
-        if decays:
-            return decaying_attention.attend(
+        if has_decay:
+            return decaying_attention(
                 self.store.plain_softmax(1), self.scale_queries(queries, memories), memories
             )
         queries, keys = self.append_log_weights(queries, memories)
-        recalled = attend(queries, keys, memories.values, causal)
+        recalled = fused_attention(queries, keys, memories.values, causal)
         if memories.strength is None:
             return recalled
-        finds_any = (
+        has_any_memory = (
             memories.visible_count() > 0
             if causal
             else is_above_log_zero(keys[..., -1:]).any(1, keepdim=True)
         )
-        return recalled * finds_any
+        return recalled * has_any_memory
 
     def scale_queries(self, queries: Queries, memories: Memories) -> Queries:
-        """The queries times β."""
+        """Return the queries multiplied by β."""
         beta: Queries = self.store.effective_beta(
             memories.visible_count().to(queries.dtype), memories.dim
         )
         return beta * queries
 
     def append_log_weights(self, queries: Queries, memories: Memories) -> tuple[Queries, Keys]:
-        """Queries and keys whose products are the scores, for a presence that all queries share.
+        """Return queries and keys whose dot products are the scores, including strength and decay.
 
-        The log of each memory's presence is appended to its key, and 1 to each query.
+        The log of each memory's strength × decay is appended to its key, and a 1 to each query.
+        This works only if that factor is the same for all the queries.
         """
         queries = self.scale_queries(queries, memories)
         if not memories.inputs:
             return queries, memories.keys
-        logs = memories._replace(causal_queries=0).log_write_weights().mT
-        return pad(queries, (0, 1), value=1), torch.cat([memories.keys, logs], -1)
+        log_weights = memories._replace(causal_queries=0).log_write_weights().mT
+        return pad(queries, (0, 1), value=1), torch.cat([memories.keys, log_weights], -1)
 
 
 class RopeKernel(AttentionKernel):
-    """`softmax-rope`: once the queries and keys are turned, the rest is `softmax`."""
+    """The kernel of `softmax-rope`, which rotates the queries and keys and then runs `softmax`."""
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         plain = AttentionKernel(self.store.plain_softmax(self.store.beta))
         return plain.recall(*self.store.with_positions(queries, memories))
 
 
-def attend(
+def fused_attention(
     queries: Queries, keys: Keys, values: Values, causal: bool, bias: Weights | None = None
 ) -> Recalled:
-    """softmax(QKᵀ + bias) V. The bias must need no gradient."""
+    """Return softmax(QKᵀ + bias) V. The bias must not need a gradient."""
     dim, value_dim = keys.shape[-1], values.shape[-1]
     # The fused kernel silently forms the whole matrix unless its inputs are 4-D and equally wide.
     width = max(dim, value_dim)
-    width += -width % 8  # on CUDA, that width must also be a multiple of 8
+    width += -width % 8  # On CUDA, the width must also be a multiple of 8.
     # The batch stays in dimension 0, since CUDA cannot launch more than 65,535 heads.
     queries, keys, values = (
         (x if x.shape[-1] == width else pad(x, (0, width - x.shape[-1]))).contiguous()[:, None]
@@ -86,5 +92,5 @@ def attend(
     )
     mask = None if bias is None else bias[:, None]
     attended = scaled_dot_product_attention(queries, keys, values, mask, is_causal=causal, scale=1)
-    # A copy, since the kernel's backward pass needs its output, and the caller may add to it.
+    # The kernel's backward pass needs its output, so the caller gets a copy that it may modify.
     return attended[..., :value_dim].squeeze(1).clone()

@@ -1,7 +1,7 @@
-"""Recall a block of weights at a time, each small enough for the cache.
+"""Computing a recall one block of weights at a time, each small enough for the processor's cache.
 
-The backward pass computes each block again instead of keeping it, as FlashAttention does
-(arXiv 2205.14135), so memory grows with the tokens and not with their square.
+The backward pass recomputes each block instead of keeping it, as FlashAttention does (arXiv
+2205.14135), so memory grows with the number of tokens and not with its square.
 """
 
 from __future__ import annotations
@@ -28,138 +28,158 @@ CPU_BLOCK_SIZE = 2**19
 GPU_BLOCK_SIZE = 2**24
 MAX_BLOCK_ROWS = 256
 MIN_BLOCK_ROWS = 32
-"""Fewer queries than this would not repay reading every key."""
+"""A block with fewer queries than this would not repay the cost of reading every key."""
 
 Index = tuple[slice, ...]
-Rule = Callable[..., Tensor]
 BlockIndices = list[Index]
-"""Which part of each input a block needs. The first is also its place in the result."""
-
-Gradients = tuple[Tensor | None, ...]
+"""The slice of each input that a block needs. The first is also the block's place in the output."""
 
 
 class BlockwiseKernel(WeightedSumReference):
-    """Any list store's rule, for a few queries at a time."""
+    """Runs any list store's `weigh` on one block of queries at a time."""
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         if fits_one_block(queries, memories.keys):
             return super().recall(queries, memories)
-        return checkpoint_blocks(*_by_rows(self.store, queries, memories))
+        return checkpoint_blocks(*_plan_query_blocks(self.store, queries, memories))
 
 
 def block_size(tensor: Tensor) -> int:
-    """A GPU needs larger blocks than a CPU to stay busy, and a compiler unrolls every block."""
+    """Return the most weights in a block. A GPU needs more, and a compiler unrolls blocks."""
     return CPU_BLOCK_SIZE if tensor.is_cpu and not torch.compiler.is_compiling() else GPU_BLOCK_SIZE
 
 
 def max_block_rows(queries: Queries) -> int:
-    """How many queries a block may have."""
+    """Return the most queries that a block may have."""
     return MAX_BLOCK_ROWS if queries.is_cpu else 4 * MAX_BLOCK_ROWS
 
 
 def fits_one_block(queries: Queries, keys: Keys) -> bool:
-    """Whether the plain definition is small enough to be the fast form too."""
+    """Return whether all the weights fit in one block, so that splitting would gain nothing."""
     return queries.shape[0] * queries.shape[1] * keys.shape[1] <= block_size(queries)
 
 
 def split_range(count: int, step: int) -> list[slice]:
-    """So many things, `step` at a time."""
+    """Return slices that cover `range(count)` in steps of `step`."""
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def checkpoint_blocks(rule: Rule, blocks: list[BlockIndices], inputs: Sequence[Tensor]) -> Tensor:
-    """`rule` on every block, joined, keeping only the inputs for the backward pass."""
+def checkpoint_blocks(
+    compute: Callable[..., Tensor], blocks: list[BlockIndices], inputs: Sequence[Tensor]
+) -> Tensor:
+    """Run `compute` on every block and join the results, saving only the inputs for backward."""
     if torch.compiler.is_dynamo_compiling():
-        return _joined(lambda *parts: checkpoint(rule, *parts, use_reentrant=False), blocks, inputs)
+        return _forward_blocks(
+            lambda *parts: checkpoint(compute, *parts, use_reentrant=False), blocks, inputs
+        )
     if is_traced():
-        return _joined(rule, blocks, inputs)
-    apply: Rule = _Recomputed.apply
-    return apply(rule, blocks, *inputs)
+        return _forward_blocks(compute, blocks, inputs)
+    apply: Callable[..., Tensor] = _CheckpointedBlocks.apply
+    return apply(compute, blocks, *inputs)
 
 
 def differentiable_gradients(
     store: Store, queries: Queries, memories: Memories, grad_output: Recalled
 ) -> list[Tensor]:
-    """A recall's backward pass by its rule, for when a second derivative is wanted."""
-    return _gradients(*_by_rows(store, queries, memories), grad_output)
+    """Return a recall's gradients by way of its rule, so that they can be differentiated again."""
+    return _backward_blocks(*_plan_query_blocks(store, queries, memories), grad_output)
 
 
 def learned_options(store: Store) -> dict[str, Tensor]:
+    """Return the store's options that are tensors and need a gradient."""
     return {name: x for name, x in vars(store).items() if isinstance(x, Tensor) and x.requires_grad}
 
 
-def _by_rows(
+def _plan_query_blocks(
     store: Store, queries: Queries, memories: Memories
-) -> tuple[Rule, list[BlockIndices], list[Tensor]]:
-    written = [memories.keys, memories.values, *memories.inputs.values()]
+) -> tuple[Callable[..., Tensor], list[BlockIndices], list[Tensor]]:
+    """Split a recall into blocks of queries, each with the memories that it can see."""
+    memory_tensors = [memories.keys, memories.values, *memories.inputs.values()]
     causal = memories.causal_queries
-    learned = {} if is_traced() else learned_options(store)  # a tracer follows them by itself
+    learned = {} if is_traced() else learned_options(store)  # A tracer tracks them itself.
 
-    def rule(query_block: Queries, keys: Keys, values: Tensor, *rest: Tensor) -> Recalled:
+    def compute(query_block: Queries, keys: Keys, values: Tensor, *rest: Tensor) -> Recalled:
         inputs = dict(zip(memories.inputs, rest, strict=False))
         options = dict(zip(learned, rest[len(inputs) :], strict=True))
-        seen = Memories(keys, values, inputs, query_block.shape[1] if causal else 0)
-        return WeightedSumReference(store.with_options(**options)).recall(query_block, seen)
+        block = Memories(keys, values, inputs, query_block.shape[1] if causal else 0)
+        return WeightedSumReference(store.with_options(**options)).recall(query_block, block)
 
-    batch, asked, _ = queries.shape
+    batch, num_queries, _ = queries.shape
     count, size = memories.length, block_size(queries)
-    rows = min(asked, max(MIN_BLOCK_ROWS, min(size // count, max_block_rows(queries))))
-    together = max(1, size // (rows * count))
+    rows = min(num_queries, max(MIN_BLOCK_ROWS, min(size // count, max_block_rows(queries))))
+    sequences_per_block = max(1, size // (rows * count))
     blocks = []
-    for some, query_block in itertools.product(
-        split_range(batch, together), split_range(asked, rows)
+    for batch_slice, query_slice in itertools.product(
+        split_range(batch, sequences_per_block), split_range(num_queries, rows)
     ):
-        seen = slice(count - asked + query_block.stop if causal else count)
-        blocks.append([(some, query_block), *[(some, seen)] * len(written), *[()] * len(learned)])
-    return rule, blocks, [queries, *written, *learned.values()]
+        visible = slice(count - num_queries + query_slice.stop if causal else count)
+        blocks.append(
+            [
+                (batch_slice, query_slice),
+                *[(batch_slice, visible)] * len(memory_tensors),
+                *[()] * len(learned),
+            ]
+        )
+    return compute, blocks, [queries, *memory_tensors, *learned.values()]
 
 
-def _parts(inputs: Sequence[Tensor], block: BlockIndices) -> list[Tensor]:
+def _slice_inputs(inputs: Sequence[Tensor], block: BlockIndices) -> list[Tensor]:
     return [x[index] for x, index in zip(inputs, block, strict=True)]
 
 
-def _joined(rule: Rule, blocks: list[BlockIndices], inputs: Sequence[Tensor]) -> Tensor:
-    """Into one tensor at once. Small results kept between large freed blocks waste the gaps."""
-    for number, block in enumerate(blocks):
-        part = rule(*_parts(inputs, block))
-        if number == 0:
-            whole = part.new_empty(*inputs[0].shape[:2], part.shape[-1])
-        whole[block[0]] = part
-    return whole
+def _forward_blocks(
+    compute: Callable[..., Tensor], blocks: list[BlockIndices], inputs: Sequence[Tensor]
+) -> Tensor:
+    """Write every block into one output, since small results kept apart would fragment the heap."""
+    for index, block in enumerate(blocks):
+        part = compute(*_slice_inputs(inputs, block))
+        if index == 0:
+            output = part.new_empty(*inputs[0].shape[:2], part.shape[-1])
+        output[block[0]] = part
+    return output
 
 
-def _gradients(
-    rule: Rule, blocks: list[BlockIndices], inputs: Sequence[Tensor], grad_output: Tensor
+def _backward_blocks(
+    compute: Callable[..., Tensor],
+    blocks: list[BlockIndices],
+    inputs: Sequence[Tensor],
+    grad_output: Tensor,
 ) -> list[Tensor]:
-    """The backward pass of `_joined`. It can itself be differentiated."""
-    totals, again = [torch.zeros_like(x) for x in inputs], torch.is_grad_enabled()
-    wanted = [n for n, x in enumerate(inputs) if x.requires_grad]
+    """Return the gradients of `_forward_blocks`. They can themselves be differentiated."""
+    totals, create_graph = [torch.zeros_like(x) for x in inputs], torch.is_grad_enabled()
+    needs_grad = [n for n, x in enumerate(inputs) if x.requires_grad]
     for block in blocks:
         with torch.enable_grad():
-            parts = _parts(inputs, block)
-            result = rule(*parts)
-        if not result.requires_grad:  # a step function, say
+            parts = _slice_inputs(inputs, block)
+            result = compute(*parts)
+        if not result.requires_grad:  # The gate may be a step function.
             continue
-        found = torch.autograd.grad(
+        grads = torch.autograd.grad(
             result,
-            [parts[n] for n in wanted],
+            [parts[n] for n in needs_grad],
             grad_output[block[0]],
-            create_graph=again,
+            create_graph=create_graph,
             materialize_grads=True,
         )
-        for n, part in zip(wanted, found, strict=True):
+        for n, part in zip(needs_grad, grads, strict=True):
             totals[n][block[n]].add_(part)
     return totals
 
 
-class _Recomputed(torch.autograd.Function):
+class _CheckpointedBlocks(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rule: Rule, blocks: list[BlockIndices], *inputs: Tensor) -> Tensor:
-        ctx.rule, ctx.blocks = rule, blocks
+    def forward(
+        ctx: Any, compute: Callable[..., Tensor], blocks: list[BlockIndices], *inputs: Tensor
+    ) -> Tensor:
+        ctx.compute, ctx.blocks = compute, blocks
         ctx.save_for_backward(*inputs)
-        return _joined(rule, blocks, inputs)
+        return _forward_blocks(compute, blocks, inputs)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Gradients:
-        with torch.autocast(gradient.device.type, enabled=False):
-            return None, None, *_gradients(ctx.rule, ctx.blocks, ctx.saved_tensors, gradient)
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
+        with torch.autocast(grad_output.device.type, enabled=False):
+            return (
+                None,
+                None,
+                *_backward_blocks(ctx.compute, ctx.blocks, ctx.saved_tensors, grad_output),
+            )

@@ -1,7 +1,7 @@
-"""A sequence in chunks, and how far things fade within one.
+"""Splitting a sequence into chunks, and the decay within each chunk.
 
-A recurrent store's causal recall takes a chunk of tokens at once. Each query reads the earlier
-chunks through their matrix, and its own chunk through a small table of weights.
+A recurrent store's causal recall handles a chunk of tokens at once. Each query reads the earlier
+chunks through the state, and its own chunk through a small matrix of weights.
 """
 
 from collections.abc import Sequence
@@ -26,16 +26,18 @@ from toyformer.stores.runtime.tracing import is_traced
 
 CHUNK_SIZE = 64
 MIN_DECAY = 1e-9
-"""For a channel. It is 0 to float32's eye, and half a chunk of it is still within float64."""
+"""The smallest decay of a channel. It is negligible in float32, and its product over half a chunk
+does not yet underflow in float64.
+"""
 Chunks = Float[Tensor, "batch chunks chunk dim"]
 
 
 def to_chunks(tensor: Float[Tensor, "batch tokens dim"]) -> Chunks:
-    """Cut a sequence into chunks. The last is filled with zeros, which write nothing."""
+    """Split a sequence into chunks. The last is padded with zeros, which write nothing."""
     chunk = min(CHUNK_SIZE, tensor.shape[1])
     missing = -tensor.shape[1] % chunk
-    whole = pad(tensor, (0, 0, 0, missing)) if missing else tensor
-    return torch.unflatten(whole, 1, (-1, chunk))
+    padded = pad(tensor, (0, 0, 0, missing)) if missing else tensor
+    return torch.unflatten(padded, 1, (-1, chunk))
 
 
 def from_chunks(chunked: Chunks, tokens: int) -> Tensor:
@@ -45,57 +47,57 @@ def from_chunks(chunked: Chunks, tokens: int) -> Tensor:
 
 
 def scale_by(tensor: Tensor, factor: Tensor | None) -> Tensor:
-    """A factor of None stands for 1, and costs nothing."""
+    """Return `tensor * factor`, where a factor of None stands for 1 and costs nothing."""
     return tensor if factor is None else tensor * factor
 
 
 def decay_rows(rows: Tensor, keep: PerMemoryColumn | None) -> Tensor:
-    """Each row as it is once the last memory is written."""
+    """Multiply each row by its total decay once the last memory is written."""
     if keep is None or keep.shape[-2] == 1:
         return rows
     return rows * log_decay_to_end(safe_log(keep)).exp()
 
 
 def decay_state(earlier: Matrix, keep: PerMemoryColumn | None) -> Matrix:
-    """What was written before all these memories, as it is after them."""
+    """Multiply an earlier state by the decay of all these memories."""
     if keep is not None and keep.shape[-2] > 1:
         keep = safe_log(keep).sum(-2, keepdim=True).exp()
     return earlier if keep is None else earlier * keep.mT
 
 
 def weighted_values(memories: Memories) -> Values:
-    """The values times their strength and fade: all that a sum over memories needs."""
+    """Return the values times their strength and decay, which is all that a plain sum needs."""
     return decay_rows(scale_by(memories.values, memories.strength), memories.keep)
 
 
 class ChunkDecays(NamedTuple):
-    """Products of keeps inside each chunk. With no keep, there are none."""
+    """The products of `keep` within each chunk. The fields are empty if there is no decay."""
 
-    between: Any = None
-    """From the column's token to the row's, and 0 where that runs backwards."""
+    pairwise: Any = None
+    """The decay from the column's token to the row's, or 0 if the column's token comes later."""
     from_start: Tensor | None = None
     to_end: Tensor | None = None
-    whole: Sequence[Tensor] = ()
-    """For each chunk, what it fades the matrix by."""
+    per_chunk: Sequence[Tensor] = ()
+    """The factor by which each whole chunk decays the state."""
 
     def decay_over_chunk(self, chunk: int, matrix: Matrix) -> Matrix:
-        return matrix * self.whole[chunk] if self.whole else matrix
+        return matrix * self.per_chunk[chunk] if self.per_chunk else matrix
 
     def intra_chunk_weights(self, later: Chunks, earlier: Chunks) -> Weights:
-        """Each token's dot product with each one up to it in its chunk, faded on the way."""
+        """Return the causal dot products within each chunk, multiplied by their decay."""
         products = later @ earlier.mT
-        return lower_triangle(products) if self.between is None else products * self.between
+        return lower_triangle(products) if self.pairwise is None else products * self.pairwise
 
 
 class ChannelChunkDecays(ChunkDecays):
-    """With a keep for each channel, the fade from token i to token t is a vector, sₜ / sᵢ.
+    """Per-channel decay, with which the decay from token i to token t is a vector, sₜ / sᵢ.
 
-    `between` holds s, the running product of the keeps, and 1 / s. The table is then one product
-    of matrices, (x ⊙ s)(y / s)ᵀ. Float32 would overflow there, and float64 does not.
+    `pairwise` holds s, the cumulative product of `keep`, and 1 / s. The weights are then one matrix
+    product, (x ⊙ s)(y / s)ᵀ. That would overflow in float32, so it uses float64.
     """
 
     def intra_chunk_weights(self, later: Chunks, earlier: Chunks) -> Weights:
-        s, inverse = self.between
+        s, inverse = self.pairwise
         products = (to_float64(later) * s) @ (to_float64(earlier) * inverse).mT
         return to_like(lower_triangle(products), later)
 
@@ -105,8 +107,8 @@ def _channel_decays(keep: Tensor) -> ChunkDecays:
     from_start = to_like(log_s, keep).exp()
     to_end = to_like(log_s[..., -1:, :] - log_s, keep).exp()
     from_middle = log_s - log_s.detach().narrow(-2, log_s.shape[-2] // 2, 1)
-    between = from_middle.exp(), (-from_middle).exp()
-    return ChannelChunkDecays(between, from_start, to_end, from_start[..., -1, :, None].unbind(1))
+    pairwise = from_middle.exp(), (-from_middle).exp()
+    return ChannelChunkDecays(pairwise, from_start, to_end, from_start[..., -1, :, None].unbind(1))
 
 
 def chunk_decays(keep: PerMemoryColumn | None) -> ChunkDecays:
@@ -115,23 +117,23 @@ def chunk_decays(keep: PerMemoryColumn | None) -> ChunkDecays:
     if keep.shape[-1] > 1:
         return _channel_decays(keep)
     log_keep = to_chunks(safe_log(keep))
-    between, from_start = pairwise_log_decay(log_keep).exp().tril(), log_keep.cumsum(-2).exp()
+    pairwise, from_start = pairwise_log_decay(log_keep).exp().tril(), log_keep.cumsum(-2).exp()
     return ChunkDecays(
-        between,
+        pairwise,
         from_start,
         log_decay_to_end(log_keep).exp(),
         from_start[..., -1, :, None].unbind(1),
     )
 
 
-def states_before_chunks(start: Matrix, per_chunk: Tensor, decays: ChunkDecays) -> Tensor:
-    """The matrix before each chunk, where a chunk fades it and then adds its own."""
+def states_before_chunks(start: Matrix, updates: Tensor, decays: ChunkDecays) -> Tensor:
+    """Return the state before each chunk, where a chunk decays it and then adds its own part."""
     matrices = [start]
-    for chunk, added in enumerate(per_chunk.unbind(1)[:-1]):
+    for chunk, added in enumerate(updates.unbind(1)[:-1]):
         matrices.append(decays.decay_over_chunk(chunk, matrices[-1]) + added)
     return torch.stack(matrices, 1)
 
 
-def lower_triangle(fresh: Weights) -> Weights:
-    """`tril` of a tensor that may be overwritten. `torch.func` lacks the quicker in-place form."""
-    return fresh.tril() if is_traced() else fresh.tril_()
+def lower_triangle(weights: Weights) -> Weights:
+    """Return `weights.tril()`, in place unless it is traced, since `torch.func` lacks `tril_`."""
+    return weights.tril() if is_traced() else weights.tril_()

@@ -3,6 +3,8 @@
 As in linear.py, every write adds outer(k, u), but here u = η(v − kW).
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -23,15 +25,15 @@ from toyformer.stores.runtime.sequence import Memories
 from toyformer.stores.runtime.tensors import Matrix, PerMemoryColumn, Queries, State, Weights
 
 SEGMENT_LENGTH = 2**14
-"""Memories written in one go, which bounds the working memory of a long write."""
+"""The most memories that are written at once, which bounds the working memory of a long write."""
 
 
 class DeltaKernel(LinearKernel):
-    """`delta` and `gated-deltanet`."""
+    """The kernel of `delta` and `gated-deltanet`."""
 
     def write(self, state: State, memories: Memories) -> State:
         (matrix,), values, keep = state, memories.values, memories.keep
-        # With one memory, or one keep for all the channels, all the fading can be done first.
+        # With one memory, or one decay for all the channels, the decay can be applied first.
         if keep is not None and 1 in keep.shape[1:]:
             matrix, values, keep = decay_state(matrix, keep), decay_rows(values, keep), None
         if memories.length == 1:
@@ -39,11 +41,11 @@ class DeltaKernel(LinearKernel):
             step = scale_by(self.store.step_size() * memories.keys, memories.strength)
             matrix = torch.baddbmm(matrix, step.mT, error)
         else:
-            whole = memories.keys, values, self._rates(memories)
+            sequences = memories.keys, values, self._rates(memories)
             for segment in blocks.split_range(memories.length, SEGMENT_LENGTH):
-                keys, values, rates = (to_chunks(x[:, segment]) for x in whole)
+                keys, values, rates = (to_chunks(x[:, segment]) for x in sequences)
                 decays = chunk_decays(None if keep is None else keep[:, segment])
-                matrix = _correct_in_chunks(matrix, keys, values, rates, decays)[2]
+                matrix = _correct_in_chunks(matrix, keys, values, rates, decays).final_state
         self._require_stable(matrix, memories)
         return (matrix,)
 
@@ -54,8 +56,10 @@ class DeltaKernel(LinearKernel):
         # from the query. That is the delta rule again, with Qᵀ as its matrix and zero values.
         keys, rates = (to_chunks(x.flip(1)) for x in (memories.keys, self._rates(memories)))
         zeros = torch.zeros_like(rates)
-        _, corrections, last = _correct_in_chunks(queries.mT, keys, zeros, rates, ChunkDecays())
-        self._require_stable(last, memories)
+        _, corrections, final_state = _correct_in_chunks(
+            queries.mT, keys, zeros, rates, ChunkDecays()
+        )
+        self._require_stable(final_state, memories)
         weights = -torch.cat(corrections, 1)[:, : memories.length].flip(1)
         return decay_rows(weights, memories.keep).mT
 
@@ -63,15 +67,15 @@ class DeltaKernel(LinearKernel):
         self, matrix: Matrix, keys: Chunks, memories: Memories, decays: ChunkDecays
     ) -> tuple[Tensor, Chunks]:
         values, rates = to_chunks(memories.values), to_chunks(self._rates(memories))
-        matrices, corrections, last = _correct_in_chunks(matrix, keys, values, rates, decays)
-        self._require_stable(last, memories)
+        matrices, corrections, final_state = _correct_in_chunks(matrix, keys, values, rates, decays)
+        self._require_stable(final_state, memories)
         return torch.stack(matrices, 1), torch.stack(corrections, 1)
 
     def _rates(self, memories: Memories) -> PerMemoryColumn:
         return torch.mul(memories.strength_or_ones(), self.store.step_size())
 
     def _require_stable(self, matrix: Matrix, memories: Memories) -> None:
-        """A step with η‖k‖² > 2 overshoots by more than it corrects, and such errors multiply."""
+        """Raise an InputError if the state overflowed because steps with η‖k‖² > 2 overshoot."""
         if not memories.may_read_values or matrix.detach().abs().max() < 1e30:
             return
         if (self._rates(memories) * memories.keys.square().sum(-1, keepdim=True) > 2).any():
@@ -81,15 +85,21 @@ class DeltaKernel(LinearKernel):
 
 
 class ChannelDecayDeltaKernel(DeltaKernel):
-    """`kda`. Its fading cannot be put first, so its weights have no short cut."""
+    """The kernel of `kda`. Its decay cannot be applied first, so its weights have no shortcut."""
 
     weights = RecurrentReference.weights
 
 
+class _DeltaScan(NamedTuple):
+    states: list[Matrix]
+    corrections: list[Tensor]
+    final_state: Matrix
+
+
 def _correct_in_chunks(
     matrix: Matrix, keys: Chunks, values: Chunks, rates: Chunks, decays: ChunkDecays
-) -> tuple[list[Matrix], list[Tensor], Matrix]:
-    """The matrix before each chunk, the corrections U that each chunk adds, and the last matrix.
+) -> _DeltaScan:
+    """Return the state before each chunk, each chunk's corrections U, and the final state.
 
     A correction is u = η(v − kW), and W holds the corrections before it. Within a chunk that is
     the triangular system (I + strictly_lower(ηKKᵀ)) U = η(V − KW).
@@ -100,11 +110,15 @@ def _correct_in_chunks(
         torch.diag_embed(rates.squeeze(-1)),
     )
     solvers = torch.linalg.solve_triangular(overlaps, steps, upper=False, unitriangular=True)
-    reading, writing = (scale_by(keys, x).unbind(1) for x in (decays.from_start, decays.to_end))
+    read_keys, write_keys = (
+        scale_by(keys, x).unbind(1) for x in (decays.from_start, decays.to_end)
+    )
     matrices, corrections = [], []
     for n, (value, solver) in enumerate(zip(values.unbind(1), solvers.unbind(1), strict=True)):
         matrices.append(matrix)
-        error = torch.baddbmm(value, reading[n], matrix, alpha=-1)
+        error = torch.baddbmm(value, read_keys[n], matrix, alpha=-1)
         corrections.append(torch.bmm(solver, error))
-        matrix = torch.baddbmm(decays.decay_over_chunk(n, matrix), writing[n].mT, corrections[-1])
-    return matrices, corrections, matrix
+        matrix = torch.baddbmm(
+            decays.decay_over_chunk(n, matrix), write_keys[n].mT, corrections[-1]
+        )
+    return _DeltaScan(matrices, corrections, matrix)

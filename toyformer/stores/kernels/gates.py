@@ -1,4 +1,4 @@
-"""The kernel of any gate. A plain sum over memories can take a tile of them at a time."""
+"""The kernel of any activation (`gate`), which sums over the memories one tile at a time."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from toyformer.stores.kernels import blocks
-from toyformer.stores.kernels.blocks import Gradients, Index, split_range
+from toyformer.stores.kernels.blocks import Index, split_range
 from toyformer.stores.kernels.chunks import decay_state, weighted_values
 from toyformer.stores.runtime.log_decay import safe_log
 from toyformer.stores.runtime.sequence import Memories
@@ -22,19 +22,19 @@ if TYPE_CHECKING:
     from toyformer.stores.gated import GatedStore
 
 
-LANES = 4
-"""A lone sequence is cut into a batch of so many parts, so that threads need not share a tile."""
+PARALLEL_SPLITS = 4
+"""A single sequence is split into a batch of this many parts, so that threads share no tile."""
 
 
 class GateKernel(blocks.BlockwiseKernel):
-    """Its state is the keys and the values, with strength and fade multiplied into the values."""
+    """Its state is the keys and the values, with strength and decay multiplied into the values."""
 
     def cached_input_names(self) -> list[str]:
         return []
 
     def write(self, state: State, memories: Memories) -> State:
-        older = state[0], decay_state(state[1], memories.keep)
-        return super().write(older, Memories(memories.keys, weighted_values(memories)))
+        decayed_state = state[0], decay_state(state[1], memories.keep)
+        return super().write(decayed_state, Memories(memories.keys, weighted_values(memories)))
 
     @staticmethod
     def gate_with_backward(
@@ -65,29 +65,34 @@ class GateKernel(blocks.BlockwiseKernel):
             return (weights.tril() if causal else weights) @ values
         if is_traced() or blocks.learned_options(store):
             return super().recall(queries, memories)
-        tiled: blocks.Rule = functools.partial(_TiledRecall.apply, type(self), store, causal)
-        if causal or len(queries) > 1 or count % LANES:
+        tiled: Callable[..., Tensor] = functools.partial(
+            _TiledRecall.apply, type(self), store, causal
+        )
+        if causal or len(queries) > 1 or count % PARALLEL_SPLITS:
             return tiled(queries, keys, values)
-        lanes = [x.reshape(LANES, count // LANES, -1) for x in (keys, values)]
-        return tiled(queries.expand(LANES, -1, -1), *lanes).sum(0, keepdim=True)
+        splits = [x.reshape(PARALLEL_SPLITS, count // PARALLEL_SPLITS, -1) for x in (keys, values)]
+        return tiled(queries.expand(PARALLEL_SPLITS, -1, -1), *splits).sum(0, keepdim=True)
 
 
 def _tiles(queries: Queries, keys: Keys, causal: bool) -> Iterator[tuple[Index, list[Index]]]:
-    """Each block of queries with the blocks of memories it sees. Causal ones end at its end."""
+    """Yield each block of queries with the blocks of memories that it can see."""
     (batch, count, _), memories, size = queries.shape, keys.shape[1], blocks.block_size(queries)
     rows = min(count, blocks.max_block_rows(queries))
-    together = max(1, min(batch, size // (rows * min(rows, memories))))
-    columns = size // (together * rows)
+    sequences_per_block = max(1, min(batch, size // (rows * min(rows, memories))))
+    columns = size // (sequences_per_block * rows)
     if causal:
         columns = max(rows, columns - columns % rows)
-    for some, query_block in itertools.product(
-        split_range(batch, together), split_range(count, rows)
+    for batch_slice, query_slice in itertools.product(
+        split_range(batch, sequences_per_block), split_range(count, rows)
     ):
-        end = query_block.stop if causal else memories
-        yield (some, query_block), [(some, seen) for seen in split_range(end, columns)]
+        end = query_slice.stop if causal else memories
+        yield (
+            (batch_slice, query_slice),
+            [(batch_slice, key_slice) for key_slice in split_range(end, columns)],
+        )
 
 
-def _hide_future(block: Weights, rows: Index, columns: Index, causal: bool) -> Weights:
+def _mask_future_(block: Weights, rows: Index, columns: Index, causal: bool) -> Weights:
     if causal and columns[1].stop > rows[1].start:
         block.tril_(rows[1].start - columns[1].start)
     return block
@@ -102,34 +107,36 @@ class _TiledRecall(torch.autograd.Function):
         ctx.kernel, ctx.store, ctx.causal = kernel, store, causal
         ctx.save_for_backward(*inputs)
         recalled = values.new_zeros(*queries.shape[:2], values.shape[2])
-        for rows, seen in _tiles(queries, keys, causal):
+        for rows, key_tiles in _tiles(queries, keys, causal):
             query_block = queries[rows]
             total = recalled[rows].contiguous()
-            for columns in seen:
+            for columns in key_tiles:
                 weights = kernel.gate_in_place(store, torch.bmm(query_block, keys[columns].mT))
-                total.baddbmm_(_hide_future(weights, rows, columns, causal), values[columns])
+                total.baddbmm_(_mask_future_(weights, rows, columns, causal), values[columns])
             recalled[rows] = total
         return recalled
 
     @staticmethod
-    def backward(ctx: Any, gradient: Recalled) -> Gradients:
+    def backward(ctx: Any, grad_output: Recalled) -> tuple[Tensor | None, ...]:
         queries, keys, values = ctx.saved_tensors
         if torch.is_grad_enabled():
             memories = Memories(keys, values, {}, keys.shape[1] if ctx.causal else 0)
-            grads = blocks.differentiable_gradients(ctx.store, queries, memories, gradient)
+            grads = blocks.differentiable_gradients(ctx.store, queries, memories, grad_output)
             return None, None, None, *grads
-        to_queries, to_keys, to_values = map(torch.zeros_like, (queries, keys, values))
-        for rows, seen in _tiles(queries, keys, ctx.causal):
-            query_block, grad_output = queries[rows], gradient[rows].contiguous()
-            to_asking = to_queries[rows].contiguous()
-            for columns in seen:
+        grad_queries, grad_keys, grad_values = map(torch.zeros_like, (queries, keys, values))
+        for rows, key_tiles in _tiles(queries, keys, ctx.causal):
+            query_block, grad_block = queries[rows], grad_output[rows].contiguous()
+            grad_query_block = grad_queries[rows].contiguous()
+            for columns in key_tiles:
                 similarity = torch.bmm(query_block, keys[columns].mT)
-                weights, through_gate = ctx.kernel.gate_with_backward(ctx.store, similarity)
-                to_weights = torch.bmm(grad_output, values[columns].mT)
-                to_similarity = through_gate(_hide_future(to_weights, rows, columns, ctx.causal))
-                _hide_future(weights, rows, columns, ctx.causal)
-                to_values[columns].add_(torch.bmm(weights.mT, grad_output))
-                to_keys[columns].add_(torch.bmm(to_similarity.mT, query_block))
-                to_asking.baddbmm_(to_similarity, keys[columns])
-            to_queries[rows] = to_asking
-        return None, None, None, to_queries, to_keys, to_values
+                weights, gate_backward = ctx.kernel.gate_with_backward(ctx.store, similarity)
+                grad_weights = torch.bmm(grad_block, values[columns].mT)
+                grad_similarity = gate_backward(
+                    _mask_future_(grad_weights, rows, columns, ctx.causal)
+                )
+                _mask_future_(weights, rows, columns, ctx.causal)
+                grad_values[columns].add_(torch.bmm(weights.mT, grad_block))
+                grad_keys[columns].add_(torch.bmm(grad_similarity.mT, query_block))
+                grad_query_block.baddbmm_(grad_similarity, keys[columns])
+            grad_queries[rows] = grad_query_block
+        return None, None, None, grad_queries, grad_keys, grad_values

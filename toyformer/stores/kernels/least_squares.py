@@ -35,17 +35,17 @@ from toyformer.stores.runtime.tensors import (
     to_like,
 )
 
-FLOAT32_RIDGE = 0.01
+MIN_FLOAT32_RIDGE = 0.01
 """The smallest ridge, relative to a key's squared length, that float32 solves accurately."""
-ROUNDING = 16 * torch.finfo(torch.float32).eps
-"""Directions of float32 keys that are this much shorter than the longest are rounding errors."""
+RANK_TOLERANCE = 16 * torch.finfo(torch.float32).eps
+"""In float32, singular values of the keys below this share of the largest are rounding errors."""
 
 
 class LeastSquaresKernel(RecurrentReference):
-    """Strength and fade multiply a squared error, so their root multiplies a key and its value."""
+    """Strength and decay weight a squared error, so their square root scales a key and value."""
 
     def write(self, state: State, memories: Memories) -> State:
-        root = _root_of_weight(memories, memories.keep)
+        root = _sqrt_write_weight(memories, memories.keep)
         keys, values = to_float64(root * memories.keys), to_float64(root * memories.values)
         H, G = (to_float64(decay_state(part, memories.keep)) for part in state)
         return H + keys.mT @ keys, G + keys.mT @ values
@@ -53,7 +53,7 @@ class LeastSquaresKernel(RecurrentReference):
     def read(self, state: State, queries: Queries) -> Recalled:
         H, G = state
         if not self._has_ridge():
-            inverse: Tensor = torch.linalg.pinv(H, rtol=ROUNDING**2, hermitian=True)
+            inverse: Tensor = torch.linalg.pinv(H, rtol=RANK_TOLERANCE**2, hermitian=True)
             return queries @ inverse @ G
         return _solve(self._with_ridge(H), queries.mT).mT @ G
 
@@ -63,67 +63,67 @@ class LeastSquaresKernel(RecurrentReference):
                 "causal least-squares needs a ridge above zero, as in least-squares:ridge=0.1"
             )
         ridge, keep = self.store.penalty(), memories.keep
-        root = None if memories.strength is None else _root_of_weight(memories, None)
+        root = None if memories.strength is None else _sqrt_write_weight(memories, None)
         tensors = *state, queries, scale_by(memories.keys, root), scale_by(memories.values, root)
         if memories.may_read_values and keep is None:
             longest = tensors[3].detach().square().sum(-1).max()
             # A long run of near-equal keys can fail here too, and is then left to float64.
             with contextlib.suppress(torch.linalg.LinAlgError):
-                if ridge >= 0.99 * FLOAT32_RIDGE * longest:
+                if ridge >= 0.99 * MIN_FLOAT32_RIDGE * longest:
                     return _recall_in_chunks(*tensors, ridge=ridge, check_errors=True)
-        precise = map(to_float64, tensors)
+        float64_tensors = map(to_float64, tensors)
         if keep is None:
             recalled = _recall_in_chunks(
-                *precise, ridge=ridge, check_errors=memories.may_read_values
+                *float64_tensors, ridge=ridge, check_errors=memories.may_read_values
             )
         else:
-            recalled = _recall_token_by_token(*precise, ridge=ridge, keep=to_float64(keep))
+            recalled = _recall_token_by_token(*float64_tensors, ridge=ridge, keep=to_float64(keep))
         return to_like(recalled, queries)
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         if memories.causal_queries:
             return super().recall(queries, memories)
-        matrix = self._inverse(memories) @ to_float64(memories.values)
+        matrix = self._pseudoinverse(memories) @ to_float64(memories.values)
         return to_like(to_float64(queries) @ matrix, queries)
 
     def weights(self, queries: Queries, memories: Memories) -> Weights:
         if memories.causal_queries:
             return super().weights(queries, memories)
-        return to_like(to_float64(queries) @ self._inverse(memories), queries)
+        return to_like(to_float64(queries) @ self._pseudoinverse(memories), queries)
 
     def _has_ridge(self) -> bool:
-        """A learned ridge is above zero, and must not be looked at."""
+        """Return whether λ > 0. A learned λ always is, and reading its value would stop tracing."""
         return isinstance(self.store.penalty(), Tensor) or self.store.penalty() > 0
 
-    def _inverse(self, memories: Memories) -> Tensor:
-        """(KᵀK + λI)⁻¹Kᵀ, in float64: what the values are multiplied by to give W."""
-        tolerance = None if memories.keys.dtype == torch.float64 else ROUNDING
-        root = to_float64(_root_of_weight(memories, memories.keep))
+    def _pseudoinverse(self, memories: Memories) -> Tensor:
+        """Return (KᵀK + λI)⁻¹Kᵀ in float64, which multiplies the values to give W."""
+        tolerance = None if memories.keys.dtype == torch.float64 else RANK_TOLERANCE
+        root = to_float64(_sqrt_write_weight(memories, memories.keep))
         keys = root * to_float64(memories.keys)
         if self._has_ridge():
             return _solve(self._with_ridge(keys.mT @ keys), keys.mT) * root.mT
-        # Not `lstsq`, whose default CPU driver misjudges the rank.
+        # `lstsq` is avoided because its default CPU driver misjudges the rank.
         return torch.mul(torch.linalg.pinv(keys, rtol=tolerance), root.mT)
 
     def _with_ridge(self, H: Tensor) -> Tensor:
-        return H + _eye(self.store.penalty(), H)
+        return H + _scaled_identity(self.store.penalty(), H)
 
 
-def _root_of_weight(memories: Memories, keep: PerMemoryColumn | None) -> PerMemoryColumn:
+def _sqrt_write_weight(memories: Memories, keep: PerMemoryColumn | None) -> PerMemoryColumn:
     log_weight = safe_log(memories.strength_or_ones())
     if keep is not None:
         log_weight = log_weight + log_decay_to_end(safe_log(keep))
     return (log_weight / 2).exp()
 
 
-def _eye(scale: Option, like: Tensor) -> Tensor:
-    """A multiple of the identity, as wide as `like`."""
+def _scaled_identity(scale: Option, like: Tensor) -> Tensor:
+    """Return a multiple of the identity matrix that is as wide as `like`."""
     identity = torch.eye(like.shape[-1], dtype=like.dtype, device=like.device)
     return identity * (scale.to(like.device) if isinstance(scale, Tensor) else scale)
 
 
 def _solve(matrices: Tensor, right: Tensor) -> Tensor:
-    solved: Tensor = solve_ex(matrices, right)[0]  # `solve` would make a GPU wait for its check
+    solved: Tensor = solve_ex(matrices, right)[0]  # `solve` would synchronise with a GPU.
     return solved
 
 
@@ -137,7 +137,7 @@ def _recall_in_chunks(
     ridge: Option,
     check_errors: bool,
 ) -> Recalled:
-    """The exact solution at every position, with two Cholesky factors a chunk and no loop.
+    """Return the exact causal recall, with two Cholesky factorisations per chunk and no loop.
 
     Whitened by the keys of all earlier chunks, a chunk is a ridge regression with λ = 1 on what
     their matrix gets wrong. The factor of I + KKᵀ is triangular, so that it solves that
@@ -147,8 +147,8 @@ def _recall_in_chunks(
     queries, keys, values = map(to_chunks, (queries, keys, values))
 
     def inverse_factor(gram: Tensor, penalty: Option) -> Tensor:
-        factor = cholesky_ex(gram + _eye(penalty, gram), check_errors=check_errors)[0]
-        inverse: Tensor = solve_triangular(factor, _eye(1.0, factor), upper=False)
+        factor = cholesky_ex(gram + _scaled_identity(penalty, gram), check_errors=check_errors)[0]
+        inverse: Tensor = solve_triangular(factor, _scaled_identity(1.0, factor), upper=False)
         return inverse
 
     grams, sums = (
@@ -174,7 +174,7 @@ def _recall_token_by_token(
     ridge: Option,
     keep: PerMemoryColumn,
 ) -> Recalled:
-    """With a keep, H fades and λI does not, so every token needs a solve of its own.
+    """Return the causal recall with a solve for each token, since H decays and λI does not.
 
     What the solve gives, q(H + λI)⁻¹, is then an ordinary query to the outer-product store G.
     """
@@ -184,21 +184,23 @@ def _recall_token_by_token(
     grams = states_before_chunks(H, scale_by(keys, decays.to_end).mT @ keys, decays)
 
     def solve(
-        query_block: Tensor, own: Tensor, gram: Tensor, shares: Tensor, eye: Tensor
+        query_block: Tensor, chunk_keys: Tensor, gram: Tensor, coefficients: Tensor, eye: Tensor
     ) -> Tensor:
-        """Each token's H + λI is a mix of its chunk's outer products, the earlier H, and λI."""
-        squares = own[..., None] * own[..., None, :]
-        terms = torch.cat([squares, gram[:, None], eye.expand(len(own), 1, -1, -1)], 1)
-        matrices = (shares @ terms.flatten(2)).unflatten(2, (dim, dim))
+        """Solve with each token's H + λI, which mixes its chunk's keys, the earlier H and λI."""
+        squares = chunk_keys[..., None] * chunk_keys[..., None, :]
+        terms = torch.cat([squares, gram[:, None], eye.expand(len(chunk_keys), 1, -1, -1)], 1)
+        matrices = (coefficients @ terms.flatten(2)).unflatten(2, (dim, dim))
         return _solve(matrices, query_block[..., None])[..., 0]
 
-    shares = torch.cat([decays.between, decays.from_start, torch.ones_like(decays.from_start)], -1)
-    chunks = [x.flatten(0, 1) for x in (to_chunks(queries), keys, grams, shares)]
+    coefficients = torch.cat(
+        [decays.between, decays.from_start, torch.ones_like(decays.from_start)], -1
+    )
+    chunks = [x.flatten(0, 1) for x in (to_chunks(queries), keys, grams, coefficients)]
     step = max(1, blocks.block_size(keys) // (keys.shape[-2] * dim**2))
     parts: list[blocks.BlockIndices] = [
-        [(some,)] * 4 + [()] for some in blocks.split_range(len(chunks[0]), step)
+        [(rows,)] * 4 + [()] for rows in blocks.split_range(len(chunks[0]), step)
     ]
-    solved = blocks.checkpoint_blocks(solve, parts, [*chunks, _eye(ridge, keys)])
+    solved = blocks.checkpoint_blocks(solve, parts, [*chunks, _scaled_identity(ridge, keys)])
     return LinearKernel(None).scan(
         (G,), from_chunks(solved.view_as(keys), memories.length), memories
     )

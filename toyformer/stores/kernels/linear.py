@@ -1,6 +1,6 @@
-"""The kernel of the stores that are one matrix. They differ only in what a write adds.
+"""The kernel of linear attention, whose state is one matrix to which a write adds outer(k, u).
 
-Every write adds outer(k, u). In `outer` u = ηv, and in `delta` u = η(v − kW).
+Here u = ηv. The kernel in delta.py builds on this one, and differs only in u.
 """
 
 import functools
@@ -36,10 +36,10 @@ from toyformer.stores.runtime.tensors import (
 
 
 class LinearKernel(RecurrentReference):
-    """`outer`, `mamba2` and `gla`."""
+    """The kernel of `outer`, `mamba2` and `gla`."""
 
     def with_default_inputs(self, keys: Keys, inputs: TokenInputs) -> TokenInputs:
-        """Here there is one keep, which has a column for each channel if the store's has."""
+        """Merge `channel_keep` into `keep`, which then has a column for each channel."""
         inputs = super().with_default_inputs(keys, inputs)
         if "channel_keep" in inputs:
             inputs["keep"] = scale_by(inputs.pop("channel_keep"), inputs.get("keep"))
@@ -55,10 +55,10 @@ class LinearKernel(RecurrentReference):
     def scan(self, state: State, queries: Queries, memories: Memories) -> Recalled:
         queries, keys = to_chunks(queries), to_chunks(memories.keys)
         decays = chunk_decays(memories.keep)
-        matrices, added = self._scan_chunks(state[0], keys, memories, decays)
+        matrices, updates = self._scan_chunks(state[0], keys, memories, decays)
         earlier = scale_by(queries, decays.from_start) @ matrices
         return from_chunks(
-            (decays.intra_chunk_weights(queries, keys) @ added).add_(earlier), memories.length
+            (decays.intra_chunk_weights(queries, keys) @ updates).add_(earlier), memories.length
         )
 
     def weights(self, queries: Queries, memories: Memories) -> Weights:
@@ -69,36 +69,42 @@ class LinearKernel(RecurrentReference):
     def _scan_chunks(
         self, matrix: Matrix, keys: Chunks, memories: Memories, decays: ChunkDecays
     ) -> tuple[Tensor, Chunks]:
-        """The matrix before each chunk, and each token's u."""
-        added = to_chunks(scale_by(memories.values, memories.strength))
-        return states_before_chunks(matrix, scale_by(keys, decays.to_end).mT @ added, decays), added
+        """Return the state before each chunk, and each token's u."""
+        updates = to_chunks(scale_by(memories.values, memories.strength))
+        return states_before_chunks(
+            matrix, scale_by(keys, decays.to_end).mT @ updates, decays
+        ), updates
 
     def _weighted_keys(self, memories: Memories) -> Keys:
         return decay_rows(scale_by(memories.keys, memories.strength), memories.keep)
 
 
 class RandomFeaturesKernel(LinearKernel):
-    """`random-features`: the same, over the features of queries and keys."""
+    """The kernel of `random-features`: linear attention over the features of queries and keys."""
 
     def write(self, state: State, memories: Memories) -> State:
-        added = feature_matrix(self.store.expand, state[0].shape[1], memories)
-        return (decay_state(state[0], memories.keep) + added,)
+        updates = feature_matrix(self.store.feature_map, state[0].shape[1], memories)
+        return (decay_state(state[0], memories.keep) + updates,)
 
     def read(self, state: State, queries: Queries) -> Recalled:
-        return super().read(state, self.store.expand(queries))
+        return super().read(state, self.store.feature_map(queries))
 
     def scan(self, state: State, queries: Queries, memories: Memories) -> Recalled:
-        expanded = memories._replace(keys=self.store.expand(memories.keys))
-        return super().scan(state, self.store.expand(queries), expanded)
+        expanded = memories._replace(keys=self.store.feature_map(memories.keys))
+        return super().scan(state, self.store.feature_map(queries), expanded)
 
     def weights(self, queries: Queries, memories: Memories) -> Weights:
-        similarity: Weights = self.store.expand(queries) @ self.store.expand(memories.keys).mT
+        similarity: Weights = (
+            self.store.feature_map(queries) @ self.store.feature_map(memories.keys).mT
+        )
         return similarity * memories.write_weights()
 
 
-def feature_matrix(expand: Callable[[Keys], Tensor], features: int, memories: Memories) -> Matrix:
-    """Σ outer(expand(k), v), without holding the features of all the keys at once."""
+def feature_matrix(
+    feature_map: Callable[[Keys], Tensor], features: int, memories: Memories
+) -> Matrix:
+    """Return Σ outer(feature_map(k), v), without holding the features of all the keys at once."""
     step = max(256, blocks.block_size(memories.keys) // features)
     parts = zip(memories.keys.split(step, 1), weighted_values(memories).split(step, 1), strict=True)
-    matrix: Matrix = functools.reduce(torch.add, (expand(k).mT @ v for k, v in parts))
+    matrix: Matrix = functools.reduce(torch.add, (feature_map(k).mT @ v for k, v in parts))
     return matrix

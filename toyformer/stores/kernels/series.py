@@ -1,4 +1,4 @@
-"""The state of `exp2`, `exp3` and `exp4`, which stops growing.
+"""The kernel of `exp2`, `exp3` and `exp4`, whose state stops growing.
 
 A polynomial in q·k is a linear store over products of coordinates. The state is the keys and
 values until that store's matrix is the smaller, and from then on the matrix alone.
@@ -24,20 +24,20 @@ from toyformer.stores.runtime.tracing import cached_constant
 
 
 class ExpSeriesKernel(GateKernel):
-    """The keys, the values and the matrix. Those that are not in use have no rows."""
+    """Its state is the keys, the values and the matrix. Those that are not in use have no rows."""
 
     def start(self, dim: int, value_dim: int) -> State:
         return *super().start(dim, value_dim), torch.zeros(0, value_dim)
 
     def write(self, state: State, memories: Memories) -> State:
-        listed, matrix = self.memories_in(super().write(state[:2], memories)), state[2]
-        dim, value_dim = listed.dim, matrix.shape[-1]
-        list_size = super().size(listed.length, dim, value_dim)
-        if not matrix.shape[1] and list_size < self._features(dim) * value_dim:
-            return listed.keys, listed.values, matrix
-        added = feature_matrix(self._products, self._features(dim), listed)
+        cached, matrix = self.memories_in(super().write(state[:2], memories)), state[2]
+        dim, value_dim = cached.dim, matrix.shape[-1]
+        list_size = super().state_size(cached.length, dim, value_dim)
+        if not matrix.shape[1] and list_size < self._feature_count(dim) * value_dim:
+            return cached.keys, cached.values, matrix
+        added = feature_matrix(self._polynomial_features, self._feature_count(dim), cached)
         matrix = decay_state(matrix, memories.keep) + added if matrix.shape[1] else added
-        return listed.keys[:, :0].clone(), listed.values[:, :0].clone(), matrix
+        return cached.keys[:, :0].clone(), cached.values[:, :0].clone(), matrix
 
     def read(self, state: State, queries: Queries) -> Recalled:
         if not state[2].shape[1]:
@@ -45,26 +45,28 @@ class ExpSeriesKernel(GateKernel):
         dim = queries.shape[-1]
         beta = self.store.with_defaults_for(dim, 1).beta
         divisors = _monomials(dim, self.store.terms - 1)[-1].to(queries)
-        return self._products(beta * queries) / divisors @ state[2]
+        return self._polynomial_features(beta * queries) / divisors @ state[2]
 
-    def size(self, memories: int, dim: int, value_dim: int) -> float:
-        return min(super().size(memories, dim, value_dim), self._features(dim) * value_dim)
+    def state_size(self, memories: int, dim: int, value_dim: int) -> float:
+        return min(
+            super().state_size(memories, dim, value_dim), self._feature_count(dim) * value_dim
+        )
 
-    def _features(self, dim: int) -> int:
+    def _feature_count(self, dim: int) -> int:
         return math.comb(dim + self.store.terms - 1, dim)
 
-    def _products(self, vectors: Tensor) -> Tensor:
-        """1, each coordinate, each product of two, and so on."""
+    def _polynomial_features(self, vectors: Tensor) -> Tensor:
+        """Return 1, each coordinate, each product of two coordinates, and so on."""
         factors = _monomials(vectors.shape[-1], self.store.terms - 1)[:-1].to(vectors.device)
         with_one = pad(vectors, (1, 0), value=1)
-        return functools.reduce(torch.mul, (with_one[..., chosen] for chosen in factors))
+        return functools.reduce(torch.mul, (with_one[..., indices] for indices in factors))
 
 
 @cached_constant
 def _monomials(dim: int, degree: int) -> NDArray[np.int64]:
-    """A column for each product: its factors, where 0 stands for the number 1, then its divisor.
+    """Return a column for each monomial: its factors (0 stands for the number 1) and its divisor.
 
-    In the series of e^(q·k), the divisor of a product is that of the factorials of its powers.
+    In the series of e^(q·k), a monomial's divisor is the product of the factorials of its powers.
     """
     return np.array(
         [

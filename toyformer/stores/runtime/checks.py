@@ -1,4 +1,4 @@
-"""Refusing arguments that do not fit together, in words that name the cause."""
+"""Checks of a recall's arguments, with errors that name the cause."""
 
 from __future__ import annotations
 
@@ -19,9 +19,8 @@ if TYPE_CHECKING:
 
 
 def batch_shape(queries: Queries, keys: Keys, values: Values, causal: bool = False) -> torch.Size:
-    """Check that these fit together, and return the batch that they share."""
-    given = {"queries": queries, "keys": keys, "values": values}
-    for name, tensor in given.items():
+    """Check that these tensors fit together, and return the batch shape that they broadcast to."""
+    for name, tensor in [("queries", queries), ("keys", keys), ("values", values)]:
         if not isinstance(tensor, Tensor) or tensor.ndim < 2 or not tensor.is_floating_point():
             raise InputError(f"{name} must be a floating-point tensor of shape (..., count, dim)")
     memories = keys.shape[-2]
@@ -35,7 +34,7 @@ def batch_shape(queries: Queries, keys: Keys, values: Values, causal: bool = Fal
 
 
 def broadcast_batch_shape(*tensors: Tensor) -> torch.Size:
-    """What all but their last two dimensions broadcast to."""
+    """Return the shape to which all but the last two dimensions of the tensors broadcast."""
     first = tensors[0].shape[:-2]
     for tensor in tensors:
         if tensor.shape[:-2] != first:
@@ -54,71 +53,78 @@ def is_per_channel(store: Store, name: str) -> bool:
 
 
 def input_shape(store: Store, name: str, keys: Keys) -> torch.Size:
-    """That of an input as a user passes it, less any batch."""
+    """Return the shape that a user passes for an input, without its batch dimensions."""
     return keys.shape[-2:] if is_per_channel(store, name) else keys.shape[-2:-1]
 
 
-def validate_inputs(store: Store, keys: Keys, given: dict[str, Any]) -> TokenInputs:
-    """The inputs that a user passed, with a row for each memory, as keys and values have."""
+def validate_inputs(store: Store, keys: Keys, keywords: dict[str, Any]) -> TokenInputs:
+    """Check a user's inputs, and return them with a row for each memory, as the keys have."""
     inputs = {}
-    for name, numbers in given.items():
-        if numbers is None:
+    for name, tensor in keywords.items():
+        if tensor is None:
             continue
         shape = input_shape(store, name, keys)
-        if not isinstance(numbers, Tensor) or numbers.shape[-len(shape) :] != shape:
+        if not isinstance(tensor, Tensor) or tensor.shape[-len(shape) :] != shape:
             raise InputError(
                 f"{name} must be a tensor of shape (..., {', '.join(map(str, shape))}), "
-                f"with an entry for each memory, not {describe_shape(numbers)}"
+                f"with an entry for each memory, not {describe_shape(tensor)}"
             )
         if not is_traced():
-            _require_in_range(name, numbers)
-        inputs[name] = numbers if is_per_channel(store, name) else numbers[..., None]
+            _require_in_range(name, tensor)
+        inputs[name] = tensor if is_per_channel(store, name) else tensor[..., None]
     return inputs
 
 
 def inputs_as_keywords(store: Store, inputs: TokenInputs) -> dict[str, Tensor]:
-    """Undo `validate_inputs`, for a user's own method."""
+    """Return the inputs in the shapes that a user's method expects, undoing `validate_inputs`."""
     return {name: x if is_per_channel(store, name) else x[..., 0] for name, x in inputs.items()}
 
 
-def _require_in_range(name: str, numbers: Tensor) -> None:
-    if name == "strength" and not ((numbers >= 0) & numbers.isfinite()).all():
+def _require_in_range(name: str, tensor: Tensor) -> None:
+    if name == "strength" and not ((tensor >= 0) & tensor.isfinite()).all():
         raise InputError("strength cannot be negative, infinite or NaN")
-    inside = (numbers >= 0) & (numbers <= 1)
-    if name in ("keep", "channel_keep") and not inside.all():
-        raise InputError(f"{name} must lie between 0 and 1, not {numbers[~inside][0]:.7g}")
+    in_range = (tensor >= 0) & (tensor <= 1)
+    if name in ("keep", "channel_keep") and not in_range.all():
+        raise InputError(f"{name} must lie between 0 and 1, not {tensor[~in_range][0]:.7g}")
 
 
 @assume_constant_result
 def accepts_keyword(cls: type, method: str, keyword: str) -> bool:
+    """Return whether a method of the class can be called with this keyword."""
     parameters = inspect.signature(getattr(cls, method)).parameters
     return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
 def require_state(state: Any, start: State, batch: torch.Size) -> None:
-    """Refuse a state that cannot have grown from `start`, in which a part with no rows may grow."""
+    """Raise an InputError unless `state` fits `start`, whose empty tensors may have gained rows."""
     if not isinstance(state, tuple | list) or not all(map(torch.is_tensor, state)):
-        given = describe_shape(state)
+        actual = describe_shape(state)
     else:
         found = [tuple(part.shape) for part in state]
-        kept = found[0][-2:-1] if found else ()
+        cached_rows = found[0][-2:-1] if found else ()
         if len(found) == len(start) and all(
-            shape == (*batch, *part.shape) or _has_grown(shape, part, batch, kept)
+            shape == (*batch, *part.shape) or _is_grown_cache(shape, part, batch, cached_rows)
             for shape, part in zip(found, start, strict=True)
         ):
             return
-        given = str(found)
-    wanted = [(*batch, *(size or "tokens" for size in part.shape)) for part in start]
-    listed = str(wanted).replace("'", "")
-    raise InputError(f"state must be a tuple of tensors of shapes {listed}, not {given}")
+        actual = str(found)
+    expected = [(*batch, *(size or "tokens" for size in part.shape)) for part in start]
+    expected_text = str(expected).replace("'", "")
+    raise InputError(f"state must be a tuple of tensors of shapes {expected_text}, not {actual}")
 
 
-def _has_grown(shape: tuple[int, ...], part: Tensor, batch: torch.Size, kept: Any) -> bool:
-    """To a row for each key that is kept or, where a matrix has taken the keys' place, to any."""
-    rows = shape[-2:-1] if kept == (0,) else kept
+def _is_grown_cache(
+    shape: tuple[int, ...], part: Tensor, batch: torch.Size, cached_rows: Any
+) -> bool:
+    """Return whether an empty tensor now has a row per key, or any rows if no keys are cached."""
+    rows = shape[-2:-1] if cached_rows == (0,) else cached_rows
     return not part.numel() and shape == (*batch, *rows, part.shape[-1])
 
 
-def describe_shape(given: object) -> str:
-    """For an error: a tensor's shape, or else what was given in its place."""
-    return str(tuple(given.shape)) if isinstance(given, Tensor) else f"a {type(given).__name__}"
+def describe_shape(argument: object) -> str:
+    """Return a tensor's shape, or any other object's type, for an error message."""
+    return (
+        str(tuple(argument.shape))
+        if isinstance(argument, Tensor)
+        else f"a {type(argument).__name__}"
+    )

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class DecodingState(BatchLayout):
-    """A state in a form's own layout."""
+    """A store's state in its backend's layout, which can be written to and read step by step."""
 
     def __init__(
         self,
@@ -36,44 +36,49 @@ class DecodingState(BatchLayout):
         keys: Keys,
         values: Values,
         state: Any = None,
-        checked: bool = False,
+        may_read_values: bool = False,
     ) -> None:
-        """Go on from `state`, or else from nothing. Only the others' widths and type are used."""
-        super().__init__(backend_for(store), batch, values, checked)
+        """Continue from `state`, or start empty if it is None.
+
+        `keys` and `values` supply only the shapes and dtype.
+        """
+        super().__init__(backend_for(store), batch, values, may_read_values)
         start = self.backend.start(keys.shape[-1], values.shape[-1])
         if state is None:
             state = [to_like(part, self.like).expand(*batch, *part.shape) for part in start]
         else:
             checks.require_state(state, start, batch)
-        self.parts = _rebatched(map(at_least_float32, state), batch, self.inner)
+        self.parts = _reshape_batch(map(at_least_float32, state), batch, self.internal_batch)
         self.like = self.parts[0]
 
     def state(self) -> State:
-        """The state, with the caller's batch dimensions."""
-        return _rebatched(self.parts, self.inner, self.batch)
+        """Return the state with the caller's batch dimensions."""
+        return _reshape_batch(self.parts, self.internal_batch, self.batch)
 
     def write(self, keys: Keys, values: Values, inputs: TokenInputs) -> None:
-        with self.in_full_precision():
-            self.parts = self.backend.write(self.parts, self.memories(keys, values, inputs, False))
+        with self.without_autocast():
+            self.parts = self.backend.write(
+                self.parts, self.make_memories(keys, values, inputs, False)
+            )
         self.like = self.parts[0]
 
     def read(self, queries: Queries) -> Recalled:
-        """The queries' batch must be the state's, or broadcast to it."""
-        with self.in_full_precision():
-            recalled = self.backend.read(self.parts, self.rows(queries))
+        """Return what the queries recall. Their batch must broadcast to the state's."""
+        with self.without_autocast():
+            recalled = self.backend.read(self.parts, self.flatten_batch(queries))
         return to_like(recalled, queries).reshape(*self.batch, *recalled.shape[-2:])
 
     def scan(self, queries: Queries, keys: Keys, values: Values, inputs: TokenInputs) -> Recalled:
-        """Write each memory, and answer its query just after."""
+        """Write each memory in turn, and answer its query just after the write."""
         if keys.shape[-2] == 1:
             self.write(keys, values, inputs)
             return self.read(queries)
-        memories = self.memories(keys, values, inputs, True)
-        with self.in_full_precision():
-            recalled = self.backend.scan(self.parts, self.rows(queries), memories)
+        memories = self.make_memories(keys, values, inputs, True)
+        with self.without_autocast():
+            recalled = self.backend.scan(self.parts, self.flatten_batch(queries), memories)
         self.write(keys, values, inputs)
         return to_like(recalled, values).reshape(values.shape)
 
 
-def _rebatched(state: Iterable[Tensor], old: tuple[int, ...], new: tuple[int, ...]) -> State:
+def _reshape_batch(state: Iterable[Tensor], old: tuple[int, ...], new: tuple[int, ...]) -> State:
     return tuple(part.reshape(*new, *part.shape[len(old) :]) for part in state)

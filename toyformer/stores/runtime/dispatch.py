@@ -33,7 +33,7 @@ def checked_recall(
     causal: bool,
     keywords: dict[str, Any],
 ) -> Tensor:
-    """Check the arguments of `Store.recall`, or of `Store.weights` if `values` is None, and run it."""
+    """Check the arguments and return `Store.recall`, or `Store.weights` if `values` is None."""
     checks.batch_shape(queries, keys, keys if values is None else values, causal)
     inputs = checks.validate_inputs(store, keys, keywords) if keywords else {}
     if values is None and defining_class(store) is object:
@@ -72,5 +72,5 @@ def kernel_class(store: Store) -> type[Backend]:
 
 
 def gate_in_place(store: Store, similarity: Weights) -> Weights:
-    """Return `store.gate(similarity)` where no gradient is needed and the input may be overwritten."""
+    """Return `store.gate(similarity)` without a gradient, perhaps overwriting `similarity`."""
     return kernel_class(store).gate_in_place(store, similarity)

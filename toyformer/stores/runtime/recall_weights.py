@@ -21,20 +21,21 @@ if TYPE_CHECKING:
     from toyformer.stores.base import Store
 
 
-TRIED = 16
-"""The memories with which a rule is tried."""
+TRIAL_MEMORIES = 16
+"""The number of random memories on which `is_weighted_sum` tests a rule."""
 
 
 @torch.no_grad()
 def is_weighted_sum(store: Store, dim: int, value_dim: int, like: Tensor) -> bool:
-    """Whether a recall is Σ w·v, with weights that do not depend on the values. Found by trying:
+    """Return whether a recall is Σ w·v, with weights that do not depend on the values.
 
-    if it is, then to multiply every value by a matrix is to multiply the recall by that matrix.
+    The test is numerical. For such a rule, multiplying every value by a matrix multiplies the
+    recall by the same matrix.
     """
     backend, rng = backend_for(store), generator("trial")
     if type(backend) not in (RecurrentReference, CustomRecallBackend):
         return True
-    sizes = (TRIED, dim), (TRIED, value_dim), (value_dim, value_dim)
+    sizes = (TRIAL_MEMORIES, dim), (TRIAL_MEMORIES, value_dim), (value_dim, value_dim)
     keys, values, matrix = (torch.randn(size, generator=rng).to(like) for size in sizes)
     keys, matrix = normalize(keys, dim=-1), normalize(matrix, dim=0)
     inputs = {
@@ -47,14 +48,14 @@ def is_weighted_sum(store: Store, dim: int, value_dim: int, like: Tensor) -> boo
 
 
 def has_formula_for_weights(store: Store) -> bool:
-    """Whether `store.weights` is true to its recall, and cheaper than recalling an identity."""
+    """Return whether `store.weights` matches the recall without recalling an identity."""
     return has_custom_weights(store) or type(backend_for(store)).weights is not Backend.weights
 
 
 def recall_weights(
     store: Store, queries: Queries, keys: Keys, causal: bool, inputs: TokenInputs
 ) -> Weights:
-    """The weights in what `store.recall` gives. A user's `weights` is trusted to say."""
+    """Return the weights behind `store.recall`. A user's own `weights` is trusted to give them."""
     if not has_custom_weights(store):
         return batched_recall(backend_for(store), queries, keys, None, causal, inputs)
     keywords: dict[str, Any] = checks.inputs_as_keywords(store, inputs)

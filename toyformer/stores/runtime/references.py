@@ -1,4 +1,4 @@
-"""Running a recurrent store's rule: a loop over the memories, and `torch.vmap` over the batch."""
+"""Reference implementations: backends that compute a recall by calling the rule's own code."""
 
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
@@ -15,11 +15,11 @@ from toyformer.stores.runtime.tensors import Key, Queries, Recalled, State, Valu
 
 R = TypeVar("R")
 Token = dict[str, Tensor]
-"""A key, a value and inputs, and perhaps a query and a mask. Or a column of each of those."""
+"""One token's key, value, inputs and perhaps its query and mask, or those of a whole sequence."""
 
 
 class WeightedSumReference(Backend):
-    """A list store: `weigh`, then the weighted sum of the values."""
+    """Runs a list store by calling its `weigh` and taking the weighted sum of the values."""
 
     def weights(self, queries: Queries, memories: Memories) -> Weights:
         # A subclass of `softmax` that brings a new gate is weighed by that gate alone.
@@ -30,26 +30,26 @@ class WeightedSumReference(Backend):
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         return self.weights(queries, memories) @ memories.values
 
-    def size(self, memories: int, dim: int, value_dim: int) -> float:
+    def state_size(self, memories: int, dim: int, value_dim: int) -> float:
         inputs = self.store.default_inputs(dim).keys() & self.cached_input_names()
         return memories * (dim + value_dim + len(inputs))
 
 
 class RecurrentReference(Backend):
-    """The form that any `RecurrentStore` has, with nothing but its rule."""
+    """Runs any `RecurrentStore` with a loop over the tokens, under `torch.vmap` for the batch."""
 
     def start(self, dim: int, value_dim: int) -> State:
         return as_state_tuple(self.store.start(dim, value_dim))
 
     def write(self, state: State, memories: Memories) -> State:
-        return self._run(state, memories, None)[0]
+        return self._run_batch(state, memories, None)[0]
 
     def read(self, state: State, queries: Queries) -> Recalled:
-        each_query = torch.vmap(self._read_one, in_dims=(None, 0))
-        return self._batched(each_query, state, queries)
+        read_all = torch.vmap(self._read_one, in_dims=(None, 0))
+        return self._vmap(read_all, state, queries)
 
     def scan(self, state: State, queries: Queries, memories: Memories) -> Recalled:
-        return torch.stack(self._run(state, memories, queries)[1], 1)
+        return torch.stack(self._run_batch(state, memories, queries)[1], 1)
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
         start = self.start(memories.dim, memories.values.shape[-1])
@@ -58,8 +58,8 @@ class RecurrentReference(Backend):
             return self.scan(state, queries, memories)
         return self.read(self.write(state, memories), queries)
 
-    def size(self, memories: int, dim: int, value_dim: int) -> float:
-        with torch.device("meta"):  # shapes alone, since the state may be too large to make
+    def state_size(self, memories: int, dim: int, value_dim: int) -> float:
+        with torch.device("meta"):  # The real state may be too large to allocate.
             return sum(part.numel() for part in self.start(dim, value_dim))
 
     def require_inputs(self, names: Collection[str]) -> None:
@@ -67,19 +67,19 @@ class RecurrentReference(Backend):
             raise InputError(f"{self.name} must define write(self, state, key, value)")
         self.require_keywords("write", set(names) - {"causal", "strength"})
 
-    def _run(
+    def _run_batch(
         self, state: State, memories: Memories, queries: Queries | None
     ) -> tuple[State, list[Tensor]]:
-        """The last state and, if there are queries, what each recalls just after its own write."""
+        """Return the final state and, given queries, what each recalls after its own write."""
         tokens = checks.inputs_as_keywords(self.store, memories.inputs)
         tokens |= {"key": memories.keys, "value": memories.values}
         if memories.strength is not None:
-            tokens["is_masked"] = _neither_writes_nor_fades(memories)
+            tokens["is_masked"] = _is_masked(memories)
         if queries is not None:
             tokens["query"] = queries
-        return self._batched(self._one_sequence, state, tokens)
+        return self._vmap(self._run_sequence, state, tokens)
 
-    def _one_sequence(self, state: State, tokens: Token) -> tuple[State, list[Value]]:
+    def _run_sequence(self, state: State, tokens: Token) -> tuple[State, list[Value]]:
         takes_strength = checks.accepts_keyword(type(self.store), "write", "strength")
         recalled = []
         for row in zip(*tokens.values(), strict=True):
@@ -93,26 +93,26 @@ class RecurrentReference(Backend):
     def _write_one(self, old: State, token: Token, takes_strength: bool) -> State:
         key, value = token.pop("key"), token.pop("value")
         is_masked = token.pop("is_masked", None)
-        share = None if takes_strength else token.pop("strength", None)
-        copy = tuple(part.clone() for part in old)  # since a rule may say `W += ...`
-        new = as_state_tuple(self.store.write(_whole(copy), key, value, **token))
+        strength = None if takes_strength else token.pop("strength", None)
+        copy = tuple(part.clone() for part in old)  # A rule may update W in place.
+        new = as_state_tuple(self.store.write(_unwrap_state(copy), key, value, **token))
         before, after = ([checks.describe_shape(part) for part in state] for state in (old, new))
         if after != before:
             raise InputError(
                 f"{self.name}.write must return a state of the shape that it is "
                 f"given, {' and '.join(before)}, not {' and '.join(after)}"
             )
-        if share is not None:
-            new = tuple(a + share * (b - a) for a, b in zip(old, new, strict=True))
+        if strength is not None:
+            new = tuple(a + strength * (b - a) for a, b in zip(old, new, strict=True))
         if is_masked is not None:
             new = tuple(a.where(is_masked, b) for a, b in zip(old, new, strict=True))
         return new
 
     def _read_one(self, state: State, query: Key) -> Value:
-        recalled: Value = self.store.read(_whole(state), query)
+        recalled: Value = self.store.read(_unwrap_state(state), query)
         return recalled
 
-    def _batched(self, function: Callable[..., R], *arguments: Any) -> R:
+    def _vmap(self, function: Callable[..., R], *arguments: Any) -> R:
         try:
             return torch.vmap(function)(*arguments)
         except RuntimeError as error:
@@ -122,15 +122,16 @@ class RecurrentReference(Backend):
             ) from error
 
 
-def _neither_writes_nor_fades(memories: Memories) -> Tensor:
-    """True for a masked token, which has a strength of 0, and 1 as each of its other inputs."""
+def _is_masked(memories: Memories) -> Tensor:
+    """Return True for padding, which has a write strength of 0 and all its other inputs at 1."""
     idle = [x == (0 if name == "strength" else 1) for name, x in memories.inputs.items()]
     return torch.cat(idle, -1).all(-1)
 
 
 def as_state_tuple(state: Any) -> State:
+    """Return a rule's state as a tuple, even if it is a single tensor."""
     return tuple(state) if isinstance(state, tuple | list) else (state,)
 
 
-def _whole(parts: State) -> Any:
+def _unwrap_state(parts: State) -> Any:
     return parts[0] if len(parts) == 1 else parts

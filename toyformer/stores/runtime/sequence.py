@@ -1,4 +1,4 @@
-"""The memories of one recall, and how each query finds them: how strong, faded and old.
+"""The sequence of memories in one recall, with the write strength, decay and age of each.
 
 Products of keeps are sums of logs here. Each is added up directly, never taken as the difference
 of two running sums, which would lose its digits after a keep near 0.
@@ -18,16 +18,17 @@ from toyformer.stores.runtime.tensors import Keys, PerMemoryColumn, TokenInputs,
 
 
 class Memories(NamedTuple):
-    """What is written, oldest first."""
+    """The keys, values and per-token inputs of one recall, oldest first."""
 
     keys: Keys
     values: Values
     inputs: TokenInputs = {}  # noqa: RUF012 (it is never changed in place)
     causal_queries: int = 0
-    """If 0, every query sees every memory. Otherwise the queries are those of the last so many
-    tokens, and each sees the memories up to its own."""
-    checked: bool = False
-    """Whether a kernel may branch on the numbers. That stops tracing and makes a GPU wait."""
+    """If this is 0, every query sees every memory. Otherwise the queries belong to that many tokens
+    at the end, and each sees the memories up to its own.
+    """
+    may_read_values: bool = False
+    """Whether a kernel may branch on tensor values, which stops tracing and makes a GPU wait."""
 
     @property
     def length(self) -> int:
@@ -39,7 +40,7 @@ class Memories(NamedTuple):
 
     @property
     def strength(self) -> PerMemoryColumn | None:
-        """None stands for all ones, as for `keep`."""
+        """The write strength. None stands for all ones, as it does for `keep`."""
         return self.inputs.get("strength")
 
     @property
@@ -47,48 +48,48 @@ class Memories(NamedTuple):
         return self.inputs.get("keep")
 
     def strength_or_ones(self) -> PerMemoryColumn:
-        """`strength`, with the ones spelt out."""
+        """Return the write strength as a tensor, even if none was given."""
         return torch.ones_like(self.keys[..., :1]) if self.strength is None else self.strength
 
     def write_weights(self) -> Weights:
-        """For each query and memory: strength × fade. It is 0 for a memory in the query's future.
+        """Return strength × decay for each query and memory, or 0 if the memory is in the future.
 
-        A memory's fade is the product of the keeps of all the later memories that the query sees.
+        A memory's decay is the product of `keep` over all the later memories that the query sees.
         """
-        fade = self._log_decay().exp()
-        return fade if self.strength is None else fade * self.strength.mT
+        decay = self._log_decay().exp()
+        return decay if self.strength is None else decay * self.strength.mT
 
     def log_write_weights(self) -> Weights:
-        """The log of `write_weights`, even where that would underflow."""
-        log_fade = self._log_decay()
-        return log_fade if self.strength is None else log_fade + safe_log(self.strength).mT
+        """Return the log of `write_weights`, which is accurate even where that would underflow."""
+        log_decay = self._log_decay()
+        return log_decay if self.strength is None else log_decay + safe_log(self.strength).mT
 
     def is_written(self) -> PerMemoryColumn:
-        """False for a memory with a strength of 0, which is not counted in positions and ages."""
+        """Return False where the strength is 0. Positions and ages skip such memories."""
         return self.strength_or_ones() > 0
 
     def position(self) -> PerMemoryColumn:
-        """For each memory, how many have been written up to and including it."""
+        """Return, for each memory, how many have been written up to and including it."""
         return self.is_written().cumsum(-2, dtype=torch.int32)
 
     def visible_count(self) -> PerMemoryColumn:
-        """For each query, how many written memories it sees."""
+        """Return how many written memories each query sees."""
         return self.position()[:, -max(self.causal_queries, 1) :]
 
     def age(self) -> Weights:
-        """For each query and memory, how many that the query sees were written after that one."""
+        """Return, for each query and memory, how many later memories the query sees."""
         return self.visible_count() - self.position().mT
 
     def _log_decay(self) -> Weights:
-        queries, earlier = self.causal_queries, self.length - self.causal_queries
-        future = self.keys.new_zeros(1, 1)
+        queries, past_length = self.causal_queries, self.length - self.causal_queries
+        causal_mask = self.keys.new_zeros(1, 1)
         if queries:
-            future = self.keys.new_full((queries, self.length), LOG_ZERO).triu(earlier + 1)
+            causal_mask = self.keys.new_full((queries, self.length), LOG_ZERO).triu(past_length + 1)
         if self.keep is None:
-            return future
-        before, own = safe_log(self.keep).split([earlier, queries], -2)
+            return causal_mask
+        past, current = safe_log(self.keep).split([past_length, queries], -2)
         if not queries:
-            return log_decay_to_end(before).mT
-        return future + torch.cat(
-            [own.cumsum(-2) + log_decay_to_end(before).mT, pairwise_log_decay(own)], -1
+            return log_decay_to_end(past).mT
+        return causal_mask + torch.cat(
+            [current.cumsum(-2) + log_decay_to_end(past).mT, pairwise_log_decay(current)], -1
         )

@@ -1,4 +1,4 @@
-"""One recall among more memories than can be held, which arrive a piece at a time."""
+"""A recall among more memories than fit in RAM, which arrive one chunk at a time."""
 
 from __future__ import annotations
 
@@ -21,12 +21,18 @@ if TYPE_CHECKING:
 
 
 PROBES = 64
-Reading = tuple[Recalled, Tensor, Tensor]
-"""The recall and, for each query, the squared weight on its target and the sum of the others'."""
 
 
-class Piece(NamedTuple):
-    """Some of the memories. `is_target` says for each query which of them it is for, if any."""
+class StreamedRecall(NamedTuple):
+    """A recall, with each query's squared weight on its target and the sum of the others'."""
+
+    recalled: Recalled
+    signal: Tensor
+    noise: Tensor
+
+
+class MemoryChunk(NamedTuple):
+    """A run of memories. `is_target` marks the one that each query asks for, if it is here."""
 
     keys: Keys
     values: Values
@@ -34,45 +40,53 @@ class Piece(NamedTuple):
     is_target: Bool[Tensor, "queries memories"]
 
 
-def stream(store: Store, queries: Queries, memories: int, pieces: Iterable[Piece]) -> Reading:
-    """Write every piece, and then read. `memories` is how many the pieces hold in all."""
+def streamed_recall(
+    store: Store, queries: Queries, memories: int, chunks: Iterable[MemoryChunk]
+) -> StreamedRecall:
+    """Write every chunk and then read. `memories` is how many the chunks hold in all."""
     if sums_over_memories(store) and not store.token_inputs:
-        return _summed(store.with_defaults_for(queries.shape[-1], memories), queries, pieces)
-    return _probed(store, queries, memories, pieces)
+        return _stream_by_summing(
+            store.with_defaults_for(queries.shape[-1], memories), queries, chunks
+        )
+    return _stream_with_probes(store, queries, memories, chunks)
 
 
-def _summed(store: Store, queries: Queries, pieces: Iterable[Piece]) -> Reading:
-    """A gate's recall is a sum over the memories, so no piece need be kept."""
+def _stream_by_summing(
+    store: Store, queries: Queries, chunks: Iterable[MemoryChunk]
+) -> StreamedRecall:
+    """Add up each chunk's part of a gate's recall, so that no chunk has to be kept."""
     is_softmax = kernel_class(store).normalises
     total = signal = noise = normaliser = torch.zeros(())
-    earlier, nearest = torch.ones(()), torch.tensor(-1.0)
-    for keys, values, inputs, is_target in pieces:
+    rescale, nearest = torch.ones(()), torch.tensor(-1.0)
+    for keys, values, inputs, is_target in chunks:
         similarity = queries @ keys.mT
         if is_softmax:
             # Weights are relative to the nearest key so far, or a sharp softmax would underflow.
             nearer = similarity.amax(-1, keepdim=True).maximum(nearest)
-            earlier, nearest = gate_in_place(store, 1 + nearest - nearer), nearer
+            rescale, nearest = gate_in_place(store, 1 + nearest - nearer), nearer
             similarity += 1 - nearest
         weights = gate_in_place(store, similarity)
         if "strength" in inputs:
             weights *= inputs["strength"].mT
         if is_softmax:
-            torch.threshold_(weights, 1e-18, 0)  # far smaller numbers slow a processor down
-            normaliser = earlier * normaliser + weights.sum(-1, keepdim=True)
-        total = earlier * total + weights @ values
+            torch.threshold_(weights, 1e-18, 0)  # Subnormal numbers slow a processor down.
+            normaliser = rescale * normaliser + weights.sum(-1, keepdim=True)
+        total = rescale * total + weights @ values
 
-        query_block, asked = is_target.nonzero().T
+        query_rows, target_columns = is_target.nonzero().T
         on_target = torch.zeros_like(weights[..., :1])
-        on_target[..., query_block, 0] = weights[..., query_block, asked]
-        weights[..., query_block, asked] = 0
-        signal = earlier**2 * signal + on_target**2
-        noise = earlier**2 * noise + weights.square_().sum(-1, keepdim=True)
+        on_target[..., query_rows, 0] = weights[..., query_rows, target_columns]
+        weights[..., query_rows, target_columns] = 0
+        signal = rescale**2 * signal + on_target**2
+        noise = rescale**2 * noise + weights.square_().sum(-1, keepdim=True)
     if is_softmax:
-        return total / normaliser, signal / normaliser**2, noise / normaliser**2
-    return total, signal, noise
+        return StreamedRecall(total / normaliser, signal / normaliser**2, noise / normaliser**2)
+    return StreamedRecall(total, signal, noise)
 
 
-def _probed(store: Store, queries: Queries, memories: int, pieces: Iterable[Piece]) -> Reading:
+def _stream_with_probes(
+    store: Store, queries: Queries, memories: int, chunks: Iterable[MemoryChunk]
+) -> StreamedRecall:
     """A state does not show its weights, so each value carries probes that reveal them.
 
     For each of the first queries, one column is 1 at its target alone, and recalls the weight
@@ -80,7 +94,7 @@ def _probed(store: Store, queries: Queries, memories: int, pieces: Iterable[Piec
     """
     memory, rng = Memory(store), torch.Generator().manual_seed(0)
     count = min(PROBES, queries.shape[-2])
-    for keys, values, inputs, is_target in pieces:
+    for keys, values, inputs, is_target in chunks:
         marks = is_target[:count].T.to(values)
         signs = 2 * torch.randint(2, marks.shape, generator=rng).to(marks) - 1
         probes = torch.cat([marks, signs * (1 - marks)], -1).expand(*values.shape[:-1], -1)
@@ -92,4 +106,4 @@ def _probed(store: Store, queries: Queries, memories: int, pieces: Iterable[Piec
         memory.write(keys, values, **checks.inputs_as_keywords(store, inputs))
     recalled, *probed = memory.read(queries).tensor_split([-2 * count, -count], -1)
     signal, noise = (x.diagonal(0, -2, -1)[..., None] ** 2 for x in probed)
-    return recalled, signal, noise
+    return StreamedRecall(recalled, signal, noise)

@@ -1,4 +1,4 @@
-"""The tensors that stores exchange, and their precision."""
+"""The types of the tensors that stores exchange, and conversions between dtypes and devices."""
 
 import torch
 from jaxtyping import Float
@@ -16,18 +16,18 @@ Key = Float[Tensor, " dim"]
 Value = Float[Tensor, " value_dim"]
 
 TokenInputs = dict[str, PerMemoryColumn]
-"""Those of `strength`, `keep` and a store's own inputs that are in use, with a row per memory."""
+"""The per-token inputs in use, such as `strength` and `keep`, each with a row per memory."""
 State = tuple[Tensor, ...]
 """What a store keeps between writes. It is never changed in place."""
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:
-    """In at least float32. A running sum in half precision soon stops taking new memories in."""
+    """Upcast half precision, in which a running sum soon stops taking in new memories."""
     return tensor if tensor.dtype in (torch.float32, torch.float64) else tensor.float()
 
 
 def to_like(tensor: Tensor, like: Tensor) -> Tensor:
-    """`tensor.to(like)` in two steps. To or from MPS, a single copy has a faulty backward pass."""
+    """Return `tensor.to(like)` in two steps, as one copy to or from MPS has a faulty backward."""
     if tensor.dtype == like.dtype and tensor.device == like.device:
         return tensor
     if like.is_mps:
@@ -36,5 +36,5 @@ def to_like(tensor: Tensor, like: Tensor) -> Tensor:
 
 
 def to_float64(tensor: Tensor) -> Tensor:
-    """Apple's MPS has no float64, so such work moves to the CPU."""
+    """Return the tensor in float64, on the CPU if it was on Apple's MPS, which has no float64."""
     return (tensor.cpu() if tensor.is_mps else tensor).double()

@@ -12,24 +12,25 @@ F = TypeVar("F")
 
 
 def is_traced() -> bool:
-    """Whether `torch.compile`, `torch.export` or `torch.func` is following the code."""
+    """Return whether `torch.compile`, `torch.export` or `torch.func` is tracing the code."""
     return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
 
 
 def assume_constant_result(function: F) -> F:
-    """`torch.compiler.assume_constant_result`, without the second that it takes to import."""
+    """Do what `torch.compiler.assume_constant_result` does, without its second of import time."""
     vars(function)["_dynamo_marked_constant"] = True
     return function
 
 
-def cached_constant(table: Callable[..., NDArray[Any]]) -> Callable[..., Tensor]:
-    """Cache a function's table, and give it as a tensor that tracers take for a constant.
+def cached_constant(make_array: Callable[..., NDArray[Any]]) -> Callable[..., Tensor]:
+    """Cache a function's array, and return it as a tensor that tracers treat as a constant.
 
     The cache holds NumPy arrays: a tensor made during a trace might be a fake one.
     """
-    cached = functools.lru_cache(maxsize=8)(table)
+    cached = functools.lru_cache(maxsize=8)(make_array)
 
-    @assume_constant_result  # which fails if it is given a tensor twice, so it is given lists
+    # The compiler fails if it is given the same constant tensor twice, so it is given lists.
+    @assume_constant_result
     def as_lists(*sizes: int) -> Any:
         return cached(*sizes).tolist()
 

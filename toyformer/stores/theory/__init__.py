@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def isr(store: Store, setting: Setting) -> float:
-    """`Store.predicted_isr`."""
+    """Return the predicted ISR, by the rule's own formula or else by the one for any gate."""
     rule = vars(defining_class(store))
     if "builtin_formula" not in rule and "gate" not in rule:
         return math.nan
@@ -29,8 +29,8 @@ def isr(store: Store, setting: Setting) -> float:
 
 
 def capacity(store: Store, dim: int, similarity: float) -> float:
-    """`Store.capacity`."""
-    from scipy.optimize import brentq  # slow to import, and needed only here
+    """Return the smallest number of memories at which the predicted ISR reaches 1."""
+    from scipy.optimize import brentq  # SciPy is slow to import.
 
     def excess(memories: float) -> float:
         return min(store.predicted_isr(memories, dim, similarity=similarity), 1e9) - 1

@@ -20,20 +20,22 @@ if TYPE_CHECKING:
 
 
 def softmax_isr(store: Softmax, setting: Setting) -> float:
-    """For one age, or with no fading, the normaliser cancels, and the law for any gate holds."""
+    """Return the ISR. For one age or with no decay, the normaliser cancels and `gate_isr` holds."""
     if setting.age is not None or setting.keep == 1 or setting.memories == 1:
         return gate_isr(store, setting, _softmax_log_gate)
     ages, counts = setting.all_ages()
-    log_fades = ages * (math.log(setting.keep) if setting.keep else LOG_ZERO)
-    return _pooled_softmax_isr(store, setting, log_fades, counts)
+    log_decays = ages * (math.log(setting.keep) if setting.keep else LOG_ZERO)
+    return _pooled_softmax_isr(store, setting, log_decays, counts)
 
 
 def window_isr(store: Window, setting: Setting) -> float:
-    """`softmax` in which a memory has either not faded at all, or wholly."""
+    """Return the ISR of a softmax in which each memory has decayed either fully or not at all."""
     span, count = store.span(setting.dim), setting.memories
     if count > span and setting.age is None:
-        log_fades, counts = torch.tensor([[0, LOG_ZERO], [span, count - span]], dtype=torch.float64)
-        return _pooled_softmax_isr(store, setting, log_fades, counts)
+        log_decays, counts = torch.tensor(
+            [[0, LOG_ZERO], [span, count - span]], dtype=torch.float64
+        )
+        return _pooled_softmax_isr(store, setting, log_decays, counts)
     if (setting.age or 0) >= span:
         return math.inf
     return gate_isr(
@@ -42,7 +44,7 @@ def window_isr(store: Window, setting: Setting) -> float:
 
 
 def top_k_isr(store: TopK, setting: Setting) -> float:
-    """The law for any gate, where a memory counts only if fewer than k others are nearer."""
+    """Return the ISR of a gate for which a memory counts only if fewer than k others are nearer."""
     others, weighed = setting.memories - 1, store.k - 1
     if others <= weighed:
         return gate_isr(store, setting, _softmax_log_gate)
@@ -63,8 +65,8 @@ def _softmax_log_gate(store: Any, similarity: Tensor) -> Tensor:
 
 
 def _binomial_cdf(successes: Tensor, trials: float, chance: Tensor) -> Tensor:
-    """The binomial distribution function, for a number of trials that need not be whole."""
-    from scipy.special import betaincc  # slow to import, and needed only here
+    """Return the binomial distribution function, for a number of trials that need not be whole."""
+    from scipy.special import betaincc  # SciPy is slow to import.
 
     most = successes.double()
     tail = betaincc((most + 1).numpy(), (trials - most).numpy(), chance.clamp(0, 1).numpy())
@@ -72,9 +74,9 @@ def _binomial_cdf(successes: Tensor, trials: float, chance: Tensor) -> Tensor:
 
 
 def _pooled_softmax_isr(
-    store: Softmax, setting: Setting, log_fades: Tensor, counts: Tensor
+    store: Softmax, setting: Setting, log_decays: Tensor, counts: Tensor
 ) -> float:
-    """The ISR over all ages of a softmax whose memories have faded by different amounts.
+    """Return the ISR over all ages of a softmax whose memories have decayed by different amounts.
 
     The normaliser Z does not cancel here, since it is large when a new memory is asked for and
     small for an old one. Written as 1/Z² = ∫ t e^(−tZ) dt, it splits into a factor for each memory,
@@ -86,10 +88,10 @@ def _pooled_softmax_isr(
     beta = min(float(store.beta or 1), 500)
     log_t = torch.arange(-math.log(setting.memories) - 10, 2 * beta + 4, 0.25, dtype=torch.float64)
 
-    # For a memory that has not faded: log E[e^(−tw)], and the mean of (tw)² under that factor.
+    # For a memory that has not decayed: log E[e^(−tw)], and the mean of (tw)² under that factor.
     tw = (log_t[:, None] + beta * (cosines - 1)).clamp(max=20).exp()
     tables = (log_chance - tw).logsumexp(1), ((log_chance - tw).softmax(1) * tw**2).sum(1)
-    shifted = log_t[:, None] + log_fades  # fading a memory is the same as a smaller t
+    shifted = log_t[:, None] + log_decays  # Decaying a memory is the same as a smaller t.
     log_factor, square = (torch.tensor(np.interp(shifted, log_t, x, left=0)) for x in tables)
 
     target = (shifted + beta * (setting.similarity - 1)).clamp(max=20).exp()

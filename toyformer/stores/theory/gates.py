@@ -1,6 +1,6 @@
-"""The law for any gate σ: ISR² = (A E[σ(s)²] + B ρ E[σ(s)]²) / σ(c)².
+"""The ISR of any activation σ: ISR² = (A E[σ(s)²] + B ρ E[σ(s)]²) / σ(c)².
 
-With no fading, A = M − 1 counts the other memories and B = (M − 1)(M − 2) their pairs.
+With no decay, A = M − 1 counts the other memories and B = (M − 1)(M − 2) their pairs.
 """
 
 import math
@@ -21,16 +21,17 @@ def _log_abs_gate(store: Any, similarity: Tensor) -> Tensor:
 def gate_isr(
     store: Any, setting: Setting, log_gate: Callable[[Any, Tensor], Tensor] = _log_abs_gate
 ) -> float:
+    """Return the ISR of a store whose weights are its gate times its decay."""
     keep, count, age = setting.keep, setting.memories, setting.age
     total, squares = float(geometric_sum(keep, count)), float(geometric_sum(keep**2, count))
     if age is None:
         return isr_from_moments(
             store, setting, count - 1, (count - 2) * (total**2 / squares - 1), log_gate
         )
-    if (fade := keep**age) < 1e-100:
+    if (decay := keep**age) < 1e-100:
         return math.inf
-    others = squares / fade**2 - 1
-    return isr_from_moments(store, setting, others, (total / fade - 1) ** 2 - others, log_gate)
+    others = squares / decay**2 - 1
+    return isr_from_moments(store, setting, others, (total / decay - 1) ** 2 - others, log_gate)
 
 
 def isr_from_moments(
@@ -41,13 +42,14 @@ def isr_from_moments(
     log_gate: Callable[[Any, Tensor], Tensor],
     log_share: Tensor | float = 0.0,
 ) -> float:
-    """`others` is A, and `pairs` B. `log_share` is the log of the chance that a memory at each
-    cosine is weighed at all.
+    """Return the formula above, in which `others` is A and `pairs` is B.
+
+    `log_share` is the log of the chance that a memory at each cosine gets any weight.
     """
     cosines, log_chance = setting.cosines()
     if others <= 0:
         return 0.0
-    # In logarithms, because an exponential gate overflows even float64.
+    # This works in logarithms, because an exponential gate overflows even float64.
     log_signal = log_gate(store, torch.tensor([[setting.similarity]], dtype=torch.float64))
     if log_signal == -math.inf:
         return math.inf

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def random_features_isr(store: RandomFeatures, setting: Setting) -> float:
-    """Over A and B, a weight has mean s² and variance (1 + 4s² + 3s⁴) / h."""
+    """Return the ISR. Over A and B, a weight has mean s² and variance (1 + 4s² + 3s⁴) / h."""
     cosines, log_chance = setting.cosines()
     second, fourth = (float((cosines**n * log_chance.exp()).sum()) for n in (2, 4))
     count, similarity = store.hidden_units(setting.dim), setting.similarity
@@ -30,7 +30,7 @@ def random_features_isr(store: RandomFeatures, setting: Setting) -> float:
 
 
 def delta_isr(store: Delta, setting: Setting) -> float:
-    """Follow the query back through the newer writes.
+    """Return the ISR, by following the query back through the newer writes.
 
     Each multiplies its squared length by `length` on average, and the part of that which is
     still aimed at its own key by `aim`. A weight is odd in its key, so no mean adds up.
@@ -38,19 +38,19 @@ def delta_isr(store: Delta, setting: Setting) -> float:
     dim, count = setting.dim, setting.memories
     if setting.sample is not None or dim == 1:
         return math.nan
-    rate, fade = float(store.step_size()), setting.keep**2
+    rate, decay = float(store.step_size()), setting.keep**2
     erased = rate * (2 - rate)
-    length = fade * (1 - erased / dim)
-    aim = fade * (1 - 2 * rate / dim + 2 * rate**2 / (dim * (dim + 2)))
+    length = decay * (1 - erased / dim)
+    aim = decay * (1 - 2 * rate / dim + 2 * rate**2 / (dim * (dim + 2)))
     ages, counts = setting.asked_ages()
     signal = length**ages / dim + (setting.similarity**2 - 1 / dim) * aim**ages
     newer = geometric_sum(length, ages)
-    older = fade * (length**ages - erased * signal) * geometric_sum(length, count - 1 - ages)
+    older = decay * (length**ages - erased * signal) * geometric_sum(length, count - 1 - ages)
     return pooled_isr((newer + older) / dim, signal, counts)
 
 
 def gla_isr(store: Gla, setting: Setting) -> float:
-    """A weight is Σ qᵢ kᵢ gᵢᵃ over the channels, for a memory of age a."""
+    """Return the ISR. The weight of a memory of age a is Σ qᵢ kᵢ gᵢᵃ over the channels."""
     dim, aimed = setting.dim, setting.similarity**2
     if setting.sample is not None or dim == 1:
         return math.nan
@@ -66,7 +66,7 @@ def gla_isr(store: Gla, setting: Setting) -> float:
 
 
 def least_squares_isr(store: LeastSquares, setting: Setting) -> float:
-    """Weights are as often negative as positive, so the values' mean adds nothing to the ISR."""
+    """Return the ISR. The weights average to zero, so the values' mean adds nothing."""
     memories, dim, similarity = setting.memories, setting.dim, setting.similarity
     ridge = float(store.penalty())
     if setting.sample is not None or (not ridge and setting.keep != 1):
@@ -86,11 +86,11 @@ def least_squares_isr(store: LeastSquares, setting: Setting) -> float:
 
 
 def _ridge_isr(setting: Setting, ridge: float, noise: float) -> float:
-    """For large d, (H + λI)⁻¹ acts on a new key as a number m, whatever the other keys are.
+    """Return the ISR for large d, where (H + λI)⁻¹ acts on any new key as a number m.
 
-    With fades w of the other memories, m is the root of 1/m = λ + Σ w / (1 + wm) / d.
+    With decays w of the other memories, m is the root of 1/m = λ + Σ w / (1 + wm) / d.
     """
-    from scipy.optimize import brentq  # slow to import, and needed only here
+    from scipy.optimize import brentq  # SciPy is slow to import.
 
     ages, counts = setting.all_ages()
     decays, share = setting.keep**ages, counts * (1 - 1 / setting.memories) / setting.dim

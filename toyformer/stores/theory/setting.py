@@ -10,12 +10,12 @@ from torch import Tensor
 
 from toyformer.errors import InputError
 
-NODES = 2**14
+QUADRATURE_NODES = 2**14
 
 
 @dataclass(frozen=True)
 class Setting:
-    """The arguments of `Store.predicted_isr`, the store's keep, and perhaps real keys' cosines."""
+    """The arguments of `Store.predicted_isr`, the store's decay, and perhaps real keys' cosines."""
 
     memories: float
     dim: int
@@ -37,45 +37,49 @@ class Setting:
                 raise InputError(f"{name} must lie between {low} and {high}, not {value}")
 
     def cosines(self) -> tuple[Tensor, Tensor]:
-        """The cosines between two keys, as a row, and the log of the chance of each."""
+        """Return the cosines between two keys, as a row, and the log probability of each."""
         if self.sample is None:
             return _random_cosines(self.dim)
         cosines = self.sample.double()[None]
         return cosines, torch.full_like(cosines, -math.log(cosines.numel()))
 
     def all_ages(self) -> tuple[Tensor, Tensor]:
-        """Ages, and how many memories each stands for. Among the old, neighbours are grouped."""
+        """Return ages and how many memories each stands for. Old ages are grouped into bins."""
         edges = np.floor(np.geomspace(1, self.memories, 512)[:-1])
         edges = np.unique([0, *edges, self.memories])
         counts = np.diff(edges)
         return torch.tensor(edges[:-1] + np.maximum(counts - 1, 0) / 2), torch.tensor(counts)
 
     def asked_ages(self) -> tuple[Tensor, Tensor]:
-        """The one age that is asked for, or else all of them."""
+        """Return the one age that is asked for, or else all of them, with their counts."""
         if self.age is None:
             return self.all_ages()
         return torch.tensor([self.age], dtype=torch.float64), torch.ones(1, dtype=torch.float64)
 
 
 def geometric_sum(ratio: float, terms: Tensor | float) -> Tensor:
-    """1 + ratio + ratio² + ..., to so many terms."""
+    """Return the sum of the first `terms` terms of 1 + ratio + ratio² + ..."""
     terms = torch.as_tensor(terms, dtype=torch.float64).clamp(min=0)
     return terms if ratio == 1 else (1 - ratio**terms) / (1 - ratio)
 
 
 def pooled_isr(interference: Tensor, signal: Tensor, counts: Tensor) -> float:
-    """The ISR from each age's mean squared interference and signal."""
+    """Return the ISR from each age's mean squared interference and signal."""
     return float(((counts * interference).sum().clamp(min=0) / (counts * signal).sum()).sqrt())
 
 
 @functools.lru_cache(maxsize=32)
 def _random_cosines(dim: int) -> tuple[Tensor, Tensor]:
-    """Quadrature for the cosine of two random unit vectors: its nodes, and their log chances.
+    """Return quadrature nodes and log probabilities for the cosine of two random unit vectors.
 
     The angle has density ∝ sin^(d − 2), which unlike the cosine's is smooth at both ends.
     """
     if dim == 1:
         cosines = torch.tensor([[-1.0, 1.0]], dtype=torch.float64)
         return cosines, torch.full_like(cosines, math.log(0.5))
-    angles = (torch.arange(NODES, dtype=torch.float64)[None] + 0.5) * math.pi / NODES
+    angles = (
+        (torch.arange(QUADRATURE_NODES, dtype=torch.float64)[None] + 0.5)
+        * math.pi
+        / QUADRATURE_NODES
+    )
     return angles.cos(), ((dim - 2) * angles.sin().log()).log_softmax(-1)
