@@ -112,7 +112,7 @@ class ContextMemory(nn.Module):
     def forward(
         self, x: Tokens, memories: int | None = None, *, mask: Mask | None = None, first: int = 0
     ) -> Tokens:
-        """Attend causally or, if `memories` is given, let all tokens read that many first ones.
+        """Attend causally, unless `memories` says how many tokens write for every token to read.
 
         Tokens that are False in `mask` neither write nor age the others, and their outputs are 0.
         Only the outputs of the tokens from `first` on are returned.

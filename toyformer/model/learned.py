@@ -20,7 +20,7 @@ def _no_decay_parameter(start: Tensor) -> nn.Parameter:
     return parameter
 
 
-class LearnedScalar(nn.Module):
+class Scalar(nn.Module):
     """A learned number, kept as its log or logit so that it stays positive or a fraction."""
 
     def __init__(self, start: float, fraction: bool = False) -> None:
@@ -58,8 +58,8 @@ class TokenGate(nn.Module):
 
 def fast_parameters(module: nn.Module) -> list[nn.Parameter]:
     """Return the parameters that have far to move, and so get ten times the learning rate."""
-    parts = [part for part in module.modules() if isinstance(part, LearnedScalar | TokenGate)]
-    return [part.raw if isinstance(part, LearnedScalar) else part.bias for part in parts]
+    parts = [part for part in module.modules() if isinstance(part, Scalar | TokenGate)]
+    return [part.raw if isinstance(part, Scalar) else part.bias for part in parts]
 
 
 class LearnedStore(nn.Module):
@@ -77,7 +77,7 @@ class LearnedStore(nn.Module):
         self.sizes = dim, value_dim
         self.options = nn.ModuleDict(
             {
-                name: LearnedScalar(*option)
+                name: Scalar(*option)
                 for name, option in store.learnable(dim, unit_keys).items()
                 if getattr(store, name) is None
             }

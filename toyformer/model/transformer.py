@@ -13,7 +13,7 @@ from toyformer.config import ModelConfig
 from toyformer.model import slots
 from toyformer.model.arguments import Tokens
 from toyformer.model.layers import ContextMemory
-from toyformer.model.learned import LearnedScalar
+from toyformer.model.learned import Scalar
 
 Glyphs = Float[Tensor, "batch count height width"]
 L = TypeVar("L", bound=nn.Module)
@@ -43,7 +43,7 @@ class Block(nn.Module):
         )
         self.mix = CausalConv(config.width, config.convolution) if has_conv else nn.Identity()
         # At full strength, an untrained block drowns what the other blocks need and add.
-        self.residual_scale = LearnedScalar(INITIAL_RESIDUAL_SCALE) if scale_residual else None
+        self.residual_scale = Scalar(INITIAL_RESIDUAL_SCALE) if scale_residual else None
 
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
         """Return the tokens from `first` on, since the last block need only give the answers."""
@@ -93,7 +93,7 @@ class Transformer(nn.Module):
             Block(block, length, self.causal, scale_residual) for block in blocks
         )
         self.norm = nn.RMSNorm(config.width, 1e-6)
-        self.gain = LearnedScalar(4.0)
+        self.gain = Scalar(4.0)
         self.to_pixels = nn.Linear(config.width, mean_glyph.numel())
         with torch.no_grad():
             self.to_pixels.bias.copy_(mean_glyph.flatten().logit(eps=0.01))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
 from toyformer.stores import theory
-from toyformer.stores.options import Bounds, Learnables, Option
+from toyformer.stores.options import Bounds, Learnable, Option
 from toyformer.stores.runtime.backends import Backend
 from toyformer.stores.runtime.dispatch import checked_recall, select_backend
 from toyformer.stores.runtime.tensors import Keys, PerMemory, Queries, Recalled, Values, Weights
@@ -103,7 +103,7 @@ class Store:
         """Return the inputs that every memory has when `recall` is not given them."""
         return {}
 
-    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
+    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
         """Return the options that a layer may learn if the user left them unset."""
         return {}
 

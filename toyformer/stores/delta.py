@@ -7,7 +7,7 @@ import torch
 
 from toyformer.stores.base import DecayingStore
 from toyformer.stores.kernels.delta import DeltaKernel
-from toyformer.stores.options import Bounds, Learnable, Learnables, Option
+from toyformer.stores.options import Bounds, Learnable, Option
 from toyformer.stores.recurrent import RecurrentStore
 from toyformer.stores.runtime.tensors import Key, Matrix, Value
 from toyformer.stores.theory.linear import delta_isr
@@ -39,7 +39,7 @@ class Delta(RecurrentStore):
     def step_size(self) -> Option:
         return 1.0 if self.rate is None else self.rate
 
-    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
+    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
         return {"rate": Learnable(0.5, fraction=True)}
 
 

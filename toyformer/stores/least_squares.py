@@ -7,7 +7,7 @@ import torch
 
 from toyformer.stores.base import DecayingStore
 from toyformer.stores.kernels.least_squares import LeastSquaresKernel
-from toyformer.stores.options import Bounds, Learnable, Learnables, Option
+from toyformer.stores.options import Bounds, Learnable, Option
 from toyformer.stores.recurrent import RecurrentStore
 from toyformer.stores.runtime.tensors import Key, State, Value
 from toyformer.stores.theory.linear import least_squares_isr
@@ -55,7 +55,7 @@ class LeastSquares(RecurrentStore):
         """Return the ridge penalty λ."""
         return self.default_ridge if self.ridge is None else self.ridge
 
-    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
+    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
         return {"ridge": Learnable(0.1)}
 
 

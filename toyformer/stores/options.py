@@ -20,9 +20,6 @@ class Learnable(NamedTuple):
     fraction: bool = False
 
 
-Learnables = dict[str, Learnable]
-
-
 @dataclass(frozen=True)
 class Bounds:
     """The range of an option that a store's name may set. The defaults leave room in float32."""

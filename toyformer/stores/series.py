@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.kernels.series import ExpSeriesKernel
-from toyformer.stores.options import Bounds, Learnable, Learnables, Option
+from toyformer.stores.options import Bounds, Learnable, Option
 from toyformer.stores.runtime.tensors import Weights
 
 
@@ -41,5 +41,5 @@ class ExpSeries(GatedStore):
     def with_defaults_for(self, dim: int, memories: float) -> Self:
         return self.with_defaults(beta=math.sqrt(dim))
 
-    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
+    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
         return {"beta": Learnable(math.sqrt(dim) if unit_keys else 1.0)}

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.kernels.attention import AttentionKernel
-from toyformer.stores.options import Bounds, Learnable, Learnables, Option
+from toyformer.stores.options import Bounds, Learnable, Option
 from toyformer.stores.runtime.backends import Backend
 from toyformer.stores.runtime.log_decay import is_above_log_zero
 from toyformer.stores.runtime.sequence import Memories
@@ -73,7 +73,7 @@ class Softmax(GatedStore):
         """Return plain `softmax`, to which kernels reduce its variants."""
         return Softmax(beta)
 
-    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
+    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
         return {"beta": Learnable(10.0 if unit_keys else 1.0)}
 
 

@@ -245,9 +245,7 @@ class ContextTask(Task):
         for name, gate in first.gates.items():
             if hasattr(first.store.base, name):  # such as keep: its mean over the memories
                 learned[name] = float(gate(seen[first][:, :FEWEST]).sigmoid().mean())
-            elif name in first.store.base.default_inputs(
-                dim
-            ):  # the formula knows only the usual one
+            elif name in first.store.base.default_inputs(dim):  # the formula knows only that one
                 return super().predictions(model)
         store, similarity = first.store.base.with_options(**learned), self.recipe.similarity
         ratios = [store.predicted_isr(count, dim, similarity=similarity) for count in self.memories]

@@ -30,8 +30,7 @@ MAX_BLOCK_ROWS = 256
 MIN_BLOCK_ROWS = 32
 """A block with fewer queries than this would not repay the cost of reading every key."""
 
-Index = tuple[slice, ...]
-BlockIndices = list[Index]
+BlockIndices = list[tuple[slice, ...]]
 """The slice of each input that a block needs. The first is also the block's place in the output."""
 
 
@@ -113,13 +112,8 @@ def _plan_query_blocks(
         split_range(batch, sequences_per_block), split_range(num_queries, rows)
     ):
         visible = slice(count - num_queries + query_slice.stop if causal else count)
-        blocks.append(
-            [
-                (batch_slice, query_slice),
-                *[(batch_slice, visible)] * len(memory_tensors),
-                *[()] * len(learned),
-            ]
-        )
+        memory_indices = [(batch_slice, visible)] * len(memory_tensors)
+        blocks.append([(batch_slice, query_slice), *memory_indices, *[()] * len(learned)])
     return compute, blocks, [queries, *memory_tensors, *learned.values()]
 
 
@@ -178,8 +172,5 @@ class _CheckpointedBlocks(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
         with torch.autocast(grad_output.device.type, enabled=False):
-            return (
-                None,
-                None,
-                *_backward_blocks(ctx.compute, ctx.blocks, ctx.saved_tensors, grad_output),
-            )
+            grads = _backward_blocks(ctx.compute, ctx.blocks, ctx.saved_tensors, grad_output)
+        return None, None, *grads

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from toyformer.stores.kernels import blocks
-from toyformer.stores.kernels.blocks import Index, split_range
+from toyformer.stores.kernels.blocks import split_range
 from toyformer.stores.kernels.chunks import decay_state, weighted_values
 from toyformer.stores.runtime.log_decay import safe_log
 from toyformer.stores.runtime.sequence import Memories
@@ -74,7 +74,9 @@ class GateKernel(blocks.BlockwiseKernel):
         return tiled(queries.expand(PARALLEL_SPLITS, -1, -1), *splits).sum(0, keepdim=True)
 
 
-def _tiles(queries: Queries, keys: Keys, causal: bool) -> Iterator[tuple[Index, list[Index]]]:
+def _tiles(
+    queries: Queries, keys: Keys, causal: bool
+) -> Iterator[tuple[tuple[slice, slice], list[tuple[slice, slice]]]]:
     """Yield each block of queries with the blocks of memories that it can see."""
     (batch, count, _), memories, size = queries.shape, keys.shape[1], blocks.block_size(queries)
     rows = min(count, blocks.max_block_rows(queries))
@@ -92,7 +94,9 @@ def _tiles(queries: Queries, keys: Keys, causal: bool) -> Iterator[tuple[Index, 
         )
 
 
-def _mask_future_(block: Weights, rows: Index, columns: Index, causal: bool) -> Weights:
+def _mask_future_(
+    block: Weights, rows: tuple[slice, slice], columns: tuple[slice, slice], causal: bool
+) -> Weights:
     if causal and columns[1].stop > rows[1].start:
         block.tril_(rows[1].start - columns[1].start)
     return block

@@ -193,7 +193,7 @@ def _recall_token_by_token(
         return _solve(matrices, query_block[..., None])[..., 0]
 
     coefficients = torch.cat(
-        [decays.between, decays.from_start, torch.ones_like(decays.from_start)], -1
+        [decays.pairwise, decays.from_start, torch.ones_like(decays.from_start)], -1
     )
     chunks = [x.flatten(0, 1) for x in (to_chunks(queries), keys, grams, coefficients)]
     step = max(1, blocks.block_size(keys) // (keys.shape[-2] * dim**2))

@@ -74,7 +74,7 @@ class BatchLayout:
             tensor = tensor.expand(*self.batch, rows, columns)
         tensor, like = tensor.reshape(*self.internal_batch, rows, columns), self.like
         if tensor.dtype == like.dtype and tensor.device == like.device:
-            return tensor
+            return tensor  # This is the usual case, and in decoding every saved call counts.
         return to_like(tensor, like)
 
     def make_memories(

@@ -75,7 +75,7 @@ class Memory:
         self._count += count
 
     def read(self, queries: Tensor) -> Tensor:
-        """Recall for queries (..., Q, d) or one query (d). An empty memory gives one zero each."""
+        """Return the recall for queries (..., Q, d) or one query (d), or zeros before any write."""
         if queries.ndim == 1:
             return self.read(queries[None]).squeeze(-2)
         if self._shape is None:
@@ -85,13 +85,10 @@ class Memory:
         batch = checks.batch_shape(queries, keys, values)
         if not self._count or not queries.numel():
             return queries @ keys.mT @ values
+        current = self._flush_writes()
         if not state_batch:  # All the queries read one state, so it need not be copied.
-            return (
-                self._flush_writes().read(queries.flatten(0, -2)).reshape(*queries.shape[:-1], -1)
-            )
-        state = [
-            x.expand(*batch, *x.shape[len(state_batch) :]) for x in self._flush_writes().state()
-        ]
+            return current.read(queries.flatten(0, -2)).reshape(*queries.shape[:-1], -1)
+        state = [x.expand(*batch, *x.shape[len(state_batch) :]) for x in current.state()]
         return DecodingState(self.store, batch, keys, values, state).read(queries)
 
     def _flush_writes(self) -> DecodingState:

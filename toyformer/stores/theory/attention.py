@@ -30,7 +30,7 @@ def softmax_isr(store: Softmax, setting: Setting) -> float:
 
 def window_isr(store: Window, setting: Setting) -> float:
     """Return the ISR of a softmax in which each memory has decayed either fully or not at all."""
-    span, count = store.span(setting.dim), setting.memories
+    span, count = store.window_size(setting.dim), setting.memories
     if count > span and setting.age is None:
         log_decays, counts = torch.tensor(
             [[0, LOG_ZERO], [span, count - span]], dtype=torch.float64
