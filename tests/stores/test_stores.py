@@ -52,7 +52,7 @@ def test_recall_is_weights_times_values(name, causal, whole_or_blockwise):
 
 @every_store
 @causal_or_not
-@pytest.mark.parametrize("fades", [False, True])
+@pytest.mark.parametrize("has_decay", [False, True])
 def test_gradcheck_with_learned_options(name, causal, has_decay, monkeypatch):
     monkeypatch.setattr(blocks, "CPU_BLOCK_SIZE", 8)
     store = make_store(name)
@@ -232,7 +232,7 @@ class LargestTensor(TorchDispatchMode):
 
 @every_store
 @causal_or_not
-@pytest.mark.parametrize("fades", [False, True])
+@pytest.mark.parametrize("has_decay", [False, True])
 @pytest.mark.slow
 def test_no_queries_by_memories_matrix_is_formed(name, causal, has_decay):
     q, k, v, s = (x.float() for x in random_inputs(2048, (1,)))
