@@ -67,7 +67,7 @@ def inspect_context(
     glyphs = task.glyphs
     pictures = glyphs.pixels[stored]
     # The layers must see all the glyphs in one pass, whereas `draw` may stream them in chunks.
-    with transformer.watching(ContextMemory) as layer_inputs:
+    with transformer.capture_inputs(ContextMemory) as layer_inputs:
         logits = Task.logits(task, transformer, (queries, keys, pictures[None]))
     writers = None if transformer.causal else len(stored)
     layers = layers_by_block(transformer, ContextMemory)
@@ -91,7 +91,7 @@ def inspect_hidden_units(
     A unit's value goes straight through the output layer, skipping any later block.
     """
     glyphs = task.glyphs
-    with transformer.watching(WeightMemory) as layer_inputs:
+    with transformer.capture_inputs(WeightMemory) as layer_inputs:
         logits = task.logits(transformer, prompt)
     to_pixels = transformer.to_pixels.weight * transformer.norm.weight * transformer.gain()
     weights, contributions = {}, []

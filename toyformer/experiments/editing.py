@@ -57,7 +57,7 @@ def measure_edits(models: dict[str, list[TrainedModel]], char: str, into: str) -
             text = char + others  # the glyph to change goes first
             glyphs = task.including(into).glyphs
             target_rows = glyphs.rows(into + others)
-            with model.transformer.watching(WeightMemory) as layer_inputs:
+            with model.transformer.capture_inputs(WeightMemory) as layer_inputs:
                 before = model.draw(text)
             K = layer.weights(layer_inputs[layer]).detach()[:, 0].transpose(0, 1).cpu().double()
             k, original_values = K[:, :1], layer.values.detach().clone()

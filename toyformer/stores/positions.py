@@ -1,4 +1,4 @@
-"""Attention that knows how old each memory is."""
+"""Attention with positional encoding."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -6,17 +6,19 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from toyformer.stores.memories import Memories
+from toyformer.stores.kernels.attention import RopeKernel
 from toyformer.stores.options import Bounds
+from toyformer.stores.runtime.sequence import Memories
+from toyformer.stores.runtime.tensors import PerMemoryColumn, Queries, Weights
 from toyformer.stores.softmax import Softmax
-from toyformer.stores.tensors import Column, Queries, Weights
 
 
 @dataclass(frozen=True)
 class RotarySoftmax(Softmax):
-    """`softmax` with rotary positions (RoPE, arXiv 2104.09864): each key is turned back by its age.
+    """`softmax` with rotary positions (RoPE, arXiv 2104.09864): each key is rotated by its age.
 
-    Entry j and entry j + d/2 are a pair, which turns by base^(−2j/d) radians for each later memory.
+    Channels j and j + d/2 form a pair, which rotates back by base^(−2j/d) radians for each later
+    memory.
     """
 
     base: Annotated[float, Bounds(low=1)] = 10_000
@@ -26,19 +28,20 @@ class RotarySoftmax(Softmax):
         "little for each later memory, so a query matches recent keys best."
     )
     forgets = True
+    builtin_kernel = RopeKernel
 
     def weigh(self, queries: Queries, memories: Memories) -> Weights:
         return super().weigh(*self.with_positions(queries, memories))
 
     def with_positions(self, queries: Queries, memories: Memories) -> tuple[Queries, Memories]:
-        """Only the angle between a query and a key counts, so measure both from the newest."""
+        """Rotate queries and keys relative to the newest memory, as only their angle matters."""
         newest = memories.position()[:, -1:]
-        keys = self.turned(memories.keys, memories.position() - newest)
-        return self.turned(queries, memories.seen() - newest), memories._replace(keys=keys)
+        keys = self.rotate(memories.keys, memories.position() - newest)
+        return self.rotate(queries, memories.visible_count() - newest), memories._replace(keys=keys)
 
-    def turned(self, vectors: Tensor, steps: Column) -> Tensor:
+    def rotate(self, vectors: Tensor, offsets: PerMemoryColumn) -> Tensor:
         dim, pairs = vectors.shape[-1], vectors.shape[-1] // 2
-        angles = steps * self.base ** (-2 * torch.arange(pairs).to(vectors) / dim)
+        angles = offsets * self.base ** (-2 * torch.arange(pairs).to(vectors) / dim)
         x, y, unpaired = vectors.split([pairs, pairs, dim % 2], -1)
         cos, sin = angles.cos(), angles.sin()
         return torch.cat([x * cos - y * sin, x * sin + y * cos, unpaired], -1)

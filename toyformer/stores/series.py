@@ -1,12 +1,13 @@
-"""The steps from a linear store to attention: more and more terms of the exponential."""
+"""Stores between linear attention and softmax, which truncate the series of the exponential."""
 
 import math
 from dataclasses import dataclass
 from typing import Annotated, Self
 
 from toyformer.stores.gated import GatedStore
-from toyformer.stores.options import Bounds, Learnable, Learnables, Option
-from toyformer.stores.tensors import Weights
+from toyformer.stores.kernels.series import ExpSeriesKernel
+from toyformer.stores.options import Bounds, Learnable, Option
+from toyformer.stores.runtime.tensors import Weights
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class ExpSeries(GatedStore):
     terms: int = 3
     beta: Annotated[Option | None, Bounds(low=0, high=1e9, without=0)] = None
     family = "series"
+    builtin_kernel = ExpSeriesKernel
 
     @property
     def about(self) -> str:
@@ -39,5 +41,5 @@ class ExpSeries(GatedStore):
     def with_defaults_for(self, dim: int, memories: float) -> Self:
         return self.with_defaults(beta=math.sqrt(dim))
 
-    def learnable(self, dim: int, unit_keys: bool) -> Learnables:
+    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
         return {"beta": Learnable(math.sqrt(dim) if unit_keys else 1.0)}

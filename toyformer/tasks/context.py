@@ -23,7 +23,7 @@ from toyformer.data.scenarios import make_scenario, require_questions
 from toyformer.errors import InputError
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.slots import is_a_store
-from toyformer.stores.checks import batch_shape
+from toyformer.stores.runtime.checks import batch_shape
 from toyformer.support.containers import distinct
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import (
@@ -267,7 +267,7 @@ class ContextTask(Task):
         count, ratios = ContextInputs(*batch.inputs).keys.shape[1], []
         if count > STREAM_CHUNK:
             return answer_in_pieces(model, batch.inputs, self.glyphs.pixels, batch.asked)
-        with model.watching(ContextMemory) as layer_inputs:
+        with model.capture_inputs(ContextMemory) as layer_inputs:
             logits = self.logits(model, batch.inputs)
         for layer, x in layer_inputs.items():
             if layer.store.has_weights():
@@ -284,12 +284,12 @@ class ContextTask(Task):
         if len(stores) != 1 or not self.scenario.follows_formula(layers[0].store.base):
             return super().predictions(model)
         first, learned = layers[0], layers[0].store.values()
-        with model.watching(ContextMemory) as layer_inputs:
+        with model.capture_inputs(ContextMemory) as layer_inputs:
             self.logits(model, self.eval_batch("validation", MIN_MEMORIES, 256).inputs)
         for name, gate in first.gates.items():
             if hasattr(first.store.base, name):  # such as keep: its mean over the memories
                 learned[name] = float(gate(layer_inputs[first][:, :MIN_MEMORIES]).sigmoid().mean())
-            elif name in first.store.base.usual_inputs(dim):  # the formula knows only the usual one
+            elif name in first.store.base.default_inputs(dim):  # the formula knows only the usual one
                 return super().predictions(model)
         store, similarity = first.store.base.with_options(**learned), self.recipe.similarity
         ratios = [store.predicted_isr(count, dim, similarity=similarity) for count in self.memories]
