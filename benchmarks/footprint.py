@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from benchmarks.commands import seconds_and_peak
 from benchmarks.timing import Row
-from toyformer.config import Recipe, validated
-from toyformer.config.validation import nest
+from toyformer.config import Recipe, validate_settings
+from toyformer.config.validation import unflatten
 from toyformer.config.yaml_files import read_config, recipes
 from toyformer.tasks import make_task
 
@@ -30,7 +30,10 @@ def footprint(device: str) -> Iterator[Row]:
         settings = {"steps": "2", "memories": "8"} | dict(pair.split("=") for pair in text.split())
         recipe_settings = read_config(recipes()[settings.get("task", "context")])
         estimate = (
-            4e-6 * make_task(validated(Recipe, nest(recipe_settings | settings))).numbers_needed()
+            4e-6
+            * make_task(
+                validate_settings(Recipe, unflatten(recipe_settings | settings))
+            ).estimate_peak_floats()
         )
         with tempfile.TemporaryDirectory() as folder:
             flags = [f"--{name}={value}" for name, value in settings.items()]

@@ -14,7 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from benchmarks.timing import Row, interleaved_medians, require_agreement
 from toyformer.config import Recipe, Wandb
 from toyformer.data.glyphs import load_glyph_set
-from toyformer.reporting.wandb_logging.tracker import WandbSession
+from toyformer.reporting.wandb_logging.session import WandbSession
 from toyformer.support.randomness import generator
 from toyformer.tasks import Task, make_task
 from toyformer.training.fit import fit

@@ -7,7 +7,7 @@ from toyformer.cli.job import Job
 from toyformer.config import flags
 from toyformer.experiments.capacity import Criterion, measure_capacity
 from toyformer.reporting.figures.curves import capacity_chart
-from toyformer.reporting.tables import count_cell, pivot
+from toyformer.reporting.tables import format_count, pivot
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
 
@@ -16,9 +16,9 @@ def format_cell(row: dict[str, float]) -> str:
     measured = (
         f"more than {row['more_than']:,.0f}"
         if row["more_than"] > 0
-        else count_cell(row["capacity"])
+        else format_count(row["capacity"])
     )
-    predicted = count_cell(row["capacity_predicted"], "never")
+    predicted = format_count(row["capacity_predicted"], "never")
     return f"{measured} ({predicted})" if predicted else measured
 
 
@@ -32,7 +32,7 @@ VIEW = View(
 
 class Flags(demo.SamplingFlags):
     stores: flags.Stores = STORES
-    dims: flags.Several[flags.Dimension] = (16, 32, 64)
+    dims: flags.ListOf[flags.Dimension] = (16, 32, 64)
     """the dimensions of the keys"""
     criterion: Criterion = "isr"
     """a store is full when its ISR (interference over signal) reaches 1, or when only half of its

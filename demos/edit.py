@@ -49,7 +49,7 @@ def run(job: Job[Flags]) -> Results:
     settings = job.settings
     if settings.run is None:
         raise InputError("give --run: a folder of toyformer train or compare --config weights")
-    return demo.publish_trained(
+    return demo.publish_for_models(
         job, lambda models, _: measure_edits(models, settings.char, settings.into)
     )
 

@@ -14,14 +14,14 @@ from toyformer.data.glyphs import load_glyph_set
 from toyformer.data.glyphs.characters import characters_in
 from toyformer.experiments.forgetting import (
     STORES,
-    add_writing,
+    add_writing_animation,
+    choose_memory_count,
     measure_forgetting,
-    memories_written,
 )
 from toyformer.experiments.trained_models import measure_trained_forgetting
 from toyformer.reporting.figures.animation import recall_animation, writing_animation
 from toyformer.reporting.figures.forgetting import forgetting_figures
-from toyformer.reporting.tables import Table, isr_cell, pivot
+from toyformer.reporting.tables import Table, format_isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
 
@@ -31,7 +31,7 @@ SENTENCE = "Old words fade as new ones are written"
 def table(results: Results) -> Table:
     if results.task:  # A trained model need not have an ISR.
         return pivot(results, "identified", lambda row: f"{row['identified']:.0%}")
-    return pivot(results, "ISR (predicted)", isr_cell)
+    return pivot(results, "ISR (predicted)", format_isr_cell)
 
 
 def animation(results: Results) -> bytes:
@@ -48,7 +48,7 @@ class Flags(demo.TrainedModelFlags):
     """the text to animate; the grid shows its first four characters"""
     memories: flags.MemoryCounts | None = None
     """how many memories are written (default: 256)"""
-    ages: flags.Several[Annotated[flags.Whole, Field(ge=0)]] | None = None
+    ages: flags.ListOf[Annotated[flags.Integer, Field(ge=0)]] | None = None
     """the ages to recall; 0 is the newest (default: 0, 1, 2, 4, ...)"""
     trials: flags.Trials = 200
 
@@ -64,18 +64,18 @@ def run(job: Job[Flags]) -> Results:
     """
     settings = job.settings
     if settings.run is not None:
-        return demo.publish_trained(job, measure_trained_forgetting)
+        return demo.publish_for_models(job, measure_trained_forgetting)
     setup = demo.build_setup(job, STORES, needs_glyphs=True)
     glyphs, text = setup.glyphs_and_text()
-    count = memories_written(setup)
-    memory_counts.with_room_for(len(characters_in(text)), [count], asked=True)
+    count = choose_memory_count(setup)
+    memory_counts.counts_with_room_for(len(characters_in(text)), [count], asked=True)
     results = measure_forgetting(setup)
     if settings.char is None and demo.has_glyph_flags(job):
         text = "".join(glyphs.chars[: min(24, count)])
     elif settings.char is None:  # The mean Han glyph is dark, and would blot out Latin letters.
         text = SENTENCE[:count]
         glyphs = load_glyph_set(GlyphSource(charset="latin"))
-    add_writing(results, replace(setup, glyphs=glyphs, char=text))
+    add_writing_animation(results, replace(setup, glyphs=glyphs, char=text))
     return job.publish(results)
 
 

@@ -24,7 +24,7 @@ class Flags(demo.SamplingFlags):
     stores: flags.Stores = ("outer",)
     steps: flags.Count = 512
     """training steps, of 32 glyphs each"""
-    lr: flags.Positive = 2.0
+    lr: flags.PositiveNumber = 2.0
     """the learning rate"""
 
 

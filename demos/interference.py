@@ -9,9 +9,9 @@ from toyformer.cli.job import Job
 from toyformer.config import flags
 from toyformer.experiments.interference import add_ages, measure_interference
 from toyformer.reporting.figures.curves import isr_chart
+from toyformer.reporting.figures.figure import Figure
 from toyformer.reporting.figures.forgetting import age_chart
-from toyformer.reporting.figures.style import Figure
-from toyformer.reporting.tables import isr_cell, pivot
+from toyformer.reporting.tables import format_isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
 from toyformer.runs.summary import DemoSummary
@@ -65,7 +65,7 @@ VIEW = View(
     "Demo: interference",
     ("interference", *GROUPS, "age", "cosines"),
     figures,
-    lambda results: pivot(results, "ISR (predicted)", isr_cell),
+    lambda results: pivot(results, "ISR (predicted)", format_isr_cell),
 )
 
 

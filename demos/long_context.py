@@ -8,7 +8,7 @@ from toyformer.cli.job import Job
 from toyformer.config import flags
 from toyformer.experiments.interference import measure_interference
 from toyformer.reporting.figures.curves import isr_chart
-from toyformer.reporting.tables import isr_cell, pivot
+from toyformer.reporting.tables import format_isr_cell, pivot
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
 
@@ -16,7 +16,7 @@ VIEW = View(
     "Demo: long-context",
     ("long-context",),
     lambda results: [("long-context", isr_chart(results, "Interference in a long context"))],
-    lambda results: pivot(results, "ISR (predicted)", isr_cell),
+    lambda results: pivot(results, "ISR (predicted)", format_isr_cell),
 )
 
 
@@ -37,7 +37,7 @@ def run(job: Job[Flags]) -> Results:
       toyformer demo long-context --stores softmax softmax-yarn:length=4096
     """
     setup = demo.build_setup(job)
-    results = measure_interference(replace(setup, memories=setup.grid(16, 2**21)))
+    results = measure_interference(replace(setup, memories=setup.memory_grid(16, 2**21)))
     results.kind = "long-context"
     return job.publish(results)
 

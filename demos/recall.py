@@ -28,7 +28,7 @@ VIEW = View(
 
 class Flags(demo.TrainedModelFlags):
     char: flags.Char = None
-    scenario: flags.ScenarioOrOwn = None
+    scenario: flags.OptionalScenario = None
     cue: Cue = "key"
     """the query is the glyph's random key, the glyph without its lower rows, or the glyph with some
     pixels flipped"""
@@ -51,7 +51,7 @@ def run(job: Job[Flags]) -> Results:
     settings = job.settings
     if settings.run is not None:
         job.refuse_flags("with --run", "cue", "damage", "centre", "trials", "queries")
-        return demo.publish_trained(job, measure_trained_recall)
+        return demo.publish_for_models(job, measure_trained_recall)
     if settings.cue != "key":
         unused = "similarity", "scenario", *KeySource.model_fields
         job.refuse_flags(f"with --cue {settings.cue}, where a glyph is its own key", *unused)

@@ -8,9 +8,9 @@ from toyformer.cli.job import Job
 from toyformer.config import flags
 from toyformer.experiments.trained_models import measure_trained_weights
 from toyformer.experiments.weights import measure_weights
-from toyformer.reporting.figures.bars import verdict, weight_bars
-from toyformer.reporting.figures.inspection import heaviest_grid, heaviest_table
-from toyformer.reporting.figures.style import Figure
+from toyformer.reporting.figures.bars import isr_verdict, weight_bar_chart
+from toyformer.reporting.figures.figure import Figure
+from toyformer.reporting.figures.inspection import top_memories_grid, top_memories_table
 from toyformer.reporting.tables import Table, pivot
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
@@ -19,13 +19,13 @@ STORES = ("outer", "relu", "relu2", "softmax")
 
 
 def figures(results: Results) -> Iterable[tuple[str, Figure]]:
-    yield "weights", heaviest_grid(results) if results.task else weight_bars(results)
+    yield "weights", top_memories_grid(results) if results.task else weight_bar_chart(results)
 
 
 def table(results: Results) -> Table:
     if results.task:
-        return heaviest_table(results)
-    return pivot(results, "store", lambda row: verdict(row["isr"]))
+        return top_memories_table(results)
+    return pivot(results, "store", lambda row: isr_verdict(row["isr"]))
 
 
 VIEW = View("Demo: weights", ("weights", "cosines"), figures, table)
@@ -47,7 +47,7 @@ def run(job: Job[Flags]) -> Results:
     """
     settings = job.settings
     if settings.run is not None:
-        return demo.publish_trained(job, measure_trained_weights)
+        return demo.publish_for_models(job, measure_trained_weights)
     job.refuse_flags("without --run", "char")
     return job.publish(measure_weights(demo.build_setup(job, STORES)))
 

@@ -20,7 +20,7 @@ from tests import browser
 from toyformer import STORES, ContextMemory, load_model, make_store
 from toyformer.commands.report import view_of
 from toyformer.data.keys import RealKeys, load_keys, sampled_cosines
-from toyformer.evaluation.evaluate import curves
+from toyformer.evaluation.evaluate import evaluate_curves
 from toyformer.evaluation.metrics import isr_reaches_one
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
@@ -159,10 +159,10 @@ def features() -> Table:
     for seed in range(3):
         model = load_model(RUNS / "stores" / ("random-features" + f"-seed{seed}" * bool(seed)))
         (layer,), row = model.transformer.layers(ContextMemory), [str(seed)]
-        model.task = model.task.changed(memories=(8, 16, 32, 64))
+        model.task = model.task.with_settings(memories=(8, 16, 32, 64))
         for features_seed in (0, 1, 2):
             layer.store.base = layer.store.base.with_options(seed=features_seed)
-            isr = [ratio for (ratio,) in curves(model, "validation")["isr"]]
+            isr = [ratio for (ratio,) in evaluate_curves(model, "validation")["isr"]]
             row.append(f"{isr_reaches_one(model.task.memories, isr):.0f}")
         rows.append(row)
     return [

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from toyformer.data.scenarios import Scenario
     from toyformer.evaluation.saved_models import load_model
     from toyformer.model import ContextMemory, WeightMemory
-    from toyformer.reporting.figures.own_axes import draw_panel
+    from toyformer.reporting.figures.user_axes import draw_panel
     from toyformer.stores import (
         STORES,
         GatedStore,
@@ -48,7 +48,7 @@ _MODULES = {
     "ContextMemory": "model",
     "WeightMemory": "model",
     "load_model": "evaluation.saved_models",
-    "draw_panel": "reporting.figures.own_axes",
+    "draw_panel": "reporting.figures.user_axes",
     "Scenario": "data.scenarios",
 }
 """The module that defines each public name. Names that are not listed come from `stores`."""

@@ -9,11 +9,11 @@ class InputError(ValueError):
     """A setting, file or tensor cannot be used. The command line exits with status 2."""
 
 
-class DamagedError(InputError):
+class DamagedFileError(InputError):
     """A file of a run folder is missing, damaged or not toyformer's."""
 
 
-class StaleError(InputError):
+class SettingsChangedError(InputError):
     """A run folder was made with settings that differ from those given to continue it."""
 
 
@@ -33,19 +33,21 @@ class Stopped(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-def suggestion(typed: str, known: Iterable[str]) -> str:
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
     """Return a hint to append to an error if `typed` looks like a typo of a known name."""
     matches = difflib.get_close_matches(typed, list(known), n=1)
     return f" (did you mean {matches[0]}?)" if matches else ""
 
 
-def unknown(what: str, name: str, known: Collection[str], alternative: str = "") -> InputError:
+def unknown_name_error(
+    what: str, name: str, known: Collection[str], alternative: str = ""
+) -> InputError:
     """Return the error for a name that is not in `known`. Its message lists the choices."""
     choices = f"choose from {', '.join(known)}" if known else "there are none here"
-    return InputError(f"unknown {what} {name!r}{suggestion(name, known)}: {choices}{alternative}")
+    return InputError(f"unknown {what} {name!r}{did_you_mean(name, known)}: {choices}{alternative}")
 
 
-def one_line(error: BaseException) -> str:
+def one_line_message(error: BaseException) -> str:
     """Return a library's error message as one short line, to quote inside one of ours."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return " ".join(text.split())[:300] or type(error).__name__
@@ -57,4 +59,4 @@ def as_input_error(problem: str, *error_types: type[Exception]) -> Iterator[None
     try:
         yield
     except error_types as error:
-        raise InputError(f"{problem}: {one_line(error)}") from error
+        raise InputError(f"{problem}: {one_line_message(error)}") from error

@@ -9,7 +9,7 @@ from toyformer.cli.job import Job, invocation_of
 from toyformer.cli.merging import per_model_settings
 from toyformer.cli.training_flags import TrainingFlags, passed_callbacks
 from toyformer.config import Recipe, flags
-from toyformer.config.flags import Several
+from toyformer.config.flags import ListOf
 from toyformer.errors import DivergedError, InputError
 from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.runs.results import Results
@@ -21,17 +21,17 @@ from toyformer.training.variants import parse_varied_settings, plan_variants, se
 
 
 class Flags(TrainingFlags):
-    stores: Several[flags.LayerName] | None = None
+    stores: ListOf[flags.LayerName] | None = None
     """the stores, as in outer softmax (default: the recipe's, usually five)"""
     seeds: flags.Seeds | None = None
     """a model for each seed, as 0 1 2 or 0-2"""
-    lrs: Several[flags.Positive] | None = None
+    lrs: ListOf[flags.PositiveNumber] | None = None
     """learning rates to try; each store keeps its best on validation glyphs"""
-    dims: Several[flags.Dimension] | None = None
+    dims: ListOf[flags.Dimension] | None = None
     """a model for each key dimension"""
     vary: flags.Pairs = ()
     """a model for every combination, as in model.heads=1,2 flip=0,0.3"""
-    states: Several[flags.MemoryCount] | None = None
+    states: ListOf[flags.MemoryCount] | None = None
     """state sizes, as in 4k 16k; each store gets the largest key dimension, or window, whose state
     has no more numbers than that"""
     jobs: flags.Count | None = Field(default=None, le=1024)
@@ -51,7 +51,7 @@ def run(job: Job[Flags]) -> Results:
     settings = job.settings
     if torchrun_size():
         raise InputError("compare does not run under torchrun: use --trainer.devices or a sweep")
-    recipe = Recipe.part_of(settings)
+    recipe = Recipe.from_settings(settings)
     varied = parse_varied_settings(settings.vary, recipe)
     _refuse_contradictions(job)
     stores = settings.stores or recipe.default_stores or task_class(recipe.task).stores

@@ -4,8 +4,8 @@ from toyformer.cli.command import command
 from toyformer.cli.job import CommonFlags, Job
 from toyformer.config import GlyphSource, flags
 from toyformer.evaluation.evaluate import evaluate_model
-from toyformer.evaluation.ranking import merge, variant_of
-from toyformer.evaluation.saved_models import load_for_test, trained_runs
+from toyformer.evaluation.ranking import rank_runs, variant_of
+from toyformer.evaluation.saved_models import find_trained_runs, load_for_evaluation
 from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.runs.results import Results
 from toyformer.support import console
@@ -15,8 +15,8 @@ from toyformer.support.devices import choose_device
 class Flags(CommonFlags, GlyphSource):
     folders: flags.Folders
     memories: flags.OptionalMemoryCounts = None
-    similarity: flags.SimilarityOrOwn = None
-    scenario: flags.ScenarioOrOwn = None
+    similarity: flags.OptionalSimilarity = None
+    scenario: flags.OptionalScenario = None
     char: flags.Char = None
     device: flags.Device = "auto"
 
@@ -32,15 +32,15 @@ def run(job: Job[Flags]) -> Results:
       toyformer evaluate runs/mine --memories 4k 64k --charset hangul
     """
     settings = job.settings
-    runs, missing = trained_runs(*settings.folders)
+    runs, missing = find_trained_runs(*settings.folders)
     overrides = job.flag_values("memories", "similarity", "scenario", "char")
-    overrides |= GlyphSource.part_of(settings).model_dump(exclude_defaults=True)
+    overrides |= GlyphSource.from_settings(settings).model_dump(exclude_defaults=True)
     if settings.charset or settings.text:  # Either flag replaces both saved settings.
         overrides |= {"charset": settings.charset, "text": settings.text}
     # Load every model first, so that one which refuses the settings does so before any work.
-    models = [load_for_test(run, choose_device(settings.device), **overrides) for run in runs]
+    models = [load_for_evaluation(run, choose_device(settings.device), **overrides) for run in runs]
     evaluated = []
-    for run, model in zip(runs, console.progress("evaluate", models), strict=True):
+    for run, model in zip(runs, console.progress_bar("evaluate", models), strict=True):
         # The training settings identify the variant, and the test settings fill its columns.
         results = evaluate_model(model)
         results.folder = run.folder
@@ -50,9 +50,9 @@ def run(job: Job[Flags]) -> Results:
         for name in [*variant_of(run)["varied"], *job.flag_values("scenario")]:
             results.table[name] = test_settings[name]
         evaluated.append(results)
-    merged = merge(evaluated)
+    merged = rank_runs(evaluated)
     merged.summary["sources"] = [str(run.folder) for run in runs]
-    merged.note(*missing)
+    merged.add_notes(*missing)
     return job.publish(merged, runs)
 
 

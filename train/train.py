@@ -35,7 +35,7 @@ def run(job: Job[TrainingFlags]) -> Results:
         GlyphSet(read_table(glyphs_file)[0]) if settings.resume and glyphs_file.exists() else None
     )
     writer, callbacks = job.make_writer(), passed_callbacks(job)
-    model_run = ModelRun(make_task(Recipe.part_of(settings), glyphs), writer, callbacks)
+    model_run = ModelRun(make_task(Recipe.from_settings(settings), glyphs), writer, callbacks)
     with advise_resuming(writer):
         if torchrun_rank() > 0:  # Only the first rank writes and logs.
             if not model_run.is_complete:

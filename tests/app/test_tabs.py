@@ -19,8 +19,8 @@ from toyformer.app import rendering
 from toyformer.app.choices import STORE_LISTS
 from toyformer.app.download import download
 from toyformer.app.tabs import TABS, command_for, draw_picture
-from toyformer.commands.app import AppFlags, context_of
-from toyformer.config import validated
+from toyformer.commands.app import AppFlags, load_app_context
+from toyformer.config import validate_settings
 from toyformer.errors import InputError
 from toyformer.stores import name_of
 
@@ -39,7 +39,9 @@ WITH_STORES = [name for name in TABS if name != "trained"]
 
 
 def start_app(**flags):
-    return context_of(validated(AppFlags, {"charset": "kana", "device": "cpu"} | flags))
+    return load_app_context(
+        validate_settings(AppFlags, {"charset": "kana", "device": "cpu"} | flags)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +62,7 @@ def run_its_command(context, picture, monkeypatch):
     """The results, without the files of its figures, which would take most of the time."""
     monkeypatch.setattr("toyformer.cli.job.Job.publish", lambda job, results, *_: results)
     _, *words = shlex.split(command_for(context, picture))
-    command = cli.load(" ".join(words[:2])).run
+    command = cli.load_command(" ".join(words[:2])).run
     return command(**command.parse(words[2:]))
 
 
@@ -102,7 +104,7 @@ def test_a_charts_command_draws_the_same_chart(kana, tab, monkeypatch):
         kana, tab=tab, stores=stores, memories=40, dim=12, beta=3, similarity=0.9
     )
     results = run_its_command(kana, picture, monkeypatch)
-    _, first = next(iter(cli.load(f"demo {tab}").VIEW.figures(results)))
+    _, first = next(iter(cli.load_command(f"demo {tab}").VIEW.figures(results)))
     ours, theirs = plotted_arrays(picture.chart()), plotted_arrays(first)
     assert len(ours) == len(theirs) >= 3
     for mine, its in zip(ours, theirs, strict=True):

@@ -13,7 +13,7 @@ from toyformer.train import compare, evaluate, train
 
 pytestmark = pytest.mark.usefixtures("undrawn", "cmp")
 
-COMMANDS = {name: cli.load(name).run for name in cli.commands() if name != "app"}
+COMMANDS = {name: cli.load_command(name).run for name in cli.command_modules() if name != "app"}
 INSIDE_OUT = {
     "charset": "cmp/results.csv",
     "font": "cmp/relu/glyphs.parquet",

@@ -64,7 +64,7 @@ VARIED = {
 
 
 def test_every_command_that_has_results_is_tried():
-    assert set(VARIED) == set(cli.commands()) - {"app"}
+    assert set(VARIED) == set(cli.command_modules()) - {"app"}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toyformer import InputError
-from toyformer.config import Settings, flags, validated
+from toyformer.config import Settings, flags, validate_settings
 
 
 class Numbers(Settings):
@@ -17,7 +17,7 @@ class Numbers(Settings):
 
 
 def read(name, typed):
-    return getattr(validated(Numbers, {name: typed}), name)
+    return getattr(validate_settings(Numbers, {name: typed}), name)
 
 
 @pytest.mark.parametrize(

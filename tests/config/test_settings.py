@@ -8,9 +8,9 @@ import torch
 
 from tests.helpers import ROOT, TINY, as_flags, run
 from toyformer import InputError, cli, load_glyphs, load_model
-from toyformer.cli.merging import resolve
-from toyformer.config import Recipe, validated
-from toyformer.config.validation import nest
+from toyformer.cli.merging import resolve_settings
+from toyformer.config import Recipe, validate_settings
+from toyformer.config.validation import unflatten
 from toyformer.config.yaml_files import read_config, recipes
 from toyformer.data.glyphs import load_glyph_set
 from toyformer.tasks import make_task
@@ -88,7 +88,7 @@ def test_bad_input_is_one_line_before_any_work(line, cause, capsys):
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("command", cli.commands())
+@pytest.mark.parametrize("command", cli.command_modules())
 def test_every_command_has_help_with_an_example(command, capsys):
     status, text, _ = exit_of(capsys, f"{command} --help")
     assert status == 0
@@ -128,7 +128,7 @@ CLEAN = "lr: 0.001\nmemories: [4, 8]\ntext: '010'\nmodel:\n  width: 32\n"
 
 def recipe_from(data):
     Path("mine.yaml").write_bytes(data)
-    return validated(Recipe, nest(read_config(Path("mine.yaml"))))
+    return validate_settings(Recipe, unflatten(read_config(Path("mine.yaml"))))
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_every_recipe_runs_and_its_saved_config_repeats_it(name):
 
 
 def trained_weights(changes):
-    recipe = validated(Recipe, nest(TINY | changes))
+    recipe = validate_settings(Recipe, unflatten(TINY | changes))
     model, *_ = fit(make_task(recipe, load_glyph_set(recipe)), Path())
     return torch.cat([parameter.flatten() for parameter in model.parameters()])
 
@@ -250,7 +250,7 @@ def test_the_shape_counts_in_every_recipe(task, change):
 @pytest.mark.parametrize("task", ["context", "causal", "weights"])
 def test_dim_is_short_for_the_key_dimension(task):
     def resolved(**typed):
-        return resolve("train", train.run.flags, {"task": task, **typed}).flat()
+        return resolve_settings("train", train.run.flags, {"task": task, **typed}).flat()
 
     assert resolved(dim="5") == resolved(**{"model.key_dim": 5}) != resolved()
 

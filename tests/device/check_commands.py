@@ -12,7 +12,7 @@ from toyformer import STORES, cli, load_model
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
-COMMANDS = {name: cli.load(name).run for name in cli.commands() if name != "app"}
+COMMANDS = {name: cli.load_command(name).run for name in cli.command_modules() if name != "app"}
 """The app is a server, and gives no table."""
 EDIT = "demo edit"
 """It alone needs a model that holds its glyphs in its weights."""

@@ -38,9 +38,11 @@ def test_a_comparison_is_tested_again_and_left_alone(smoke_comparison):
 
 def test_other_glyphs_leave_out_those_trained_on_and_repeat(tiny):
     task = load_model(tiny(out="x").folder).task
-    wider = task.changed(text="".join(task.glyphs.chars) + "ΩΨ", memories=(64,))
-    asked = {wider.glyphs.chars[row] for row in wider.eval_batch("test", 64, 64).answers.flatten()}
-    assert asked == {"Ω", "Ψ", *task.unseen("".join(task.glyphs.chars))}
+    wider = task.with_settings(text="".join(task.glyphs.chars) + "ΩΨ", memories=(64,))
+    asked = {
+        wider.glyphs.chars[row] for row in wider.eval_batch("test", 64, 64).target_rows.flatten()
+    }
+    assert asked == {"Ω", "Ψ", *task.unseen_chars("".join(task.glyphs.chars))}
     results = evaluate.run(folders="x", charset="greek", memories=[256], scenario="recent")
     assert any("stored under several keys" in note for note in results.notes)
     assert "\u0370" <= results.summary["text"] <= "\u03ff"

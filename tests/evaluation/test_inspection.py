@@ -9,20 +9,20 @@ from torch.testing import assert_close
 from tests.helpers import RELEASED
 from toyformer import ContextMemory, InputError, WeightMemory, load_model
 from toyformer.commands import report
-from toyformer.config import Recipe, validated
+from toyformer.config import Recipe, validate_settings
 from toyformer.demos import recall, weights
 from toyformer.evaluation.inspection import COLUMNS
 from toyformer.evaluation.trained_model import TrainedModel
-from toyformer.reporting.figures.inspection import heaviest_strips
-from toyformer.tasks import glyphs_for, make_task
+from toyformer.reporting.figures.inspection import top_memories_strips
+from toyformer.tasks import load_recipe_glyphs, make_task
 
 
 def perturbed_model(task, scenario="all", **model):
     """An untrained model in which no weight is still at its tidy starting value."""
     shape = {"width": 16, "depth": 2, "heads": 2, "weight_memories": 12} | model
     settings = {"task": task, "charset": "kana", "model": shape, "scenario": scenario}
-    recipe = validated(Recipe, settings | {"memories": [16]})
-    task, random = make_task(recipe, glyphs_for(recipe)), torch.Generator().manual_seed(0)
+    recipe = validate_settings(Recipe, settings | {"memories": [16]})
+    task, random = make_task(recipe, load_recipe_glyphs(recipe)), torch.Generator().manual_seed(0)
     transformer = task.new_model().eval().requires_grad_(False)
     for parameter in transformer.parameters():
         parameter += 0.1 * torch.randn(parameter.shape, generator=random)
@@ -72,7 +72,7 @@ def test_hidden_units_times_values_are_the_mlps_output(store):
 
 def test_a_hidden_unit_is_drawn_as_what_it_adds():
     model = perturbed_model("weights", context_store="none", weight_store="relu2", depth=1)
-    seen = model.look_inside("の", None, 0)
+    seen = model.inspect_recall("の", None, 0)
     row = seen.table.loc[seen.table.query("head == 1")["weight"].idxmax()]
     transformer = model.transformer
     transformer.blocks[0].weight.values[12 + row["position"]] *= 1e6  # it drowns all else
@@ -86,7 +86,7 @@ def test_each_row_names_the_glyph_that_is_stored_there(task, positions):
     model = perturbed_model(task, "recent", context_store="softmax")
     table = model.inspect("記", memories=12).query("layer == 1 and head == 0")
     assert table[table["is_target"]]["position"].tolist() == positions
-    glyphs, stored = model.task.including("記").glyphs, model.task.prompt("記", 12, 0)[2][0]
+    glyphs, stored = model.task.with_extra_glyphs("記").glyphs, model.task.prompt("記", 12, 0)[2][0]
     named = "".join(table["char"])[:: len(positions)]
     assert (named[4], torch.equal(glyphs.rows(named), stored)) == ("記", True)
     with pytest.raises(InputError, match="one character"):
@@ -102,7 +102,7 @@ def test_the_demo_shows_the_heaviest_of_what_inspect_gives(smoke_comparison, cap
     heaviest = whole.nlargest(8, "weight")
     assert shown["char"].tolist() == heaviest["char"].tolist()
     np.testing.assert_allclose(shown["share"], heaviest["weight"], rtol=1e-4)
-    glyphs = model.task.including("の").glyphs
+    glyphs = model.task.with_extra_glyphs("の").glyphs
     wanted = 255 * glyphs.pixels[glyphs.rows("".join(shown["char"]))]
     np.testing.assert_array_equal(results.pictures["heaviest"][shown.index], wanted)
     assert "target's share" in capsys.readouterr().out
@@ -114,8 +114,8 @@ def test_the_demo_shows_the_heaviest_of_what_inspect_gives(smoke_comparison, cap
 @pytest.mark.parametrize("name", ["causal", "weights"])
 def test_released_models_can_be_looked_into(name):
     assert "weights" in weights.run(run=RELEASED / name).figures
-    seen = load_model(RELEASED / name).look_inside("記", None, 0)
-    assert len(heaviest_strips(seen)) == seen.table.groupby(["layer", "head"]).ngroups
+    seen = load_model(RELEASED / name).inspect_recall("記", None, 0)
+    assert len(top_memories_strips(seen)) == seen.table.groupby(["layer", "head"]).ngroups
 
 
 @pytest.mark.slow

@@ -87,7 +87,7 @@ def test_glyphs_that_an_earlier_training_saw_are_not_called_unseen(tiny):
     train.run(start_from="a", charset="greek", memories=4, out="b")
     shutil.rmtree("a")
     kana = first.glyphs.chars
-    unseen = first.unseen("".join(kana))
+    unseen = first.unseen_chars("".join(kana))
     results = evaluate.run(folders="b", charset="kana", memories=len(kana))
     assert (
         f"Above {len(unseen)} memories, each glyph is stored under several keys." in results.notes

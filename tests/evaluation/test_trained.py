@@ -18,7 +18,7 @@ from toyformer.demos import recall
 from toyformer.evaluation.evaluate import evaluate_model
 from toyformer.evaluation.metrics import glyph_scores
 from toyformer.evaluation.trained_model import TrainedModel
-from toyformer.reporting.tables import ranking
+from toyformer.reporting.tables import ranking_table
 from toyformer.tasks import make_task
 from toyformer.train import compare, train
 
@@ -35,7 +35,7 @@ def test_a_short_training_learns_to_recall_what_is_in_the_context(smoke_comparis
     model = load_model(smoke_comparison.folder / "softmax")
     (queries, keys, rows), answers, _ = model.task.eval_batch("test", 16, 256)
     pixels = model.task.glyphs.pixels[rows]
-    assert not torch.isin(answers, model.task.trained_on).any()
+    assert not torch.isin(answers, model.task.train_rows).any()
     with torch.no_grad():
         right, swapped = (model.recall(queries, keys, x) for x in (pixels, pixels.roll(1, 0)))
     assert glyph_scores(right, answers, model.task.glyphs)["identified"] > 0.4
@@ -132,13 +132,13 @@ def test_bits_are_counted_for_random_bitmaps():
 def test_the_smallest_model_stores_the_pictured_glyph():
     recipe = Recipe(task="weights", charset="greek", memories=[1])
     task = make_task(recipe, load_glyph_set(recipe))
-    assert task.trained_on.tolist() == task.glyphs.rows(task.showcase()).tolist()
+    assert task.train_rows.tolist() == task.glyphs.rows(task.showcase()).tolist()
 
 
 def test_tuning_stores_other_glyphs_than_testing():
     glyphs = load_glyph_set(Recipe())
     final, tuning = (
-        make_task(Recipe(task="weights", tuning=t), glyphs).trained_on for t in (False, True)
+        make_task(Recipe(task="weights", tuning=t), glyphs).train_rows for t in (False, True)
     )
     assert not torch.isin(final, tuning).any()
 
@@ -268,7 +268,7 @@ def test_a_hook_on_a_context_layer_fires(tiny):
 
 def test_a_state_that_is_not_known_is_left_blank():
     results = compare.run(**TINY, stores=[NotCausal(), "outer", "relu"])
-    header, rows = ranking(results)
+    header, rows = ranking_table(results)
     assert [row[header.index("state")] for row in rows if "NotCausal" in row[0]] == [""]
     legend = results.figures["state"].legends[0]
     assert {text.get_text() for text in legend.get_texts()} == {"outer", "relu"}

@@ -26,7 +26,7 @@ from toyformer.demos import (
 from toyformer.evaluation.isr import split_recall
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
-from toyformer.reporting.figures.pictures import side_by_side
+from toyformer.reporting.figures.glyph_images import tile_glyphs
 from toyformer.support.randomness import unit_vectors
 
 PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")
@@ -279,7 +279,7 @@ def test_middle_grey_is_no_coin_flip():
 
 def test_text_keeps_its_spaces_and_breaks_between_words():
     glyphs = np.arange(1, 10, dtype=np.uint8).reshape(9, 1, 1)
-    assert side_by_side(glyphs, word_lengths("a be  seen\nup")).tolist() == [
+    assert tile_glyphs(glyphs, word_lengths("a be  seen\nup")).tolist() == [
         [1, 0, 2, 3],
         [4, 5, 6, 7],
         [8, 9, 0, 0],

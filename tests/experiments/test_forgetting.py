@@ -11,7 +11,7 @@ from toyformer.config import GlyphSource
 from toyformer.data.glyphs import load_glyph_set
 from toyformer.data.scenarios import Scenario
 from toyformer.demos import forgetting, interference, recall
-from toyformer.experiments.forgetting import add_writing, measure_forgetting
+from toyformer.experiments.forgetting import add_writing_animation, measure_forgetting
 from toyformer.experiments.glyph_trial import GlyphTrial
 from toyformer.experiments.setup import Setup
 
@@ -63,7 +63,7 @@ def test_the_text_is_written_a_character_at_a_time(han):
     name, text = "window:size=2:beta=30", "山川山記"
     setup = Setup([name], [5], char=text, glyphs=han)
     results = measure_forgetting(setup)
-    add_writing(results, setup)
+    add_writing_animation(results, setup)
     recalled = legible(results.pictures[f"written/{name}"], results.pictures["writing/text"])
     assert ["".join(np.where(frame, list(text), "·")) for frame in recalled] == [
         *("山···", "山川··", "·川山·", "··山記", "···記")

@@ -14,11 +14,11 @@ from toyformer.config import Appearance
 from toyformer.config.appearance import Selection
 from toyformer.reporting import exports
 from toyformer.reporting.figures.curves import isr_chart, recall_curves
+from toyformer.reporting.figures.figure import figure_style
 from toyformer.reporting.figures.model_charts import state_chart
-from toyformer.reporting.figures.palette import line_styles_in, looks
-from toyformer.reporting.figures.selection import LineSelection
-from toyformer.reporting.figures.style import figure_style
-from toyformer.reporting.tables import Table, ranking
+from toyformer.reporting.figures.palette import assign_line_styles, line_styles_in
+from toyformer.reporting.figures.selection import VariantSelection
+from toyformer.reporting.tables import Table, ranking_table
 from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.runs.results import Results
 
@@ -32,7 +32,7 @@ def line(axes, label):
 
 
 def select(results, **selection):
-    return LineSelection(Selection(**selection), [results]).apply(results)
+    return VariantSelection(Selection(**selection), [results]).apply(results)
 
 
 def figures_of(results, **selection):
@@ -96,7 +96,7 @@ def test_state_is_a_curve_for_each_store_and_a_reference_says_so():
     ]
     entries[2]["reference"] = True
     with figure_style(Appearance()):
-        figure = state_chart(entries, looks(entry["label"] for entry in entries))
+        figure = state_chart(entries, assign_line_styles(entry["label"] for entry in entries))
     assert figure.axes[0].lines[0].get_xydata().tolist() == [[1024, 0.4], [4096, 0.6]]
     assert legend(figure)[:2] == ["delta", "softmax (reference)"]
 
@@ -153,7 +153,7 @@ def test_a_store_stands_for_all_its_lines_which_keep_their_looks(comparison):
 )
 def test_a_bad_choice_is_refused_with_the_good_ones(selection, message, comparison):
     with pytest.raises(InputError, match=message):
-        LineSelection(Selection(**selection), [comparison])
+        VariantSelection(Selection(**selection), [comparison])
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_panel_suits_the_users_own_axes(style, colour):
 
 def test_a_model_under_half_from_the_start_is_under_the_fewest_memories(comparison):
     comparison.summary["ranking"][0]["half_identified"] = math.nan
-    header, rows = ranking(comparison)
+    header, rows = ranking_table(comparison)
     assert rows[0][header.index("M at half\nidentified")] == "< 2"
 
 

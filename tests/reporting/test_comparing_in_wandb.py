@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from tests.helpers import BIN, TINY, as_flags, leet, run
-from toyformer.reporting.figures.pictures import enlarge_glyphs, side_by_side
+from toyformer.reporting.figures.glyph_images import enlarge_glyphs, tile_glyphs
 from toyformer.runs.folder import load_results
 
 pytestmark = pytest.mark.long
@@ -61,7 +61,7 @@ def assert_ranking_is_the_saved_one(server, run_id, results):
 
 def assert_is_drawn(png, glyphs):
     assert np.array_equal(
-        Image.open(io.BytesIO(png)).convert("L"), enlarge_glyphs(side_by_side(glyphs))
+        Image.open(io.BytesIO(png)).convert("L"), enlarge_glyphs(tile_glyphs(glyphs))
     )
 
 

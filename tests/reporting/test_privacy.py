@@ -19,7 +19,7 @@ from toyformer.commands import glyphs, report
 from toyformer.demos import recall, weights
 from toyformer.reporting.wandb_logging.withheld_files import withholding_notice
 from toyformer.runs.folder import load_settings
-from toyformer.support.paths import cut_paths, cut_paths_in, cut_paths_in_command
+from toyformer.support.paths import shorten_paths, shorten_paths_in_command, shorten_paths_in_data
 from toyformer.train import compare, evaluate
 
 SECRET = "a gate that nobody else has thought of"
@@ -221,7 +221,7 @@ def test_a_line_is_chosen_by_its_short_label(home):
     ],
 )
 def test_paths_are_found_in_sentences(text, cut):
-    assert cut_paths(text) == (cut or text)
+    assert shorten_paths(text) == (cut or text)
 
 
 @pytest.mark.parametrize("folder", ["/home/me", "/home/it's me", "/a, b: c", "~", "C:\\My Files"])
@@ -230,8 +230,11 @@ def test_a_command_keeps_its_words_and_characters_are_no_paths(folder):
         return ["toyformer", "evaluate", path, "--text", "/a/b c", "--font", path, "--char=/a/b"]
 
     whole = f"{folder}/my scans"
-    assert shlex.split(cut_paths_in_command(shlex.join(words(whole)))) == words("my scans")
-    assert cut_paths_in({"text": whole, "run": whole}) == {"text": whole, "run": "my scans"}
+    assert shlex.split(shorten_paths_in_command(shlex.join(words(whole)))) == words("my scans")
+    assert shorten_paths_in_data({"text": whole, "run": whole}) == {
+        "text": whole,
+        "run": "my scans",
+    }
 
 
 def test_off_is_no_mode(tiny):

@@ -8,9 +8,9 @@ import pytest
 
 from tests.helpers import RELEASED, need, run
 from toyformer.commands import report
-from toyformer.evaluation.ranking import merge
+from toyformer.evaluation.ranking import rank_runs
 from toyformer.reporting import exports
-from toyformer.reporting.tables import Table, ranking
+from toyformer.reporting.tables import Table, ranking_table
 from toyformer.runs.folder import load_results
 
 
@@ -24,14 +24,14 @@ def test_a_prediction_beyond_the_test_is_only_a_bound(model, predicted):
     model.table["memories"] = [4, 1024]
     for value, cell in {predicted: "> 1,024", 1024: "1,024"}.items():
         model.summary["capacity_predicted"] = value
-        header, (row,) = ranking(merge([model]))
+        header, (row,) = ranking_table(rank_runs([model]))
         assert row[header.index("predicted")] == cell
 
 
 @pytest.mark.parametrize(("share", "said"), [(0.009, True), (0.011, False)])
 def test_a_ranking_says_if_nothing_was_learned(model, share, said):
     model.table[["identified", "exact"]] = share
-    assert any("nothing was learned" in note for note in merge([model]).notes) == said
+    assert any("nothing was learned" in note for note in rank_runs([model]).notes) == said
 
 
 @pytest.mark.slow

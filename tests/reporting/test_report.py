@@ -16,7 +16,7 @@ from tests.helpers import RELEASED, need
 from toyformer import InputError, cli
 from toyformer.commands import report
 from toyformer.demos import recall, weights
-from toyformer.reporting.figures.pictures import enlarge_glyphs, side_by_side
+from toyformer.reporting.figures.glyph_images import enlarge_glyphs, tile_glyphs
 from toyformer.runs.folder import load_settings
 from toyformer.support.console import command_line
 
@@ -66,7 +66,7 @@ def test_the_page_is_explored_from_disk(demo, chromium, width, scheme):
         address = page.get_by_alt_text("outer", exact=True).get_attribute("src")
         shown = Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2])))
         assert np.array_equal(
-            shown, enlarge_glyphs(side_by_side(demo.animation("outer")[count]), height=1)
+            shown, enlarge_glyphs(tile_glyphs(demo.animation("outer")[count]), height=1)
         )
         return page.locator(".marker:visible").first.bounding_box()["x"] + 1
 

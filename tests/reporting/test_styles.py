@@ -13,9 +13,9 @@ from toyformer import STORES, InputError
 from toyformer.config import Appearance
 from toyformer.demos import weights
 from toyformer.reporting.figures.curves import recall_curves
+from toyformer.reporting.figures.figure import Figure, figure_style
 from toyformer.reporting.figures.glyph_figures import recall_grid
-from toyformer.reporting.figures.palette import background, looks
-from toyformer.reporting.figures.style import Figure, figure_style
+from toyformer.reporting.figures.palette import assign_line_styles, background
 from toyformer.reporting.figures.styles import PHONE, rc_params_for
 
 ODD_SETTINGS = {
@@ -105,7 +105,9 @@ def luminance(colour):
 
 def test_every_line_shows_on_a_dark_slide():
     with figure_style(Appearance(style="dark")):
-        colours = [style.colour for style in looks([*STORES, "mine.A", "mine.B"]).values()]
+        colours = [
+            style.colour for style in assign_line_styles([*STORES, "mine.A", "mine.B"]).values()
+        ]
         assert min(map(luminance, colours)) + 0.05 > 3 * (luminance(background()) + 0.05)
 
 
@@ -113,10 +115,10 @@ def test_every_line_shows_on_a_dark_slide():
     "labels", [STORES, ABLATION, BUDGETS, ["mine.A", "mine.B", "mamba2+softmax", "softmax"]]
 )
 def test_lines_differ_without_their_colours_and_whatever_their_order(labels):
-    styles = looks(labels)
+    styles = assign_line_styles(labels)
     assert len({(style.dashes, style.marker) for style in styles.values()}) == len(labels)
     assert len({style.hue for style in styles.values()}) >= 4
-    assert looks(reversed(labels)) == styles
+    assert assign_line_styles(reversed(labels)) == styles
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -16,7 +16,7 @@ from toyformer import InputError, load_model
 from toyformer.commands import report
 from toyformer.demos import weights
 from toyformer.errors import RunError
-from toyformer.runs.folder import missing_from
+from toyformer.runs.folder import describe_missing
 from toyformer.support.files import write_atomically
 from toyformer.train import compare, train
 
@@ -78,7 +78,7 @@ def test_a_folder_deleted_during_training_ends_whole_or_with_an_error(tiny):
 
 def test_what_a_comparison_lacks_is_named():
     folder = Path(shutil.copytree(RELEASED / "comparison", "x"))
-    assert missing_from(folder) == []
+    assert describe_missing(folder) == []
     shutil.rmtree("x/delta")
     summary = Path("x/summary.json")
     summary.write_text(summary.read_text().replace('"finished"', '"running"'))

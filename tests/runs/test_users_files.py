@@ -54,7 +54,7 @@ def inputs(tmp_path_factory):
 
 
 def test_every_command_that_writes_is_tried():
-    assert {*CALLS, "app"} == set(cli.commands())
+    assert {*CALLS, "app"} == set(cli.command_modules())
 
 
 @pytest.mark.long
@@ -63,7 +63,7 @@ def test_a_users_file_under_each_name_and_a_copied_model_stay(command, inputs):
     shutil.copytree(inputs, ".", dirs_exist_ok=True)
 
     def run(**flags):
-        return cli.load(command).run(**CALLS[command], **flags)
+        return cli.load_command(command).run(**CALLS[command], **flags)
 
     written = [path.relative_to("first") for path in contents(run(out="first").folder)]
     assert len(written) > 6

@@ -49,10 +49,10 @@ def large_host(tmp_path, monkeypatch):
         for name, text in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(f"{text}\n")
-        limits.allowance.cache_clear()
+        limits.resource_limits.cache_clear()
 
     yield arrange
-    limits.allowance.cache_clear()
+    limits.resource_limits.cache_clear()
 
 
 class Counted(Exception):
@@ -77,7 +77,7 @@ def test_the_jobs_keep_to_a_containers_share(files, cores, each, jobs, large_hos
 
     large_host(files, cores)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
-    monkeypatch.setattr(Task, "numbers_needed", lambda _: each * GB / 4)
+    monkeypatch.setattr(Task, "estimate_peak_floats", lambda _: each * GB / 4)
     monkeypatch.setattr("toyformer.training.comparison.WorkerPool", count)
     with pytest.raises(Counted, match=f"^{jobs}$"):
         compare.run(**TINY, stores="outer", seeds=list(range(17)))

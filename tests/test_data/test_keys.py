@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 from tests.helpers import TOYFORMER, run
 from toyformer import InputError
-from toyformer.data.keys import load_keys, sampled_cosines, what_changed
+from toyformer.data.keys import load_keys, notes_on_changed_keys, sampled_cosines
 
 MATRIX = torch.randn(300, 12, generator=torch.Generator().manual_seed(0))
 SMALL_MODEL = "hf://sentence-transformers/all-MiniLM-L6-v2/model.safetensors"
@@ -116,7 +116,7 @@ def test_rows_of_zeros_are_left_out_with_a_note(prepare):
     for keys, kind in [(rows, "rows"), (columns, "columns")]:
         assert_close(keys.vectors, expected.vectors)
         assert keys.notes == [f"Left out, since they are all zero: 2 of the {kind} of keys.npy."]
-    assert what_changed(columns.record) == []
+    assert notes_on_changed_keys(columns.record) == []
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e-21, 1e-23, 1e-35])
@@ -153,7 +153,7 @@ def test_an_index_leads_to_the_one_shard_that_is_needed(index):
     Path("model/model-00001-of-00002.safetensors").unlink()
     keys = load_keys(index, "layers.2.weight")
     assert_close(keys.vectors, normalize(MATRIX[200:]))
-    assert what_changed(keys.record) == []
+    assert notes_on_changed_keys(keys.record) == []
     with pytest.raises(InputError, match=r"00001-of-00002.safetensors does not exist"):
         load_keys(index, "layers.1.weight")
     with pytest.raises(InputError, match=r"--tensor\n  layers.1.weight .*\n  layers.2.weight "):
@@ -219,12 +219,12 @@ def test_a_record_tells_if_its_keys_have_changed_or_gone(monkeypatch):
     path = Path(saved(MATRIX)).absolute()
     record = load_keys("keys.npy", prepare="whitened").record
     monkeypatch.chdir("..")
-    assert what_changed(record) == []
+    assert notes_on_changed_keys(record) == []
     saved(with_rows(1), path)
-    assert "have changed" in what_changed(record)[0]
+    assert "have changed" in notes_on_changed_keys(record)[0]
     path.unlink()
-    assert "are gone" in what_changed(record)[0]
-    uncached = what_changed(record | {"source": "hf://owner/model/model.safetensors"})[0]
+    assert "are gone" in notes_on_changed_keys(record)[0]
+    uncached = notes_on_changed_keys(record | {"source": "hf://owner/model/model.safetensors"})[0]
     assert uncached.endswith("it is not in this machine's cache.")
 
 
@@ -253,7 +253,7 @@ def test_a_real_model_from_the_hub():
         pytest.skip(str(error))
     assert keys.vectors.shape == (1536, 384)
     assert sampled_cosines(keys, 1.0).square().mean() > 1.5 / 384  # more alike than random keys
-    assert what_changed(keys.record) == []
+    assert notes_on_changed_keys(keys.record) == []
     with pytest.raises(InputError, match=r"embeddings.word_embeddings.weight  30522 × 384"):
         load_keys(SMALL_MODEL)
     with pytest.raises(InputError, match=r"cannot fetch.*absent\.safetensors"):

@@ -23,9 +23,9 @@ pytestmark = pytest.mark.usefixtures("undrawn")
 def test_recent_and_overwrite(count, seed):
     random, few = generator("test", seed), min(count, 8)
     keys = unit_vectors(random, count, 4)
-    written, asked = make_scenario("recent").arranged(keys, random)
+    written, asked = make_scenario("recent").arrange_batch(keys, random)
     assert (written.equal(keys), asked.tolist()) == (True, list(range(count - few, count)))
-    written, asked = make_scenario("overwrite").arranged(keys, random)
+    written, asked = make_scenario("overwrite").arrange_batch(keys, random)
     latest = {tuple(key.tolist()): position for position, key in enumerate(written)}
     assert (len(written), len(latest)) == (count, few)
     assert sorted(asked.tolist()) == sorted(latest.values())
@@ -36,10 +36,10 @@ def test_the_answer_is_the_last_glyph_written_under_the_query(scenario):
     recipe = Recipe(charset="kana", scenario=scenario, memories=[16], train_memories=32)
     task = make_task(recipe, load_glyph_set(recipe))
     exam, pixels = task.eval_batch("test", 16, 64), task.glyphs.pixels
-    assert exam.answers.numel() >= 64
+    assert exam.target_rows.numel() >= 64
     for (queries, keys, stored), wanted in [
         task.batch(generator("test")),
-        (exam.inputs, pixels[exam.answers]),
+        (exam.inputs, pixels[exam.target_rows]),
         (task.prompt("あいあ", 16, 0), pixels[task.glyphs.rows("あいあ")][None]),
     ]:
         stored = stored if stored.is_floating_point() else pixels[stored]  # exams give rows
@@ -59,7 +59,7 @@ class Oldest(Scenario):
 @pytest.mark.parametrize("task", ["context", "causal"])
 def test_a_users_scenario_trains_and_opens(tiny, task):
     model = load_model(tiny(task=task, scenario=Oldest(3)).folder)
-    assert model.task.eval_batch("test", 8, 8).asked.unique().tolist() == [0, 1, 2]
+    assert model.task.eval_batch("test", 8, 8).target_positions.unique().tolist() == [0, 1, 2]
     with pytest.raises(InputError, match="asks for 3 of the memories"):
         model.draw("あいうえ")
 
@@ -75,7 +75,9 @@ class Listed(Scenario):
 def test_a_scenario_that_holds_a_dict_works_in_training_and_in_a_demo(tiny):
     second, third = Listed({"asked": [1]}), Listed({"asked": [2]})
     folders = [tiny(scenario=scenario).folder for scenario in (second, third)]
-    asked = [load_model(folder).task.eval_batch("test", 8, 8).asked for folder in folders]
+    asked = [
+        load_model(folder).task.eval_batch("test", 8, 8).target_positions for folder in folders
+    ]
     assert [positions.unique().tolist() for positions in asked] == [[1], [2]]
 
     flags = {"charset": "kana", "stores": "window:size=2:beta=30", "memories": 4}
@@ -106,7 +108,7 @@ def test_a_wrong_scenario_is_refused_before_any_training(tiny, arrange, cause):
 @pytest.mark.parametrize("count", [1, 8, 50])
 def test_needles_are_the_unmarked_keys(count):
     keys = unit_vectors(generator("keys"), 3, count, 16)
-    written, asked = make_scenario("needles").arranged(keys, generator("needles"))
+    written, asked = make_scenario("needles").arrange_batch(keys, generator("needles"))
     is_needle = torch.zeros(3, count).scatter(1, asked, 1)
     assert is_needle.sum(1).tolist() == [min(8, count)] * 3
     assert torch.equal(written[..., 0], 0.5 * (1 - is_needle))

@@ -14,8 +14,8 @@ from toyformer import InputError
 from toyformer.commands import report
 from toyformer.demos import weights
 from toyformer.errors import DivergedError
-from toyformer.evaluation.ranking import merge
-from toyformer.reporting.figures.palette import looks
+from toyformer.evaluation.ranking import rank_runs
+from toyformer.reporting.figures.palette import assign_line_styles
 from toyformer.train import compare
 
 GATE = "import toyformer\nclass Mine(toyformer.GatedStore):\n    def gate(self, s): return {}\n"
@@ -199,8 +199,8 @@ def test_users_text_stays_text(tiny):
 
 
 def test_a_store_looks_the_same_everywhere_and_unlike_any_other():
-    many = looks(["relu:power=5", "relu2", "relu", "mine.A", "mine.B", "softmax"])
-    assert many["relu"] == looks(["relu"])["relu"]
+    many = assign_line_styles(["relu:power=5", "relu2", "relu", "mine.A", "mine.B", "softmax"])
+    assert many["relu"] == assign_line_styles(["relu"])["relu"]
     assert many["relu"].colour == many["relu2"].colour != many["softmax"].colour
     assert len({str(look.line) for look in many.values()}) == 6
 
@@ -210,4 +210,4 @@ def test_one_seed_that_never_fills_up_does_not_hide_the_others(tiny):
     runs = [tiny(seed=seed) for seed in range(3)]
     for run, capacity in zip(runs, [5.0, math.inf, 7.0], strict=True):
         run.summary["capacity"] = capacity
-    assert merge(runs).summary["ranking"][0]["capacity"] == 7
+    assert rank_runs(runs).summary["ranking"][0]["capacity"] == 7

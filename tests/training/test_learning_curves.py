@@ -55,7 +55,7 @@ def test_the_last_validation_loss_is_the_saved_models(tiny):
     with torch.no_grad():
         (queries, keys, rows), pixels = batch.inputs, model.task.glyphs.pixels
         loss = binary_cross_entropy(
-            model.recall(queries, keys, pixels[rows]), pixels[batch.answers]
+            model.recall(queries, keys, pixels[rows]), pixels[batch.target_rows]
         )
     assert history["val/loss"].iloc[-1] == pytest.approx(float(loss), rel=1e-5)
 

@@ -13,13 +13,17 @@ from toyformer.app.context import MAX_MEMORIES, AppContext
 from toyformer.app.picture import Picture
 from toyformer.app.text import normalize_text
 from toyformer.data.glyphs import GlyphSet
-from toyformer.data.memory_counts import doubling
+from toyformer.data.memory_counts import doubling_grid
 from toyformer.experiments.capacity import measure_capacity
-from toyformer.experiments.forgetting import MOST_IN_A_CELL, in_a_cell, measure_forgetting
+from toyformer.experiments.forgetting import (
+    MAX_CHARS_PER_CELL,
+    measure_forgetting,
+    truncate_to_cell,
+)
 from toyformer.experiments.interference import measure_interference
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.weights import measure_weights
-from toyformer.reporting.figures.bars import weight_bars
+from toyformer.reporting.figures.bars import weight_bar_chart
 from toyformer.reporting.figures.curves import capacity_chart, isr_chart
 from toyformer.reporting.figures.glyph_figures import age_grid
 from toyformer.runs.results import Results
@@ -38,7 +42,7 @@ def draw_weights(picture: Picture, context: AppContext, choices: Choices) -> Non
     picture.resolve_memories(context, choices)
     picture.set_command("weights", **choices.key_flags)
     results = _measure_stores(picture, context, choices.with_beta(choices.weighed), measure_weights)
-    picture.chart = lambda: weight_bars(results)
+    picture.chart = lambda: weight_bar_chart(results)
 
 
 def draw_interference(picture: Picture, context: AppContext, choices: Choices) -> None:
@@ -49,7 +53,7 @@ def draw_interference(picture: Picture, context: AppContext, choices: Choices) -
     picture.captions.append(_capacity_caption(stores, predicted, choices.dim))
     # A straight line between doublings could cross 1 far from where the curve does.
     crossings = {round(count) for count in predicted.values() if count and count < MAX_MEMORIES}
-    grid = sorted({*doubling(4, MAX_MEMORIES), choices.dim, *crossings})
+    grid = sorted({*doubling_grid(4, MAX_MEMORIES), choices.dim, *crossings})
     picture.set_command("interference", memories=grid, **keys, **SAMPLING)
     results = _measure_stores(picture, context, stores, measure_interference)
     picture.chart = lambda: isr_chart(results, "Interference")
@@ -72,11 +76,13 @@ def draw_capacity(picture: Picture, context: AppContext, choices: Choices) -> No
 def draw_forgetting(picture: Picture, context: AppContext, choices: Choices) -> None:
     """Show each store's recall of a text at each age, from the newest to the oldest."""
     full_text = normalize_text(choices.text).replace(" ", "")
-    text = in_a_cell(full_text)
+    text = truncate_to_cell(full_text)
     if text != full_text:
-        picture.captions.append(f"Only your first {MOST_IN_A_CELL} characters fit in a cell.")
+        picture.captions.append(f"Only your first {MAX_CHARS_PER_CELL} characters fit in a cell.")
     count = picture.resolve_memories(context, choices, fewest=len(text))
-    ages = sorted({0, *doubling(4, count - 1)[::2], count - 1})  # few enough for a phone's width
+    ages = sorted(
+        {0, *doubling_grid(4, count - 1)[::2], count - 1}
+    )  # few enough for a phone's width
     flags = context.glyph_flags(text) | choices.key_flags
     picture.set_command("forgetting", ages=ages, trials=AGE_TRIALS, **flags)
     stores = {name: name for name in choices.aged}

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlencode
 
 from toyformer.errors import InputError
 from toyformer.stores import make_store, name_of
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 MODES = {"typed": "Typed", "drawn": "Drawn", "rubbed": "Rubbed out"}
 STORE_LISTS = ("stores", "weighed", "aged")
@@ -113,7 +113,7 @@ def _parse_field(
         return round(float(text))
     # Only offered stores pass: any other name would be imported, and anyone can write a URL.
     if name in STORE_LISTS and set(text.split()) <= set(stores):
-        return tuple(distinct(text.split()))
+        return tuple(deduplicate(text.split()))
     if name in ("drawing", "rubbed") and re.fullmatch("[0-9a-f]+", text):
         return text
     if name == "text" or text in options.get(name, ()):

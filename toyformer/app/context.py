@@ -6,15 +6,15 @@ from typing import Any
 from toyformer.app.choices import Choices
 from toyformer.config import Appearance, GlyphSource
 from toyformer.data.glyphs import GlyphSet
-from toyformer.data.glyphs.loading import including
-from toyformer.evaluation.ranking import merge
-from toyformer.evaluation.saved_models import load_models, trained_runs
+from toyformer.data.glyphs.loading import with_extra_glyphs
+from toyformer.evaluation.ranking import rank_runs
+from toyformer.evaluation.saved_models import find_trained_runs, load_models
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.experiments.setup import Setup
-from toyformer.reporting.figures.palette import looks
+from toyformer.reporting.figures.palette import assign_line_styles
 from toyformer.reporting.figures.titles import title_conditions
 from toyformer.stores import STORES
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 MAX_MEMORIES = 4096
 """This limits the tabs that would otherwise be too slow to follow a slider."""
@@ -31,11 +31,11 @@ class LoadedModels:
     conditions: str
 
 
-def open_comparison(folder: str, device: str) -> LoadedModels:
+def load_comparison(folder: str, device: str) -> LoadedModels:
     """Load a folder's usable models, in the order in which their report ranks them."""
-    runs, missing = trained_runs(folder)
+    runs, missing = find_trained_runs(folder)
     models = load_models(runs, device)
-    merged = merge(runs)
+    merged = rank_runs(runs)
     scores = {variant["label"]: variant["score"] for variant in merged.summary["ranking"]}
     ranked = {label: models[label] for label in scores}
     return LoadedModels(folder, ranked, scores, missing, title_conditions(merged))
@@ -54,9 +54,9 @@ class AppContext:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        self.stores = tuple(distinct([*STORES, *self.initial_stores]))
+        self.stores = tuple(deduplicate([*STORES, *self.initial_stores]))
         self.defaults = Choices(self.glyphs.showcase(), self.initial_stores)
-        self.line_styles = looks(self.stores)
+        self.line_styles = assign_line_styles(self.stores)
         """Styles come from all the stores, so each looks the same whichever others are ticked."""
 
     def max_memories(self, tab: str) -> int:
@@ -72,11 +72,11 @@ class AppContext:
 
     def make_setup(self, flags: dict[str, Any], glyphs: GlyphSet | None = None) -> Setup:
         """Return the setup that a demo would build from these flags."""
-        return Setup.of_flags(flags | {"device": self.device, "glyphs": glyphs})
+        return Setup.from_flags(flags | {"device": self.device, "glyphs": glyphs})
 
     def glyphs_with(self, text: str) -> GlyphSet:
         """Return the glyphs, extended by any characters of `text` that they lack."""
-        return including(self.glyphs, text, self.source)
+        return with_extra_glyphs(self.glyphs, text, self.source)
 
     def glyph_flags(self, text: str) -> dict[str, Any]:
         """Return the flags with which a demo stores the same glyphs and pictures this text."""

@@ -5,9 +5,9 @@ from toyformer.app.context import AppContext
 from toyformer.app.picture import Picture
 from toyformer.app.tabs import DRAWING_LOCK, draw_picture
 from toyformer.errors import InputError
+from toyformer.reporting.figures.figure import Figure, figure_style
 from toyformer.reporting.figures.glyph_grid import glyph_grid
-from toyformer.reporting.figures.pictures import side_by_side
-from toyformer.reporting.figures.style import Figure, figure_style
+from toyformer.reporting.figures.glyph_images import tile_glyphs
 
 MEDIA_TYPES = {"png": "image/png", "pdf": "application/pdf", "svg": "image/svg+xml"}
 
@@ -27,7 +27,7 @@ def download(context: AppContext, choices: Choices, kind: str) -> bytes:
 
 def _draw_cards(picture: Picture) -> Figure:
     return glyph_grid(
-        [[side_by_side(card.glyphs, picture.words) for card in picture.cards]],
+        [[tile_glyphs(card.glyphs, picture.words) for card in picture.cards]],
         [],
         [],
         picture.heading + picture.conditions,

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from toyformer.app.choices import Choices
 from toyformer.app.context import AppContext
-from toyformer.errors import InputError, one_line
-from toyformer.reporting.figures.style import Figure
+from toyformer.errors import InputError, one_line_message
+from toyformer.reporting.figures.figure import Figure
 from toyformer.reporting.figures.titles import format_memories
 from toyformer.runs.results import Ink
 from toyformer.stores import make_store
@@ -83,7 +83,7 @@ class Picture:
                 _require_finite(name)
                 by_store[name] = measure(name)
             except Exception as error:  # a user's own store may raise anything
-                self.problems.append(f"Cannot show {name}: {one_line(error).rstrip('.')}.")
+                self.problems.append(f"Cannot show {name}: {one_line_message(error).rstrip('.')}.")
         if not by_store:
             raise InputError(" ".join(self.problems).removesuffix("."))
         self.flags["stores"] = list(by_store)

@@ -13,9 +13,9 @@ from toyformer.data.glyphs import GlyphSet
 from toyformer.data.glyphs.characters import word_lengths
 from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.errors import InputError
-from toyformer.evaluation.metrics import right_pixels
+from toyformer.evaluation.metrics import correct_pixels
 from toyformer.experiments.glyph_trial import GlyphTrial
-from toyformer.reporting.figures.bars import verdict
+from toyformer.reporting.figures.bars import isr_verdict
 from toyformer.reporting.figures.titles import title_conditions
 from toyformer.reporting.tables import NO_SIGNAL
 from toyformer.runs.results import to_ink
@@ -60,18 +60,18 @@ def _add_recalls(
 ) -> None:
     """Add a card for what is stored, one for the cue if there is one, and one for each store."""
     setup, text = context.make_setup(picture.flags, glyphs), picture.flags["char"]
-    text_rows, slots = glyphs.distinct_rows(text)
+    text_rows, slots = glyphs.unique_rows(text)
     count = picture.resolve_memories(context, choices, fewest=len(text_rows))
     trial = GlyphTrial(setup, 0, count, text_rows)
     picture.words = word_lengths(text)
     picture.cards = [Card("stored", to_ink(trial.pixels[slots]))]
     if cue is not None:
-        trial.own_cues = cue
+        trial.custom_cues = cue
         picture.cards.append(Card("cue", to_ink(cue)))
 
     def measure(name: str) -> tuple[float, Pictures]:
         recall = trial.recall(make_store(name), len(trial.rows), torch.arange(len(text_rows)))
-        return recall.median_isr(), trial.as_shown(recall)[slots]
+        return recall.median_isr(), trial.as_display_pictures(recall)[slots]
 
     plain_names = choices.with_beta(choices.stores)
     by_store = picture.measure_each_store(plain_names, measure)
@@ -85,14 +85,14 @@ def _add_recalls(
         if (nearest_rows == LOST).all():
             captions, failing = [NO_SIGNAL, "recall fails"], True
         elif cue is None:
-            captions, failing = [*verdict(isr).split(": "), reading], isr >= 1
+            captions, failing = [*isr_verdict(isr).split(": "), reading], isr >= 1
         else:
             # ISR would mislead: similar glyphs count as interference, yet draw the right picture.
-            wrong = int((~right_pixels(pixels, text_rows, glyphs)).sum())
+            wrong = int((~correct_pixels(pixels, text_rows, glyphs)).sum())
             errors = f"{wrong or 'no'} {'pixel' if wrong <= 1 else 'pixels'} wrong"
             captions, failing = [errors, reading], wrong > 0
         picture.cards.append(Card(plain_names[name], to_ink(pixels), captions, failing))
-        rows.append({"store": name, "isr": isr, **setup.columns()})
+        rows.append({"store": name, "isr": isr, **setup.condition_columns()})
     results = setup.results("recall", rows)
     picture.conditions = title_conditions(results)
     picture.captions += results.notes
@@ -103,7 +103,7 @@ def _with_drawing(glyphs: GlyphSet, drawing: str) -> GlyphSet:
     mask = _decode_pad_mask(drawing, glyphs.size)
     if not mask.any():
         raise InputError("draw something on the pad")
-    return glyphs.extended({DRAWING_CHAR: to_ink(mask.float())})
+    return glyphs.with_bitmaps({DRAWING_CHAR: to_ink(mask.float())})
 
 
 def _decode_pad_mask(number: str, size: int) -> Tensor:

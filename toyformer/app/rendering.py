@@ -7,8 +7,8 @@ from toyformer.app.context import AppContext
 from toyformer.app.download import MEDIA_TYPES
 from toyformer.app.tabs import DRAWING_LOCK, command_for, draw_picture, selected_tab
 from toyformer.config import Appearance
-from toyformer.reporting.figures.pictures import glyph_data_url, side_by_side, to_data_url
-from toyformer.reporting.figures.style import figure_style
+from toyformer.reporting.figures.figure import figure_style
+from toyformer.reporting.figures.glyph_images import glyph_data_url, tile_glyphs, to_data_url
 from toyformer.reporting.page.explanations import about_store
 from toyformer.reporting.page.html import TEMPLATES
 from toyformer.runs.results import Ink
@@ -17,7 +17,7 @@ PIXELS_PER_INCH, MIN_WIDTH, MAX_WIDTH = 96, 280, 900
 
 
 def _glyph_image(glyphs: Ink, words: list[int] | None = None) -> dict[str, Any]:
-    picture = side_by_side(glyphs, words)
+    picture = tile_glyphs(glyphs, words)
     height, width = picture.shape
     return {"url": glyph_data_url(picture), "aspect": width / height}
 

@@ -29,7 +29,7 @@ def draw_trained_models(picture: Picture, context: AppContext, choices: Choices)
         picture.heading = "Glyphs held in the weights"
         del picture.flags["memories"]
 
-    stored = tasks[0].including(text).glyphs.pictures_of(text)
+    stored = tasks[0].with_extra_glyphs(text).glyphs.pictures_of(text)
     picture.cards.append(Card("stored", to_ink(stored)))
     for rank, (label, models) in enumerate(comparison.models.items(), 1):
         # Models that hold glyphs in their weights come in a few sizes: take the nearest.
@@ -37,7 +37,7 @@ def draw_trained_models(picture: Picture, context: AppContext, choices: Choices)
         task = model.task
         try:
             pixels = model.draw(text, memories=None if task.fixed_memories else count)
-            glyphs = task.including(text).glyphs
+            glyphs = task.with_extra_glyphs(text).glyphs
         except InputError as error:
             picture.problems.append(f"Cannot show {label}: {error}.")
             continue
@@ -47,7 +47,7 @@ def draw_trained_models(picture: Picture, context: AppContext, choices: Choices)
         ]
         if task.fixed_memories:
             captions.append(f"holds {task.memories[0]:,} glyphs")
-            if unseen := task.unseen(text):
+            if unseen := task.unseen_chars(text):
                 captions.append(f"never stored {''.join(unseen)}")
         picture.cards.append(Card(f"{rank}. {label}", to_ink(pixels), captions))
 

@@ -10,14 +10,14 @@ import sys
 from typing import Any
 
 from toyformer import __version__
-from toyformer.errors import InputError, suggestion
+from toyformer.errors import InputError, did_you_mean
 from toyformer.support.program import handle_errors, pause_gc
 
 _COMMAND_PREFIXES = {"demos": "demo ", "train": "", "commands": ""}
 """The prefix of each package's commands. A script's docstring is its line in the help."""
 
 
-def commands() -> dict[str, str]:
+def command_modules() -> dict[str, str]:
     """Return the name of each command's module, keyed by what a user types."""
     return {
         prefix + script.name.replace("_", "-"): f"toyformer.{package}.{script.name}"
@@ -29,7 +29,7 @@ def commands() -> dict[str, str]:
 
 def full_command_name(name: str) -> str:
     """Return what a user types for a command, such as `demo recall` for `recall`."""
-    return name if name in commands() else f"demo {name}"
+    return name if name in command_modules() else f"demo {name}"
 
 
 def usage() -> str:
@@ -37,17 +37,19 @@ def usage() -> str:
     lines = [
         "usage: toyformer COMMAND [flags]\n\nSee how transformer layers remember.\n\ncommands:"
     ]
-    for name, module in commands().items():
+    for name, module in command_modules().items():
         spec: Any = importlib.util.find_spec(module)
         lines.append(f"  {name:<19}{ast.get_docstring(ast.parse(spec.loader.get_source(module)))}")
     lines.append("\nExample:\n  toyformer demo recall --stores outer relu2 softmax")
     return "\n".join([*lines, "\ntoyformer COMMAND --help lists a command's flags."])
 
 
-def load(name: str) -> Any:
+def load_command(name: str) -> Any:
     """Import and return a command's module."""
-    if name not in (known := commands()):
-        raise InputError(f"unknown command {name!r}{suggestion(name, known)}: see toyformer --help")
+    if name not in (known := command_modules()):
+        raise InputError(
+            f"unknown command {name!r}{did_you_mean(name, known)}: see toyformer --help"
+        )
     return importlib.import_module(known[name])
 
 
@@ -63,5 +65,5 @@ def main(arguments: list[str] | None = None) -> None:
     else:
         with handle_errors():
             with pause_gc():
-                module = load(name)
+                module = load_command(name)
             module.run(**module.run.parse(words[length:]))

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from toyformer.cli.job import CommonFlags, Job
-from toyformer.cli.merging import inherited_settings, resolve
+from toyformer.cli.merging import inherited_settings, resolve_settings
 from toyformer.cli.parser import parse_flags
 from toyformer.config import Appearance
 from toyformer.config.validation import flatten
@@ -28,7 +28,7 @@ from toyformer.reporting.figures.styles import check_style
 from toyformer.reporting.view import View
 from toyformer.runs import folder as run_folder
 from toyformer.runs import manifest
-from toyformer.runs.inputs import input_paths, protect
+from toyformer.runs.inputs import input_paths, refuse_replacing_inputs
 from toyformer.runs.lock import lock_folder
 from toyformer.runs.results import Results
 from toyformer.support.devices import out_of_memory_as_error, torchrun_rank
@@ -55,16 +55,16 @@ class Command:
     def __call__(self, **keywords: Any) -> Results:
         """Check every setting and the folder, and only then do the work."""
         explicit = flatten(keywords)
-        settings = resolve(self.name, self.flags, explicit)
+        settings = resolve_settings(self.name, self.flags, explicit)
         job = Job(self.name, settings, set(explicit), self._output_folder(settings), self.view)
-        check_style(Appearance.part_of(settings))
+        check_style(Appearance.from_settings(settings))
         if torchrun_rank() > 0:  # Only the first rank writes.
             return self.function(job)
         with lock_folder(job.folder):
-            manifest.require_free(job.folder, self.view.file_names())
+            manifest.require_replaceable(job.folder, self.view.file_names())
             if settings.overwrite:
-                protect(input_paths(settings), [job.folder])
-            elif manifest.own_paths(job.folder) and not getattr(settings, "resume", False):
+                refuse_replacing_inputs(input_paths(settings), [job.folder])
+            elif manifest.owned_paths(job.folder) and not getattr(settings, "resume", False):
                 resume_hint = (
                     " or --resume to go on with them" if hasattr(settings, "resume") else ""
                 )
@@ -72,7 +72,7 @@ class Command:
                     f"{job.folder} holds results: add --overwrite to replace them{resume_hint}"
                 )
             results = self.function(job)
-            if missing := run_folder.missing_from(job.folder):
+            if missing := run_folder.describe_missing(job.folder):
                 raise RunError(f"files went missing while the command ran. {' '.join(missing)}")
             return results
 

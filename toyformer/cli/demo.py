@@ -9,7 +9,7 @@ from toyformer.config.groups import KeySource
 from toyformer.data.glyphs import load_glyph_set
 from toyformer.data.keys import RealKeys, load_keys
 from toyformer.errors import InputError
-from toyformer.evaluation.saved_models import load_models, trained_runs
+from toyformer.evaluation.saved_models import find_trained_runs, load_models
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.experiments import forgetting
 from toyformer.experiments.setup import Setup
@@ -39,7 +39,7 @@ class TrainedModelFlags(RealKeyFlags):
 
     run: flags.InputRuns = None
     """use the trained models in this folder"""
-    similarity: flags.SimilarityOrOwn = None  # type: ignore[assignment]
+    similarity: flags.OptionalSimilarity = None  # type: ignore[assignment]
 
 
 def build_setup(
@@ -58,7 +58,7 @@ def build_setup(
         loaded["keys"] = _load_real_keys(job, job.settings)
     if needs_glyphs or has_glyph_flags(job):
         loaded["glyphs"] = load_glyph_set(job.settings, also=getattr(job.settings, "char", None))
-    return Setup.of_flags(job.saved_settings() | loaded)
+    return Setup.from_flags(job.saved_settings() | loaded)
 
 
 def has_glyph_flags(job: Job[Any]) -> bool:
@@ -86,7 +86,7 @@ def _load_real_keys(job: Job[Any], source: KeySource) -> RealKeys | None:
     return keys
 
 
-def publish_trained(
+def publish_for_models(
     job: Job[Any], measure: Callable[[dict[str, list[TrainedModel]], Setup], Results]
 ) -> Results:
     """Measure the models of `--run` that match `--stores`, and publish the results.
@@ -97,7 +97,7 @@ def publish_trained(
         unused_flags = *GlyphSource.model_fields, *KeySource.model_fields
         job.refuse_flags("with --run, whose models have their own", *unused_flags)
         job.fill_in(dim=None)
-    runs, missing = trained_runs(job.settings.run)
+    runs, missing = find_trained_runs(job.settings.run)
     if stores := job.settings.stores:
         if absent := set(stores) - {run.summary["store"] for run in runs}:
             raise InputError(
@@ -106,7 +106,7 @@ def publish_trained(
         runs = [run for run in runs if run.summary["store"] in stores]
     overrides = job.flag_values("similarity", "scenario", "char")
     models = load_models(runs, choose_device(job.settings.device), **overrides)
-    results = measure(models, Setup.of_flags(job.saved_settings()))
+    results = measure(models, Setup.from_flags(job.saved_settings()))
     results.summary["task"] = runs[0].settings["task"]
-    results.note(*missing)
+    results.add_notes(*missing)
     return job.publish(results, runs)

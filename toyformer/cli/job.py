@@ -12,7 +12,7 @@ from toyformer.config.flags import Text
 from toyformer.errors import InputError
 from toyformer.reporting.origin import Invocation
 from toyformer.reporting.view import View
-from toyformer.reporting.wandb_logging.tracker import WandbSession
+from toyformer.reporting.wandb_logging.session import WandbSession
 from toyformer.reporting.writer import RunWriter
 from toyformer.runs.results import Results
 from toyformer.runs.summary import ModelSummary
@@ -78,7 +78,7 @@ class Job(Generic[Flags_co]):
             saved,
             invocation_of(self.command, type(self.settings), saved),
             self.view,
-            Appearance.part_of(self.settings),
+            Appearance.from_settings(self.settings),
             WandbSession(self.settings.wandb, self.folder),
             resume=getattr(self.settings, "resume", False),
         )

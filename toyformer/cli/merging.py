@@ -10,9 +10,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from toyformer.config import Recipe, Settings, validated
-from toyformer.config.recipe import INCIDENTAL
-from toyformer.config.validation import S, flatten, leaves
+from toyformer.config import Recipe, Settings, validate_settings
+from toyformer.config.recipe import RESULT_NEUTRAL_SETTINGS
+from toyformer.config.validation import S, flatten, leaf_fields
 from toyformer.config.yaml_files import find_config, read_config, recipes
 from toyformer.errors import InputError
 from toyformer.evaluation.saved_models import require_model
@@ -38,7 +38,7 @@ _MULTI_VALUE_FLAGS = {
 """Each of these flags of `compare` gives several values to the setting that it maps to."""
 
 
-def resolve(command: str, flags: type[S], explicit: dict[str, Any]) -> S:
+def resolve_settings(command: str, flags: type[S], explicit: dict[str, Any]) -> S:
     """Return the validated value of every flag. This reads files but writes none."""
     if explicit.get("dim") and explicit.get("model.key_dim"):
         raise InputError("--dim is short for --model.key_dim: give only one of them")
@@ -61,7 +61,7 @@ def resolve(command: str, flags: type[S], explicit: dict[str, Any]) -> S:
     settings = kept | explicit
     if is_training and settings.get("dim") is not None:
         settings["model.key_dim"] = settings["dim"]
-    return validated(flags, settings)
+    return validate_settings(flags, settings)
 
 
 def inherited_settings(settings: dict[str, Any]) -> dict[str, Any]:
@@ -71,7 +71,11 @@ def inherited_settings(settings: dict[str, Any]) -> dict[str, Any]:
         require_model(start)
         start_settings = run_folder.load_settings(start)
         return flatten(
-            {k: v for k, v in start_settings.items() if k not in (*INCIDENTAL, "tuning")}
+            {
+                k: v
+                for k, v in start_settings.items()
+                if k not in (*RESULT_NEUTRAL_SETTINGS, "tuning")
+            }
         )
     task = str(settings.get("task", "context"))
     return read_config(recipes()[task]) if task in recipes() else {}
@@ -84,7 +88,7 @@ def _torchrun_settings() -> dict[str, Any]:
 def _read_config_settings(command: str, flags: type[Settings], config: Path) -> dict[str, Any]:
     """Read the settings of `--config`, and refuse a blank value where one is needed."""
     settings = run_folder.load_config(config)
-    for name, field in leaves(flags):
+    for name, field in leaf_fields(flags):
         if settings.get(name) == "":
             if field.default is not None:
                 raise InputError(f"{name} has no value in {config}: give one, or delete the line")
@@ -133,7 +137,7 @@ def flags_to_repeat(flags: type[Settings], settings: dict[str, Any]) -> dict[str
     defaults = flags.model_construct().flat()
     if "task" in flat:
         with contextlib.suppress(InputError):  # A resumed run's `start_from` may be gone.
-            defaults |= validated(Recipe, inherited_settings(flat)).flat()
+            defaults |= validate_settings(Recipe, inherited_settings(flat)).flat()
         del defaults["task"]  # The task selects the recipe, so it is always given.
     # The W&B flags describe one user's account, and the fingerprint is not a flag.
     omitted = {

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from toyformer import cli
 from toyformer.config import Appearance, GlyphSource, Recipe, Settings
-from toyformer.config.validation import leaves
-from toyformer.errors import InputError, suggestion
+from toyformer.config.validation import leaf_fields
+from toyformer.errors import InputError, did_you_mean
 
 SWITCH_TYPES = (bool, bool | None)
 POSITIONAL_SETTING = "folders"
@@ -63,7 +63,7 @@ def parse_flags(
         add_help=False,
     )
     # A field with `repr=False` can be passed only from Python.
-    fields = {name: field for name, field in leaves(group) if field.repr}
+    fields = {name: field for name, field in leaf_fields(group) if field.repr}
     titles = ("most used", "more", *_SECTION_GROUPS, *_SECTION_OF_PREFIX.values())
     sections = {title: parser.add_argument_group(title) for title in titles}
     for setting in sorted(fields, key=lambda name: (*_MOST_USED, name).index(name)):
@@ -77,7 +77,7 @@ def parse_flags(
     if unknown:
         flag = unknown[0].partition("=")[0]
         kind = "flag" if flag.startswith("-") else "argument"
-        hint = suggestion(flag, (_flag_name(setting) for setting in fields))
+        hint = did_you_mean(flag, (_flag_name(setting) for setting in fields))
         if flag in ("--store", "--stores") and name == "train":
             hint = " (did you mean --model.context_store, or toyformer compare?)"
         raise InputError(f"unknown {kind} {flag}{hint}: see {parser.prog} --help")

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from toyformer.app.context import AppContext, open_comparison
+from toyformer.app.context import AppContext, load_comparison
 from toyformer.app.server import serve
 from toyformer.cli.parser import parse_flags
-from toyformer.config import Appearance, GlyphSource, flags, validated
+from toyformer.config import Appearance, GlyphSource, flags, validate_settings
 from toyformer.data.glyphs import load_glyph_set
 from toyformer.errors import InputError
 from toyformer.reporting.figures.styles import check_style
@@ -22,7 +22,7 @@ from toyformer.support.devices import choose_device
 class AppFlags(Appearance, GlyphSource):
     """The flags of `toyformer app`."""
 
-    port: Annotated[flags.Whole, Field(gt=0, lt=65536)] | None = None
+    port: Annotated[flags.Integer, Field(gt=0, lt=65536)] | None = None
     """the port on localhost (default: the first free one from 7860)"""
     run: flags.Text | None = None
     """a folder of trained models, for the last tab"""
@@ -40,10 +40,10 @@ def run(**keywords: Any) -> None:
     Example:
       toyformer app --run runs/mine
     """
-    settings = validated(AppFlags, keywords)
+    settings = validate_settings(AppFlags, keywords)
     if importlib.util.find_spec("gradio") is None:
         raise InputError('the app needs Gradio: run `make app`, or pip install ".[app]" in a clone')
-    address = serve(context_of(settings), settings.port)
+    address = serve(load_app_context(settings), settings.port)
     console.say(f"The app is at {address} (Ctrl-C stops it)")
     if settings.browser:
         webbrowser.open(address)
@@ -51,13 +51,13 @@ def run(**keywords: Any) -> None:
         pass
 
 
-def context_of(settings: AppFlags) -> AppContext:
+def load_app_context(settings: AppFlags) -> AppContext:
     """Load the glyphs and trained models that the settings name."""
-    source, appearance = GlyphSource.part_of(settings), Appearance.part_of(settings)
+    source, appearance = GlyphSource.from_settings(settings), Appearance.from_settings(settings)
     check_style(appearance)  # Refuse a bad style now, and not at the first download.
     device, comparison = choose_device(settings.device), None
     if settings.run is not None:
-        comparison = open_comparison(settings.run, device)
+        comparison = load_comparison(settings.run, device)
         for sentence in comparison.missing:
             console.warn(sentence)
     return AppContext(

@@ -8,10 +8,10 @@ from toyformer.cli.command import command
 from toyformer.cli.job import CommonFlags, Job
 from toyformer.config import flags
 from toyformer.config.appearance import Selection
-from toyformer.data.keys import what_changed
+from toyformer.data.keys import notes_on_changed_keys
 from toyformer.errors import InputError
-from toyformer.evaluation.ranking import merge
-from toyformer.reporting.figures.selection import LineSelection
+from toyformer.evaluation.ranking import rank_runs
+from toyformer.reporting.figures.selection import VariantSelection
 from toyformer.reporting.view import TRAINED_MODELS, View
 from toyformer.runs import folder as run_folder
 from toyformer.runs import layout
@@ -40,8 +40,8 @@ def run(job: Job[Flags]) -> Results:
     paths = {run.resolve(): run for folder in folders for run in run_folder.find_runs(folder)}
     # An earlier report among the runs would only repeat them.
     run_paths = [path for path in paths.values() if path in folders or not _is_report(path)]
-    top_folders = [top for folder in folders for top in run_folder.whole_runs(folder)]
-    missing = [problem for top in top_folders for problem in run_folder.missing_from(top)]
+    top_folders = [top for folder in folders for top in run_folder.top_level_runs(folder)]
+    missing = [problem for top in top_folders for problem in run_folder.describe_missing(top)]
     saved = [run_folder.load_results(path) for path in run_paths]
     models = [results for results in saved if is_model(results)]
     sections = _build_sections(saved, models, top_folders)
@@ -49,11 +49,11 @@ def run(job: Job[Flags]) -> Results:
         raise InputError(
             " ".join([f"no run in {', '.join(settings.folders)} has finished.", *missing])
         )
-    selection = LineSelection(settings, sections)
+    selection = VariantSelection(settings, sections)
     first, *others = (
-        section for section in sections if selection.chosen_in(section) or not settings.stores
+        section for section in sections if selection.selected_labels(section) or not settings.stores
     )
-    first.note(*missing)
+    first.add_notes(*missing)
 
     writer = replace(job.make_writer(), view=view_of(first), selection=selection)
     members = {f"section-{number}": results for number, results in enumerate(others, 2)}
@@ -77,7 +77,7 @@ def view_of(results: Results) -> View:
     """Return the view of the command that made these results."""
     if results.kind == "models":
         return TRAINED_MODELS
-    view: View = cli.load(cli.full_command_name(results.kind)).run.view
+    view: View = cli.load_command(cli.full_command_name(results.kind)).run.view
     return view
 
 
@@ -92,15 +92,15 @@ def _build_sections(
     sections = [run for run in saved if not is_model(run) and run.summary["status"] == "finished"]
     for results in sections:
         if keys := real_keys_in(results.summary):
-            results.note(*what_changed(keys))
+            results.add_notes(*notes_on_changed_keys(keys))
         if is_comparison(results.summary):
             del results.summary["members"]
         results.summary.update({"sources": [str(results.folder)], "files": [], "member": False})
     if models:
         with run_folder.report_as_damaged(top_folders[0] / layout.SUMMARY):
-            sections.insert(0, merge(models))
+            sections.insert(0, rank_runs(models))
         sections[0].summary["sources"] = [str(results.folder) for results in models]
         for folder in top_folders:
             if is_comparison(summary := run_folder.load_summary(folder)):
-                sections[0].note(*summary.get("tuning_notes", []))
+                sections[0].add_notes(*summary.get("tuning_notes", []))
     return sections

@@ -3,7 +3,7 @@
 from toyformer.config.appearance import Appearance
 from toyformer.config.groups import GlyphSource, Wandb
 from toyformer.config.recipe import ModelConfig, Recipe
-from toyformer.config.validation import Settings, validated
+from toyformer.config.validation import Settings, validate_settings
 
 __all__ = [
     "Appearance",
@@ -12,5 +12,5 @@ __all__ = [
     "Recipe",
     "Settings",
     "Wandb",
-    "validated",
+    "validate_settings",
 ]

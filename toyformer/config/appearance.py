@@ -23,11 +23,11 @@ class Appearance(Settings):
 class Selection(Settings):
     """Which lines and panels are shown, and under which names. Saved results are unaffected."""
 
-    stores: flags.Unsplit[flags.LayerName] | None = None
+    stores: flags.UnsplitListOf[flags.LayerName] | None = None
     """the lines to show, in this order (default: all)"""
     labels: flags.Pairs | None = None
     """new names for lines, each as NAME=TEXT"""
     colors: flags.Pairs | None = None
     """colours for lines, each as NAME=COLOR, such as outer=teal or 'outer=#0072b2'"""
-    panels: flags.Several[str] | None = None
+    panels: flags.ListOf[str] | None = None
     """the curves' panels, such as isr identified exact"""

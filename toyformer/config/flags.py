@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from toyformer.config.validation import flatten
 from toyformer.stores import Store, make_store, name_of
 from toyformer.support import devices, limits, plugins
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 
 def _ensure_list(value: Any) -> list[Any]:
@@ -116,31 +116,31 @@ READS_FILE = "a file or a folder"
 READS_RUNS = "trained models"
 
 T = TypeVar("T")
-Several = Annotated[
+ListOf = Annotated[
     tuple[T, ...],
     BeforeValidator(_parse_list),
-    AfterValidator(lambda items: tuple(distinct(items))),
+    AfterValidator(lambda items: tuple(deduplicate(items))),
 ]
-Unsplit = Annotated[tuple[T, ...], BeforeValidator(_ensure_list)]
+UnsplitListOf = Annotated[tuple[T, ...], BeforeValidator(_ensure_list)]
 """The items are paths or line labels, so they are not split at commas or spaces."""
 Pairs = Annotated[tuple[str, ...], BeforeValidator(_parse_pairs)]
 """Each item is a name and a value, such as `outer=teal`."""
 Text = Annotated[str, BeforeValidator(_to_text)]
 InputFile = Annotated[Text | None, READS_FILE]
 InputRuns = Annotated[Text | None, READS_RUNS]
-Whole = Annotated[int, BeforeValidator(_parse_number), BeforeValidator(_reject_thousands_point)]
+Integer = Annotated[int, BeforeValidator(_parse_number), BeforeValidator(_reject_thousands_point)]
 Number = Annotated[float, BeforeValidator(_parse_number)]
-Count = Annotated[Whole, Field(gt=0, le=2**31)]
-Positive = Annotated[Number, Field(gt=0, le=1e6)]
-Share = Annotated[Number, Field(ge=0, le=1)]
-Dimension = Annotated[Whole, Field(ge=2, le=limits.MAX_DIM)]
+Count = Annotated[Integer, Field(gt=0, le=2**31)]
+PositiveNumber = Annotated[Number, Field(gt=0, le=1e6)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
+Dimension = Annotated[Integer, Field(ge=2, le=limits.MAX_DIM)]
 MemoryCount = Annotated[
-    Whole, Field(gt=0, le=limits.MAX_MEMORIES), BeforeValidator(_parse_size_suffix)
+    Integer, Field(gt=0, le=limits.MAX_MEMORIES), BeforeValidator(_parse_size_suffix)
 ]
 LayerName = Annotated[str, BeforeValidator(_to_name)]
 
-StoreNames = Several[Annotated[LayerName, AfterValidator(_require_known_store)]]
-MemoryCounts = Annotated[Several[MemoryCount], AfterValidator(lambda counts: tuple(sorted(counts)))]
+StoreNames = ListOf[Annotated[LayerName, AfterValidator(_require_known_store)]]
+MemoryCounts = Annotated[ListOf[MemoryCount], AfterValidator(lambda counts: tuple(sorted(counts)))]
 Characters = Annotated[Text, Field(max_length=64)]
 
 # The types below include their own help text.
@@ -156,7 +156,7 @@ Char = Annotated[
 ]
 
 Folders = Annotated[
-    Unsplit[Text],
+    UnsplitListOf[Text],
     Field(min_length=1, description="run folders, comparisons, or folders that hold them"),
     READS_RUNS,
 ]
@@ -166,7 +166,7 @@ ScenarioName = Annotated[
     Field(description="what is asked for: all, recent, overwrite, needles or my_module.Mine"),
 ]
 
-ScenarioOrOwn = Annotated[
+OptionalScenario = Annotated[
     ScenarioName | None,
     Field(
         description="what is asked for: all, recent, overwrite, needles or my_module.Mine "
@@ -176,16 +176,16 @@ ScenarioOrOwn = Annotated[
 Similarity = Annotated[
     Number, Field(gt=0, le=1, description="cosine between a query and its key; under 1 is noisy")
 ]
-SimilarityOrOwn = Annotated[
+OptionalSimilarity = Annotated[
     Similarity | None,
     Field(description="cosine between a query and its key (default: 1, or a model's own)"),
 ]
-Seed = Annotated[Whole, Field(ge=0, lt=2**32, description="the seed of all random numbers")]
-Seeds = Annotated[Several[Seed], BeforeValidator(_expand_ranges)]
+Seed = Annotated[Integer, Field(ge=0, lt=2**32, description="the seed of all random numbers")]
+Seeds = Annotated[ListOf[Seed], BeforeValidator(_expand_ranges)]
 Trials = Annotated[Count, Field(le=10**5, description="fresh sets of memories to average over")]
 QueryCount = Annotated[Count, Field(le=4096, description="queries in each trial")]
 Device = Annotated[
     Text,
-    AfterValidator(devices.available),
+    AfterValidator(devices.require_available),
     Field(description="auto (CUDA if present), cpu, cuda or mps"),
 ]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from toyformer.config import flags
-from toyformer.config.flags import Text, Whole
+from toyformer.config.flags import Integer, Text
 from toyformer.config.validation import Settings
 from toyformer.errors import InputError
 from toyformer.support import limits
@@ -30,9 +30,11 @@ class GlyphSource(Settings):
     """the characters themselves, in place of a charset"""
     font: flags.InputFile = None
     """a font file, a saved glyph table or a folder of pictures (default: the bundled Unifont)"""
-    face: Annotated[Whole, Field(ge=0)] = 0
+    face: Annotated[Integer, Field(ge=0)] = 0
     """which font to use from a file that holds several, counted from 0"""
-    size: Annotated[Whole, Field(ge=limits.MIN_GLYPH_SIZE, le=limits.MAX_GLYPH_SIZE)] | None = None
+    size: Annotated[Integer, Field(ge=limits.MIN_GLYPH_SIZE, le=limits.MAX_GLYPH_SIZE)] | None = (
+        None
+    )
     """pixels on a glyph's side (default: 16, or a saved table's own)"""
     encoding: Annotated[Text, AfterValidator(_require_known_encoding)] | None = None
     """the text encoding of a --charset file that is not UTF-8, such as gbk or shift_jis"""

@@ -7,7 +7,14 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from toyformer.config import flags
-from toyformer.config.flags import Count, Dimension, LayerName, MemoryCount, Positive, Share
+from toyformer.config.flags import (
+    Count,
+    Dimension,
+    Fraction,
+    LayerName,
+    MemoryCount,
+    PositiveNumber,
+)
 from toyformer.config.groups import GlyphSource
 from toyformer.config.validation import Settings
 from toyformer.errors import InputError
@@ -16,7 +23,7 @@ from toyformer.support import limits
 SlotName = Annotated[LayerName, BeforeValidator(lambda name: "none" if name is None else name)]
 
 
-def parts_of(stores: str) -> list[str]:
+def split_hybrid(stores: str) -> list[str]:
     """Split a hybrid such as `mamba2+softmax` into its stores, but not at the plus in `1e+3`."""
     parts = [part.strip() for part in re.split(r"\+(?![\d.])", stores)]
     if not all(parts):
@@ -53,8 +60,8 @@ class ModelConfig(Settings):
 
     def blocks(self) -> list[Self]:
         """Return a config for each block. A hybrid's stores alternate, and each gets a block."""
-        context = parts_of(self.context_store)
-        weight = parts_of(self.weight_store)
+        context = split_hybrid(self.context_store)
+        weight = split_hybrid(self.weight_store)
         return [
             self.model_copy(
                 update={
@@ -99,7 +106,7 @@ class TrainerConfig(Settings):
 _PRECISIONS = {"32": "32-true", "64": "64-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 
 
-INCIDENTAL = (
+RESULT_NEUTRAL_SETTINGS = (
     "wandb",
     "device",
     "char",
@@ -119,7 +126,7 @@ class Recipe(GlyphSource):
     """where the glyphs are held: context, causal or weights"""
     steps: Count = 600
     """training steps, each on one batch"""
-    lr: Positive = 1.6e-3
+    lr: PositiveNumber = 1.6e-3
     """the peak learning rate"""
     seed: flags.Seed = 0
     memories: flags.MemoryCounts | None = None
@@ -127,7 +134,7 @@ class Recipe(GlyphSource):
     task, how many glyphs the model learns"""
     default_memories: flags.MemoryCounts | None = None
     """used if --memories is not given; lowered if glyphs are too few"""
-    default_stores: flags.Several[LayerName] | None = None
+    default_stores: flags.ListOf[LayerName] | None = None
     """the stores that compare trains if --stores is not given"""
     scenario: flags.ScenarioName = "all"
     similarity: flags.Similarity = 1.0
@@ -135,17 +142,17 @@ class Recipe(GlyphSource):
     """glyphs in a batch"""
     train_memories: MemoryCount = 128
     """the most memories in a training sequence"""
-    flip: Share = 0.3
+    flip: Fraction = 0.3
     """the highest chance of flipping a pixel in training, so that glyphs cannot be guessed"""
-    crowding: Share = 0.0
+    crowding: Fraction = 0.0
     """the share of batches whose keys lie close together, as they do among very many memories"""
     start_from: flags.InputFile = None
     """the folder of a trained model, whose weights and settings this one starts with"""
-    warmup: Share = 0.05
+    warmup: Fraction = 0.05
     """the share of the steps over which the learning rate rises"""
-    decay: Share = 0.5
+    decay: Fraction = 0.5
     """the share of the steps, at the end, over which the learning rate falls to zero"""
-    clip: Positive = 1.0
+    clip: PositiveNumber = 1.0
     """a gradient longer than this is shortened to it"""
     random_bitmaps: bool = False
     """swap the glyphs for random bitmaps; the weights task then reports bits per parameter"""
@@ -168,7 +175,7 @@ class Recipe(GlyphSource):
             )
         return self
 
-    def memories_among(self, glyphs: int) -> Sequence[int] | None:
+    def memory_counts_for(self, glyphs: int) -> Sequence[int] | None:
         """Return the requested memory counts, or else the recipe's defaults capped at `glyphs`.
 
         The result is None if the recipe has neither.

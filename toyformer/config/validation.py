@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from toyformer.errors import InputError, suggestion
+from toyformer.errors import InputError, did_you_mean
 
 
 class Settings(BaseModel):
@@ -22,7 +22,7 @@ class Settings(BaseModel):
     )
 
     @classmethod
-    def part_of(cls, settings: "Settings") -> Self:
+    def from_settings(cls, settings: "Settings") -> Self:
         """Extract this group from already validated settings that include its fields."""
         return cls.model_construct(**{name: getattr(settings, name) for name in cls.model_fields})
 
@@ -34,15 +34,15 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
-def validated(group: type[S], values: dict[str, Any]) -> S:
+def validate_settings(group: type[S], values: dict[str, Any]) -> S:
     """Validate dotted or nested values, or raise an `InputError` that names the first bad one."""
     try:
-        return group.model_validate(nest(values))
+        return group.model_validate(unflatten(values))
     except ValidationError as error:
         first_error = error.errors()[0]
     name = ".".join(part for part in first_error["loc"] if isinstance(part, str))
     if first_error["type"] == "extra_forbidden":
-        raise InputError(f"unknown setting {name!r}{suggestion(name, dict(leaves(group)))}")
+        raise InputError(f"unknown setting {name!r}{did_you_mean(name, dict(leaf_fields(group)))}")
     if first_error["type"] == "value_error":
         cause = first_error["ctx"]["error"]
         raise cause if isinstance(cause, InputError) else InputError(f"{name} {cause}")
@@ -52,11 +52,11 @@ def validated(group: type[S], values: dict[str, Any]) -> S:
     raise InputError(f"{name} {problem}, not {first_error['input']!r}")
 
 
-def leaves(group: type[Settings], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaf_fields(group: type[Settings], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield every setting's dotted name, such as `model.width`, and its pydantic field."""
     for name, field in group.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
-            yield from leaves(field.annotation, f"{prefix}{name}.")
+            yield from leaf_fields(field.annotation, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", field
 
@@ -72,7 +72,7 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def nest(flat: dict[str, Any]) -> dict[str, Any]:
+def unflatten(flat: dict[str, Any]) -> dict[str, Any]:
     """Turn dotted names back into nested dicts. This is the inverse of `flatten`."""
     nested: dict[str, Any] = {}
     for key, value in flat.items():

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from toyformer.config.validation import flatten
-from toyformer.errors import InputError, one_line, unknown
+from toyformer.errors import InputError, one_line_message, unknown_name_error
 from toyformer.support import limits
 from toyformer.support.files import read_text
 
@@ -47,7 +47,7 @@ def find_config(name: str) -> Path:
     if name in known:
         return known[name]
     if not path.exists():
-        raise unknown("config", name, known, ", or give a YAML file")
+        raise unknown_name_error("config", name, known, ", or give a YAML file")
     return path / "config.yaml" if path.is_dir() else path
 
 
@@ -62,7 +62,9 @@ def read_config(path: Path) -> dict[str, Any]:
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = (
-            f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else one_line(error)
+            f"line {mark.line + 1}: {getattr(error, 'problem', '')}"
+            if mark
+            else one_line_message(error)
         )
         raise InputError(f"cannot read the config {path}: {problem}") from None
     version = str(settings.get("format_version", FORMAT_VERSION))

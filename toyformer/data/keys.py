@@ -99,7 +99,7 @@ def load_keys(
     return RealKeys(_preprocess_keys(matrix, name, prepare), record, notes)
 
 
-def what_changed(record: dict[str, str]) -> list[str]:
+def notes_on_changed_keys(record: dict[str, str]) -> list[str]:
     """Return a note if a run's keys have since changed or disappeared. Nothing is downloaded."""
     source = record["source"]
     try:

@@ -13,7 +13,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from toyformer.errors import InputError, one_line, suggestion
+from toyformer.errors import InputError, did_you_mean, one_line_message
 from toyformer.support.files import read_bytes
 from toyformer.support.limits import MAX_RUN_FILE_BYTES, require_memory
 
@@ -35,7 +35,7 @@ def read_matrix(source: str, tensor: str | None, download: bool) -> tuple[str, T
     except InputError:
         raise
     except (OSError, ValueError, TypeError, KeyError, SafetensorError) as error:
-        raise InputError(f"cannot read {source} as a matrix: {one_line(error)}") from error
+        raise InputError(f"cannot read {source} as a matrix: {one_line_message(error)}") from error
     raise InputError(
         f"--keys {source} is not a .npy, .safetensors or {INDEX_SUFFIX} file, given as a path or "
         f"as {HUB_PREFIX}owner/model/file; pickles such as .pt and .bin can run code, and are "
@@ -93,7 +93,9 @@ def _choose_tensor(shapes: dict[str, list[int]], source: str, tensor: str | None
 
 def _choose_tensor_error(source: str, tensor: str | None, details: dict[str, str]) -> InputError:
     """Return an error that lists the tensors to choose from, each with its size or its shard."""
-    problem = f"has no tensor {tensor}{suggestion(tensor, details)}" if tensor else "holds several"
+    problem = (
+        f"has no tensor {tensor}{did_you_mean(tensor, details)}" if tensor else "holds several"
+    )
     listing = "".join(f"\n  {name}  {detail}" for name, detail in details.items())
     return InputError(f"{source} {problem}: choose one of its matrices with --tensor{listing}")
 
@@ -137,5 +139,5 @@ def _fetch_from_hub(source: str, download: bool) -> Path:
         elif download:
             problem += ", and the Hub cannot be reached"
     except Exception as error:  # The cause may be a bad address, a lost connection or a full disk.
-        problem = one_line(error)
+        problem = one_line_message(error)
     raise InputError(f"cannot fetch {source}: {problem}")

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from toyformer.errors import InputError
 
 
-def doubling(first: int, last: int) -> list[int]:
+def doubling_grid(first: int, last: int) -> list[int]:
     """Return first, 2·first, 4·first and so on, up to `last`."""
     return [first << power for power in range((last // first).bit_length())]
 
 
-def fitted(
+def choose_memory_counts(
     requested: Sequence[int] | None, first: int, last: int, glyphs: int, kind: str
 ) -> list[int]:
     """Return the requested counts, or else a default grid that fits the number of glyphs.
@@ -20,14 +20,14 @@ def fitted(
     Requesting more memories than there are glyphs is an error.
     """
     if requested:
-        require_enough(max(requested), glyphs, kind)
+        require_enough_items(max(requested), glyphs, kind)
         return list(requested)
     last = min(last, glyphs)
-    grid = doubling(first if last >= 4 * first else min(2, last), last)
+    grid = doubling_grid(first if last >= 4 * first else min(2, last), last)
     return grid if len(grid) > 4 else sorted({*grid, last})
 
 
-def require_enough(memories: int, available_count: int, kind: str) -> None:
+def require_enough_items(memories: int, available_count: int, kind: str) -> None:
     """Raise `InputError` if there are fewer glyphs or keys than the memories need."""
     if memories > available_count:
         raise InputError(
@@ -36,7 +36,7 @@ def require_enough(memories: int, available_count: int, kind: str) -> None:
         )
 
 
-def with_room_for(count: int, memories: list[int], asked: bool) -> list[int]:
+def counts_with_room_for(count: int, memories: list[int], asked: bool) -> list[int]:
     """Return the memory counts that are large enough to hold `count` pictured characters.
 
     If the user `asked` for these counts, one that is too small is an error.
@@ -49,7 +49,7 @@ def with_room_for(count: int, memories: list[int], asked: bool) -> list[int]:
     return [m for m in memories if m >= count] or [count]
 
 
-def with_steps_between(memories: Sequence[int], per_doubling: int = 2) -> list[int]:
+def interpolate_counts(memories: Sequence[int], per_doubling: int = 2) -> list[int]:
     """Return a finer geometric grid of memory counts, for the frames of an animation."""
     frames = set(memories)
     for low, high in itertools.pairwise(memories):

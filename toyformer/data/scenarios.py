@@ -44,12 +44,14 @@ class Scenario:
         """Return whether the store's `predicted_isr` applies to this scenario."""
         return False
 
-    def arranged(self, keys: Tensor, rng: torch.Generator) -> Arrangement:
+    def arrange_batch(self, keys: Tensor, rng: torch.Generator) -> Arrangement:
         """Call `arrange` on keys (M, d), or on each sequence of (batch, M, d), and validate it."""
         name = type(self).__name__
         count = keys.shape[-2]
         if keys.ndim > 2:
-            written, asked = zip(*(self.arranged(sequence, rng) for sequence in keys), strict=True)
+            written, asked = zip(
+                *(self.arrange_batch(sequence, rng) for sequence in keys), strict=True
+            )
             if len({len(positions) for positions in asked}) > 1:
                 raise InputError(f"{name} must ask as many questions each time, among {count:,}")
             return Arrangement(torch.stack(written), torch.stack(asked))
@@ -79,7 +81,7 @@ _INDEX_DTYPES = (torch.int32, torch.int64)
 class _BatchedScenario(Scenario):
     """A built-in scenario, which arranges a whole batch at once and needs no validation."""
 
-    def arranged(self, keys: Tensor, rng: torch.Generator) -> Arrangement:
+    def arrange_batch(self, keys: Tensor, rng: torch.Generator) -> Arrangement:
         return Arrangement(*self.arrange(keys, rng))
 
 
@@ -136,7 +138,7 @@ class Needles(_BatchedScenario):
 
 
 @dataclass
-class OfAge(_BatchedScenario):
+class FixedAge(_BatchedScenario):
     """Write M memories, and ask for the one that is followed by `age` later writes."""
 
     age: int
@@ -159,7 +161,7 @@ SCENARIOS: dict[str, Scenario] = {
 
 def make_scenario(spec: str) -> Scenario:
     """Return a built-in scenario by name, or import one given as `module.Class[:option=value]`."""
-    return SCENARIOS.get(spec) or plugins.make_own(Scenario, spec, list(SCENARIOS))
+    return SCENARIOS.get(spec) or plugins.make_plugin(Scenario, spec, list(SCENARIOS))
 
 
 def require_questions(characters: int, asked: Tensor, scenario: str) -> None:

@@ -22,7 +22,7 @@ from toyformer.tasks.streaming import STREAM_CHUNK
 EVAL_RECALLS = 1024
 MIN_SEQUENCES = 4
 """Each number of memories gets at least this many sequences, since one is a single draw of keys."""
-BRIEF = 128
+VALIDATION_RECALLS = 128
 """Validation makes this many recalls at each M when it is not choosing a learning rate."""
 
 
@@ -31,8 +31,10 @@ def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
     """Evaluate the model on its task's held-out glyphs, and picture its showcase text."""
     task = model.task
     recipe = task.recipe
-    validation = curves(model, "validation", *(() if recipe.tuning else (BRIEF, 1)))
-    table = validation if recipe.tuning else curves(model, "test")
+    validation = evaluate_curves(
+        model, "validation", *(() if recipe.tuning else (VALIDATION_RECALLS, 1))
+    )
+    table = validation if recipe.tuning else evaluate_curves(model, "test")
     predicted_isr, predicted_capacity = task.predictions(model.transformer)
     ratios = isr_of_best_head(table, validation)
     columns = {
@@ -63,13 +65,13 @@ def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
     if "bits_per_parameter" in table:
         results.summary["bits_per_parameter"] = table["bits_per_parameter"][0]
     if not all(layer.store.has_weights() for layer in model.transformer.layers(ContextMemory)):
-        results.note(no_isr_note(task.store))
+        results.add_notes(no_isr_note(task.store))
     _add_pictures(results, model, seed)
     return results
 
 
 @torch.no_grad()
-def curves(
+def evaluate_curves(
     model: TrainedModel, split: str, recalls: int = EVAL_RECALLS, sequences: int = MIN_SEQUENCES
 ) -> pd.DataFrame:
     """Return a row of metrics for each number of memories, where `isr` lists every head's ISR."""
@@ -82,7 +84,7 @@ def curves(
         isr = torch.tensor([math.nan]) if isr is None else isr.nan_to_num(MAX_ISR)
         rows.append(
             {"isr": isr.float().clamp(max=MAX_ISR).tolist()}
-            | metrics.glyph_scores(drawn, batch.answers, task.glyphs)
+            | metrics.glyph_scores(drawn, batch.target_rows, task.glyphs)
             | task.extra_metrics(model.transformer, drawn, batch)
         )
     return pd.DataFrame(rows)
@@ -122,12 +124,12 @@ def _add_pictures(results: Results, model: TrainedModel, seed: int) -> None:
     text = task.showcase()
     columns = model.memory_counts(text, task.memories)
     frames = [
-        m for m in memory_counts.with_steps_between(columns) if m in columns or m <= STREAM_CHUNK
+        m for m in memory_counts.interpolate_counts(columns) if m in columns or m <= STREAM_CHUNK
     ]
     drawn = {count: to_ink(model.draw(text, memories=count, seed=seed)) for count in frames}
     results.add_animation(task.store, drawn)
-    record_text(results, task.including(text).glyphs, text, columns)
-    results.note(*task.notes(text))
+    record_text(results, task.with_extra_glyphs(text).glyphs, text, columns)
+    results.add_notes(*task.notes(text))
 
 
 def record_text(results: Results, glyphs: GlyphSet, text: str, columns: list[int]) -> None:

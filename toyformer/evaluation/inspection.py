@@ -30,7 +30,7 @@ class Inspection:
     drawn: Pictures
     taken_for: str
 
-    def heaviest(self) -> pd.DataFrame:
+    def top_weights(self) -> pd.DataFrame:
         """Return the largest weights in each layer and head, summed over each memory's tokens.
 
         `share` is a weight divided by the sum of the absolute values of the head's weights.

@@ -24,7 +24,7 @@ def identified(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> Tensor:
     This equals `glyphs.nearest(drawn) == rows`, but is faster, because a recall is dropped as soon
     as another glyph beats its target.
     """
-    centred, targets = glyphs.centred(drawn), rows.flatten()
+    centred, targets = glyphs.subtract_mean(drawn), rows.flatten()
     target_scores = (centred * glyphs.directions[targets]).sum(-1)
     unbeaten = torch.ones_like(targets, dtype=torch.bool)
     for chunk, rivals in enumerate(glyphs.directions.split(GLYPHS_PER_CHUNK)):
@@ -38,7 +38,7 @@ def identified(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> Tensor:
     return unbeaten.view(rows.shape)
 
 
-def right_pixels(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> Tensor:
+def correct_pixels(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> Tensor:
     """Return whether each pixel is on the correct side of middle grey, or close to its target."""
     targets = glyphs.pixels[rows]
     return ((drawn > 0.5) == (targets > 0.5)) | ((drawn - targets).abs() < PIXEL_TOLERANCE)
@@ -46,13 +46,13 @@ def right_pixels(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> Tensor:
 
 def exact(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> Tensor:
     """Return whether every pixel of each recall is correct."""
-    return right_pixels(drawn, rows, glyphs).flatten(-2).all(-1)
+    return correct_pixels(drawn, rows, glyphs).flatten(-2).all(-1)
 
 
 GLYPH_METRICS: dict[str, Callable[[Pictures, Indices, GlyphSet], Tensor]] = {
     "identified": identified,
     "exact": exact,
-    "pixel_accuracy": right_pixels,
+    "pixel_accuracy": correct_pixels,
 }
 """Each function returns numbers whose mean is the metric. A metric listed here appears in
 validation and results.csv. With a row in `reporting.columns.METRICS`, it also appears in the

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from toyformer.config import GlyphSource
-from toyformer.config.recipe import INCIDENTAL
+from toyformer.config.recipe import RESULT_NEUTRAL_SETTINGS
 from toyformer.config.validation import flatten
 from toyformer.evaluation.metrics import GLYPH_METRICS, identified_falls_to_half, score
 from toyformer.runs.results import Ink, Results
 from toyformer.runs.summary import ModelSummary, RankingRow, RankingSummary, Variant, label_of
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.tasks import task_class
 
 MIN_MEANINGFUL_SCORE = 0.01
@@ -71,7 +71,7 @@ def _same_code(run: Results[ModelSummary], other: Results[ModelSummary]) -> bool
     )
 
 
-def merge(runs: Sequence[Results[ModelSummary]]) -> Results[RankingSummary]:
+def rank_runs(runs: Sequence[Results[ModelSummary]]) -> Results[RankingSummary]:
     """Merge runs into a ranking of variants by score, averaging each variant's seeds."""
     runs_by_label = group_by_variant(runs)
     merged = Results[RankingSummary]("models")
@@ -87,7 +87,7 @@ def merge(runs: Sequence[Results[ModelSummary]]) -> Results[RankingSummary]:
     merge_animations(merged, runs_by_label)
     ranking.sort(key=lambda row: -row["score"] if row["seeds"] else math.inf)
     merged.summary |= {"ranking": ranking, "task": runs[0].settings["task"]}
-    merged.note(*_fairness_notes(runs), *_uncertainty_notes(ranking))
+    merged.add_notes(*_fairness_notes(runs), *_uncertainty_notes(ranking))
     return merged
 
 
@@ -146,12 +146,12 @@ def merge_animations(
             merged.summary.setdefault("text", run.summary["text"])
             merged.summary.setdefault("words", run.summary["words"])
             if not np.array_equal(stored, run.pictures["stored"]):
-                merged.note(f"{label} pictured other glyphs, and is not in the grid.")
+                merged.add_notes(f"{label} pictured other glyphs, and is not in the grid.")
                 continue
             frames = run.animation(run.summary["animations"][0]) | frames
             columns = {*merged.summary.get("columns", []), *run.summary["columns"]}
             merged.summary["columns"] = sorted(columns)
-            merged.note(*run.notes)
+            merged.add_notes(*run.notes)
         if frames:
             merged.add_animation(label, frames)
 
@@ -159,7 +159,7 @@ def merge_animations(
 def _run_conditions(run: Results[ModelSummary]) -> dict[str, Any]:
     """Return everything that must be equal for two runs to count as seeds of one variant."""
     task = task_class(run.settings["task"])
-    ignored = ("seed", *INCIDENTAL, *_INDIRECT_SETTINGS)
+    ignored = ("seed", *RESULT_NEUTRAL_SETTINGS, *_INDIRECT_SETTINGS)
     conditions = flatten({k: v for k, v in run.settings.items() if k not in ignored})
     conditions |= {"glyphs": run.summary["glyphs"], "store": conditions.pop(f"model.{task.slot}")}
     if not task.fixed_memories:  # Otherwise each number of memories is a point on one curve.
@@ -181,7 +181,9 @@ def _differing_conditions(runs: Sequence[Results[ModelSummary]]) -> dict[str, li
         for key, value in _run_conditions(run).items():
             values[key].append(str(value))
     return {
-        key: distinct(run_values) for key, run_values in values.items() if len(set(run_values)) > 1
+        key: deduplicate(run_values)
+        for key, run_values in values.items()
+        if len(set(run_values)) > 1
     }
 
 

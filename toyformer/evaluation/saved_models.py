@@ -6,15 +6,15 @@ from typing import Any
 
 import safetensors.torch
 
-from toyformer.config import Appearance, GlyphSource, Recipe, validated
+from toyformer.config import Appearance, GlyphSource, Recipe, validate_settings
 from toyformer.data.glyphs import GlyphSet
 from toyformer.data.glyphs.table import read_table
-from toyformer.errors import InputError, one_line
+from toyformer.errors import InputError, one_line_message
 from toyformer.evaluation.ranking import group_by_variant
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.model import Transformer
 from toyformer.model.slots import users_class
-from toyformer.runs import folder as files
+from toyformer.runs import folder as run_folder
 from toyformer.runs import layout, manifest, migration
 from toyformer.runs.results import Results
 from toyformer.runs.summary import ModelSummary, is_model_summary
@@ -29,23 +29,23 @@ def load_model(folder: str | Path) -> TrainedModel:
     require_model(path)
     task = load_task(path)
     transformer = task.new_model()
-    with files.report_as_damaged(path / layout.MODEL):
-        weights = safetensors.torch.load(files.read_part(path, layout.MODEL))
+    with run_folder.report_as_damaged(path / layout.MODEL):
+        weights = safetensors.torch.load(run_folder.read_run_file(path, layout.MODEL))
         transformer.load_state_dict(migration.upgrade_weights(weights))
     return TrainedModel(transformer, task).eval()
 
 
 def require_model(folder: Path) -> None:
     """Raise an InputError that says why, if the folder holds no trained model."""
-    summary = files.load_summary(folder)
+    summary = run_folder.load_summary(folder)
     if (folder / layout.MODEL).exists():
         return
-    if members := files.member_names(summary):
+    if members := run_folder.member_names(summary):
         raise InputError(
             f"{folder} is a comparison: name one of its models, as {folder / members[0]}"
         )
     if summary["status"] in ("running", "stopped"):
-        raise InputError(f"{folder} has not finished: {files.resume_command('train', folder)}")
+        raise InputError(f"{folder} has not finished: {run_folder.resume_command('train', folder)}")
     raise InputError(
         f"{folder} has no {layout.MODEL} (its status is {summary['status']}): "
         "give a folder in which toyformer train or compare left a trained model"
@@ -54,11 +54,11 @@ def require_model(folder: Path) -> None:
 
 def load_task(folder: Path, device: str = "cpu") -> Task:
     """Rebuild a run's task from its saved recipe and glyphs."""
-    settings = files.load_settings(folder)
+    settings = run_folder.load_settings(folder)
     settings = {k: v for k, v in settings.items() if k not in ("wandb", *Appearance.model_fields)}
-    with files.report_as_damaged(folder / layout.CONFIG):
-        recipe = validated(Recipe, settings | {"device": device})
-    for spec, saved in files.load_model_summary(folder).get("layers", {}).items():
+    with run_folder.report_as_damaged(folder / layout.CONFIG):
+        recipe = validate_settings(Recipe, settings | {"device": device})
+    for spec, saved in run_folder.load_model_summary(folder).get("layers", {}).items():
         source = folder / layout.LAYERS / next(iter(saved))
         try:
             if users_class(spec) is None:
@@ -87,7 +87,7 @@ def save_model(folder: Path, model: TrainedModel) -> None:
     manifest.write_files(folder, {layout.MODEL: safetensors.torch.save(weights)})
 
 
-def start_from(model: Transformer, task: Task) -> None:
+def load_initial_weights(model: Transformer, task: Task) -> None:
     """Load into a new model the weights of the trained one that its recipe starts from."""
     folder = str(task.recipe.start_from)
     source = load_model(folder)
@@ -100,7 +100,7 @@ def start_from(model: Transformer, task: Task) -> None:
             for name, value in current.items()
             if saved[name] != value
         ]
-        cause = "; ".join(differences) or one_line(error)
+        cause = "; ".join(differences) or one_line_message(error)
         raise InputError(f"cannot start from {folder}, which has another shape: {cause}") from error
 
 
@@ -110,33 +110,33 @@ def _architecture(task: Task) -> dict[str, Any]:
     return {"task": task.recipe.task, "size": task.glyphs.size} | shape
 
 
-def glyphs_seen(folder: Path) -> set[str]:
+def seen_fingerprints(folder: Path) -> set[str]:
     """Return the fingerprints of the glyphs that a model, or any it started from, trained on."""
     task = load_task(folder)
-    seen = set(task.glyphs.fingerprints(task.trained_on))
+    seen = set(task.glyphs.fingerprints(task.train_rows))
     if task.recipe.start_from is None:
         return seen
     if (folder / layout.SEEN).exists():
-        return seen.union(files.read_part(folder, layout.SEEN).decode().split())
+        return seen.union(run_folder.read_run_file(folder, layout.SEEN).decode().split())
     start = Path(task.recipe.start_from).expanduser()
-    return seen | migration.derive_seen(folder, start, glyphs_seen)
+    return seen | migration.derive_seen_glyphs(folder, start, seen_fingerprints)
 
 
-def trained_runs(*folders: str) -> tuple[list[Results[ModelSummary]], list[str]]:
+def find_trained_runs(*folders: str) -> tuple[list[Results[ModelSummary]], list[str]]:
     """Return the runs in these folders that have a model, and a note on each missing model."""
     trained: list[Results[ModelSummary]] = []
     missing = []
     for folder in (Path(name).expanduser() for name in folders):
-        runs, count_before = files.find_runs(folder), len(trained)
+        runs, count_before = run_folder.find_runs(folder), len(trained)
         missing += [
             note
-            for top_level_run in files.whole_runs(folder)
-            for note in files.missing_from(top_level_run)
+            for top_level_run in run_folder.top_level_runs(folder)
+            for note in run_folder.describe_missing(top_level_run)
         ]
         for run in runs:
-            summary = files.load_summary(run)
+            summary = run_folder.load_summary(run)
             if (run / layout.MODEL).exists() and summary["status"] == "finished":
-                trained.append(files.load_model_results(run))
+                trained.append(run_folder.load_model_results(run))
             elif is_model_summary(summary):
                 missing.append(f"{run} holds no trained model (its status is {summary['status']}).")
         if len(trained) == count_before:
@@ -145,23 +145,24 @@ def trained_runs(*folders: str) -> tuple[list[Results[ModelSummary]], list[str]]
     return trained, missing
 
 
-def load_for_test(run: Results, device: str, **settings: Any) -> TrainedModel:
+def load_for_evaluation(run: Results, device: str, **settings: Any) -> TrainedModel:
     """Load a run's model with these evaluation settings, and the others as in training."""
     model = load_model(run.folder).to(device)
     has_other_glyphs = settings.keys() & GlyphSource.model_fields
-    seen = glyphs_seen(run.folder) if has_other_glyphs else set()
-    model.task = model.task.changed(seen, **settings)
+    seen = seen_fingerprints(run.folder) if has_other_glyphs else set()
+    model.task = model.task.with_settings(seen, **settings)
     return model
 
 
 def load_models(
     runs: Sequence[Results[ModelSummary]], device: str, **settings: Any
 ) -> dict[str, list[TrainedModel]]:
-    """Load each variant's first seed with `load_for_test`, a model for each set of memories."""
+    """Load each variant's first seed with `load_for_evaluation`, a model for each set of memories."""
     models = {}
     for label, variant_runs in group_by_variant(runs).items():
         first_seed = {tuple(run.summary["memories"]): run for run in reversed(variant_runs)}
         models[label] = [
-            load_for_test(first_seed[counts], device, **settings) for counts in sorted(first_seed)
+            load_for_evaluation(first_seed[counts], device, **settings)
+            for counts in sorted(first_seed)
         ]
     return models

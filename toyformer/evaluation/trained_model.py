@@ -31,7 +31,7 @@ class TrainedModel(nn.Module):
         A model that holds its glyphs in its weights draws from the code points alone.
         """
         inputs = self._prompt(text, memories, seed)
-        task = self.task if self.task.fixed_memories else self.task.including(text)
+        task = self.task if self.task.fixed_memories else self.task.with_extra_glyphs(text)
         return task.logits(self.transformer, inputs)[0].sigmoid().float().cpu()
 
     def _prompt(self, text: str, memories: int | None, seed: int) -> ModelInputs:
@@ -50,10 +50,10 @@ class TrainedModel(nn.Module):
 
     def inspect(self, char: str, *, memories: int | None = None, seed: int = 0) -> pd.DataFrame:
         """Return `draw`'s weights, with a row for each layer, head, and token or hidden unit."""
-        return self.look_inside(char, memories, seed).table[inspection.COLUMNS]
+        return self.inspect_recall(char, memories, seed).table[inspection.COLUMNS]
 
     @torch.no_grad()
-    def look_inside(self, char: str, memories: int | None, seed: int) -> inspection.Inspection:
+    def inspect_recall(self, char: str, memories: int | None, seed: int) -> inspection.Inspection:
         """Inspect `draw`'s recall of one character, in the layers that hold the glyphs."""
         task = self.task
         if (length := len(characters_in(char))) != 1:
@@ -66,7 +66,7 @@ class TrainedModel(nn.Module):
             inspection.inspect_hidden_units if task.fixed_memories else inspection.inspect_context
         )
         return inspect_layers(
-            self.transformer, task.including(char), self._prompt(char, memories, seed), char
+            self.transformer, task.with_extra_glyphs(char), self._prompt(char, memories, seed), char
         )
 
     def can_inspect(self) -> bool:
@@ -78,5 +78,5 @@ class TrainedModel(nn.Module):
         """Return the `candidates` that have room for `text`, or the count that training fixed."""
         if self.task.fixed_memories:
             return self.task.memories
-        text_rows = self.task.including(text).glyphs.rows(text).unique()
-        return memory_counts.with_room_for(len(text_rows), candidates, asked)
+        text_rows = self.task.with_extra_glyphs(text).glyphs.rows(text).unique()
+        return memory_counts.counts_with_room_for(len(text_rows), candidates, asked)

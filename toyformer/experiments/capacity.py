@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from toyformer.data.memory_counts import doubling
+from toyformer.data.memory_counts import doubling_grid
 from toyformer.evaluation import metrics
 from toyformer.evaluation.isr import no_isr_note
 from toyformer.experiments.curves import isr_curves
@@ -36,7 +36,7 @@ def measure_capacity(
     must hold all its memories at once, the search may end sooner, at `most_held`.
     """
     limit = min(limit, setup.memory_limit()[0])
-    stores, largest = setup.each_store(), max(setup.dims)
+    stores, largest = setup.make_stores(), max(setup.dims)
     limits = {
         name: limit if setup.can_stream(store) else min(limit, most_held or limit)
         for name, store in stores.items()
@@ -53,7 +53,7 @@ def measure_capacity(
             rows.append(
                 {
                     "store": name,
-                    **sub_setup.columns(),
+                    **sub_setup.condition_columns(),
                     "capacity": math.nan if beyond else found,
                     "more_than": limits[name] if beyond else math.nan,
                     "capacity_predicted": predicted if criterion == "isr" else math.nan,
@@ -61,7 +61,7 @@ def measure_capacity(
             )
     results = Results("capacity", pd.DataFrame(rows), summary=DemoSummary(criterion=criterion))
     if criterion == "isr":
-        results.note(*(no_isr_note(name) for name in stores if math.isnan(capacities[name])))
+        results.add_notes(*(no_isr_note(name) for name in stores if math.isnan(capacities[name])))
     return results
 
 
@@ -73,7 +73,7 @@ def _search_capacities(
     dim = setup.dim
     # Least squares changes its ways at M = d, so the grid passes through d.
     below = [dim >> n for n in range(dim.bit_length())]
-    grid = sorted(m for m in {*below, *doubling(dim, limit), *limits.values()} if m <= limit)
+    grid = sorted(m for m in {*below, *doubling_grid(dim, limit), *limits.values()} if m <= limit)
 
     def scores(names: list[str], count: int, trials: int) -> list[float]:
         # Many memories average out by themselves, and need fewer trials.
@@ -86,7 +86,7 @@ def _search_capacities(
 
     curves: dict[str, list[float]] = {name: [] for name in limits}
     found = dict.fromkeys(limits, math.inf)
-    for count in console.progress(f"capacity at d = {dim}", grid):
+    for count in console.progress_bar(f"capacity at d = {dim}", grid):
         unfilled = [name for name in limits if math.isinf(found[name]) and count <= limits[name]]
         if not unfilled:
             break

@@ -36,7 +36,7 @@ def isr_curves(setup: Setup, memories: Sequence[int]) -> tuple[Tensor, Tensor]:
     held = {row: store for row, store in stores.items() if row not in streamed}
     medians = torch.zeros(len(stores), len(memories), dtype=torch.float64)
     squares = medians.repeat(2, 1, 1)
-    for trial in console.progress("interference", range(setup.trials)):
+    for trial in console.progress_bar("interference", range(setup.trials)):
         for group, measure in [(held, _held_trial), (streamed, _streamed_trial)]:
             for row, count, recall in measure(group, memories, setup, trial) if group else ():
                 column = memories.index(count)

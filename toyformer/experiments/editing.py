@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from toyformer.data.glyphs.characters import characters_in, describe
+from toyformer.data.glyphs.characters import characters_in, describe_characters
 from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.errors import InputError
 from toyformer.evaluation.inspection import layers_by_block
 from toyformer.evaluation.metrics import exact
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.model import WeightMemory
-from toyformer.runs.results import Results, stacked_ink
+from toyformer.runs.results import Results, stack_to_ink
 
 PICTURED_GLYPHS = 6
 MAX_STEPS = 1000
@@ -47,15 +47,15 @@ def measure_edits(models: dict[str, list[TrainedModel]], char: str, into: str) -
     for label, variant_models in models.items():
         for model in variant_models:
             layer, task = _last_mlp(label, model), model.task
-            stored = [task.glyphs.chars[row] for row in task.trained_on]
-            if task.unseen(char):
+            stored = [task.glyphs.chars[row] for row in task.train_rows]
+            if task.unseen_chars(char):
                 raise InputError(
-                    f"{char} was never stored in {label}, which holds {describe(stored)}"
+                    f"{char} was never stored in {label}, which holds {describe_characters(stored)}"
                 )
             canonical = task.glyphs.chars[task.glyphs.rows(char)]
             others = "".join(stored).replace(canonical, "")
             text = char + others  # the glyph to change goes first
-            glyphs = task.including(into).glyphs
+            glyphs = task.with_extra_glyphs(into).glyphs
             target_rows = glyphs.rows(into + others)
             with model.transformer.capture_inputs(WeightMemory) as layer_inputs:
                 before = model.draw(text)
@@ -82,7 +82,7 @@ def measure_edits(models: dict[str, list[TrainedModel]], char: str, into: str) -
                 pictures.append(
                     torch.stack([before, after])[:, torch.arange(PICTURED_GLYPHS) % len(after)]
                 )
-    drawn = {"drawn": stacked_ink(pictures)}
+    drawn = {"drawn": stack_to_ink(pictures)}
     return Results("edit", pd.DataFrame(rows), drawn, {"text": f"{char} into {into}"})
 
 

@@ -21,7 +21,7 @@ from toyformer.support import console
 from toyformer.support.limits import require_memory
 
 MEMORIES = 256
-MOST_IN_A_CELL = 4
+MAX_CHARS_PER_CELL = 4
 """A cell in the grid of ages shows at most this many characters."""
 STORES = (
     "outer",
@@ -40,23 +40,23 @@ def choose_ages(count: int, requested: Sequence[int] = ()) -> list[int]:
     """Return the requested ages, or else 0, the powers of two and the oldest age."""
     if requested and max(requested) >= count:
         raise InputError(f"among {count:,} memories the oldest has age {count - 1:,}: lower --ages")
-    return sorted(requested or {0, *memory_counts.doubling(1, count - 1), count - 1})
+    return sorted(requested or {0, *memory_counts.doubling_grid(1, count - 1), count - 1})
 
 
-def memories_written(setup: Setup) -> int:
+def choose_memory_count(setup: Setup) -> int:
     """Return the requested number of memories, or else enough for the oldest age."""
     supply, kind = setup.memory_limit()
     default = min(max(MEMORIES, 1 + max(setup.ages, default=0)), supply)
     count, *others = setup.memories or [default]
     if others:
         raise InputError("give one number of --memories: this demo varies --ages")
-    memory_counts.require_enough(count, supply, kind)
+    memory_counts.require_enough_items(count, supply, kind)
     return count
 
 
-def in_a_cell(text: str) -> str:
+def truncate_to_cell(text: str) -> str:
     """Return as much of the text as a cell in the grid of ages holds."""
-    return "".join(characters_in(text)[:MOST_IN_A_CELL])
+    return "".join(characters_in(text)[:MAX_CHARS_PER_CELL])
 
 
 def measure_forgetting(setup: Setup) -> Results:
@@ -65,7 +65,7 @@ def measure_forgetting(setup: Setup) -> Results:
     The ISR is a ratio of root mean squares over the trials, which is what the formulas predict.
     """
     glyphs, text = setup.glyphs_and_text()
-    text, stores, count = in_a_cell(text), setup.each_store(), memories_written(setup)
+    text, stores, count = truncate_to_cell(text), setup.make_stores(), choose_memory_count(setup)
     ages = choose_ages(count, setup.ages)
     pixels, shape = glyphs.size**2, (len(stores), len(ages))
     require_memory(
@@ -78,7 +78,7 @@ def measure_forgetting(setup: Setup) -> Results:
     squares = torch.zeros(2, *shape, dtype=torch.float64)
     drawn = torch.empty(*shape, setup.trials, *glyphs.mean.shape)
     target_rows = torch.empty(len(ages), setup.trials, dtype=torch.long)
-    for number in console.progress("forgetting", range(setup.trials)):
+    for number in console.progress_bar("forgetting", range(setup.trials)):
         trial = GlyphTrial(setup, number, count)
         target_rows[:, number] = trial.rows[questions]
         for index, store in enumerate(stores.values()):
@@ -116,11 +116,11 @@ def _recall_at_each_age(
         position = position.to(keys.device)
         query = trial.queries(position, keys[position])
         recall = split_recall(store, query, keys, values.index_put((position,), value), position)
-        drawn.append(trial.as_shown(recall))
+        drawn.append(trial.as_display_pictures(recall))
     return torch.cat(drawn)
 
 
-def add_writing(results: Results, setup: Setup) -> None:
+def add_writing_animation(results: Results, setup: Setup) -> None:
     """Write the text to empty stores a character at a time, and then other glyphs.
 
     After each write, every character so far is recalled. One that comes twice is two memories.
@@ -130,14 +130,14 @@ def add_writing(results: Results, setup: Setup) -> None:
     length = len(text_rows)
     trial = GlyphTrial(setup, 0, results.most_memories, text_rows)
     frames = sorted(
-        {*range(1, length), *memory_counts.with_steps_between([length, len(trial.rows)], 4)}
+        {*range(1, length), *memory_counts.interpolate_counts([length, len(trial.rows)], 4)}
     )
     results.pictures["writing/text"] = to_ink(glyphs.pixels[text_rows])
     results.pictures["writing/memories"] = np.array(frames)
     results.pictures["writing/words"] = np.array(word_lengths(text))
-    for name, store in setup.each_store().items():
+    for name, store in setup.make_stores().items():
         drawn = torch.zeros(len(frames), length, *glyphs.mean.shape)
         for frame, count in zip(drawn, frames, strict=True):
             questions = torch.arange(min(count, length))
-            frame[questions] = trial.as_shown(trial.recall(store, count, questions))
+            frame[questions] = trial.as_display_pictures(trial.recall(store, count, questions))
         results.pictures[f"written/{name}"] = to_ink(drawn)

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from toyformer.data.glyphs.glyph_set import Indices, Pictures, placed, starting_with
+from toyformer.data.glyphs.glyph_set import Indices, Pictures, move_to_front, place_at_positions
 from toyformer.evaluation.isr import LOST_ISR, Recall
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import Trial
-from toyformer.support.randomness import generator, growing_unit_vectors
+from toyformer.support.randomness import generator, prefix_stable_unit_vectors
 
 DAMAGE = {"masked": 0.5, "noisy": 0.15}
 """These are the default fractions of rows that a masked cue loses and pixels a noisy cue flips."""
@@ -24,17 +24,17 @@ class GlyphTrial(Trial):
     def __init__(self, setup: Setup, number: int, count: int, first: Indices = NO_ROWS) -> None:
         assert setup.glyphs is not None
         glyphs = setup.glyphs
-        self.rows = starting_with(first, setup.glyph_order(number))[:count]
+        self.rows = move_to_front(first, setup.glyph_order(number))[:count]
         self.pixels = glyphs.pixels[self.rows]
         # Ink is never negative, so uncentred glyphs share a mean that adds up and drowns the rest.
         self.offset = glyphs.mean * setup.centre
-        self.own_cues: Pictures | None = None
+        self.custom_cues: Pictures | None = None
         """If set, these take the place of the damaged glyphs."""
         values = self.as_values(self.pixels)
         if setup.keys is not None:
             keys = setup.keys.draw(setup.seed, number, 0, len(values))
         elif setup.cue == "key":
-            keys = growing_unit_vectors(f"keys {number}", setup.seed, len(values), setup.dim)
+            keys = prefix_stable_unit_vectors(f"keys {number}", setup.seed, len(values), setup.dim)
         else:  # as in a Hopfield network
             keys = normalize(values, dim=-1)
         super().__init__(setup, number, keys.to(setup.device), values.to(setup.device))
@@ -45,7 +45,7 @@ class GlyphTrial(Trial):
     def as_pictures(self, recall: Recall) -> Pictures:
         return recall.rescaled().cpu().view(-1, *self.offset.shape) + self.offset
 
-    def as_shown(self, recall: Recall) -> Pictures:
+    def as_display_pictures(self, recall: Recall) -> Pictures:
         """Return `as_pictures`, but blank for a lost memory, which would show magnified noise."""
         pictures = self.as_pictures(recall)
         pictures[recall.isr().cpu() >= LOST_ISR] = 0
@@ -65,9 +65,9 @@ class GlyphTrial(Trial):
     def queries(self, questions: Indices, target_keys: Tensor) -> Tensor:
         if self.setup.cue == "key":
             return super().queries(questions, target_keys)
-        cues = self.damaged_cues(questions) if self.own_cues is None else self.own_cues
+        cues = self.damaged_cues(questions) if self.custom_cues is None else self.custom_cues
         return normalize(self.as_values(cues), dim=-1).to(target_keys)
 
     def _arrange_memories(self, count: int) -> tuple[Tensor, Tensor, Indices]:
         keys, values, queried = super()._arrange_memories(count)
-        return keys, placed(values, queried), queried
+        return keys, place_at_positions(values, queried), queried

@@ -65,15 +65,20 @@ def measure_gradient(setup: Setup, steps: int, lr: float) -> Results:
     results = Results[DemoSummary]("gradient")
     record_text(results, glyphs, text, [])
     rows = []
-    for name, store in setup.each_store().items():
-        for step in sorted({*memory_counts.doubling(1, steps), steps}):
+    for name, store in setup.make_stores().items():
+        for step in sorted({*memory_counts.doubling_grid(1, steps), steps}):
             count = step * BATCH_SIZE
             output = outputs[step - 1]
             rebuilt = queries @ initial_weight.T + store.recall(
                 queries, keys[:count], values[:count]
             )
             error = float((rebuilt - output).norm() / output.norm())
-            conditions = {"store": name, "memories": count, **setup.columns(), "dim": pixels}
+            conditions = {
+                "store": name,
+                "memories": count,
+                **setup.condition_columns(),
+                "dim": pixels,
+            }
             rows.append(conditions | {"lr": lr, "error": error})
         results.pictures[f"rebuilt/{name}"] = as_ink(rebuilt)
     results.table = pd.DataFrame(rows)

@@ -17,11 +17,11 @@ from toyformer.stores.least_squares import LeastSquares
 
 def measure_interference(setup: Setup) -> Results[DemoSummary]:
     """Measure each store's ISR curve. By default M doubles to 16,384, more finely near M = d."""
-    grid = setup.grid(4 if setup.keys else 16, 2**14)
+    grid = setup.memory_grid(4 if setup.keys else 16, 2**14)
     fine_grid = [m for m in _counts_near_dim(setup.dim) if m not in grid and m < grid[-1]]
     medians, _ = isr_curves(setup, grid)
     rows = []
-    for (name, store), ratios in zip(setup.each_store().items(), medians.tolist(), strict=True):
+    for (name, store), ratios in zip(setup.make_stores().items(), medians.tolist(), strict=True):
         curve = dict(zip(grid, ratios, strict=True))
         if isinstance(store, LeastSquares) and fine_grid and not (setup.memories or store.forgets):
             (fine_ratios,), _ = isr_curves(replace(setup, stores=[name]), fine_grid)
@@ -40,7 +40,7 @@ def add_ages(results: Results[DemoSummary], setup: Setup) -> None:
     count = min(results.most_memories, 8 * setup.dim)
     ages = choose_ages(count)
     questions = count - 1 - torch.tensor(ages)
-    for name, store in setup.each_store().items():
+    for name, store in setup.make_stores().items():
         if store.forgets:
             trials = (random_trial(setup, number, count) for number in range(setup.trials))
             squares = [trial.recall(store, count, questions).squares() for trial in trials]

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 from datasets import Dataset
 
-from toyformer.data.glyphs.characters import describe
+from toyformer.data.glyphs.characters import describe_characters
 from toyformer.data.glyphs.table import SPLITS, LeftOut, pixels_of
 from toyformer.runs.results import Results
 from toyformer.runs.summary import DemoSummary
@@ -22,14 +22,16 @@ def take_inventory(glyphs: Dataset, left_out: LeftOut) -> Results:
     stride = math.ceil(len(pixels) / MAX_SHEET_GLYPHS)
     results = Results("glyphs", table, {"sheet": pixels[::stride]}, DemoSummary(glyphs=len(pixels)))
     size = pixels.shape[-1]
-    results.note(f"Stored: {len(pixels):,} glyphs of {size} × {size} pixels ({counts}).")
+    results.add_notes(f"Stored: {len(pixels):,} glyphs of {size} × {size} pixels ({counts}).")
     if aliases := "".join(table["aliases"]):
-        results.note(
+        results.add_notes(
             f"{len(aliases):,} characters look exactly like another, and share its glyph: "
-            f"{describe(aliases)}."
+            f"{describe_characters(aliases)}."
         )
     for reason, codes in left_out.items():
-        results.note(f"Left out, {len(codes):,} {reason}: {describe(map(chr, codes))}.")
+        results.add_notes(
+            f"Left out, {len(codes):,} {reason}: {describe_characters(map(chr, codes))}."
+        )
         chars = [chr(code) if chr(code).isprintable() else "" for code in codes]
         rows = {"char": chars, "codepoint": codes, "aliases": "", "split": "", "reason": reason}
         results.table = pd.concat([results.table, pd.DataFrame(rows)], ignore_index=True)

@@ -21,17 +21,17 @@ MAX_REPEATS = 8
 def measure_recall(setup: Setup) -> Results:
     """Picture the text as each store recalls it, and score a sample of glyphs in each trial."""
     glyphs, text = setup.glyphs_and_text()
-    text_rows, char_indices = glyphs.distinct_rows(text)
+    text_rows, char_indices = glyphs.unique_rows(text)
     # Near the whole set, the stored glyphs' mean tends to zero, and ISR falls below its prediction.
-    grid = setup.grid(4 if setup.keys else 16, 2**13)
-    grid = memory_counts.with_room_for(len(text_rows), grid, asked=bool(setup.memories))
+    grid = setup.memory_grid(4 if setup.keys else 16, 2**13)
+    grid = memory_counts.counts_with_room_for(len(text_rows), grid, asked=bool(setup.memories))
     max_memories = grid[-1]
     require_memory(
         max_memories * (12 * glyphs.size**2 + 14 * setup.dim + 4 * setup.queries),
         f"storing {max_memories:,} glyphs",
         "use fewer --memories, or a smaller --size",
     )
-    stores = setup.each_store()
+    stores = setup.make_stores()
     first_trial = GlyphTrial(setup, 0, max_memories, text_rows)
     text_questions = torch.arange(len(text_rows))
 
@@ -41,7 +41,7 @@ def measure_recall(setup: Setup) -> Results:
     )
     trials = setup.trials * min(repeats, MAX_REPEATS)
     scores = []
-    for number in console.progress("recall", range(trials)):
+    for number in console.progress_bar("recall", range(trials)):
         trial = GlyphTrial(setup, number, max_memories, text_rows)
         for count, (name, store) in itertools.product(grid, stores.items()):
             questions = trial.sample_questions(count)
@@ -61,9 +61,11 @@ def measure_recall(setup: Setup) -> Results:
     for name, store in stores.items():
         frames = {
             count: to_ink(
-                first_trial.as_shown(first_trial.recall(store, count, text_questions))[char_indices]
+                first_trial.as_display_pictures(first_trial.recall(store, count, text_questions))[
+                    char_indices
+                ]
             )
-            for count in memory_counts.with_steps_between(grid)
+            for count in memory_counts.interpolate_counts(grid)
         }
         results.add_animation(name, frames)
     if setup.cue != "key":

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from toyformer.data.glyphs import GlyphSet
 from toyformer.data.keys import RealKeys, sampled_cosines
-from toyformer.data.memory_counts import fitted
+from toyformer.data.memory_counts import choose_memory_counts
 from toyformer.data.scenarios import make_scenario
 from toyformer.evaluation.isr import no_isr_note
 from toyformer.runs.results import Results
@@ -20,7 +20,7 @@ from toyformer.stores import Store, make_store, theory
 from toyformer.stores.runtime.introspection import sums_over_memories
 from toyformer.stores.theory.setting import Setting
 from toyformer.support.limits import MAX_MEMORIES, require_memory
-from toyformer.support.randomness import generator, many_unit_vectors, noisy_queries, seed_for
+from toyformer.support.randomness import fast_unit_vectors, generator, noisy_queries, seed_for
 
 Cue = Literal["key", "masked", "noisy"]
 COSINE_BINS = 500
@@ -54,14 +54,14 @@ class Setup:
     centre: bool = True
 
     @classmethod
-    def of_flags(cls, flags: dict[str, Any]) -> Self:
+    def from_flags(cls, flags: dict[str, Any]) -> Self:
         """Build a setup from those of a demo's flags that are its fields and are not None."""
         given = {name: flags.get(name) for name in cls.__dataclass_fields__}
         setup = cls(**{name: value for name, value in given.items() if value is not None})
         # A glyph that is its own key has a dimension for each pixel.
         return setup if setup.cue == "key" else replace(setup, dim=flags["glyphs"].size ** 2)
 
-    def each_store(self) -> dict[str, Store]:
+    def make_stores(self) -> dict[str, Store]:
         return {name: make_store(name) for name in self.stores}
 
     def glyphs_and_text(self) -> tuple[GlyphSet, str]:
@@ -75,14 +75,14 @@ class Setup:
         sizes = [(len(source), kind) for kind, source in sources.items() if source is not None]
         return min(sizes, default=(MAX_MEMORIES, "memories"))
 
-    def grid(self, first: int, last: int) -> list[int]:
+    def memory_grid(self, first: int, last: int) -> list[int]:
         """Return the requested numbers of memories, or else doublings up to what is available."""
-        return fitted(self.memories, first, last, *self.memory_limit())
+        return choose_memory_counts(self.memories, first, last, *self.memory_limit())
 
     def draw_memories(self, trial: int, start: int, end: int) -> tuple[Tensor, Tensor]:
         """Return unit keys and values `start` to `end`, which are the same on every call."""
         seed = seed_for("memories", self.seed, trial, start)
-        keys, values = many_unit_vectors(seed, 2, end - start, self.dim)
+        keys, values = fast_unit_vectors(seed, 2, end - start, self.dim)
         if self.keys is not None:
             keys = self.keys.draw(self.seed, trial, start, end)
         if self.glyphs is not None:
@@ -112,7 +112,7 @@ class Setup:
             "take them a few at a time, such as outer, relu2 and softmax",
         )
 
-    def columns(self) -> dict[str, Any]:
+    def condition_columns(self) -> dict[str, Any]:
         """Return the conditions that every row of results records."""
         return {"dim": self.dim, "similarity": self.similarity, "seed": self.seed}
 
@@ -133,7 +133,7 @@ class Setup:
         predicted = math.nan
         if has_formula and make_scenario(self.scenario).follows_formula(store):
             predicted = store.predicted_isr(memories, self.dim, **options)
-        row = {"store": name, "memories": memories, **self.columns(), "isr": isr}
+        row = {"store": name, "memories": memories, **self.condition_columns(), "isr": isr}
         row["isr_predicted"] = predicted
         if self.keys is not None:
             row["isr_random"] = predicted
@@ -147,12 +147,12 @@ class Setup:
         """Wrap rows as results, recording the scenario and keys unless they are the defaults."""
         table = pd.DataFrame(rows)
         results = Results[DemoSummary](kind, table)
-        results.note(*map(no_isr_note, table["store"][table["isr"].isna()].unique()))
+        results.add_notes(*map(no_isr_note, table["store"][table["isr"].isna()].unique()))
         if self.scenario != "all":
             results.summary["scenario"] = self.scenario
         if self.keys is not None:
             cosines = sampled_cosines(self.keys, 1.0)
             results.pictures["cosines"] = cosines.histc(COSINE_BINS, -1, 1).numpy()
             results.summary["keys"] = self.keys.record
-            results.note(*self.keys.notes)
+            results.add_notes(*self.keys.notes)
         return results

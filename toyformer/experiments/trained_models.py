@@ -10,15 +10,25 @@ import pandas as pd
 import torch
 
 from toyformer.data import memory_counts
-from toyformer.data.scenarios import OfAge
+from toyformer.data.scenarios import FixedAge
 from toyformer.errors import InputError
-from toyformer.evaluation.evaluate import curves, evaluate_model, isr_of_best_head, record_text
+from toyformer.evaluation.evaluate import (
+    evaluate_curves,
+    evaluate_model,
+    isr_of_best_head,
+    record_text,
+)
 from toyformer.evaluation.inspection import NO_WEIGHTS_REASON
 from toyformer.evaluation.ranking import merge_animations
 from toyformer.evaluation.trained_model import TrainedModel
-from toyformer.experiments.forgetting import MEMORIES, choose_ages, in_a_cell, memories_written
+from toyformer.experiments.forgetting import (
+    MEMORIES,
+    choose_ages,
+    choose_memory_count,
+    truncate_to_cell,
+)
 from toyformer.experiments.setup import Setup
-from toyformer.runs.results import Results, stacked_ink, to_ink
+from toyformer.runs.results import Results, stack_to_ink, to_ink
 from toyformer.support import console
 from toyformer.tasks.context import ContextTask
 
@@ -31,7 +41,7 @@ def measure_trained_recall(models: dict[str, list[TrainedModel]], setup: Setup) 
             _set_memories(model, setup.memories)
     evaluated = {
         label: [evaluate_model(model, setup.seed) for model in variant_models]
-        for label, variant_models in console.progress("recall", models.items())
+        for label, variant_models in console.progress_bar("recall", models.items())
     }
     tables = [run.table.assign(label=label) for label, runs in evaluated.items() for run in runs]
     results = Results("recall", pd.concat(tables, ignore_index=True))
@@ -44,9 +54,9 @@ def _set_memories(model: TrainedModel, requested: Sequence[int]) -> None:
     if task.fixed_memories and not requested:
         return
     held_out = len(task.glyphs.splits[task.split])
-    grid = memory_counts.fitted(requested, 4, 2048, held_out, f"{task.split} glyphs")
+    grid = memory_counts.choose_memory_counts(requested, 4, 2048, held_out, f"{task.split} glyphs")
     model.memory_counts(task.showcase(), grid, asked=bool(requested))
-    model.task = task.changed(memories=tuple(grid))
+    model.task = task.with_settings(memories=tuple(grid))
 
 
 def measure_trained_weights(models: dict[str, list[TrainedModel]], setup: Setup) -> Results:
@@ -62,7 +72,7 @@ def measure_trained_weights(models: dict[str, list[TrainedModel]], setup: Setup)
         first = variant_models[0]
         task = first.task
         if not first.can_inspect():
-            results.note(f"Left out, since {NO_WEIGHTS_REASON}: {label}.")
+            results.add_notes(f"Left out, since {NO_WEIGHTS_REASON}: {label}.")
             continue
         if char is None:
             char = task.showcase()[0]
@@ -72,8 +82,8 @@ def measure_trained_weights(models: dict[str, list[TrainedModel]], setup: Setup)
         by_count = {model.memory_counts(char, default_counts)[0]: model for model in variant_models}
         for count in setup.memories or by_count:
             model = by_count.get(count, first)
-            inspection = model.look_inside(char, count, setup.seed)
-            rows = inspection.heaviest()
+            inspection = model.inspect_recall(char, count, setup.seed)
+            rows = inspection.top_weights()
             heaviest.append(inspection.pictures[rows.pop("picture").tolist()])
             drawn.append(torch.stack([inspection.wanted, inspection.drawn]))
             conditions = {
@@ -85,30 +95,30 @@ def measure_trained_weights(models: dict[str, list[TrainedModel]], setup: Setup)
                 "taken_for": inspection.taken_for,
             }
             tables.append(pd.DataFrame(conditions, rows.index).join(rows))
-            results.note(*model.task.notes(char))
+            results.add_notes(*model.task.notes(char))
     if not tables:
         raise InputError(f"{', '.join(models)} has no weights to look at: {NO_WEIGHTS_REASON}")
     results.table = pd.concat(tables, ignore_index=True)
-    results.pictures["drawn"] = stacked_ink(drawn)
+    results.pictures["drawn"] = stack_to_ink(drawn)
     results.pictures["heaviest"] = to_ink(torch.cat(heaviest))
     return results
 
 
 def measure_trained_forgetting(models: dict[str, list[TrainedModel]], setup: Setup) -> Results:
     """Score each model on one held-out glyph of each age, with a sequence for each trial."""
-    count, text = memories_written(setup), ""
+    count, text = choose_memory_count(setup), ""
     ages = choose_ages(count, setup.ages)
     results = Results("forgetting")
     for label, (model, *_) in models.items():
         if not isinstance(model.task, ContextTask):
             raise InputError(f"{label} holds its glyphs in its weights, so they have no age")
-        task = model.task = model.task.changed(memories=(count,))
-        text = text or in_a_cell(task.showcase())
-        record_text(results, task.including(text).glyphs, text, ages)
+        task = model.task = model.task.with_settings(memories=(count,))
+        text = text or truncate_to_cell(task.showcase())
+        record_text(results, task.with_extra_glyphs(text).glyphs, text, ages)
         scores, drawn = [], {}
-        for age in console.progress(label, ages):
-            task.scenario = OfAge(age)
-            scores.append(curves(model, task.split, setup.trials, setup.trials))
+        for age in console.progress_bar(label, ages):
+            task.scenario = FixedAge(age)
+            scores.append(evaluate_curves(model, task.split, setup.trials, setup.trials))
             by_char = [model.draw(char, memories=count, seed=setup.seed) for char in text]
             drawn[age] = to_ink(torch.cat(by_char))
         table = pd.concat(scores, ignore_index=True)

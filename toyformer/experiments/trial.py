@@ -32,7 +32,7 @@ class Trial:
         """Return the keys and values as the scenario writes them, and the positions it queries."""
         rng = generator("scenario", self.setup.seed, self.number)
         scenario = make_scenario(self.setup.scenario)
-        keys, queried = scenario.arranged(self.keys[:count].cpu(), rng)
+        keys, queried = scenario.arrange_batch(self.keys[:count].cpu(), rng)
         return keys.to(self.keys), self.values[:count], queried
 
     def sample_questions(self, count: int) -> Indices:

@@ -16,7 +16,7 @@ def measure_weights(setup: Setup) -> Results:
 
     Adding memories leaves the earlier keys as they were.
     """
-    grid = setup.grid(32, 256)
+    grid = setup.memory_grid(32, 256)
     max_memories = grid[-1]
     if max_memories > MAX_BARS:
         raise InputError(f"{max_memories:,} memories are too many bars: at most {MAX_BARS:,}")
@@ -25,7 +25,7 @@ def measure_weights(setup: Setup) -> Results:
     query = setup.make_queries(0, keys[:1])
     rows = []
     pictures = {}
-    for name, store in setup.each_store().items():
+    for name, store in setup.make_stores().items():
         for count in setup.memories or sorted({grid[0], max_memories}):
             # The target is written half-way, where it is drawn: to some stores, the order matters.
             written_keys = keys[:count].roll(count // 2, 0)

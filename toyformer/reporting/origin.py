@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from toyformer.config.validation import flatten
 from toyformer.errors import InputError
-from toyformer.runs import folder as files
+from toyformer.runs import folder as run_folder
 from toyformer.runs.facts import describe_run
 from toyformer.runs.results import Results
 from toyformer.runs.summary import Origin, is_comparison
 from toyformer.support import console
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 
 class Invocation(NamedTuple):
@@ -26,23 +26,25 @@ class Invocation(NamedTuple):
         return console.command_line(self.command, self.flags)
 
 
-def origin_of(results: Results, invocation: Invocation, models: Sequence[Results] = ()) -> Origin:
+def describe_origin(
+    results: Results, invocation: Invocation, models: Sequence[Results] = ()
+) -> Origin:
     """Return the commands that trained the `models` and made these results, and their settings."""
     commands = []
     if not is_comparison(results.summary):  # a comparison trains its own models
-        for folder in distinct(map(_training_folder, models)):
+        for folder in deduplicate(map(_training_folder, models)):
             with contextlib.suppress(InputError):  # a comparison's own files may be damaged
-                commands += files.load_summary(folder)["origin"]["commands"]
+                commands += run_folder.load_summary(folder)["origin"]["commands"]
     commands.append(invocation.command_line)
     # An evaluation's flags take the place of the training's, as `evaluate --charset` does.
     flags = invocation.flags
     overrides = {"text": None} | flags if "charset" in flags else flags
     settings = [flatten(model.settings) | overrides for model in models]
     facts = describe_run(results, settings or [flatten(results.settings)])
-    return Origin(commands=distinct(commands), facts=facts)
+    return Origin(commands=deduplicate(commands), facts=facts)
 
 
 def _training_folder(model: Results) -> Path:
     """Return the model's own folder or, if it is still inside its comparison, that one's."""
     parent = model.folder.resolve().parent
-    return parent if model.summary.get("member") and files.is_run(parent) else model.folder
+    return parent if model.summary.get("member") and run_folder.is_run(parent) else model.folder

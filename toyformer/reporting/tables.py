@@ -60,17 +60,17 @@ def format_isr(isr: float) -> str:
         return NO_SIGNAL
     if isr < 999:
         return "0" if isr < 1e-6 else f"{isr:.3g}"
-    return count_cell(isr)  # NaN gives a blank cell
+    return format_count(isr)  # NaN gives a blank cell
 
 
-def isr_cell(row: dict[str, Any]) -> str:
+def format_isr_cell(row: dict[str, Any]) -> str:
     """Format a row's measured ISR, followed by the predicted one in brackets."""
     if math.isnan(row["isr_predicted"]) or row["isr"] >= LOST_ISR:
         return format_isr(row["isr"])
     return f"{format_isr(row['isr'])} ({format_isr(row['isr_predicted'])})"
 
 
-def count_cell(value: float, if_infinite: str = "") -> str:
+def format_count(value: float, if_infinite: str = "") -> str:
     """Format a count so that even a large one fits in a table's cell."""
     if not math.isfinite(value):
         return if_infinite if value > 0 else ""
@@ -82,7 +82,7 @@ def mark_as_reference(name: str, reference: bool) -> str:
     return f"{name} (reference)" if reference and "reference" not in name else name
 
 
-def ranking(results: Results, exclude: Container[str] = ()) -> Table:
+def ranking_table(results: Results, exclude: Container[str] = ()) -> Table:
     """Return a table with a row for each variant, best first, and without empty columns."""
     rows = []
     for rank, variant in enumerate(ranking_in(results.summary), 1):
@@ -115,6 +115,6 @@ def _ranking_cells(variant: Any, table: pd.DataFrame, exclude: Container[str]) -
         elif name in CAPACITIES and value > tested_counts.max():
             text = f"> {tested_counts.max():,}"
         else:
-            text = count_cell(value)
+            text = format_count(value)
         cells[column.heading] = text
     return cells

@@ -8,12 +8,12 @@ from toyformer.reporting import exports, tables
 from toyformer.reporting.figures.animation import recall_animation
 from toyformer.reporting.figures.cosines import cosine_chart
 from toyformer.reporting.figures.curves import recall_curves
+from toyformer.reporting.figures.figure import Figure, figure_style
 from toyformer.reporting.figures.glyph_figures import recall_grid
 from toyformer.reporting.figures.learning import learning_chart
 from toyformer.reporting.figures.model_charts import LONG_CONTEXT, long_context_chart, state_chart
 from toyformer.reporting.figures.palette import line_styles_in
-from toyformer.reporting.figures.selection import LineSelection
-from toyformer.reporting.figures.style import Figure, figure_style
+from toyformer.reporting.figures.selection import VariantSelection
 from toyformer.reporting.figures.titles import title_conditions
 from toyformer.runs import layout, manifest
 from toyformer.runs.results import Results
@@ -43,7 +43,7 @@ class View(NamedTuple):
             f"{name}.{extension}" for name in self.figure_names for extension in FORMATS
         ]
         animation = [ANIMATION] if "grid" in self.figure_names else []
-        rankings = RANKING_EXPORTERS if self.table is tables.ranking else ()
+        rankings = RANKING_EXPORTERS if self.table is tables.ranking_table else ()
         return [*layout.DATA_FILES, layout.REPORT, *figure_files, *animation, *rankings]
 
     def draw(self, results: Results, appearance: Appearance) -> dict[str, Figure]:
@@ -81,13 +81,13 @@ TRAINED_MODELS = View(
     "Trained models",
     ("grid", "curves", "learning", "state", "long-context"),
     recall_figures,
-    tables.ranking,
+    tables.ranking_table,
     about="Small transformers were trained to store glyphs and draw them again.",
 )
 
 
 def write_figures(
-    results: Results, view: View, appearance: Appearance, selection: LineSelection
+    results: Results, view: View, appearance: Appearance, selection: VariantSelection
 ) -> list[str]:
     """Draw into `results.figures`, save the figures and any ranking, and return the file names."""
     selected = selection.apply(results)
@@ -104,7 +104,7 @@ def write_figures(
             files[ANIMATION] = view.animation(selected)
     if is_ranking(results.summary) and not png_only:
         # The speed is left out because it depends on the machine.
-        ranking = tables.ranking(selected, exclude=["steps_per_second"])
+        ranking = tables.ranking_table(selected, exclude=["steps_per_second"])
         files |= {name: write(ranking) for name, write in RANKING_EXPORTERS.items()}
     manifest.write_files(results.folder, files)
     return list(files)

@@ -8,16 +8,16 @@ from typing import Any, Self
 from toyformer.config import Appearance
 from toyformer.config.appearance import Selection
 from toyformer.errors import InputError
-from toyformer.reporting.figures.selection import LineSelection
-from toyformer.reporting.origin import Invocation, origin_of
+from toyformer.reporting.figures.selection import VariantSelection
+from toyformer.reporting.origin import Invocation, describe_origin
 from toyformer.reporting.page.html import report_page
 from toyformer.reporting.view import RANKING_EXPORTERS, View, image_files, write_figures
-from toyformer.reporting.wandb_logging import logs
-from toyformer.reporting.wandb_logging.configs import comparison_config
-from toyformer.reporting.wandb_logging.tracker import WandbSession
-from toyformer.runs import folder as files
+from toyformer.reporting.wandb_logging import sent_data
+from toyformer.reporting.wandb_logging.run_config import comparison_config
+from toyformer.reporting.wandb_logging.session import WandbSession
+from toyformer.runs import folder as run_folder
 from toyformer.runs import layout, manifest
-from toyformer.runs.inputs import protect
+from toyformer.runs.inputs import refuse_replacing_inputs
 from toyformer.runs.results import Results
 from toyformer.runs.summary import ModelSummary, Origin, Summary, is_comparison, is_ranking
 from toyformer.support import console
@@ -40,7 +40,7 @@ class RunWriter:
     appearance: Appearance
     wandb: WandbSession
     resume: bool = False
-    selection: LineSelection | None = None
+    selection: VariantSelection | None = None
     """This selects the variants to show. Without it, all are shown."""
     members: list[str] = field(default_factory=list)
     """These subfolders hold runs of their own, such as a comparison's models."""
@@ -52,18 +52,18 @@ class RunWriter:
 
     def check_files(self, *extra_names: str) -> None:
         """Raise an error if the run's files would replace, or be confused with, the user's."""
-        manifest.require_free(self.folder, [*self.view.file_names(), *extra_names])
+        manifest.require_replaceable(self.folder, [*self.view.file_names(), *extra_names])
 
     def check_members(self, members: Iterable[str], inputs: Iterable[Path]) -> None:
         """Plan these member runs, unless they would replace inputs or another command's results."""
         self.members = list(members)
         folders = [self.folder / name for name in self.members]
         for name, folder in zip(self.members, folders, strict=True):
-            if manifest.own_paths(folder) and not manifest.has_member(self.folder, name):
+            if manifest.owned_paths(folder) and not manifest.has_member(self.folder, name):
                 raise InputError(
                     f"{folder} holds results of another command: move them, or choose another --out"
                 )
-        protect(inputs, folders if self.resume else [self.folder, *folders])
+        refuse_replacing_inputs(inputs, folders if self.resume else [self.folder, *folders])
 
     def begin(self, summary: Summary | None = None) -> None:
         """Clear the folder unless the run resumes, and save its config and a first summary.
@@ -72,13 +72,13 @@ class RunWriter:
         """
         self.check_files()
         if not self.resume:
-            manifest.clear(self.folder)
+            manifest.delete_run(self.folder)
         manifest.register(self.folder, *(f"{name}/" for name in self.members))
-        files.save_config(self.folder, self.command, self.settings)
+        run_folder.save_config(self.folder, self.command, self.settings)
         summary = {} if summary is None else summary
         summary["status"] = "running"
         summary["origin"] = Origin(commands=[self.invocation.command_line], facts={})
-        files.save_summary(self.folder, summary)
+        run_folder.save_summary(self.folder, summary)
         self.has_begun = True
 
     def save(self, results: Results, sections: Sequence[tuple[Results, View]] = ()) -> None:
@@ -88,13 +88,13 @@ class RunWriter:
         """
         results.folder = self.folder
         results.summary["status"] = "finished"
-        files.save_results(self.folder, results)
-        selection = self.selection or LineSelection(Selection(), [results])
+        run_folder.save_results(self.folder, results)
+        selection = self.selection or VariantSelection(Selection(), [results])
         results.summary["files"] = write_figures(results, self.view, self.appearance, selection)
         if not results.summary.get("member"):
             page = report_page([(results, self.view), *sections], selection)
             manifest.write_files(self.folder, {layout.REPORT: page})
-        files.save_summary(self.folder, results.summary)
+        run_folder.save_summary(self.folder, results.summary)
 
     def publish(
         self,
@@ -106,7 +106,7 @@ class RunWriter:
         """Save, log and print the results, which may be those of some trained `models`."""
         results.settings = self.settings
         if "origin" not in results.summary:
-            results.summary["origin"] = origin_of(results, self.invocation, models)
+            results.summary["origin"] = describe_origin(results, self.invocation, models)
         if not self.has_begun:
             self.begin()
         self.save(results, sections)
@@ -114,10 +114,10 @@ class RunWriter:
             self.wandb.mode = "disabled"
         trained_here = is_comparison(results.summary)
         config = comparison_config(self.settings, models) if trained_here else self.settings
-        log: Any = logs.log_comparison if is_ranking(results.summary) else logs.log_demo
+        log: Any = sent_data.log_comparison if is_ranking(results.summary) else sent_data.log_demo
         with self.wandb.run(self.command, self.command, config) as run:
             if run is not None:
-                self.wandb.deliver(run, log, results)
+                self.wandb.log_results(run, log, results)
                 if trained_here:
                     self.wandb.save_workspace(run, models)
         self.print_results(results)

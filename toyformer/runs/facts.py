@@ -6,7 +6,7 @@ from typing import Any
 from toyformer.config import GlyphSource
 from toyformer.runs.results import Results
 from toyformer.runs.summary import real_keys_in
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 _SETTING_TITLES = {
     "task": "Task",
@@ -36,7 +36,7 @@ def describe_run(results: Results, runs: list[dict[str, Any]]) -> dict[str, str]
     for name, title in _COLUMN_TITLES.items():
         values[title] = sorted(set(results.table.get(name, [])))
     texts = {
-        title: ", ".join(str(value) for value in distinct(run_values) if value is not None)
+        title: ", ".join(str(value) for value in deduplicate(run_values) if value is not None)
         for title, run_values in values.items()
     }
     return {title: text for title, text in texts.items() if text}

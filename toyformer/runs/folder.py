@@ -15,10 +15,10 @@ import safetensors.numpy
 import yaml
 from datasets import Dataset
 
-from toyformer.config.validation import flatten, nest
+from toyformer.config.validation import flatten, unflatten
 from toyformer.config.yaml_files import FORMAT_VERSION, config_text, read_config
 from toyformer.data.glyphs.table import LeftOut, save_table
-from toyformer.errors import DamagedError, InputError, one_line
+from toyformer.errors import DamagedFileError, InputError, one_line_message
 from toyformer.runs import manifest, migration
 from toyformer.runs.layout import (
     CONFIG,
@@ -33,7 +33,7 @@ from toyformer.runs.layout import (
 from toyformer.runs.results import HISTORY_COLUMNS, Results
 from toyformer.runs.summary import ModelSummary, Summary, is_comparison, validate_summary
 from toyformer.support import console, limits, plugins
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.support.files import read_bytes
 
 _RECORDED_PACKAGES = ("toyformer", "torch", "lightning", "datasets", "wandb", "pillow")
@@ -59,7 +59,7 @@ def is_run(folder: Path) -> bool:
     return any((folder / name).exists() for name in DATA_FILES)
 
 
-def sources(summary: ModelSummary) -> set[str]:
+def source_file_names(summary: ModelSummary) -> set[str]:
     """Return the names of the files in which a run keeps the user's own code."""
     return {f"{LAYERS}/{name}" for saved in summary.get("layers", {}).values() for name in saved}
 
@@ -106,7 +106,7 @@ def _write_csv(folder: Path, name: str, table: pd.DataFrame) -> None:
 
 
 def _read_csv(folder: Path, name: str) -> pd.DataFrame:
-    data = read_part(folder, name)
+    data = read_run_file(folder, name)
     as_text = dict.fromkeys(_TEXT_COLUMNS, lambda cell: cell.removeprefix("'"))
     table = pd.read_csv(io.BytesIO(data), converters=as_text)
     if table.shape[1] < 2:
@@ -121,14 +121,14 @@ def _text_columns(table: pd.DataFrame) -> Any:
     return table.filter(_TEXT_COLUMNS).astype(object).fillna("").astype(str)
 
 
-def read_part(folder: Path, name: str) -> bytes:
+def read_run_file(folder: Path, name: str) -> bytes:
     """Return the bytes of one of a run's files, or raise an error if it is missing or empty."""
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
     if not (folder / name).exists():
-        raise DamagedError(f"{folder} is not a whole toyformer run: it has no {name}")
+        raise DamagedFileError(f"{folder} is not a whole toyformer run: it has no {name}")
     if not (data := read_bytes(folder / name, "run's file", limits.MAX_RUN_FILE_BYTES)):
-        raise DamagedError(f"{folder / name} is damaged: the file is empty")
+        raise DamagedFileError(f"{folder / name} is damaged: the file is empty")
     return data
 
 
@@ -140,13 +140,15 @@ def report_as_damaged(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        raise DamagedError(f"{path} is damaged, or not toyformer's: {one_line(error)}") from error
+        raise DamagedFileError(
+            f"{path} is damaged, or not toyformer's: {one_line_message(error)}"
+        ) from error
 
 
 def load_summary(folder: Path) -> Summary:
     """Load a run's summary, upgraded to the current format and validated."""
     with report_as_damaged(folder / SUMMARY):
-        saved = json.loads(read_part(folder, SUMMARY))
+        saved = json.loads(read_run_file(folder, SUMMARY))
         if saved["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was written by a later toyformer: upgrade to open it")
         saved = migration.upgrade_summary(saved, folder)
@@ -170,14 +172,14 @@ def load_config(path: Path) -> dict[str, Any]:
 
 def load_settings(folder: Path) -> dict[str, Any]:
     """Load a run's settings, nested and typed as they were saved."""
-    data = read_part(folder, CONFIG)
+    data = read_run_file(folder, CONFIG)
     if "format_version" not in read_config(folder / CONFIG):
         raise InputError(f"{folder / CONFIG} is not a run's config: it has no format_version")
     with report_as_damaged(folder / CONFIG):
         saved = yaml.safe_load(data)
         if "wandb" not in saved:  # This key is written last.
             raise ValueError("it is cut short")
-        settings = nest(migration.upgrade_config(flatten(saved), folder))
+        settings = unflatten(migration.upgrade_config(flatten(saved), folder))
     return {k: v for k, v in settings.items() if k not in ("format_version", "command")}
 
 
@@ -196,7 +198,7 @@ def load_results(folder: Path) -> Results:
     with report_as_damaged(folder / TABLE):
         results.table = _load_table(folder, summary)
     with report_as_damaged(folder / PICTURES):
-        results.pictures = safetensors.numpy.load(read_part(folder, PICTURES))
+        results.pictures = safetensors.numpy.load(read_run_file(folder, PICTURES))
     if (folder / HISTORY).exists():
         with report_as_damaged(folder / HISTORY):
             results.history = _read_csv(folder, HISTORY).astype(HISTORY_COLUMNS)
@@ -219,7 +221,7 @@ def _load_table(folder: Path, summary: Summary) -> pd.DataFrame:
     return table
 
 
-def whole_runs(folder: Path) -> list[Path]:
+def top_level_runs(folder: Path) -> list[Path]:
     """Return this folder if it is a run or comparison, or else the runs directly inside it."""
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
@@ -233,13 +235,13 @@ def whole_runs(folder: Path) -> list[Path]:
 def find_runs(folder: Path) -> list[Path]:
     """Return the top-level runs in a folder, with each comparison replaced by its models."""
     runs = []
-    for top in whole_runs(folder):
+    for top in top_level_runs(folder):
         members = [top / name for name in member_names(load_summary(top))]
         runs += list(filter(is_run, members)) or [top]
     return runs
 
 
-def missing_from(folder: Path) -> list[str]:
+def describe_missing(folder: Path) -> list[str]:
     """Return a sentence for each thing that a run or comparison lacks."""
     if absent := [name for name in (CONFIG, SUMMARY) if not (folder / name).exists()]:
         return [f"{folder} has no {absent[0]}."] if is_run(folder) else []
@@ -262,11 +264,11 @@ def resume_command(command: str, folder: Path) -> str:
     summaries = []
     with contextlib.suppress(InputError):  # The run may have stopped before it wrote anything.
         summaries = [load_model_summary(run) for run in (folder, *find_runs(folder))]
-    callbacks = distinct(name for summary in summaries for name in summary.get("callbacks", []))
-    specs = distinct(spec for summary in summaries for spec in summary.get("layers", {}))
+    callbacks = deduplicate(name for summary in summaries for name in summary.get("callbacks", []))
+    specs = deduplicate(spec for summary in summaries for spec in summary.get("layers", {}))
     defined_in_python = [spec for spec in specs if not plugins.is_importable(spec)]
     if not (callbacks or defined_in_python):
-        return f"toyformer {command} --resume --out {console.quoted(folder)}"
+        return f"toyformer {command} --resume --out {console.shell_quote(folder)}"
     call = f"toyformer.train.{command}.run(out={str(folder)!r}, resume=True"
     if callbacks:
         call += f", callbacks=[{', '.join(f'{name}(...)' for name in callbacks)}]"

@@ -31,9 +31,9 @@ def input_paths(settings: Settings) -> Iterator[Path]:
                         yield from (run / layout.MODEL for run in run_folder.find_runs(path))
 
 
-def protect(inputs: Iterable[Path], folders: Iterable[Path]) -> None:
+def refuse_replacing_inputs(inputs: Iterable[Path], folders: Iterable[Path]) -> None:
     """Raise an error if replacing the results in these folders would remove any of an input."""
-    to_delete = {path.resolve() for folder in folders for path in manifest.own_paths(folder)}
+    to_delete = {path.resolve() for folder in folders for path in manifest.owned_paths(folder)}
     affected_folders = {path.parent for path in to_delete}
     for path in inputs:
         resolved = path.resolve()

@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 from toyformer.errors import InputError, as_input_error
 from toyformer.runs import migration
 from toyformer.runs.layout import DATA_FILES, MANIFEST, SUMMARY, WANDB, WANDB_MARK
-from toyformer.support.files import PARTIAL, digest, write_atomically
+from toyformer.support.files import PARTIAL_SUFFIX, digest, write_atomically
 
 _MANIFEST_SCHEMA = TypeAdapter(dict[str, list[str]])
 
@@ -41,7 +41,7 @@ def _is_owned_file(folder: Path, name: str, manifest: Mapping[str, list[str]]) -
     return not manifest[name] or digest(path.read_bytes()) in manifest[name]
 
 
-def require_free(folder: Path, names: Iterable[str]) -> None:
+def require_replaceable(folder: Path, names: Iterable[str]) -> None:
     """Raise an error if writing these files would replace one of the user's."""
     manifest = read_manifest(folder)
     for name in names:
@@ -55,13 +55,13 @@ def require_free(folder: Path, names: Iterable[str]) -> None:
 
 def register(folder: Path, *names: str) -> None:
     """Add data files or members' folders to the manifest, before they are written."""
-    require_free(folder, [name for name in names if not name.endswith("/")])
+    require_replaceable(folder, [name for name in names if not name.endswith("/")])
     _extend_manifest(folder, {name: [] for name in names})
 
 
 def write_files(folder: Path, files: Mapping[str, bytes | str], durable: bool = True) -> None:
     """Add files to the manifest and write them, unless one would replace a file of the user's."""
-    require_free(folder, files)
+    require_replaceable(folder, files)
     digests = {name: [] if name in DATA_FILES else [digest(data)] for name, data in files.items()}
     _extend_manifest(folder, digests)
     for name, data in files.items():
@@ -93,7 +93,7 @@ def _is_member(folder: Path) -> bool:
         return True
 
 
-def own_paths(folder: Path) -> list[Path]:
+def owned_paths(folder: Path) -> list[Path]:
     """Return every path that belongs to a run and to its members, with each manifest last."""
     manifest = read_manifest(folder)
     if not manifest:
@@ -104,8 +104,8 @@ def own_paths(folder: Path) -> list[Path]:
         if _is_owned_file(folder, name, manifest):
             paths.append(path)
         elif name.endswith("/") and folder.resolve() in path.resolve().parents and _is_member(path):
-            paths += own_paths(path)
-    return [*paths, *folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL}"), *folder.glob(MANIFEST)]
+            paths += owned_paths(path)
+    return [*paths, *folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"), *folder.glob(MANIFEST)]
 
 
 def _wandb_paths(folder: Path) -> list[Path]:
@@ -118,9 +118,9 @@ def _wandb_paths(folder: Path) -> list[Path]:
     return [*marked, *filter(Path.is_symlink, links), *folder.glob("artifacts/staging")]
 
 
-def clear(folder: Path) -> None:
+def delete_run(folder: Path) -> None:
     """Remove an earlier run, and the folders inside this one that are then empty."""
-    for path in own_paths(folder):
+    for path in owned_paths(folder):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path, ignore_errors=True)
         else:

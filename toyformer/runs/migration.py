@@ -20,7 +20,7 @@ from toyformer.runs import layout
 from toyformer.runs.facts import describe_run
 from toyformer.runs.results import Results
 from toyformer.support import console
-from toyformer.support.files import file_name
+from toyformer.support.files import safe_file_name
 
 TRAINING_DEFAULTS: dict[str, Any] = {
     "charset": None,
@@ -207,10 +207,12 @@ def upgrade_checkpoint(checkpoint: dict[str, Any], settings: dict[str, Any]) -> 
     return checkpoint
 
 
-def derive_seen(folder: Path, start: Path, glyphs_seen: Callable[[Path], set[str]]) -> set[str]:
+def derive_seen_glyphs(
+    folder: Path, start: Path, seen_fingerprints: Callable[[Path], set[str]]
+) -> set[str]:
     """Return what seen.txt would hold for a model that started from `start` and wrote none."""
     if (start / layout.SUMMARY).exists():
-        return glyphs_seen(start)
+        return seen_fingerprints(start)
     console.warn(f"{folder} started from {start}, which is gone: it may have seen other glyphs too")
     return set()
 
@@ -259,7 +261,7 @@ def _has_generated_name(folder: Path) -> bool:
         return bool(summary.get("member") and re.fullmatch(r"section-\d+", folder.name))
     variant = summary.get("line", {"store": summary["store"], "varied": {}})
     varied = [f"{name.rpartition('.')[2]}-{value}" for name, value in variant["varied"].items()]
-    stem = "-".join(map(file_name, [variant["store"], *varied]))
+    stem = "-".join(map(safe_file_name, [variant["store"], *varied]))
     suffixes = (
         f"-state{variant.get('state')}",
         f"-d{summary['dim']}",

@@ -12,7 +12,7 @@ from typing_extensions import TypeVar
 
 from toyformer.errors import InputError
 from toyformer.runs.summary import ModelSummary, Origin, Summary, is_model_summary
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 Ink = NDArray[np.uint8]
 """An array of pictures in which 0 is paper and 255 is ink."""
@@ -47,9 +47,9 @@ class Results(Generic[Summary_co]):
         """The caveats that a reader must know before trusting the numbers."""
         return self._base_summary.setdefault("notes", [])
 
-    def note(self, *notes: str) -> None:
+    def add_notes(self, *notes: str) -> None:
         """Add these notes, except those that are already there."""
-        self.summary["notes"] = distinct([*self.notes, *notes])
+        self.summary["notes"] = deduplicate([*self.notes, *notes])
 
     @property
     def task(self) -> str | None:
@@ -88,7 +88,7 @@ def to_ink(pixels: torch.Tensor) -> Ink:
     return (pixels.nan_to_num().clamp(0, 1) * 255).round().byte().cpu().numpy()
 
 
-def stacked_ink(pictures_per_model: list[torch.Tensor]) -> Ink:
+def stack_to_ink(pictures_per_model: list[torch.Tensor]) -> Ink:
     """Stack several models' pictures into one array of bytes."""
     if len({pictures.shape for pictures in pictures_per_model}) > 1:
         raise InputError("these models draw glyphs of different sizes: give --run one at a time")

@@ -16,7 +16,7 @@ from toyformer.data.scenarios import SCENARIOS
 from toyformer.model.slots import users_class
 from toyformer.runs import layout, manifest
 from toyformer.support import plugins
-from toyformer.support.files import digest, file_name
+from toyformer.support.files import digest, safe_file_name
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
@@ -32,7 +32,7 @@ def source_files(spec: str) -> dict[str, str]:
     cls = users_class(spec)
     assert cls is not None
     name = plugins.parse_spec(spec)[0]
-    stem = file_name(name.rpartition(".")[0] or name)
+    stem = safe_file_name(name.rpartition(".")[0] or name)
     files = {f"{stem}.py": plugins.source_of(cls)}
     modules: dict[str, str] = {}
     if cls.__module__ == "__main__":
@@ -43,7 +43,7 @@ def source_files(spec: str) -> dict[str, str]:
     else:
         _collect_module(cls.__module__, modules)
         modules.pop(cls.__module__, None)
-    return files | {f"{file_name(module)}.py": text for module, text in modules.items()}
+    return files | {f"{safe_file_name(module)}.py": text for module, text in modules.items()}
 
 
 def _collect_module(name: str, sources: dict[str, str]) -> None:

@@ -65,7 +65,7 @@ def make_store(spec: str | Store) -> Store:
     if name in BUILT_IN:
         _check_options(name, options)
         return BUILT_IN[name].with_options(**options)
-    return plugins.make_own(Store, spec, STORES)
+    return plugins.make_plugin(Store, spec, STORES)
 
 
 def name_of(store: object) -> str:

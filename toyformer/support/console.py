@@ -17,7 +17,7 @@ from tqdm import tqdm
 T = TypeVar("T")
 
 
-class Advance(Protocol):
+class ProgressCallback(Protocol):
     """A callback that receives the number of steps just completed, and an optional remark."""
 
     def __call__(self, steps: int, remark: str = "", /) -> None: ...
@@ -29,7 +29,7 @@ def _escape_unprintable(text: str) -> str:
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
-def quoted(*words: Path | str) -> str:
+def shell_quote(*words: Path | str) -> str:
     """Return paths or words quoted and joined as they must be typed in this system's shell."""
     return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(map(str, words))
 
@@ -55,16 +55,16 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     Console(width=400).print(table)
 
 
-def progress(title: str, items: Iterable[T]) -> "tqdm[T]":
+def progress_bar(title: str, items: Iterable[T]) -> "tqdm[T]":
     """Wrap `items` in a progress bar, which appears only on a terminal and after a short delay."""
     bar_format = "{desc} {bar:40} {percentage:3.0f}% {remaining} left{postfix}"
     return tqdm(items, title, leave=False, disable=None, delay=0.5, bar_format=bar_format)
 
 
 @contextlib.contextmanager
-def training_progress(title: str, steps: int) -> Iterator[Advance]:
+def training_progress(title: str, steps: int) -> Iterator[ProgressCallback]:
     """Show a progress bar, and yield the callback that reports completed steps to it."""
-    with progress(title, range(steps)) as bar:
+    with progress_bar(title, range(steps)) as bar:
 
         def advance(steps: int, remark: str = "") -> None:
             bar.set_postfix_str(remark, refresh=False)
@@ -91,4 +91,4 @@ def command_line(command: str, flags: dict[str, Any]) -> str:
             words += [f"--{flag}={item}" for item in values]
         else:
             words += [f"--{flag}", *values]
-    return quoted(*words)
+    return shell_quote(*words)

@@ -6,6 +6,6 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def distinct(items: Iterable[T]) -> list[T]:
+def deduplicate(items: Iterable[T]) -> list[T]:
     """Return the items without duplicates, in order of first appearance."""
     return list(dict.fromkeys(items))

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 import torch
 
-from toyformer.errors import InputError, RunError, one_line
+from toyformer.errors import InputError, RunError, one_line_message
 
 
-def available(device: str) -> str:
+def require_available(device: str) -> str:
     """Return `device` unchanged, or raise `InputError` if this machine does not have it."""
     try:
         device_type = "cpu" if device == "auto" else torch.device(device).type
@@ -45,7 +45,7 @@ def _cuda_works() -> bool:
     try:
         torch.ones(1, device=local_device).sum().item()
     except (RuntimeError, AssertionError) as error:
-        problem = f"the GPU cannot be used ({one_line(error)})"
+        problem = f"the GPU cannot be used ({one_line_message(error)})"
         if torchrun_size():  # A rank on the CPU could not communicate with ranks on GPUs.
             raise RunError(f"{problem}: free {local_device} or use --device cpu") from error
         warnings.warn(f"{problem}: using the CPU", stacklevel=1)

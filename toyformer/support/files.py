@@ -12,10 +12,10 @@ from pathlib import Path
 
 import webencodings
 
-from toyformer.errors import InputError, RunError, as_input_error, one_line
+from toyformer.errors import InputError, RunError, as_input_error, one_line_message
 from toyformer.support.limits import MEGABYTE
 
-PARTIAL = ".partial"
+PARTIAL_SUFFIX = ".partial"
 
 
 def read_bytes(path: Path, what: str, limit: int) -> bytes:
@@ -60,7 +60,7 @@ def write_atomically(path: Path, data: bytes | str, durable: bool = True) -> Non
 
     A `durable` write survives a power cut too, but is slow for thousands of files.
     """
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -79,10 +79,10 @@ def write_atomically(path: Path, data: bytes | str, durable: bool = True) -> Non
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise RunError(f"cannot write {path}: {one_line(error)}") from error
+        raise RunError(f"cannot write {path}: {one_line_message(error)}") from error
 
 
-def file_name(text: str) -> str:
+def safe_file_name(text: str) -> str:
     """Return a file name for `text` that is legal on Windows and unique even if case is ignored."""
     slug = re.sub(r"[^a-z0-9_-]+", "-", text.lower()).strip("-")[:60]
     if slug == text and not re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", slug):

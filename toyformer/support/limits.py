@@ -27,7 +27,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 
 @functools.cache
-def allowance() -> tuple[float, float]:
+def resource_limits() -> tuple[float, float]:
     """Return the number of cores and the bytes of memory that this process may use.
 
     A container or a SLURM job gets only a share of the machine. Linux keeps such limits in cgroups,
@@ -62,7 +62,7 @@ def _read_limits(folder: Path, *names: str) -> list[int]:
 def require_memory(numbers: float, purpose: str, remedy: str) -> None:
     """Raise `InputError` if this many float32 numbers would not fit in the available memory."""
     needed = 4 * numbers
-    _, total = allowance()
+    _, total = resource_limits()
     if needed > 0.8 * total:
         raise InputError(
             f"{purpose} needs about {needed / 2**30:,.1f} GB of memory, over 80% of this machine's "

@@ -22,7 +22,7 @@ _CHARACTER_FIELDS = {"text", "char", "aliases", "taken_for", "heaviest"}
 """These settings, facts and columns hold characters, so a slash in them is not part of a path."""
 
 
-def cut_paths(text: str) -> str:
+def shorten_paths(text: str) -> str:
     """Return a note or a label with the folders removed from its absolute paths.
 
     >>> cut_paths("The keys in /home/me/my models/keys.npy are gone; see runs/keys.npy.")
@@ -31,7 +31,7 @@ def cut_paths(text: str) -> str:
     return _FOLDERS_IN_TEXT.sub("", text)
 
 
-def cut_paths_in_command(command: str) -> str:
+def shorten_paths_in_command(command: str) -> str:
     """Return a command line with its absolute paths shortened and its quoting preserved."""
 
     def shorten_word(match: re.Match[str]) -> str:
@@ -44,19 +44,19 @@ def cut_paths_in_command(command: str) -> str:
     return _SHELL_WORD.sub(shorten_word, command)
 
 
-def cut_paths_in(data: Any, name: str = "") -> Any:
+def shorten_paths_in_data(data: Any, name: str = "") -> Any:
     """Return a copy of nested data with its absolute paths shortened. `name` is its key."""
     if name in _CHARACTER_FIELDS:
         return data
     if isinstance(data, Mapping):
-        return {key: cut_paths_in(value, key) for key, value in data.items()}
+        return {key: shorten_paths_in_data(value, key) for key, value in data.items()}
     if isinstance(data, list | tuple):
-        return [cut_paths_in(item, name) for item in data]
+        return [shorten_paths_in_data(item, name) for item in data]
     if not isinstance(data, str):
         return data
     if name == "commands":
-        return cut_paths_in_command(data)
-    return cut_paths(data) if name.endswith("notes") else _shorten_flag_value(data)
+        return shorten_paths_in_command(data)
+    return shorten_paths(data) if name.endswith("notes") else _shorten_flag_value(data)
 
 
 def short_label(label: str, labels: Iterable[str] | None = None) -> str:
@@ -65,11 +65,11 @@ def short_label(label: str, labels: Iterable[str] | None = None) -> str:
     Two fonts in different folders may have the same file name. The label then ends in a hash, as it
     also does whenever the other labels are not known.
     """
-    short = cut_paths(label)
-    is_unique = labels is not None and all(cut_paths(x) != short for x in labels if x != label)
+    short = shorten_paths(label)
+    is_unique = labels is not None and all(shorten_paths(x) != short for x in labels if x != label)
     return short if short == label or is_unique else f"{short} #{digest(label)[:4]}"
 
 
 def _shorten_flag_value(value: str) -> str:
     """Shorten a flag's value, which is one path or may contain several, as in `font=/a,/b/c`."""
-    return cut_paths(_LEADING_FOLDERS.sub("", value))
+    return shorten_paths(_LEADING_FOLDERS.sub("", value))

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toyformer.errors import InputError, one_line, unknown
+from toyformer.errors import InputError, one_line_message, unknown_name_error
 from toyformer.support.files import digest
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ def format_spec(name: str, options: dict[str, Any]) -> str:
 def name_of(plugin: object) -> str:
     """Register a class or an object, and return the name that finds it again.
 
-    `find_class` looks up a class by this name, and `make_own` looks up an object.
+    `find_class` looks up a class by this name, and `make_plugin` looks up an object.
     """
     if isinstance(plugin, type):
         name = _register_class(plugin)
@@ -125,7 +125,7 @@ def find_class(name: str) -> type | None:
     except Exception as error:  # The user's file may raise anything.
         raise InputError(
             f"cannot import {name} from the working folder or the installed packages: "
-            f"{type(error).__name__}: {one_line(error)}"
+            f"{type(error).__name__}: {one_line_message(error)}"
         ) from error
     finally:
         sys.path.remove(folder)
@@ -144,26 +144,30 @@ def instantiate(cls: type[T], options: dict[str, Any], *arguments: Any) -> T:
     except (TypeError, ValueError) as error:
         undecorated = "__init__" not in vars(cls) and any(hasattr(cls, name) for name in options)
         hint = "; is @dataclass(frozen=True) missing?" if undecorated else ""
-        raise InputError(f"cannot make a {cls.__name__}: {one_line(error)}{hint}") from error
+        raise InputError(
+            f"cannot make a {cls.__name__}: {one_line_message(error)}{hint}"
+        ) from error
 
 
-def passed_as(spec: str) -> Any:
+def resolve_plugin(spec: str) -> Any:
     """Return the object that a caller passed under this name, or else the class that it names."""
     found = find_class(parse_spec(spec)[0])
     passed = _objects.get(spec)
     return passed if type(passed) is found else found  # The class may have been redefined.
 
 
-def make_own(base: type[T], spec: str, built_in: Sequence[str]) -> T:
+def make_plugin(base: type[T], spec: str, built_in: Sequence[str]) -> T:
     """Return an instance of a user's subclass of `base`, for a name that is not in `built_in`."""
     name, options = parse_spec(spec)
     kind = base.__name__
     found = find_class(name)
     if found is None:
-        raise unknown(kind.lower(), name, built_in, f", or name your own as my_module.My{kind}")
+        raise unknown_name_error(
+            kind.lower(), name, built_in, f", or name your own as my_module.My{kind}"
+        )
     if not issubclass(found, base):
         raise InputError(f"{name} is not a subclass of toyformer.{kind}")
-    if isinstance(passed := passed_as(spec), base):
+    if isinstance(passed := resolve_plugin(spec), base):
         return passed
     if OBJECT_MARKER in spec:
         raise InputError(

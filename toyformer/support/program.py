@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from toyformer.errors import InputError, RunError, Stopped, one_line
+from toyformer.errors import InputError, RunError, Stopped, one_line_message
 
 
 @contextlib.contextmanager
@@ -42,7 +42,8 @@ def handle_errors() -> Iterator[None]:
         _exit_with_message(1, f"error: {error}")
     except OSError as error:
         _exit_with_message(
-            1, f"error: {one_line(error)}" + (f": {error.filename}" if error.filename else "")
+            1,
+            f"error: {one_line_message(error)}" + (f": {error.filename}" if error.filename else ""),
         )
     except KeyboardInterrupt as stop:
         _exit_with_message(

@@ -27,7 +27,7 @@ def unit_vectors(rng: torch.Generator, *shape: int) -> Tensor:
     return normalize(torch.randn(shape, generator=rng), dim=-1)
 
 
-def many_unit_vectors(seed: int, *shape: int) -> Tensor:
+def fast_unit_vectors(seed: int, *shape: int) -> Tensor:
     """Sample unit vectors quickly, for sizes at which `randn` would dominate an experiment.
 
     Each coordinate is one of 65,536 evenly spaced quantiles of the normal distribution.
@@ -38,7 +38,7 @@ def many_unit_vectors(seed: int, *shape: int) -> Tensor:
     return normalize(vectors, dim=-1, out=vectors)
 
 
-def growing_unit_vectors(purpose: str, seed: int, count: int, dim: int) -> Tensor:
+def prefix_stable_unit_vectors(purpose: str, seed: int, count: int, dim: int) -> Tensor:
     """Sample unit vectors such that a larger `count` leaves the earlier vectors unchanged."""
     rng = np.random.default_rng(seed_for(purpose, seed))
     return normalize(torch.from_numpy(rng.standard_normal((count, dim), np.float32)), dim=-1)

@@ -13,10 +13,10 @@ from toyformer.config import Recipe
 from toyformer.data.glyphs import load_glyph_set
 from toyformer.data.glyphs.characters import characters_in
 from toyformer.data.glyphs.glyph_set import GlyphSet, Indices, Pictures
-from toyformer.data.glyphs.loading import including
+from toyformer.data.glyphs.loading import with_extra_glyphs
 from toyformer.errors import InputError
 from toyformer.model import Transformer
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import generator, seed_for
 from toyformer.tasks.footprint import PassSize, peak_floats
@@ -40,14 +40,16 @@ class EvalBatch(NamedTuple):
     """A model's inputs, with each query's glyph (a row of the set) and its memory's position."""
 
     inputs: ModelInputs
-    answers: Indices
-    asked: Indices
+    target_rows: Indices
+    target_positions: Indices
 
 
-def glyphs_for(recipe: Recipe) -> GlyphSet:
+def load_recipe_glyphs(recipe: Recipe) -> GlyphSet:
     """Load the glyphs that a recipe trains on."""
     glyphs = load_glyph_set(recipe)
-    return glyphs.randomised(generator("random bitmaps")) if recipe.random_bitmaps else glyphs
+    return (
+        glyphs.with_random_bitmaps(generator("random bitmaps")) if recipe.random_bitmaps else glyphs
+    )
 
 
 class Task(ABC):
@@ -68,7 +70,7 @@ class Task(ABC):
 
     memories: list[int]
     """A model is evaluated at each of these numbers of memories."""
-    trained_on: Indices
+    train_rows: Indices
     """Training batches are drawn from these rows of the glyph set."""
     longest_sequence = 1
     """At most this many tokens write to the store in a training sequence."""
@@ -133,7 +135,7 @@ class Task(ABC):
         """
         return [None]
 
-    def changed(self, seen: Set[str] = frozenset(), **settings: Any) -> Self:
+    def with_settings(self, seen: Set[str] = frozenset(), **settings: Any) -> Self:
         """Return this task with other settings, to evaluate a trained model again.
 
         If the settings choose other glyphs, those with a fingerprint in `seen` count as trained on.
@@ -146,18 +148,18 @@ class Task(ABC):
                 )
         return type(self)(self.recipe.model_copy(update=settings), self.glyphs)
 
-    def including(self, text: str) -> Self:
+    def with_extra_glyphs(self, text: str) -> Self:
         """Return a copy that can draw `text`, with any missing glyphs rendered from the font."""
         task = copy.copy(self)
-        task.glyphs = including(self.glyphs, text, self.recipe)
+        task.glyphs = with_extra_glyphs(self.glyphs, text, self.recipe)
         return task
 
     def new_model(self) -> Transformer:
         """Build an untrained model, whose initialisation depends only on the recipe's seed."""
-        require_memory(self.numbers_needed(), "this model", "make it or its batch smaller")
+        require_memory(self.estimate_peak_floats(), "this model", "make it or its batch smaller")
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed_for("model", self.recipe.seed))
-            mean = self.glyphs.pixels[self.trained_on].mean(0)
+            mean = self.glyphs.pixels[self.train_rows].mean(0)
             model = self.model_class(self.recipe.model, mean, self.longest_sequence)
             if self.recipe.model.orthogonal:
                 model.init_orthogonal()
@@ -165,13 +167,13 @@ class Task(ABC):
                 self.logits(model.eval(), self.eval_batch("validation", self.memories[0], 1).inputs)
             return model.train()
 
-    def numbers_needed(self) -> float:
+    def estimate_peak_floats(self) -> float:
         """Estimate the most float32 numbers that training and evaluation hold at once."""
         return peak_floats(self.recipe, self.glyphs, *self.largest_passes())
 
     def largest_passes(self) -> tuple[PassSize, PassSize]:
         """Return the sizes of the largest training batch and the largest evaluation batch."""
-        train_size, eval_size = min(self.recipe.batch, len(self.trained_on)), max(self.memories)
+        train_size, eval_size = min(self.recipe.batch, len(self.train_rows)), max(self.memories)
         return PassSize(train_size, train_size), PassSize(eval_size, eval_size)
 
     def showcase(self) -> str:
@@ -180,9 +182,11 @@ class Task(ABC):
             return self.recipe.char
         if not self.recipe.tuning:
             return self.glyphs.showcase()
-        return self.glyphs.chars[self.eval_batch("validation", self.memories[0], 1).answers[0, 0]]
+        return self.glyphs.chars[
+            self.eval_batch("validation", self.memories[0], 1).target_rows[0, 0]
+        ]
 
-    def unseen(self, text: str) -> list[str]:
+    def unseen_chars(self, text: str) -> list[str]:
         """Return the characters of `text` that the model is not trained on."""
-        seen, chars = set(self.trained_on.tolist()), distinct(characters_in(text))
+        seen, chars = set(self.train_rows.tolist()), deduplicate(characters_in(text))
         return [c for c in chars if c not in self.glyphs or int(self.glyphs.rows(c)) not in seen]

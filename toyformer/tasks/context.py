@@ -15,24 +15,31 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from toyformer.config import GlyphSource, Recipe
-from toyformer.config.recipe import parts_of
+from toyformer.config.recipe import split_hybrid
 from toyformer.data import memory_counts
-from toyformer.data.glyphs.characters import characters_in, describe
-from toyformer.data.glyphs.glyph_set import GlyphSet, Indices, Pictures, placed
+from toyformer.data.glyphs.characters import characters_in, describe_characters
+from toyformer.data.glyphs.glyph_set import GlyphSet, Indices, Pictures, place_at_positions
 from toyformer.data.scenarios import make_scenario, require_questions
 from toyformer.errors import InputError
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.slots import is_a_store
 from toyformer.stores.runtime.checks import batch_shape
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import (
     generator,
-    growing_unit_vectors,
     noisy_queries,
+    prefix_stable_unit_vectors,
     unit_vectors,
 )
-from toyformer.tasks.base import Answer, EvalBatch, ModelInputs, Task, TrainingBatch, glyphs_for
+from toyformer.tasks.base import (
+    Answer,
+    EvalBatch,
+    ModelInputs,
+    Task,
+    TrainingBatch,
+    load_recipe_glyphs,
+)
 from toyformer.tasks.context_models import ContextModel
 from toyformer.tasks.footprint import PassSize
 from toyformer.tasks.streaming import STREAM_CHUNK, answer_in_pieces
@@ -80,10 +87,10 @@ class ContextTask(Task):
                 f"there are {len(glyphs)}"
             )
         kind = f"{self.split} glyphs, a tenth of all {len(glyphs):,}"
-        self.memories = memory_counts.fitted(
-            recipe.memories_among(held_out), MIN_MEMORIES, 1024, held_out, kind
+        self.memories = memory_counts.choose_memory_counts(
+            recipe.memory_counts_for(held_out), MIN_MEMORIES, 1024, held_out, kind
         )
-        self.trained_on, self.longest_sequence = glyphs.splits["train"], recipe.train_memories
+        self.train_rows, self.longest_sequence = glyphs.splits["train"], recipe.train_memories
         self.scenario = make_scenario(recipe.scenario)
         self.pools = glyphs.splits
         """Each split's evaluation batches are drawn from these rows of the glyph set."""
@@ -100,7 +107,7 @@ class ContextTask(Task):
         min_count = min(MIN_MEMORIES, max_count)
         count = round(min_count * (max_count / min_count) ** torch.rand((), generator=rng).item())
         shape = (max(1, recipe.batch // count), count)
-        rows = self.trained_on[torch.randint(len(self.trained_on), shape, generator=rng)]
+        rows = self.train_rows[torch.randint(len(self.train_rows), shape, generator=rng)]
         pixels = self.glyphs.pixels[rows]
         # Pixels flip in both input and target, so the model must copy, not guess a likely glyph.
         flip_probability = recipe.flip * torch.rand(*shape, 1, 1, generator=rng) ** 3
@@ -158,7 +165,7 @@ class ContextTask(Task):
         self, rng: torch.Generator, keys: Tensor, max_queries: int
     ) -> tuple[Tensor, Tensor, Indices]:
         """Return the queries, the keys as the scenario writes them, and each query's target."""
-        keys, targets = self.scenario.arranged(keys, rng)
+        keys, targets = self.scenario.arrange_batch(keys, rng)
         targets = targets[:, torch.randperm(targets.shape[1], generator=rng)[:max_queries]]
         return (
             noisy_queries(rng, _gather_positions(keys, targets), self.recipe.similarity),
@@ -170,39 +177,41 @@ class ContextTask(Task):
         """Return how many of these memories the scenario queries."""
         rng = generator("questions")
         keys = unit_vectors(rng, memories, self.recipe.key_dim)
-        return len(self.scenario.arranged(keys, rng)[1])
+        return len(self.scenario.arrange_batch(keys, rng)[1])
 
     def prompt(self, text: str, memories: int | None, seed: int) -> ContextInputs:
         """Store `text` at the positions that the scenario queries, and other glyphs elsewhere.
 
         Held-out glyphs are used first, and training glyphs only once those run out.
         """
-        recipe, glyphs = self.recipe, self.including(text).glyphs
-        text_rows, char_indices = glyphs.distinct_rows(text)
+        recipe, glyphs = self.recipe, self.with_extra_glyphs(text).glyphs
+        text_rows, char_indices = glyphs.unique_rows(text)
         text_count = len(text_rows)
         count = min(max(16, text_count), len(glyphs)) if memories is None else memories
         if count > max(self.memories):
-            memory_counts.require_enough(count, len(glyphs), "glyphs")
-        memory_counts.with_room_for(text_count, [count], asked=True)
+            memory_counts.require_enough_items(count, len(glyphs), "glyphs")
+        memory_counts.counts_with_room_for(text_count, [count], asked=True)
         splits = (
             ("validation", "train", "test") if recipe.tuning else ("test", "validation", "train")
         )
-        order = glyphs.shuffled(splits, generator("prompt", seed))
+        order = glyphs.shuffled_rows(splits, generator("prompt", seed))
         others = order[~torch.isin(order, text_rows)] if len(order) > text_count else order
-        keys = growing_unit_vectors("keys", seed, count, recipe.key_dim)
-        keys, queried = self.scenario.arranged(keys, generator("scenario", seed))
+        keys = prefix_stable_unit_vectors("keys", seed, count, recipe.key_dim)
+        keys, queried = self.scenario.arrange_batch(keys, generator("scenario", seed))
         require_questions(text_count, queried, recipe.scenario)
         targets = queried[:text_count]
         filler = others[torch.arange(count - text_count) % len(others)]
-        rows = placed(torch.cat([text_rows, filler]), targets)
+        rows = place_at_positions(torch.cat([text_rows, filler]), targets)
         queries = noisy_queries(generator("queries", seed), keys[targets], recipe.similarity)
         return ContextInputs(queries[None, char_indices], keys[None], rows[None])
 
-    def changed(self, seen: Set[str] = frozenset(), **settings: Any) -> Self:
+    def with_settings(self, seen: Set[str] = frozenset(), **settings: Any) -> Self:
         """Allow any number of memories, and evaluate on all new glyphs that were not trained on."""
         recipe, glyphs = self.recipe.model_copy(update=settings), self.glyphs
         if settings.keys() & GlyphSource.model_fields:
-            glyphs = glyphs_for(recipe.model_copy(update={"size": recipe.size or glyphs.size}))
+            glyphs = load_recipe_glyphs(
+                recipe.model_copy(update={"size": recipe.size or glyphs.size})
+            )
             if (size := self.glyphs.size) != glyphs.size:
                 raise InputError(f"the model draws {size} pixels a side: drop --size")
         task = type(self)(recipe.model_copy(update={"memories": None}), glyphs)
@@ -215,7 +224,7 @@ class ContextTask(Task):
             "use fewer",
         )
         if glyphs is not self.glyphs:
-            known = {*seen, *self.glyphs.fingerprints(self.trained_on)}
+            known = {*seen, *self.glyphs.fingerprints(self.train_rows)}
             fingerprints = glyphs.fingerprints(torch.arange(len(glyphs)))
             is_known = torch.tensor([fingerprint in known for fingerprint in fingerprints])
             if is_known.all():
@@ -223,7 +232,7 @@ class ContextTask(Task):
                     f"the model was trained on all of these {len(glyphs):,} glyphs, so none is "
                     "left to test it on: choose others"
                 )
-            task.trained_on = is_known.nonzero()[:, 0]
+            task.train_rows = is_known.nonzero()[:, 0]
             task.pools = dict.fromkeys(glyphs.splits, (~is_known).nonzero()[:, 0])
         return task
 
@@ -266,13 +275,17 @@ class ContextTask(Task):
         """Measure ISR² as the summed squared weights off the targets over those on them."""
         count, ratios = ContextInputs(*batch.inputs).keys.shape[1], []
         if count > STREAM_CHUNK:
-            return answer_in_pieces(model, batch.inputs, self.glyphs.pixels, batch.asked)
+            return answer_in_pieces(model, batch.inputs, self.glyphs.pixels, batch.target_positions)
         with model.capture_inputs(ContextMemory) as layer_inputs:
             logits = self.logits(model, batch.inputs)
         for layer, x in layer_inputs.items():
             if layer.store.has_weights():
                 squares = layer.weights(x, count, first=count).square()
-                targets = batch.asked[:, None, :, None].to(x.device).expand(*squares.shape[:-1], 1)
+                targets = (
+                    batch.target_positions[:, None, :, None]
+                    .to(x.device)
+                    .expand(*squares.shape[:-1], 1)
+                )
                 signal = squares.gather(-1, targets).sum((0, 2, 3))
                 ratios.append((squares.scatter_(-1, targets, 0).sum((0, 2, 3)) / signal).sqrt())
         return logits, torch.cat(ratios) if ratios else None
@@ -289,15 +302,17 @@ class ContextTask(Task):
         for name, gate in first.gates.items():
             if hasattr(first.store.base, name):  # such as keep: its mean over the memories
                 learned[name] = float(gate(layer_inputs[first][:, :MIN_MEMORIES]).sigmoid().mean())
-            elif name in first.store.base.default_inputs(dim):  # the formula knows only the usual one
+            elif name in first.store.base.default_inputs(
+                dim
+            ):  # the formula knows only the usual one
                 return super().predictions(model)
         store, similarity = first.store.base.with_options(**learned), self.recipe.similarity
         ratios = [store.predicted_isr(count, dim, similarity=similarity) for count in self.memories]
         return ratios, store.capacity(dim, similarity=similarity)
 
     def notes(self, text: str) -> list[str]:
-        notes, held_out, unseen = [], len(self.pools[self.split]), self.unseen(text)
-        for name in parts_of(self.store):
+        notes, held_out, unseen = [], len(self.pools[self.split]), self.unseen_chars(text)
+        for name in split_hybrid(self.store):
             if name != "none" and not is_a_store(name):
                 notes.append(
                     f"{name} is a whole nn.Module, so it did not get the start that makes the "
@@ -311,9 +326,9 @@ class ContextTask(Task):
                 f"There are only {held_out} {self.split} glyphs, so no more memories than that "
                 "were tried. A larger --charset tells stores apart better."
             )
-        if seen := [char for char in distinct(characters_in(text)) if char not in unseen]:
+        if seen := [char for char in deduplicate(characters_in(text)) if char not in unseen]:
             notes.append(
-                f"Pictured, but among the training glyphs: {describe(seen)}. "
+                f"Pictured, but among the training glyphs: {describe_characters(seen)}. "
                 "The model may draw these better than glyphs that it never saw."
             )
         return notes

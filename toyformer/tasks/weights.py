@@ -14,8 +14,8 @@ from torch.nn.functional import binary_cross_entropy
 
 from toyformer.config import ModelConfig, Recipe
 from toyformer.data import memory_counts
-from toyformer.data.glyphs.characters import describe
-from toyformer.data.glyphs.glyph_set import GlyphSet, Pictures, starting_with
+from toyformer.data.glyphs.characters import describe_characters
+from toyformer.data.glyphs.glyph_set import GlyphSet, Pictures, move_to_front
 from toyformer.data.glyphs.table import SHOWCASE
 from toyformer.errors import InputError
 from toyformer.model.transformer import Glyphs, Transformer
@@ -53,39 +53,39 @@ class WeightsTask(Task):
 
     def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
         super().__init__(recipe, glyphs)
-        counts = recipe.memories_among(len(glyphs)) or [min(1024, len(glyphs))]
+        counts = recipe.memory_counts_for(len(glyphs)) or [min(1024, len(glyphs))]
         if len(counts) > 1:
             raise InputError(
                 "in the weights task, one model stores one number of glyphs: "
                 "give --memories one number, or use compare for several"
             )
         self.memories = list(counts)
-        memory_counts.require_enough(counts[0], len(glyphs), "glyphs")
+        memory_counts.require_enough_items(counts[0], len(glyphs), "glyphs")
         splits = (
             ("validation", "train", "test") if recipe.tuning else ("test", "train", "validation")
         )
-        order = glyphs.shuffled(splits, generator("stored glyphs"))
+        order = glyphs.shuffled_rows(splits, generator("stored glyphs"))
         showcase = "".join(char for char in SHOWCASE if char in glyphs) or glyphs.showcase()
         if not recipe.tuning:
-            order = starting_with(glyphs.distinct_rows(showcase)[0], order)
-        self.trained_on = order[: self.memories[0]]
+            order = move_to_front(glyphs.unique_rows(showcase)[0], order)
+        self.train_rows = order[: self.memories[0]]
         self._codepoints = torch.tensor([ord(char) for char in glyphs.chars])
 
     def batch(self, rng: torch.Generator) -> TrainingBatch:
-        order = torch.randperm(len(self.trained_on), generator=rng)
-        rows = self.trained_on[None, order[: self.recipe.batch]]
+        order = torch.randperm(len(self.train_rows), generator=rng)
+        rows = self.train_rows[None, order[: self.recipe.batch]]
         return TrainingBatch((self._codepoints[rows],), self.glyphs.pixels[rows])
 
     def eval_batch(
         self, split: str, memories: int, recalls: int, fewest_sequences: int = 1
     ) -> EvalBatch:
-        rows = self.trained_on[None]
+        rows = self.train_rows[None]
         return EvalBatch((self._codepoints[rows],), rows, torch.arange(memories)[None])
 
     def prompt(self, text: str, memories: int | None, seed: int) -> ModelInputs:
-        if memories not in (None, len(self.trained_on)):
+        if memories not in (None, len(self.train_rows)):
             raise InputError(
-                f"this model holds {len(self.trained_on):,} glyphs in its weights, and only "
+                f"this model holds {len(self.train_rows):,} glyphs in its weights, and only "
                 "training can change that: give no number of memories"
             )
         canonical = [
@@ -104,16 +104,16 @@ class WeightsTask(Task):
         if not self.recipe.random_bitmaps:
             return {}
         missing_bits = float(
-            binary_cross_entropy(drawn, self.glyphs.pixels[batch.answers])
+            binary_cross_entropy(drawn, self.glyphs.pixels[batch.target_rows])
         ) / math.log(2)
         return {"bits_per_parameter": drawn.numel() * (1 - missing_bits) / model.size}
 
     def notes(self, text: str) -> list[str]:
-        unseen, count = describe(self.unseen(text)), self.memories[0]
+        unseen, count = describe_characters(self.unseen_chars(text)), self.memories[0]
         return [f"Never stored in the model of {count:,} glyphs: {unseen}."] if unseen else []
 
     @classmethod
     def memory_counts(cls, recipe: Recipe, glyphs: GlyphSet) -> Sequence[int | None]:
-        return memory_counts.fitted(
-            recipe.memories_among(len(glyphs)), 256, 2048, len(glyphs), "glyphs"
+        return memory_counts.choose_memory_counts(
+            recipe.memory_counts_for(len(glyphs)), 256, 2048, len(glyphs), "glyphs"
         )

@@ -12,7 +12,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from toyformer.config import Recipe
 from toyformer.config.yaml_files import FORMAT_VERSION
 from toyformer.runs import migration
-from toyformer.runs.folder import read_part, report_as_damaged
+from toyformer.runs.folder import read_run_file, report_as_damaged
 from toyformer.support.files import write_atomically
 
 
@@ -38,7 +38,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     ) -> dict[str, Any]:
         path = Path(path)
         with report_as_damaged(path):
-            data = io.BytesIO(read_part(path.parent, path.name))
+            data = io.BytesIO(read_run_file(path.parent, path.name))
             if zipfile.ZipFile(data).testzip():  # torch.load does not verify the checksums.
                 raise ValueError("a checksum is wrong")
             data.seek(0)

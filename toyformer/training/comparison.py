@@ -9,7 +9,7 @@ from typing import Any
 
 from toyformer.config import GlyphSource, Recipe
 from toyformer.data.glyphs import GlyphSet
-from toyformer.evaluation.ranking import merge
+from toyformer.evaluation.ranking import rank_runs
 from toyformer.reporting.origin import Invocation
 from toyformer.reporting.writer import RunWriter
 from toyformer.runs import folder as run_folder
@@ -17,7 +17,7 @@ from toyformer.runs.inputs import input_paths
 from toyformer.runs.results import Results
 from toyformer.runs.summary import ComparisonSummary, ModelSummary, is_comparison
 from toyformer.support import console
-from toyformer.tasks import Task, glyphs_for, make_task, task_class
+from toyformer.tasks import Task, load_recipe_glyphs, make_task, task_class
 from toyformer.training.model_run import ModelRun
 from toyformer.training.resuming import check_callbacks
 from toyformer.training.variants import Member, resize_to_budgets
@@ -40,7 +40,7 @@ class Comparison:
         self.train_invocation = train_invocation
         self.callbacks = callbacks
         self.notes: list[str] = []
-        self._glyphs_for = functools.cache(glyphs_for)
+        self._glyphs_for = functools.cache(load_recipe_glyphs)
         if state_budgets:
             variants = [
                 resized
@@ -81,8 +81,8 @@ class Comparison:
                     for member in finals
                 ]
                 trained = self._train(list(map(self._make_model_run, finals)), workers)
-        results = merge(trained)
-        results.note(*self.notes)
+        results = rank_runs(trained)
+        results.add_notes(*self.notes)
         summary["tuning_notes"] = self.notes
         results.summary.update(summary)
         return self.writer.publish(results, trained)
@@ -147,7 +147,7 @@ class Comparison:
     def _train(self, runs: Sequence[ModelRun], workers: WorkerPool) -> list[Results[ModelSummary]]:
         workers.advance(sum(run.task.recipe.steps for run in runs if run.is_complete))
         for tracker in workers.train_all([run for run in runs if not run.is_complete]):
-            self.writer.wandb.take_note_of(tracker)
+            self.writer.wandb.merge_state_from(tracker)
         return [run_folder.load_model_results(run.folder) for run in runs]
 
     def _make_model_run(self, member: Member) -> ModelRun:

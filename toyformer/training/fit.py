@@ -16,13 +16,13 @@ from lightning.pytorch.callbacks import ModelSummary as ModelSummaryCallback
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 
-from toyformer.errors import DivergedError, one_line
-from toyformer.evaluation.saved_models import start_from
+from toyformer.errors import DivergedError, one_line_message
+from toyformer.evaluation.saved_models import load_initial_weights
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.runs.folder import report_as_damaged
 from toyformer.runs.layout import CHECKPOINT
 from toyformer.runs.summary import ModelSummary
-from toyformer.support.console import Advance
+from toyformer.support.console import ProgressCallback
 from toyformer.support.devices import choose_device
 from toyformer.tasks import Task
 from toyformer.training.checkpoints import AtomicCheckpointIO
@@ -38,7 +38,7 @@ def fit(
     folder: Path,
     logger: Logger | None = None,
     callbacks: Sequence[Callback] = (),
-    advance: Advance = lambda *progress: None,
+    advance: ProgressCallback = lambda *progress: None,
     resume: bool = False,
     rank_environment: LoopbackEnvironment | None = None,
 ) -> tuple[TrainedModel, ModelSummary, pd.DataFrame]:
@@ -53,7 +53,7 @@ def fit(
     if steps_done:
         advance(steps_done)
     elif recipe.start_from is not None:
-        start_from(module.transformer, task)
+        load_initial_weights(module.transformer, task)
 
     with _quiet_lightning(), cluster_environment(recipe, folder, rank_environment) as environment:
         supervisor = Supervisor(recipe, checkpoint, advance)
@@ -83,7 +83,9 @@ def fit(
         except torch.linalg.LinAlgError as error:
             # The same model ran before training began, so it is the weights that went wrong.
             step = trainer.global_step + 1
-            raise DivergedError(f"the store failed at step {step}: {one_line(error)}") from error
+            raise DivergedError(
+                f"the store failed at step {step}: {one_line_message(error)}"
+            ) from error
         except SystemExit as exit_error:
             # Lightning answers any interruption by exiting with 1. Pass on the real cause.
             raise exit_error.__context__ or exit_error from None

@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.data import DataLoader
 
 from toyformer.config import Recipe
-from toyformer.evaluation.evaluate import BRIEF
+from toyformer.evaluation.evaluate import VALIDATION_RECALLS
 from toyformer.evaluation.metrics import glyph_scores, score
 from toyformer.model.learned import fast_parameters
 from toyformer.support.randomness import generator
@@ -56,7 +56,7 @@ class GlyphModule(LightningModule):
 
     def val_dataloader(self) -> DataLoader[Any]:
         task = self.task
-        batches: Any = [task.eval_batch("validation", m, BRIEF) for m in task.memories]
+        batches: Any = [task.eval_batch("validation", m, VALIDATION_RECALLS) for m in task.memories]
         return DataLoader(batches, batch_size=None)
 
     def configure_optimizers(self) -> Any:
@@ -119,7 +119,7 @@ class GlyphModule(LightningModule):
     def _validation_loss(self) -> float:
         # The weights task's evaluation batch queries every memory, and there may be thousands.
         queries, *context = self._val_loss_batch.inputs
-        targets = self.task.glyphs.pixels[self._val_loss_batch.answers[:, :VAL_LOSS_QUERIES]]
+        targets = self.task.glyphs.pixels[self._val_loss_batch.target_rows[:, :VAL_LOSS_QUERIES]]
         was_training = self.training
         self.eval()  # Otherwise a user's layer, such as a batch norm, would learn from this batch.
         logits = self.task.logits(self.transformer, (queries[:, :VAL_LOSS_QUERIES], *context))
@@ -129,7 +129,7 @@ class GlyphModule(LightningModule):
     def validation_step(self, batch: EvalBatch, batch_idx: int) -> None:
         """Score one evaluation batch. Lightning averages them, and every rank has the same ones."""
         predictions = self.task.logits(self.transformer, batch.inputs).float().sigmoid()
-        scores = glyph_scores(predictions, batch.answers.cpu(), self.task.glyphs)
+        scores = glyph_scores(predictions, batch.target_rows.cpu(), self.task.glyphs)
         scores["score"] = score(pd.DataFrame([scores]))
         self.log_dict({f"val/{name}": value for name, value in scores.items()}, batch_size=1)
         # Lightning uses `step` as the x-axis. Its own count would be one short.

@@ -10,25 +10,30 @@ import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import WandbLogger
 
-from toyformer.config.recipe import INCIDENTAL, parts_of
+from toyformer.config.recipe import RESULT_NEUTRAL_SETTINGS, split_hybrid
 from toyformer.config.validation import flatten
 from toyformer.errors import (
-    DamagedError,
+    DamagedFileError,
     DivergedError,
     InputError,
     RunError,
-    StaleError,
+    SettingsChangedError,
     as_input_error,
 )
 from toyformer.evaluation.evaluate import evaluate_model
-from toyformer.evaluation.ranking import merge
-from toyformer.evaluation.saved_models import glyphs_seen, load_model, save_model, start_from
+from toyformer.evaluation.ranking import rank_runs
+from toyformer.evaluation.saved_models import (
+    load_initial_weights,
+    load_model,
+    save_model,
+    seen_fingerprints,
+)
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.model import Transformer
-from toyformer.reporting.origin import origin_of
-from toyformer.reporting.wandb_logging import logs
-from toyformer.reporting.wandb_logging.configs import model_config
-from toyformer.reporting.wandb_logging.tracker import WandbSession
+from toyformer.reporting.origin import describe_origin
+from toyformer.reporting.wandb_logging import sent_data
+from toyformer.reporting.wandb_logging.run_config import model_config
+from toyformer.reporting.wandb_logging.session import WandbSession
 from toyformer.reporting.writer import RunWriter
 from toyformer.runs import folder as run_folder
 from toyformer.runs import layout, manifest
@@ -42,7 +47,7 @@ from toyformer.runs.users_code import (
     source_digests,
 )
 from toyformer.support import console, plugins
-from toyformer.support.console import Advance
+from toyformer.support.console import ProgressCallback
 from toyformer.support.randomness import generator
 from toyformer.tasks import Task
 from toyformer.training.distributed import check_trainer_settings
@@ -71,15 +76,18 @@ class ModelRun:
         recipe = task.recipe
         model = task.new_model()
         text = task.showcase()  # Text that cannot be drawn fails here, before training.
-        task.including(text).glyphs.rows(text)
+        task.with_extra_glyphs(text).glyphs.rows(text)
         task.prompt(text, None, 0)
-        slots = [*parts_of(recipe.model.context_store), *parts_of(recipe.model.weight_store)]
+        slots = [
+            *split_hybrid(recipe.model.context_store),
+            *split_hybrid(recipe.model.weight_store),
+        ]
         self.user_sources = collect_user_sources(*slots, recipe.scenario)
         source_copies = [
             f"{layout.LAYERS}/{name}" for sources in self.user_sources.values() for name in sources
         ]
         writer.check_files(*source_copies)
-        self.user_objects = [plugins.passed_as(spec) for spec in self.user_sources]
+        self.user_objects = [plugins.resolve_plugin(spec) for spec in self.user_sources]
         """These objects are sent to a worker process, which may be unable to import them."""
         if self.user_sources:
             _check_backward(model, task, " or ".join(self.user_sources))
@@ -96,7 +104,7 @@ class ModelRun:
         if writer.resume and (has_checkpoint or (self.folder / layout.SUMMARY).exists()):
             try:
                 self._prepare_resume(run_folder.load_model_summary(self.folder))
-            except (DamagedError, StaleError) as reason:
+            except (DamagedFileError, SettingsChangedError) as reason:
                 if member is None:
                     raise
                 console.warn(f"training {self.name} again: {reason}")
@@ -107,13 +115,13 @@ class ModelRun:
         if recipe.start_from is not None and not (
             self.is_complete or (self.resumed_summary and has_checkpoint)
         ):
-            start_from(model, task)
+            load_initial_weights(model, task)
 
     def _prepare_resume(self, summary: ModelSummary) -> None:
         """Decide what `--resume` does with the run that is in the folder."""
         saved = flatten(run_folder.load_settings(self.folder))
         if differences := self._differences_from_saved(saved, summary):
-            raise StaleError(f"cannot resume {self.folder}: {'; '.join(differences)}")
+            raise SettingsChangedError(f"cannot resume {self.folder}: {'; '.join(differences)}")
         if self.member and summary["status"] == "diverged":
             self.is_complete = True  # It would only diverge again.
         elif summary.get("complete") and saved["char"] == self.task.recipe.char:
@@ -129,7 +137,7 @@ class ModelRun:
         differences = [
             f"{key} is {saved.get(key)} there and {value} here"
             for key, value in flatten(self.writer.settings).items()
-            if key.partition(".")[0] not in INCIDENTAL and saved.get(key) != value
+            if key.partition(".")[0] not in RESULT_NEUTRAL_SETTINGS and saved.get(key) != value
         ]
         if summary.get("glyphs") != self.task.glyphs.fingerprint:
             differences.append("the glyphs have changed")
@@ -150,7 +158,7 @@ class ModelRun:
             return False
         return True
 
-    def train_as_member(self, advance: Advance) -> WandbSession:
+    def train_as_member(self, advance: ProgressCallback) -> WandbSession:
         """Train a comparison's model in any process. A divergence only warns, so others go on."""
         for plugin in self.user_objects:
             plugins.name_of(plugin)  # This registers the object under its name in this process.
@@ -162,7 +170,7 @@ class ModelRun:
                 console.warn(f"{self.name} {error}")
         return self.writer.wandb
 
-    def train(self, advance: Advance) -> Results[ModelSummary]:
+    def train(self, advance: ProgressCallback) -> Results[ModelSummary]:
         """Train, evaluate, save and log the model. `advance` is called as steps finish."""
         task = self.task
         summary = self._begin_run()
@@ -170,7 +178,7 @@ class ModelRun:
             logger = None
             callbacks = self.callbacks
             if wandb_run is not None:
-                logs.define_axes(wandb_run)
+                sent_data.define_chart_axes(wandb_run)
                 logger = WandbLogger(experiment=wandb_run)
                 callbacks = [*callbacks, PictureLogger()]
                 if not wandb_run.offline:
@@ -188,14 +196,16 @@ class ModelRun:
                 results.settings = self.writer.settings
                 results.summary = summary | results.summary | progress | {"status": "finished"}
                 if progress["steps"] < task.recipe.steps:
-                    results.note(f"A callback stopped {self.name} at step {progress['steps']}.")
+                    results.add_notes(
+                        f"A callback stopped {self.name} at step {progress['steps']}."
+                    )
                 results.history = history.assign(label=task.store, seed=task.recipe.seed)
-                results.summary["ranking"] = merge([results]).summary["ranking"]
-                results.summary["origin"] = origin_of(results, self.writer.invocation)
+                results.summary["ranking"] = rank_runs([results]).summary["ranking"]
+                results.summary["origin"] = describe_origin(results, self.writer.invocation)
                 self.writer.save(results)
             if wandb_run is not None:
-                results.summary["logged_as"] = self.writer.wandb.deliver(
-                    wandb_run, logs.log_model, results
+                results.summary["logged_as"] = self.writer.wandb.log_results(
+                    wandb_run, sent_data.log_model, results
                 )
         # Only now is there nothing left for a resumed run to do.
         results.summary["complete"] = True
@@ -241,7 +251,7 @@ class ModelRun:
         run_folder.save_glyphs(self.folder, task.glyphs.table)
         save_sources(self.folder, self.user_sources)
         if task.recipe.start_from is not None and not previous:
-            seen = sorted(glyphs_seen(Path(task.recipe.start_from).expanduser()))
+            seen = sorted(seen_fingerprints(Path(task.recipe.start_from).expanduser()))
             manifest.write_files(self.folder, {layout.SEEN: "\n".join(seen)})
         return summary
 
@@ -274,4 +284,4 @@ class PictureLogger(Callback):
 
     def on_validation_end(self, trainer: Any, module: Any) -> None:
         model = TrainedModel(module.transformer, module.task)
-        logs.log_progress(trainer.logger.experiment, trainer.global_step, model)
+        sent_data.log_progress(trainer.logger.experiment, trainer.global_step, model)

@@ -7,7 +7,7 @@ from toyformer.errors import DivergedError, InputError, RunError, Stopped
 from toyformer.reporting.writer import RunWriter
 from toyformer.runs.folder import resume_command
 from toyformer.support import console
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 
 @contextlib.contextmanager
@@ -31,7 +31,7 @@ def check_callbacks(
 ) -> list[str]:
     """Return the callbacks' names. If a saved one is missing, raise an error or warn."""
     names = [type(callback).__name__ for callback in callbacks or ()]
-    if missing := " and ".join(name for name in distinct(saved_names) if name not in names):
+    if missing := " and ".join(name for name in deduplicate(saved_names) if name not in names):
         if callbacks is None:
             raise InputError(
                 f"{writer.folder} was started with the callback {missing}, which a run cannot "

@@ -14,7 +14,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from toyformer.config import Recipe
 from toyformer.errors import DivergedError, Stopped
 from toyformer.runs import manifest
-from toyformer.support.console import Advance
+from toyformer.support.console import ProgressCallback
 
 DIVERGED_LOSS = 10.0
 """A run that ends above this loss has diverged, even without a NaN. Guessing costs only 0.69."""
@@ -26,7 +26,7 @@ class Supervisor(Callback):
 
     recipe: Recipe
     checkpoint: Path
-    advance: Advance
+    advance: ProgressCallback
     seconds = 0.0
     """The time spent on training steps, without validation and checkpoints."""
     stopped_early = False

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from toyformer.config import Recipe, validated
-from toyformer.config.recipe import INCIDENTAL, parts_of
+from toyformer.config import Recipe, validate_settings
+from toyformer.config.recipe import RESULT_NEUTRAL_SETTINGS, split_hybrid
 from toyformer.errors import InputError
 from toyformer.model.slots import is_a_store
 from toyformer.runs.summary import Variant, label_of
 from toyformer.stores import make_store, name_of
 from toyformer.support import limits
-from toyformer.support.files import file_name
-from toyformer.support.paths import cut_paths_in
+from toyformer.support.files import safe_file_name
+from toyformer.support.paths import shorten_paths_in_data
 from toyformer.tasks import Task, task_class
 
 
@@ -55,13 +55,13 @@ class Member:
 
     def name(self, with_seed: bool = True, full_paths: bool = False) -> str:
         """Return a name that tells this model from the others of its comparison."""
-        variant = self.variant if full_paths else cut_paths_in(self.variant)
+        variant = self.variant if full_paths else shorten_paths_in_data(self.variant)
         varied = [f"{name.rpartition('.')[2]}-{x}" for name, x in variant["varied"].items()]
         numbers = {"state": variant.get("state"), "d": self.dim, "m": self.memory_count}
         names = [variant["store"], *varied, *(f"{k}{v}" for k, v in numbers.items() if v)]
         if with_seed:
             names.append(f"seed{self.recipe.seed}")
-        name = "-".join(map(file_name, names))
+        name = "-".join(map(safe_file_name, names))
         return f"tuning/{name}-lr{self.recipe.lr:g}" if self.is_lr_trial else name
 
 
@@ -82,7 +82,7 @@ def parse_varied_settings(vary: Sequence[str], recipe: Recipe) -> dict[str, list
             raise InputError(f"cannot read --vary {text}: name a setting once, as model.heads=1,2")
         if flag := {"seed": "seeds", slot: "stores", "memories": "memories"}.get(name):
             raise InputError(f"--vary cannot set {name}: use --{flag}")
-        if name.partition(".")[0] in INCIDENTAL:
+        if name.partition(".")[0] in RESULT_NEUTRAL_SETTINGS:
             raise InputError(f"--vary {name} would change no result")
         settings[name] = values
     if (count := math.prod(map(len, settings.values()))) > limits.MAX_COMBINATIONS:
@@ -124,7 +124,7 @@ def resize_to_budgets(
     tokens = task.tokens_for(max(task.memories))
     if task.fixed_memories:
         raise InputError(f"--states does not apply to the {recipe.task} task, which has no state")
-    parts = parts_of(task.store)
+    parts = split_hybrid(task.store)
     stores = [make_store(part) for part in parts if is_a_store(part)]
 
     def resize_recipe(n: int) -> Recipe:
@@ -163,4 +163,4 @@ def resize_to_budgets(
 
 
 def _update_recipe(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
-    return validated(Recipe, recipe.flat() | changes)
+    return validate_settings(Recipe, recipe.flat() | changes)

@@ -21,10 +21,10 @@ import psutil
 import torch
 
 from toyformer.errors import RunError
-from toyformer.reporting.wandb_logging.tracker import WandbSession
-from toyformer.support.console import Advance
+from toyformer.reporting.wandb_logging.session import WandbSession
+from toyformer.support.console import ProgressCallback
 from toyformer.support.devices import choose_device, torch_threads
-from toyformer.support.limits import allowance
+from toyformer.support.limits import resource_limits
 from toyformer.support.processes import start_module
 from toyformer.training.model_run import ModelRun
 
@@ -37,8 +37,8 @@ def default_job_count(runs: Sequence[ModelRun]) -> int:
     recipes = [run.task.recipe for run in runs]
     if any(r.trainer.devices > 1 or choose_device(r.device) != "cpu" for r in recipes):
         return 1
-    bytes_per_model = 4 * max(run.task.numbers_needed() for run in runs)
-    cores, memory = allowance()
+    bytes_per_model = 4 * max(run.task.estimate_peak_floats() for run in runs)
+    cores, memory = resource_limits()
     free_bytes = min(memory, psutil.virtual_memory().available)
     return max(1, int(min(cores, torch.get_num_threads(), free_bytes / bytes_per_model)))
 
@@ -46,7 +46,7 @@ def default_job_count(runs: Sequence[ModelRun]) -> int:
 class WorkerPool:
     """This process and `jobs` − 1 workers. Leaving its `with` block ends every worker."""
 
-    def __init__(self, jobs: int, advance: Advance) -> None:
+    def __init__(self, jobs: int, advance: ProgressCallback) -> None:
         self.jobs, self.advance = jobs, advance
         self._pending: queue.Queue[tuple[ModelRun, Future[WandbSession]] | None] = queue.Queue()
         self._processes: list[subprocess.Popen[bytes]] = []

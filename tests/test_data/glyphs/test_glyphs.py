@@ -21,7 +21,7 @@ from toyformer.commands import glyphs
 from toyformer.config import GlyphSource
 from toyformer.data.glyphs import GlyphSet, load_glyph_set
 from toyformer.data.glyphs.fonts import UNIFONT
-from toyformer.data.glyphs.loading import including
+from toyformer.data.glyphs.loading import with_extra_glyphs
 from toyformer.data.glyphs.table import pixels_of
 from toyformer.evaluation.metrics import identified
 
@@ -225,17 +225,17 @@ def test_twins_are_one_memory_under_any_of_their_names():
 def test_added_characters_are_test_glyphs_or_aliases_and_move_no_other():
     source = GlyphSource(text="ΑБВГДЕЖЗИКЛ")  # its first letter is Greek
     before = load_glyph_set(source)
-    after = including(before, "A b 中 Б", source)
+    after = with_extra_glyphs(before, "A b 中 Б", source)
     whole = GlyphSet(load_glyphs(text=f"{source.text}Ab中"))
     assert (after.chars, after.fingerprint) == (whole.chars, whole.fingerprint)
     assert after.table["aliases"][:] == whole.table["aliases"][:]
     splits = [after.table["split"][row] for row in after.rows(f"{source.text}b中").tolist()]
     assert splits == [*before.table["split"][:], "test", "test"]
-    assert including(before, "中bA", source) is after
-    assert including(before, "c", source).chars == ["c", *before.chars]
+    assert with_extra_glyphs(before, "中bA", source) is after
+    assert with_extra_glyphs(before, "c", source).chars == ["c", *before.chars]
     for text in ("Б😀", "c😀"):
         with pytest.raises(InputError, match=r"^😀 \(U\+1F600\): not in the font"):
-            including(before, text, source)
+            with_extra_glyphs(before, text, source)
 
 
 def test_a_saved_table_and_exported_pictures_stand_in_for_the_font():

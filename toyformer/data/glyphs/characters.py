@@ -69,7 +69,7 @@ def word_lengths(text: str) -> list[int]:
     return [len(chars) for chars in map(characters_in, text.split()) if chars]
 
 
-def describe(chars: Iterable[str], limit: int = 10) -> str:
+def describe_characters(chars: Iterable[str], limit: int = 10) -> str:
     """List characters for a message, with code points that identify even the unprintable ones."""
     char_list = list(chars)
     descriptions = [f"{c if c.isprintable() else '?'} (U+{ord(c):04X})" for c in char_list[:limit]]

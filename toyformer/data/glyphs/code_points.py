@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from toyformer.data.glyphs.characters import characters_in
 from toyformer.errors import InputError
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 _HEX = "[0-9A-Fa-f]"
 _DASH = r"(?:[-–—~〜]|\.\.)"
@@ -70,7 +70,7 @@ def is_single_item(cell: str) -> bool:
 def parse_spans(cells: Iterable[str]) -> list[range]:
     """Return the code point ranges in cells that each hold a code, a range or text."""
     spans: list[range] = []
-    for cell in distinct(cells):
+    for cell in deduplicate(cells):
         spans += [code_points(cell)] if SPAN_PATTERN.fullmatch(cell) else _spans_in_text(cell)
     return spans
 

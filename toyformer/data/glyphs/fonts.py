@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw, ImageFont
 from toyformer.data.glyphs.cell import Bitmap, NoGlyphError, place_in_cell
 from toyformer.data.glyphs.characters import charset_characters, has_shape, is_private_use
 from toyformer.data.glyphs.ink import extract_ink
-from toyformer.errors import InputError, one_line
+from toyformer.errors import InputError, one_line_message
 from toyformer.support import limits
 
 UNIFONT = Path(__file__).parents[2] / "glyphs/font/unifont.otf"
@@ -47,7 +47,7 @@ class Font:
         except InputError:
             raise
         except Exception as error:  # fontTools can raise anything for a damaged table.
-            raise InputError(f"{path} is not a readable font: {one_line(error)}") from error
+            raise InputError(f"{path} is not a readable font: {one_line_message(error)}") from error
         self._missing_box: Bitmap | None = None
         if not self._is_bdf:
             with contextlib.suppress(NoGlyphError):

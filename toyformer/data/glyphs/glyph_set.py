@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from toyformer.data.glyphs.cell import Bitmap
-from toyformer.data.glyphs.characters import characters_in, describe
+from toyformer.data.glyphs.characters import characters_in, describe_characters
 from toyformer.data.glyphs.table import (
     SHOWCASE,
     SPLITS,
@@ -22,7 +22,7 @@ from toyformer.data.glyphs.table import (
     rows_by_character,
 )
 from toyformer.errors import InputError
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.support.files import digest
 from toyformer.support.limits import require_memory
 
@@ -37,14 +37,14 @@ class UniqueRows(NamedTuple):
     inverse: Indices
 
 
-def starting_with(first: Indices, order: Indices) -> Indices:
+def move_to_front(first: Indices, order: Indices) -> Indices:
     """Return the indices in `order`, with those in `first` moved to the front."""
     return torch.cat([first, order[~torch.isin(order, first)]])
 
 
-def placed(items: Tensor, positions: Indices) -> Tensor:
+def place_at_positions(items: Tensor, positions: Indices) -> Tensor:
     """Move the leading items to `positions`, and keep the other items in their order."""
-    return items[starting_with(positions, torch.arange(len(items))).argsort()]
+    return items[move_to_front(positions, torch.arange(len(items))).argsort()]
 
 
 class GlyphSet:
@@ -76,20 +76,20 @@ class GlyphSet:
         if not chars:
             raise InputError("there is no character to draw: the text is empty")
         if missing := [char for char in chars if char not in self]:
-            raise InputError(f"{describe(missing)}: not among the {len(self):,} glyphs")
+            raise InputError(f"{describe_characters(missing)}: not among the {len(self):,} glyphs")
         return torch.tensor([self._row_by_char[char] for char in chars])
 
     def pictures_of(self, text: str) -> Pictures:
         """Return the bitmap of each character of `text`."""
         return self.pixels[self.rows(text)]
 
-    def distinct_rows(self, text: str) -> UniqueRows:
+    def unique_rows(self, text: str) -> UniqueRows:
         """Return the rows of `text` without duplicates, in order of first appearance."""
         rows = self.rows(text).tolist()
-        unique = distinct(rows)
+        unique = deduplicate(rows)
         return UniqueRows(torch.tensor(unique), torch.tensor([unique.index(row) for row in rows]))
 
-    def shuffled(self, splits: Iterable[str], rng: torch.Generator) -> Indices:
+    def shuffled_rows(self, splits: Iterable[str], rng: torch.Generator) -> Indices:
         """Return the rows of the given splits, one split after another and each shuffled."""
         pools = [self.splits[split] for split in splits]
         return torch.cat([pool[torch.randperm(len(pool), generator=rng)] for pool in pools])
@@ -100,7 +100,7 @@ class GlyphSet:
         typeable = (char for char in held_out if characters_in(char) == [char])
         return SHOWCASE[0] if SHOWCASE[0] in self else next(typeable, self.chars[0])
 
-    def extended(self, extra_bitmaps: dict[str, Bitmap]) -> "GlyphSet":
+    def with_bitmaps(self, extra_bitmaps: dict[str, Bitmap]) -> "GlyphSet":
         """Return a copy that includes these bitmaps.
 
         A new character becomes a test glyph, or an alias if another glyph has the same bitmap.
@@ -110,14 +110,14 @@ class GlyphSet:
         split_of = dict(zip(self.chars, self.table["split"][:], strict=True))
         return GlyphSet(build_table(bitmaps | extra_bitmaps, split_of))
 
-    def randomised(self, rng: torch.Generator) -> "GlyphSet":
+    def with_random_bitmaps(self, rng: torch.Generator) -> "GlyphSet":
         """Return the same characters with random binary pixels, which no model can compress."""
         ink = 255 * torch.randint(2, self.pixels.shape, generator=rng, dtype=torch.uint8).numpy()
-        return self.extended({char: ink[row] for char, row in self._row_by_char.items()})
+        return self.with_bitmaps({char: ink[row] for char, row in self._row_by_char.items()})
 
     def nearest(self, pictures: Pictures) -> Indices:
         """Return the row of the glyph with the highest cosine to each picture, after centring."""
-        chunks = self.centred(pictures).split(256)
+        chunks = self.subtract_mean(pictures).split(256)
         rows = torch.cat([(chunk @ self.directions.T).argmax(-1) for chunk in chunks])
         return rows.view(pictures.shape[:-2])
 
@@ -125,7 +125,7 @@ class GlyphSet:
         """Return a hash of each row's bitmap, which is the same in any glyph set."""
         return [digest(glyph.tobytes()) for glyph in self.pixels[rows].numpy()]
 
-    def centred(self, pictures: Pictures) -> Tensor:
+    def subtract_mean(self, pictures: Pictures) -> Tensor:
         """Subtract the mean glyph from each picture, and flatten it into a row."""
         return (pictures.detach().cpu().float() - self.mean).reshape(-1, self.size**2)
 

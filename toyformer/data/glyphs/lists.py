@@ -24,7 +24,7 @@ from toyformer.data.glyphs.spreadsheets import (
 )
 from toyformer.errors import InputError, as_input_error
 from toyformer.support import limits
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.support.files import read_text
 
 _DOCUMENT_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers", ".docx", ".doc", ".odt", ".rtf", ".pdf"}
@@ -96,7 +96,7 @@ def _parse_structured_data(data: Any) -> ParsedSpans:
         return ParsedSpans(parse_spans(entries), "from the strings")
     names: list[str] = []
     if all(isinstance(entry, dict) for entry in entries):
-        names = distinct(name for record in entries for name in record)[:MAX_COLUMNS]
+        names = deduplicate(name for record in entries for name in record)[:MAX_COLUMNS]
         entries = [[record.get(name) for name in names] for record in entries]
     if all(isinstance(entry, list) for entry in entries):
         rows = [[str(cell) if isinstance(cell, str | int) else "" for cell in r] for r in entries]

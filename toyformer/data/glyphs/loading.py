@@ -8,7 +8,7 @@ from typing import Protocol
 
 from datasets import Dataset
 
-from toyformer.config import GlyphSource, validated
+from toyformer.config import GlyphSource, validate_settings
 from toyformer.data.glyphs import characters
 from toyformer.data.glyphs.cache import load_or_render
 from toyformer.data.glyphs.cell import Bitmap, NoGlyphError
@@ -18,7 +18,7 @@ from toyformer.data.glyphs.glyph_set import GlyphSet
 from toyformer.data.glyphs.lists import read_character_list
 from toyformer.data.glyphs.pictures import PictureFolder, SavedGlyphs
 from toyformer.data.glyphs.table import FILE_NAME, LeftOut, LoadedTable, build_table, read_table
-from toyformer.errors import InputError, unknown
+from toyformer.errors import InputError, unknown_name_error
 from toyformer.support import limits
 from toyformer.support.console import say
 from toyformer.support.files import digest, read_bytes
@@ -58,15 +58,15 @@ def load_glyphs(
     (1, ['Α', 'А'])
     """
     options = {"charset": charset, "text": text, "font": font, "size": size, "encoding": encoding}
-    return load_table(validated(GlyphSource, options | {"face": face}), quiet=True).table
+    return load_table(validate_settings(GlyphSource, options | {"face": face}), quiet=True).table
 
 
 def load_glyph_set(source: GlyphSource, also: str | None = None) -> GlyphSet:
     """Load the glyphs as tensors, adding the characters of `also` if the charset lacks them."""
-    return including(GlyphSet(load_table(source).table), also or "", source)
+    return with_extra_glyphs(GlyphSet(load_table(source).table), also or "", source)
 
 
-def including(glyphs: GlyphSet, text: str, source: GlyphSource) -> GlyphSet:
+def with_extra_glyphs(glyphs: GlyphSet, text: str, source: GlyphSource) -> GlyphSet:
     """Return `glyphs` plus any characters of `text` that it lacks, which must all be drawable."""
     missing = sorted({c for c in characters.characters_in(text, keep=glyphs) if c not in glyphs})
     return (
@@ -83,7 +83,7 @@ def _add_missing_glyphs(glyphs: GlyphSet, missing: str, font: str | None, face: 
     )
     if left_out:
         raise InputError(_describe_left_out(left_out, font))
-    return glyphs.extended(bitmaps)
+    return glyphs.with_bitmaps(bitmaps)
 
 
 def load_table(source: GlyphSource, quiet: bool = False) -> LoadedTable:
@@ -151,7 +151,7 @@ def _listed_characters(source: GlyphSource, quiet: bool) -> list[str]:
         return []
     path = Path(charset).expanduser()
     if not path.exists():
-        raise unknown("charset", charset, characters.CHARSETS, ", or give a file")
+        raise unknown_name_error("charset", charset, characters.CHARSETS, ", or give a file")
     listed = read_character_list(path, source.encoding)
     if not listed.chars:
         raise InputError(f"{charset} holds no characters")
@@ -175,6 +175,7 @@ def _draw_characters(
 
 def _describe_left_out(left_out: LeftOut, font: str | None) -> str:
     parts = [
-        f"{characters.describe(map(chr, codes))}: {reason}" for reason, codes in left_out.items()
+        f"{characters.describe_characters(map(chr, codes))}: {reason}"
+        for reason, codes in left_out.items()
     ]
     return f"{'; '.join(parts)} ({font or 'the bundled Unifont'})"

@@ -9,14 +9,14 @@ from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from toyformer.data.glyphs.fonts import UNIFONT
-from toyformer.reporting.figures.palette import background, is_dark
-from toyformer.reporting.figures.pictures import (
+from toyformer.reporting.figures.figure import balanced_columns
+from toyformer.reporting.figures.glyph_images import (
     RecallImages,
     enlarge_glyphs,
     no_signal_label,
-    side_by_side,
+    tile_glyphs,
 )
-from toyformer.reporting.figures.style import balanced_columns
+from toyformer.reporting.figures.palette import background, is_dark
 from toyformer.reporting.figures.titles import format_memories
 from toyformer.reporting.tables import stores_by_label
 from toyformer.runs.results import Ink, Results
@@ -46,7 +46,7 @@ def writing_animation(results: Results) -> bytes:
 
     def tile_line(glyphs: Ink) -> Ink:
         sixteen_greys = glyphs // 16 * 17  # fewer greys make the noise compress better
-        return side_by_side(sixteen_greys, pictures["writing/words"].tolist(), 2 * len(text))
+        return tile_glyphs(sixteen_greys, pictures["writing/words"].tolist(), 2 * len(text))
 
     frames: dict[str, Sequence[Ink | None]] = {}
     for index, count in enumerate(pictures["writing/memories"].tolist()):

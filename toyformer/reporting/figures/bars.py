@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from toyformer.evaluation.isr import LOST_ISR
 from toyformer.reporting.figures.charts import make_chart
+from toyformer.reporting.figures.figure import Figure, em, wrap_text
 from toyformer.reporting.figures.palette import foreground, grey, red
-from toyformer.reporting.figures.style import Figure, em, wrap_text
 from toyformer.reporting.figures.titles import format_memories, title_conditions
 from toyformer.reporting.tables import NO_SIGNAL, format_isr, variant_labels
 from toyformer.runs.results import Results
 
 
-def verdict(isr: float) -> str:
+def isr_verdict(isr: float) -> str:
     """Format the ISR, and say in plain words whether recall works at that value."""
     if np.isnan(isr):
         return "no weights"
@@ -23,7 +23,7 @@ def verdict(isr: float) -> str:
     return f"{ratio}: recall {'fails' if isr >= 1 else 'works'}"
 
 
-def weight_bars(results: Results) -> Figure:
+def weight_bar_chart(results: Results) -> Figure:
     """Draw the weights, with a row for each store and a column for each number of memories."""
     table = results.table
     figure, panels = make_chart(
@@ -41,7 +41,7 @@ def weight_bars(results: Results) -> Figure:
     ):
         if not np.isnan(row["isr"]):
             _draw_bars(axes, results.pictures[f"weights/{row['memories']}/{row['store']}"])
-        title = wrap_text(f"{label}, {verdict(row['isr'])}", title_width)
+        title = wrap_text(f"{label}, {isr_verdict(row['isr'])}", title_width)
         colour = red() if row["isr"] >= 1 else foreground()
         axes.set_title(title, loc="left", fontsize="medium", color=colour)
         count = row["memories"]

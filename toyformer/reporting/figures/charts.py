@@ -13,12 +13,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from toyformer.reporting.columns import COLUMNS
+from toyformer.reporting.figures.figure import Figure, balanced_columns, em, wrap_text
 from toyformer.reporting.figures.palette import LineStyle, grey, line_styles_in
 from toyformer.reporting.figures.panels import BAND, GUIDES, draw_panel
-from toyformer.reporting.figures.style import Figure, balanced_columns, em, wrap_text
 from toyformer.reporting.figures.styles import MIN_PANEL_WIDTH
 from toyformer.reporting.tables import x_column
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 MAX_LEGEND_COLUMNS = 8
 """A legend has at most this many columns."""
@@ -69,7 +69,7 @@ def legend_entries(panels: list[Axes], styles: dict[str, LineStyle]) -> list[tup
     visible_labels = {
         line.get_label() for axes in panels for line in axes.lines if _is_in_view(line, axes)
     }
-    for guide in distinct(GUIDES.values()):
+    for guide in deduplicate(GUIDES.values()):
         if f"_{guide.name}" in visible_labels:
             entries.append((Line2D([], [], **guide.plot_kwargs(grey())), guide.name))
     if any(band.get_label() == f"_{BAND}" for axes in panels for band in axes.collections):

@@ -6,9 +6,9 @@ import numpy as np
 
 from toyformer.reporting.columns import LogScale
 from toyformer.reporting.figures.charts import add_legend, make_chart
+from toyformer.reporting.figures.figure import Figure
 from toyformer.reporting.figures.log_scales import set_log10_y_axis
 from toyformer.reporting.figures.palette import GREY, VERMILION, LineStyle
-from toyformer.reporting.figures.style import Figure
 from toyformer.runs.results import Results
 from toyformer.runs.summary import real_keys_in
 

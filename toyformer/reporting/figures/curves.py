@@ -2,7 +2,7 @@
 
 from toyformer.reporting.columns import METRICS, measured_columns
 from toyformer.reporting.figures.charts import line_chart
-from toyformer.reporting.figures.style import Figure
+from toyformer.reporting.figures.figure import Figure
 from toyformer.reporting.figures.titles import title_conditions
 from toyformer.reporting.tables import variant_labels
 from toyformer.runs.results import Results

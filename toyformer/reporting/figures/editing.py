@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from toyformer.reporting.figures.charts import line_chart
+from toyformer.reporting.figures.figure import Figure
 from toyformer.reporting.figures.glyph_grid import glyph_grid
-from toyformer.reporting.figures.style import Figure
 from toyformer.runs.results import Results
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from toyformer.reporting.figures.curves import ISR_CAPTION, isr_chart, recall_curves
+from toyformer.reporting.figures.figure import Figure
 from toyformer.reporting.figures.glyph_figures import age_grid
-from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import format_memories
 from toyformer.runs.results import Results
 from toyformer.runs.summary import DemoSummary

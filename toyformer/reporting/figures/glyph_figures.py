@@ -4,10 +4,10 @@ import math
 
 from matplotlib import rcParams
 
+from toyformer.reporting.figures.figure import Figure, em
 from toyformer.reporting.figures.glyph_grid import glyph_grid
+from toyformer.reporting.figures.glyph_images import RecallImages, no_signal_label
 from toyformer.reporting.figures.log_scales import abbreviate_count
-from toyformer.reporting.figures.pictures import RecallImages, no_signal_label
-from toyformer.reporting.figures.style import Figure, em
 from toyformer.reporting.figures.titles import format_memories, title_conditions
 from toyformer.reporting.tables import format_isr, stores_by_label, variant_labels
 from toyformer.runs.results import Results

@@ -9,8 +9,7 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from toyformer.reporting.figures.palette import background, foreground
-from toyformer.reporting.figures.style import (
+from toyformer.reporting.figures.figure import (
     Figure,
     FontSize,
     balanced_columns,
@@ -18,6 +17,7 @@ from toyformer.reporting.figures.style import (
     text_width,
     wrap_text,
 )
+from toyformer.reporting.figures.palette import background, foreground
 from toyformer.runs.results import Ink
 
 GAP = 0.12

@@ -5,9 +5,9 @@ import pandas as pd
 from PIL import Image
 
 from toyformer.evaluation.inspection import Inspection
+from toyformer.reporting.figures.figure import Figure
 from toyformer.reporting.figures.glyph_grid import glyph_grid
-from toyformer.reporting.figures.pictures import enlarge_glyphs
-from toyformer.reporting.figures.style import Figure
+from toyformer.reporting.figures.glyph_images import enlarge_glyphs
 from toyformer.reporting.figures.titles import title_conditions
 from toyformer.reporting.tables import Table
 from toyformer.runs.results import Results, to_ink
@@ -36,7 +36,7 @@ def _format_shares(rows: pd.DataFrame) -> list[str]:
     return [f"{'✓' if target else char or QUERY} {share:.1%}" for char, share, target in memories]
 
 
-def heaviest_grid(results: Results) -> Figure:
+def top_memories_grid(results: Results) -> Figure:
     """Draw the memories that weighed most, with a row for each model, layer and head."""
     table = results.table
     heads, cells, cell_labels = _group_by_head(table), [], []
@@ -70,7 +70,7 @@ def heaviest_grid(results: Results) -> Figure:
     )
 
 
-def heaviest_table(results: Results) -> Table:
+def top_memories_table(results: Results) -> Table:
     """Return the memories that weighed most as text, with a row for each model, layer and head."""
     rows = [
         [
@@ -84,10 +84,10 @@ def heaviest_table(results: Results) -> Table:
     return Table(["model", "taken for", "target's share", "heaviest"], rows)
 
 
-def heaviest_strips(inspection: Inspection) -> list[tuple[Image.Image, str]]:
+def top_memories_strips(inspection: Inspection) -> list[tuple[Image.Image, str]]:
     """Return an image and a caption for each layer and head, quickly enough for use in training."""
     strips = []
-    for (layer, head), rows in inspection.heaviest().groupby(["layer", "head"]):
+    for (layer, head), rows in inspection.top_weights().groupby(["layer", "head"]):
         glyphs = [
             inspection.wanted,
             inspection.drawn,

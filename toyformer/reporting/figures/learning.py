@@ -3,7 +3,7 @@
 import pandas as pd
 
 from toyformer.reporting.figures.charts import line_chart
-from toyformer.reporting.figures.style import Figure
+from toyformer.reporting.figures.figure import Figure
 
 
 def learning_chart(history: pd.DataFrame) -> Figure:

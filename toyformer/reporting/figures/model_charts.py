@@ -2,20 +2,20 @@
 
 import pandas as pd
 
-from toyformer.data.memory_counts import doubling
+from toyformer.data.memory_counts import doubling_grid
 from toyformer.reporting.figures.charts import add_legend, line_chart, make_chart
 from toyformer.reporting.figures.curves import ISR_CAPTION
+from toyformer.reporting.figures.figure import Figure
 from toyformer.reporting.figures.palette import (
     BLUE,
     GREEN,
     ORANGE,
     PINK,
     LineStyle,
+    assign_line_styles,
     line_styles_in,
-    looks,
 )
 from toyformer.reporting.figures.panels import GUIDES, draw_panel
-from toyformer.reporting.figures.style import Figure
 from toyformer.reporting.figures.titles import title_conditions
 from toyformer.reporting.tables import mark_as_reference, variant_labels
 from toyformer.runs.results import Results
@@ -73,8 +73,8 @@ def long_context_chart(results: Results) -> Figure:
         trained.assign(label=labels + ", trained", line_style=labels.map(line_styles_in(table)))
     ]
 
-    counts = doubling(int(table["memories"].min()), max(2**20, results.most_memories))
-    for name, default_style in looks(PREDICTED_STORES).items():
+    counts = doubling_grid(int(table["memories"].min()), max(2**20, results.most_memories))
+    for name, default_style in assign_line_styles(PREDICTED_STORES).items():
         store = make_store(name)
         line = {
             "label": f"{name}, predicted at d = {PREDICTED_DIM}",

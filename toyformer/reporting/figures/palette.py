@@ -13,7 +13,7 @@ from matplotlib.colors import to_hex, to_rgb, to_rgba
 
 from toyformer.reporting.tables import variant_labels
 from toyformer.stores import STORES, make_store
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness,
 # and two of Paul Tol's.
@@ -119,9 +119,9 @@ def store_name_in(label: str) -> str:
     return re.sub(r":(?:[^+]|\+(?=\d))*", "", label.partition(" ")[0])
 
 
-def looks(labels: Iterable[str]) -> dict[str, LineStyle]:
+def assign_line_styles(labels: Iterable[str]) -> dict[str, LineStyle]:
     """Return a style for each label, whatever their order. A built-in store's never changes."""
-    labels = distinct(labels)
+    labels = deduplicate(labels)
     styles = {label: _BUILT_IN_STYLES[label] for label in labels if label in _BUILT_IN_STYLES}
     single_store = len({store_name_in(label) for label in labels}) == 1
     hues: dict[str, str] = {}
@@ -143,7 +143,7 @@ def line_styles_in(table: pd.DataFrame) -> dict[str, LineStyle]:
     """Return each variant's style, from the table's `line_style` column if it has one."""
     if "line_style" in table:
         return dict(zip(variant_labels(table), table["line_style"], strict=True))
-    return looks(variant_labels(table))
+    return assign_line_styles(variant_labels(table))
 
 
 def _natural_sort_key(label: str) -> str:

@@ -9,9 +9,9 @@ from matplotlib.markers import CARETUPBASE
 from matplotlib.ticker import PercentFormatter
 
 from toyformer.reporting.columns import COLUMNS, measured_columns
+from toyformer.reporting.figures.figure import em, text_width, wrap_text
 from toyformer.reporting.figures.log_scales import set_log2_x_axis, set_log10_y_axis
 from toyformer.reporting.figures.palette import LineStyle, grey, line_styles_in
-from toyformer.reporting.figures.style import em, text_width, wrap_text
 from toyformer.reporting.tables import variant_labels
 
 BAND = "± 1 s.d. over seeds"

@@ -7,19 +7,19 @@ import pandas as pd
 from matplotlib import colors
 
 from toyformer.config.appearance import Selection
-from toyformer.errors import InputError, suggestion, unknown
+from toyformer.errors import InputError, did_you_mean, unknown_name_error
 from toyformer.reporting.columns import measured_columns
-from toyformer.reporting.figures.palette import LineStyle, looks
+from toyformer.reporting.figures.palette import LineStyle, assign_line_styles
 from toyformer.reporting.tables import variant_labels
 from toyformer.runs.results import Results
 from toyformer.runs.summary import RankingRow, is_ranking, ranking_in
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.support.paths import short_label
 
 _EXAMPLE_COLOURS = "black, gray, red, orange, gold, green, teal, blue, navy, purple, pink, brown"
 
 
-class LineSelection:
+class VariantSelection:
     """The user's selection of variants, checked against the results that it is for.
 
     A name is a variant's label, such as `delta (state 4k)`, or a store, which stands for all its
@@ -42,7 +42,7 @@ class LineSelection:
             for name in names or [item]:
                 check_known("store in --stores", name, self._labels_by_name)
                 self._order += self._labels_by_name[name]
-        self._order = distinct(self._order)
+        self._order = deduplicate(self._order)
 
         self._new_names = self._parse_assignments(selection.labels, "--labels", "TEXT")
         colour_names = self._parse_assignments(selection.colors, "--colors", "COLOR")
@@ -60,7 +60,7 @@ class LineSelection:
 
         self._panels = selection.panels or ()
         with_curves = [section.table for section in sections if "identified" in section.table]
-        measured = distinct(name for table in with_curves for name in measured_columns(table))
+        measured = deduplicate(name for table in with_curves for name in measured_columns(table))
         for name in self._panels:
             check_known("panel", name, measured)
 
@@ -90,21 +90,21 @@ class LineSelection:
         text = text or self._new_names.get(stem, stem) + short.removeprefix(stem)
         return "".join(char if char.isprintable() else " " for char in text)  # such as a newline
 
-    def chosen_in(self, results: Results) -> list[str]:
+    def selected_labels(self, results: Results) -> list[str]:
         """Return the labels of the selected variants, in the order in which they are shown."""
         available = _variant_labels(results)
         return [label for label in self._order or available if label in available]
 
     def apply(self, results: Results) -> Results:
         """Return a copy that holds only the selected variants, with their new names and styles."""
-        names = {label: self._display_name(label) for label in self.chosen_in(results)}
+        names = {label: self._display_name(label) for label in self.selected_labels(results)}
         selected = copy.copy(results)
         selected.settings = results.settings | {"panels": self._panels}
         selected.summary = summary = results.summary.copy()
         selected.pictures = results.pictures.copy()
         if "store" in results.table:
             # Styles come from all the labels, so a line looks the same whichever others are shown.
-            styles = looks(_variant_labels(results))
+            styles = assign_line_styles(_variant_labels(results))
             for label in styles.keys() & self._colours:
                 styles[label] = styles[label]._replace(hue=self._colours[label])
             selected.table = _select_and_relabel(results.table, names, styles)
@@ -129,7 +129,7 @@ class LineSelection:
 def check_known(what: str, name: str, known: Collection[str]) -> None:
     """Raise an error that lists the known names if `name` is not one of them."""
     if name not in known:
-        raise unknown(what, name, known)
+        raise unknown_name_error(what, name, known)
 
 
 def _select_and_relabel(
@@ -145,7 +145,7 @@ def _variant_labels(results: Results) -> list[str]:
     """Return the label of every variant, even one whose training did not finish."""
     measured = variant_labels(results.table) if "store" in results.table else ()
     ranked = [variant["label"] for variant in ranking_in(results.summary)]
-    return distinct([*measured, *ranked])
+    return deduplicate([*measured, *ranked])
 
 
 def _label_stem(label: str) -> str:
@@ -155,7 +155,7 @@ def _label_stem(label: str) -> str:
 def _parse_colour(name: str) -> str:
     if not colors.is_color_like(name) or colors.to_rgba(name)[3] == 0:
         raise InputError(
-            f"unknown colour {name!r}{suggestion(name, colors.CSS4_COLORS)}: choose from "
+            f"unknown colour {name!r}{did_you_mean(name, colors.CSS4_COLORS)}: choose from "
             f"{_EXAMPLE_COLOURS}, any other CSS colour's name, or a code such as '#0072b2'"
         )
     return colors.to_hex(name, keep_alpha=True)

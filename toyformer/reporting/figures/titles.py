@@ -6,7 +6,7 @@ from toyformer.reporting.figures.palette import store_name_in
 from toyformer.runs.results import Results
 from toyformer.runs.summary import real_keys_in
 from toyformer.stores import STORES, make_store
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 
 _OPTIONS = {"beta": ("β =", "√d"), "size": ("window size =", "d")}
 """For each store option, this gives the words before its value, and its default."""
@@ -35,7 +35,7 @@ def title_conditions(results: Results) -> str:
 
 def _join_values(values: list[Any]) -> str:
     texts = (value if isinstance(value, str) else f"{value:g}" for value in values)
-    return ", ".join(distinct(texts))
+    return ", ".join(deduplicate(texts))
 
 
 def format_memories(count: int) -> str:

@@ -9,7 +9,7 @@ from toyformer.reporting.view import View
 from toyformer.runs.results import Results
 from toyformer.runs.summary import is_ranking
 from toyformer.stores import STORES, make_store
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.tasks import task_class
 
 _NOT_STORES = {
@@ -56,7 +56,7 @@ def about_store(name: str) -> str:
     """Return a store's own description. A user's store is not imported: a report runs no code."""
     parts = store_name_in(name).split("+")
     if len(parts) > 1:
-        explanations = " ".join(f"{part}: {about_store(part)}" for part in distinct(parts))
+        explanations = " ".join(f"{part}: {about_store(part)}" for part in deduplicate(parts))
         return f"A hybrid, with a block for each of its parts, in order. {explanations}"
     if parts[0] not in STORES:
         return _NOT_STORES.get(parts[0], "A layer of the user's own.")

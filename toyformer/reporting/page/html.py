@@ -9,21 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 from toyformer.reporting.columns import COLUMNS
-from toyformer.reporting.figures.palette import is_dark
-from toyformer.reporting.figures.pictures import (
+from toyformer.reporting.figures.figure import Figure
+from toyformer.reporting.figures.glyph_images import (
     RecallImages,
     glyph_data_url,
     no_signal_label,
     to_data_url,
 )
-from toyformer.reporting.figures.selection import LineSelection
-from toyformer.reporting.figures.style import Figure
+from toyformer.reporting.figures.palette import is_dark
+from toyformer.reporting.figures.selection import VariantSelection
 from toyformer.reporting.figures.styles import PHONE
 from toyformer.reporting.page import explanations
 from toyformer.reporting.tables import x_column
 from toyformer.reporting.view import View
 from toyformer.runs.results import Ink, Results
-from toyformer.support.paths import cut_paths_in
+from toyformer.support.paths import shorten_paths_in_data
 
 MIN_TEXT_PIXELS, MAX_TEXT_PIXELS = 11, 16
 """A figure is shown at a width that makes its smallest text between these many pixels high."""
@@ -33,7 +33,7 @@ TEMPLATES = jinja2.Environment(
 """The templates escape whatever a user typed."""
 
 
-def report_page(sections: Sequence[tuple[Results, View]], selection: LineSelection) -> str:
+def report_page(sections: Sequence[tuple[Results, View]], selection: VariantSelection) -> str:
     """Render the page, with a section for each of these results. Write their figures first."""
     return TEMPLATES.get_template("reporting/page/report.html").render(
         sections=[_section_context(selection.apply(results), view) for results, view in sections]
@@ -68,9 +68,9 @@ def _section_context(results: Results, view: View) -> dict[str, Any]:
         "table": table,
         "slider": slider,
         "figures": figures,
-        "stores": cut_paths_in(explanations.about_stores(results)),
+        "stores": shorten_paths_in_data(explanations.about_stores(results)),
         "columns": explanations.about_columns(results, table.header),
-        **cut_paths_in({"notes": results.notes, **results.origin}),
+        **shorten_paths_in_data({"notes": results.notes, **results.origin}),
     }
 
 

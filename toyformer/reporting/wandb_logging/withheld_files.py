@@ -5,7 +5,7 @@ from typing import Any
 
 from toyformer.data.glyphs.characters import CHARSETS
 from toyformer.errors import InputError
-from toyformer.runs import folder as files
+from toyformer.runs import folder as run_folder
 from toyformer.runs.results import Results
 from toyformer.runs.summary import Summary, is_model_summary
 
@@ -42,10 +42,10 @@ def _uses_only_built_in_inputs(settings: dict[str, Any], summary: Summary) -> bo
         return True
     start = Path(settings["start_from"]).expanduser()
     try:
-        start_settings = files.load_settings(start)
+        start_settings = run_folder.load_settings(start)
         return not (
             start_settings["start_from"]
-            or _uses_custom_inputs(start_settings, files.load_summary(start))
+            or _uses_custom_inputs(start_settings, run_folder.load_summary(start))
         )
     except InputError:  # a resumed run no longer needs its start
         return False

@@ -9,7 +9,7 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
 from toyformer.reporting.columns import METRICS, measured_columns
-from toyformer.reporting.wandb_logging.logs import STEP
+from toyformer.reporting.wandb_logging.sent_data import STEP
 from toyformer.runs.results import Results
 
 BAR_METRICS = ("test/score", "capacity_at_least", "parameters", "state_size", "steps_per_second")

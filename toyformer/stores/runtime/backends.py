@@ -23,7 +23,7 @@ from toyformer.stores.runtime.tensors import (
     Weights,
     to_like,
 )
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.support.limits import require_memory
 
 
@@ -134,7 +134,7 @@ class Backend:
 
     def cached_input_names(self) -> list[str]:
         """Return the names of the inputs that the state has a tensor for."""
-        return distinct(["strength", "keep", *self.store.token_inputs])
+        return deduplicate(["strength", "keep", *self.store.token_inputs])
 
 
 class CustomRecallBackend(Backend):

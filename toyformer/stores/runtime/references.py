@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from toyformer.errors import InputError, one_line
+from toyformer.errors import InputError, one_line_message
 from toyformer.stores.runtime import checks
 from toyformer.stores.runtime.backends import Backend
 from toyformer.stores.runtime.introspection import defining_class
@@ -118,7 +118,7 @@ class RecurrentReference(Backend):
         except RuntimeError as error:
             raise InputError(
                 f"the rule of {self.name} cannot be run on a batch, by "
-                f"torch.vmap: {one_line(error)}"
+                f"torch.vmap: {one_line_message(error)}"
             ) from error
 
 

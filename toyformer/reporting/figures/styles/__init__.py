@@ -11,9 +11,9 @@ from matplotlib import font_manager
 
 from toyformer.config.appearance import STYLES, Appearance
 from toyformer.data.glyphs.fonts import UNIFONT
-from toyformer.errors import InputError, as_input_error, unknown
+from toyformer.errors import InputError, as_input_error, unknown_name_error
 from toyformer.support import limits
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.support.files import read_text
 
 PHONE = Appearance(style=str(Path(__file__).with_name("phone.mplstyle")))
@@ -57,7 +57,7 @@ def _merge_sheets(appearance: Appearance, *sheets: str) -> dict[Any, Any]:
             f"--style {appearance.style}: give a --figure-width of at least {min_width:.1f}, "
             "or a style with smaller text"
         )
-    fonts = distinct([*settings["font.family"], "DejaVu Sans", _register_unifont()])
+    fonts = deduplicate([*settings["font.family"], "DejaVu Sans", _register_unifont()])
     return (
         settings
         | _load_built_in_sheet("fixed")
@@ -78,7 +78,7 @@ def _load_built_in_sheet(name: str) -> dict[str, Any]:
 def _load_user_sheet(name: str) -> dict[str, Any]:
     path = Path(name).expanduser()
     if path.suffix != ".mplstyle" and not path.is_file():
-        raise unknown("style", name, STYLES, ", or give a .mplstyle file")
+        raise unknown_name_error("style", name, STYLES, ", or give a .mplstyle file")
     text = read_text(path, "style sheet", limits.MAX_CONFIG_BYTES)
     with tempfile.TemporaryDirectory() as folder:  # matplotlib reads only plain UTF-8 files
         utf8_copy = Path(folder, path.name)

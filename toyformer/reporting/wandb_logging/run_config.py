@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from toyformer.config.validation import flatten, nest
+from toyformer.config.validation import flatten, unflatten
 from toyformer.runs.results import Results
 from toyformer.runs.summary import ModelSummary
 
@@ -26,4 +26,4 @@ def comparison_config(
         first, *others = (config.get(name, flag) for config in configs)
         if all(other == first for other in others):
             shared[name] = first
-    return nest(shared)
+    return unflatten(shared)

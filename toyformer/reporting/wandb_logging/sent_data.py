@@ -21,17 +21,17 @@ from toyformer.reporting.columns import (
     measured_columns,
     ranked_columns,
 )
-from toyformer.reporting.figures.inspection import heaviest_strips
-from toyformer.reporting.figures.pictures import enlarge_glyphs, side_by_side
+from toyformer.reporting.figures.glyph_images import enlarge_glyphs, tile_glyphs
+from toyformer.reporting.figures.inspection import top_memories_strips
 from toyformer.reporting.tables import variant_labels, x_column
 from toyformer.reporting.view import ANIMATION, image_files
 from toyformer.reporting.wandb_logging.withheld_files import withholding_notice
-from toyformer.runs import folder as files
+from toyformer.runs import folder as run_folder
 from toyformer.runs import layout
 from toyformer.runs.results import Ink, Results, to_ink
 from toyformer.runs.summary import DemoSummary, ModelSummary, RankingSummary
-from toyformer.support.files import file_name
-from toyformer.support.paths import cut_paths, cut_paths_in, short_label
+from toyformer.support.files import safe_file_name
+from toyformer.support.paths import short_label, shorten_paths, shorten_paths_in_data
 
 STEP = "trainer/global_step"
 SUMMARY_KEYS = ("val/score", "test/score", "test/identified", "test/exact", "bits_per_parameter")
@@ -62,7 +62,7 @@ MAX_INSPECTED_MEMORIES = 256
 """The recall whose weights are logged has at most this many memories."""
 
 
-def define_axes(run: wandb.Run) -> None:
+def define_chart_axes(run: wandb.Run) -> None:
     """Plot training against the step and recall against memories, so that runs overlay."""
     run.define_metric(STEP, hidden=True)
     run.define_metric("memories", hidden=True)
@@ -85,7 +85,7 @@ def log_progress(run: wandb.Run, step: int, model: TrainedModel) -> None:
         count = max(
             (m for m in tested_counts if m <= MAX_INSPECTED_MEMORIES), default=tested_counts[0]
         )
-        strips = heaviest_strips(model.look_inside(characters_in(text)[0], count, seed=0))
+        strips = top_memories_strips(model.inspect_recall(characters_in(text)[0], count, seed=0))
         row["val/heaviest"] = [wandb.Image(strip, caption=caption) for strip, caption in strips]
     run.log(row)
 
@@ -93,7 +93,7 @@ def log_progress(run: wandb.Run, step: int, model: TrainedModel) -> None:
 def log_model(run: wandb.Run, results: Results[ModelSummary]) -> None:
     """Log a finished model's curves and final metrics, and its files unless they are withheld."""
     summary: Any = results.summary
-    define_axes(run)
+    define_chart_axes(run)
     frames = results.animation(summary["store"])
     pictures = pd.Series(
         {count: _to_wandb_image(frames[count], count) for count in summary["columns"]}
@@ -123,10 +123,12 @@ def _log_model_artifact(
     """Log the files that `load_model` needs as an artifact."""
     summary = results.summary
     artifact = wandb.Artifact(
-        f"model-{file_name(cut_paths(summary['store']))}-{run.id}", "model", metadata=metadata
+        f"model-{safe_file_name(shorten_paths(summary['store']))}-{run.id}",
+        "model",
+        metadata=metadata,
     )
     standard_files = (layout.MODEL, layout.CONFIG, layout.GLYPHS, layout.SUMMARY, layout.SEEN)
-    for name in (*standard_files, *files.sources(summary)):
+    for name in (*standard_files, *run_folder.source_file_names(summary)):
         if not (results.folder / name).exists():
             continue
         copy = Path(run.dir, "model", name)
@@ -143,10 +145,12 @@ def _log_model_artifact(
 
 def _copy_with_short_paths(source: Path, copy: Path) -> None:
     if source.name == layout.CONFIG:
-        config = cut_paths_in(yaml.safe_load(source.read_bytes()))
+        config = shorten_paths_in_data(yaml.safe_load(source.read_bytes()))
         copy.write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), "utf-8")
     elif source.name == layout.SUMMARY:
-        copy.write_text(json.dumps(cut_paths_in(json.loads(source.read_bytes())), indent=2))
+        copy.write_text(
+            json.dumps(shorten_paths_in_data(json.loads(source.read_bytes())), indent=2)
+        )
     else:
         shutil.copyfile(source, copy)
 
@@ -216,7 +220,7 @@ def _log_table_and_figures(run: wandb.Run, results: Results) -> None:
 
 
 def _to_wandb_image(glyphs: Ink, count: int) -> wandb.Image:
-    return wandb.Image(enlarge_glyphs(side_by_side(glyphs)), caption=f"M = {count}")
+    return wandb.Image(enlarge_glyphs(tile_glyphs(glyphs)), caption=f"M = {count}")
 
 
 def _log_curves(run: wandb.Run, curves: pd.DataFrame) -> None:
@@ -231,7 +235,7 @@ def _with_short_paths(table: pd.DataFrame) -> pd.DataFrame:
         labels = set(table["label"])
         table = table.assign(label=table["label"].map({x: short_label(x, labels) for x in labels}))
     texts = table.select_dtypes(exclude="number")
-    return table.assign(**cut_paths_in(texts.to_dict("list")))
+    return table.assign(**shorten_paths_in_data(texts.to_dict("list")))
 
 
 def _to_wandb_table(table: pd.DataFrame) -> wandb.Table:

@@ -14,14 +14,14 @@ from urllib.parse import urlparse
 import wandb
 
 from toyformer.config import Wandb
-from toyformer.errors import one_line
+from toyformer.errors import one_line_message
 from toyformer.reporting.wandb_logging.withheld_files import withholding_notice
 from toyformer.runs.layout import WANDB, WANDB_MARK
 from toyformer.runs.results import Results
 from toyformer.support import console
-from toyformer.support.containers import distinct
+from toyformer.support.containers import deduplicate
 from toyformer.support.environment import environment
-from toyformer.support.paths import cut_paths, cut_paths_in, short_label
+from toyformer.support.paths import short_label, shorten_paths, shorten_paths_in_data
 
 Mode = Literal["online", "offline", "disabled"]
 INIT_SECONDS, FINISH_SECONDS = 15.0, 120.0
@@ -69,14 +69,16 @@ class WandbSession:
             if env_name := os.environ.get("WANDB_NAME"):
                 name = f"{env_name}-{name}" if member else env_name
             self._is_member = member
-            config = cut_paths_in({key: value for key, value in settings.items() if key != "wandb"})
+            config = shorten_paths_in_data(
+                {key: value for key, value in settings.items() if key != "wandb"}
+            )
             if "label" in settings:  # the workspace averages the runs that share one
                 config["label"] = short_label(settings["label"])
             self._init_options = {
-                "name": cut_paths(name),
+                "name": shorten_paths(name),
                 "job_type": os.environ.get("WANDB_JOB_TYPE", job_type),
                 "config": config,
-                "tags": distinct(filter(None, [*tags, job_type])),
+                "tags": deduplicate(filter(None, [*tags, job_type])),
             }
             self.folder.mkdir(parents=True, exist_ok=True)
             run = self._start_run(resume_id)
@@ -87,7 +89,7 @@ class WandbSession:
             finally:
                 self._finish_run(run, exit_code)
 
-    def deliver(
+    def log_results(
         self, run: wandb.Run, log: Callable[[wandb.Run, Results[Any]], None], results: Results
     ) -> str:
         """Log to `run` or, if the server is gone, to a new offline run. Return the id used."""
@@ -104,12 +106,12 @@ class WandbSession:
         return run.id
 
     def _go_offline(self, error: Exception) -> None:
-        console.warn(f"W&B cannot be used online ({one_line(error)}), so logging offline")
+        console.warn(f"W&B cannot be used online ({one_line_message(error)}), so logging offline")
         self.mode = "offline"
         wandb.setup().settings.run_id = None  # a sweep's id is still held by the run that failed
 
     def _finish_run(self, run: wandb.Run, exit_code: int) -> None:
-        log_folder = console.quoted(Path(run.dir).parent)
+        log_folder = console.shell_quote(Path(run.dir).parent)
         staging_dir, self._staging_dir = self._staging_dir, None
         try:
             run.finish(exit_code)
@@ -189,7 +191,7 @@ class WandbSession:
         Path(run.dir).with_name(WANDB_MARK).touch()
         return run
 
-    def take_note_of(self, other: Self) -> None:
+    def merge_state_from(self, other: Self) -> None:
         """Take over what a copy of this session learned while logging in another process."""
         self._logged_offline |= other._logged_offline
         self._withholding_notice = self._withholding_notice or other._withholding_notice
@@ -206,7 +208,7 @@ class WandbSession:
         try:
             self.location = f"W&B workspace: {save_workspace(run, finished)}"
         except Exception as error:  # the results are safe whatever the server says
-            console.warn(f"the W&B workspace was not saved: {one_line(error)}")
+            console.warn(f"the W&B workspace was not saved: {one_line_message(error)}")
 
     def print_locations(self) -> None:
         """Print where the runs are, or how to view and upload them, and what was withheld."""
@@ -215,9 +217,9 @@ class WandbSession:
         if self.location:
             console.say(self.location)
         if self._logged_offline:
-            folder = console.quoted(self.folder)
+            folder = console.shell_quote(self.folder)
             console.say("W&B logged offline.")
-            console.say(f"  view:   wandb leet {console.quoted(self.folder / WANDB)}")
+            console.say(f"  view:   wandb leet {console.shell_quote(self.folder / WANDB)}")
             # A command to a line and no wildcard, so that they paste into any shell.
             console.say(f"  upload:\n    cd {folder}\n    wandb login\n    wandb sync --yes")
 

@@ -17,7 +17,7 @@ MAX_WORD_LENGTH = 8
 """Longer runs of characters, as in Chinese, may be broken anywhere."""
 
 
-def side_by_side(glyphs: Ink, words: Sequence[int] | None = None, per_line: int = 0) -> Ink:
+def tile_glyphs(glyphs: Ink, words: Sequence[int] | None = None, per_line: int = 0) -> Ink:
     """Tile glyphs of shape (characters, H, W) into one image, as words of these lengths.
 
     A line holds `per_line` characters or, by default, as many as make the image compact.
@@ -44,15 +44,15 @@ class RecallImages:
 
         # A model can be asked for a glyph that its weights never stored.
         in_weights = results.task and task_class(results.task).fixed_memories
-        self.wanted = side_by_side(pictures["stored"], words)
+        self.wanted = tile_glyphs(pictures["stored"], words)
         self.references = {"wanted" if in_weights else "stored": self.wanted}
         """These show what should come back and, if the query was a damaged copy, that copy."""
         if "cue" in pictures:
-            self.references["cue"] = side_by_side(pictures["cue"], words)
+            self.references["cue"] = tile_glyphs(pictures["cue"], words)
 
         self.drawn = {
             label: {
-                count: side_by_side(glyphs, words)
+                count: tile_glyphs(glyphs, words)
                 for count, glyphs in results.animation(label).items()
             }
             for label in summary["animations"]

@@ -8,14 +8,14 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 
-from toyformer.config import validated
+from toyformer.config import validate_settings
 from toyformer.config.appearance import Selection
 from toyformer.errors import InputError
 from toyformer.reporting.columns import METRICS, measured_columns
 from toyformer.reporting.figures import panels
 from toyformer.reporting.figures.charts import legend_entries
 from toyformer.reporting.figures.palette import line_styles_in
-from toyformer.reporting.figures.selection import LineSelection, check_known
+from toyformer.reporting.figures.selection import VariantSelection, check_known
 from toyformer.reporting.tables import x_column
 from toyformer.runs.folder import load_results
 from toyformer.runs.results import Results
@@ -40,8 +40,8 @@ def draw_panel(
     if not isinstance(axes, Axes):
         raise InputError(f"axes must be one matplotlib Axes, not {type(axes).__name__}")
     check_known("panel", panel, measured_columns(results.table))
-    selection = validated(Selection, {"stores": stores, "labels": labels, "colors": colors})
-    table = LineSelection(selection, [results]).apply(results).table
+    selection = validate_settings(Selection, {"stores": stores, "labels": labels, "colors": colors})
+    table = VariantSelection(selection, [results]).apply(results).table
     if table.empty:
         raise InputError("none of these stores finished its training")
     background_colours: Any = {
