@@ -124,7 +124,7 @@ def printed(name: str, *dropped: str) -> Table:
     results = load_results(RUNS / name)
     header, rows = view_of(results).table(results)
     kept = [index for index, title in enumerate(header) if title not in dropped]
-    return [header[i] for i in kept], [[row[i] for i in kept] for row in rows]
+    return Table([header[i] for i in kept], [[row[i] for i in kept] for row in rows])
 
 
 def shares(name: str, memories: list[int], digits: str = ".1%") -> Table:
@@ -133,7 +133,7 @@ def shares(name: str, memories: list[int], digits: str = ".1%") -> Table:
     for label, own in table.groupby("label", sort=False):
         means = own.groupby("memories")[["identified", "exact"]].mean().to_numpy()
         rows.append([str(label), *(f"{a:{digits}} / {b:{digits}}" for a, b in means)])
-    return ["identified / exact", *(f"M = {count:,}" for count in memories)], rows
+    return Table(["identified / exact", *(f"M = {count:,}" for count in memories)], rows)
 
 
 def with_ties_marked(cells: dict[str, str]) -> dict[str, str]:
@@ -149,7 +149,7 @@ def jobs() -> Table:
     ranking = load_results(RUNS / "recent").summary["ranking"]
     state = {entry["label"]: entry["state_size"] for entry in ranking}
     rows = [[s, f"{state[s]:,.0f}", *(each[s] for each in cells)] for s in cells[-1]]
-    return ["store", "state", *(f"`{name}`" for name in runs)], rows
+    return Table(["store", "state", *(f"`{name}`" for name in runs)], rows)
 
 
 @torch.no_grad()
@@ -206,7 +206,7 @@ def published() -> Table:
         )
     zeros = both.query("isr_post == 0")
     rows.append(["where the post has 0", str(len(zeros)), f"{zeros['isr'].max():.0e}"])
-    return ["Points", "How many", "Largest deviation"], rows
+    return Table(["Points", "How many", "Largest deviation"], rows)
 
 
 def gpt2_keys(*preparations: str) -> Iterator[tuple[str, RealKeys]]:
@@ -226,7 +226,7 @@ def key_capacity() -> Table:
             1 + theory.isr(store, Setting(2, keys.dim, sample=cosines)) ** -2 for store in stores
         ]
         rows.append([name, f"{cosines.mean():z.2f}", *(f"{count:,.0f}" for count in held)])
-    return ["Keys", "Mean cosine", "Capacity of `outer`", "of `relu2`"], rows
+    return Table(["Keys", "Mean cosine", "Capacity of `outer`", "of `relu2`"], rows)
 
 
 def key_isr() -> Table:
@@ -239,7 +239,9 @@ def key_isr() -> Table:
         for name, store, *ratios in zip(names, stores, *measured, strict=True):
             predicted = theory.isr(store, Setting(1024, keys.dim, sample=cosines))
             rows.append([f"`{name}`", label, *(f"{isr:.3g}" for isr in (predicted, *ratios))])
-    return ["Store", "Keys", "Predicted", "Median", "R.m.s."], sorted(rows, key=lambda row: row[0])
+    return Table(
+        ["Store", "Keys", "Predicted", "Median", "R.m.s."], sorted(rows, key=lambda row: row[0])
+    )
 
 
 TABLES: dict[str, Callable[[], Table]] = {

@@ -156,7 +156,7 @@ def test_a_report_names_the_training_and_what_it_lacks():
     assert r"b\textgreater{}LS\_1" in (results.folder / "ranking.tex").read_text("utf-8")
     assert set(results.table["label"]) == {"least-squares"}
     words = shlex.split(re.search("<code>toyformer compare(.*?)</code>", page)[1])
-    assert words == ["--config", "runs/two"]
+    assert words == ["--config", "two"]
 
     shutil.rmtree("runs/two/least-squares")
     assert "lacks these" in " ".join(report.run(folders="runs/two", panels="isr").notes)

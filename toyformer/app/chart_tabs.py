@@ -80,9 +80,8 @@ def draw_forgetting(picture: Picture, context: AppContext, choices: Choices) -> 
     if text != full_text:
         picture.captions.append(f"Only your first {MAX_CHARS_PER_CELL} characters fit in a cell.")
     count = picture.resolve_memories(context, choices, fewest=len(text))
-    ages = sorted(
-        {0, *doubling_grid(4, count - 1)[::2], count - 1}
-    )  # few enough for a phone's width
+    # Few enough for a phone's width.
+    ages = sorted({0, *doubling_grid(4, count - 1)[::2], count - 1})
     flags = context.glyph_flags(text) | choices.key_flags
     picture.set_command("forgetting", ages=ages, trials=AGE_TRIALS, **flags)
     stores = {name: name for name in choices.aged}

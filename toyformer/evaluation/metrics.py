@@ -31,9 +31,8 @@ def identified(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> Tensor:
         scores = centred[unbeaten] @ rivals.T
         remaining = targets[unbeaten]
         in_chunk = remaining // GLYPHS_PER_CHUNK == chunk
-        scores[
-            in_chunk, remaining[in_chunk] % GLYPHS_PER_CHUNK
-        ] = -math.inf  # a glyph is not its own rival
+        # A glyph is not its own rival.
+        scores[in_chunk, remaining[in_chunk] % GLYPHS_PER_CHUNK] = -math.inf
         unbeaten[unbeaten.clone()] = scores.amax(-1) < target_scores[unbeaten]
     return unbeaten.view(rows.shape)
 

@@ -157,7 +157,7 @@ def load_for_evaluation(run: Results, device: str, **settings: Any) -> TrainedMo
 def load_models(
     runs: Sequence[Results[ModelSummary]], device: str, **settings: Any
 ) -> dict[str, list[TrainedModel]]:
-    """Load each variant's first seed with `load_for_evaluation`, a model for each set of memories."""
+    """Load each variant's first seed, with a model for each set of memories."""
     models = {}
     for label, variant_runs in group_by_variant(runs).items():
         first_seed = {tuple(run.summary["memories"]): run for run in reversed(variant_runs)}

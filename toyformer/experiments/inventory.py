@@ -6,14 +6,14 @@ import pandas as pd
 from datasets import Dataset
 
 from toyformer.data.glyphs.characters import describe_characters
-from toyformer.data.glyphs.table import SPLITS, LeftOut, pixels_of
+from toyformer.data.glyphs.table import SPLITS, pixels_of
 from toyformer.runs.results import Results
 from toyformer.runs.summary import DemoSummary
 
 MAX_SHEET_GLYPHS = 512
 
 
-def take_inventory(glyphs: Dataset, left_out: LeftOut) -> Results:
+def take_inventory(glyphs: Dataset, left_out: dict[str, list[int]]) -> Results:
     """List each stored glyph and each omitted character, with a sample for a contact sheet."""
     table = glyphs.remove_columns("pixels").to_pandas()
     table = table.assign(aliases=table["aliases"].map("".join), reason="")

@@ -24,9 +24,8 @@ class Trial:
     values: Tensor
 
     def __post_init__(self) -> None:
-        self.written_memories = functools.lru_cache(1)(
-            self._arrange_memories
-        )  # every store is given the same
+        # Every store is given the same.
+        self.written_memories = functools.lru_cache(1)(self._arrange_memories)
 
     def _arrange_memories(self, count: int) -> tuple[Tensor, Tensor, Indices]:
         """Return the keys and values as the scenario writes them, and the positions it queries."""

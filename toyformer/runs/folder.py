@@ -17,7 +17,7 @@ from datasets import Dataset
 
 from toyformer.config.validation import flatten, unflatten
 from toyformer.config.yaml_files import FORMAT_VERSION, config_text, read_config
-from toyformer.data.glyphs.table import LeftOut, save_table
+from toyformer.data.glyphs.table import save_table
 from toyformer.errors import DamagedFileError, InputError, one_line_message
 from toyformer.runs import manifest, migration
 from toyformer.runs.layout import (
@@ -81,7 +81,7 @@ def save_summary(folder: Path, summary: Summary) -> None:
     manifest.write_files(folder, {SUMMARY: json.dumps(json_safe, indent=2)})
 
 
-def save_glyphs(folder: Path, table: Dataset, left_out: LeftOut | None = None) -> None:
+def save_glyphs(folder: Path, table: Dataset, left_out: dict[str, list[int]] | None = None) -> None:
     """Write the glyph table."""
     manifest.register(folder, GLYPHS)
     save_table(table, folder / GLYPHS, left_out)

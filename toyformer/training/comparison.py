@@ -61,9 +61,7 @@ class Comparison:
         if trials:  # The final models are checked in full only once their rates are chosen.
             for member in finals:
                 self.writer.for_member(member.folder).check_files()
-        summary = self._begin_run(
-            [member.folder for member in finals], not all(run.is_complete for run in runs)
-        )
+        summary = self._begin_run([member.folder for member in finals], runs)
 
         count = len(members)
         jobs = min(jobs or default_job_count(runs), count)
@@ -101,14 +99,16 @@ class Comparison:
                     trials += [member.with_training(count, seeds[0], lr, True) for lr in lrs]
         return finals, trials
 
-    def _begin_run(self, members: list[str], will_train: bool) -> ComparisonSummary:
+    def _begin_run(self, members: list[str], runs: Sequence[ModelRun]) -> ComparisonSummary:
         writer = self.writer
         previous: ComparisonSummary = {}
         if writer.resume and run_folder.is_run(writer.folder):
             saved = run_folder.load_summary(writer.folder)
             previous = saved if is_comparison(saved) else {}
         callbacks = previous.get("callbacks", [])
-        if will_train:
+        if unfinished := [run for run in runs if run.has_steps_left]:
+            for run in unfinished:
+                callbacks = [*callbacks, *run.resumed_summary.get("callbacks", [])]
             callbacks = check_callbacks(writer, callbacks, self.callbacks)
         new_group = f"{writer.folder.resolve().name}-{uuid.uuid4().hex[:4]}"
         group = writer.wandb.group = writer.wandb.group or previous.get("group") or new_group

@@ -110,8 +110,9 @@ class ModelRun:
                 console.warn(f"training {self.name} again: {reason}")
         writer.resume = bool(self.resumed_summary)
         self.callback_names = self.resumed_summary.get("callbacks", [])
-        if self.has_steps_left:
-            self.callback_names = check_callbacks(writer, self.callback_names, callbacks)
+        if self.has_steps_left:  # A comparison checks its models' callbacks itself.
+            saved_names = [] if member else self.callback_names
+            self.callback_names = check_callbacks(writer, saved_names, callbacks)
         if recipe.start_from is not None and not (
             self.is_complete or (self.resumed_summary and has_checkpoint)
         ):

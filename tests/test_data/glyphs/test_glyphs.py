@@ -251,9 +251,8 @@ def test_a_saved_table_and_exported_pictures_stand_in_for_the_font():
         22,
         22,
     )
-    assert (
-        "'=" in pd.read_csv(folder / "results.csv")["char"].tolist()
-    )  # no formula in a spreadsheet
+    # No formula in a spreadsheet.
+    assert "'=" in pd.read_csv(folder / "results.csv")["char"].tolist()
 
 
 def test_a_folder_of_pictures():

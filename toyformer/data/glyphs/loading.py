@@ -17,7 +17,7 @@ from toyformer.data.glyphs.fonts import UNIFONT, Font
 from toyformer.data.glyphs.glyph_set import GlyphSet
 from toyformer.data.glyphs.lists import read_character_list
 from toyformer.data.glyphs.pictures import PictureFolder, SavedGlyphs
-from toyformer.data.glyphs.table import FILE_NAME, LeftOut, LoadedTable, build_table, read_table
+from toyformer.data.glyphs.table import FILE_NAME, LoadedTable, build_table, read_table
 from toyformer.errors import InputError, unknown_name_error
 from toyformer.support import limits
 from toyformer.support.console import say
@@ -162,9 +162,9 @@ def _listed_characters(source: GlyphSource, quiet: bool) -> list[str]:
 
 def _draw_characters(
     renderer: GlyphRenderer, chars: Iterable[str]
-) -> tuple[dict[str, Bitmap], LeftOut]:
+) -> tuple[dict[str, Bitmap], dict[str, list[int]]]:
     bitmaps = {}
-    left_out: LeftOut = {}
+    left_out: dict[str, list[int]] = {}
     for char in chars:
         try:
             bitmaps[char] = renderer.draw(char)
@@ -173,7 +173,7 @@ def _draw_characters(
     return bitmaps, left_out
 
 
-def _describe_left_out(left_out: LeftOut, font: str | None) -> str:
+def _describe_left_out(left_out: dict[str, list[int]], font: str | None) -> str:
     parts = [
         f"{characters.describe_characters(map(chr, codes))}: {reason}"
         for reason, codes in left_out.items()

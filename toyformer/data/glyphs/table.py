@@ -23,15 +23,12 @@ HELD_OUT_SHARE = 0.1
 SHOWCASE = "記憶"
 """Figures show these characters by default. They are test glyphs, so no model trains on them."""
 
-LeftOut = dict[str, list[int]]
-"""This maps each reason to the code points that were requested but left out for that reason."""
-
 
 class LoadedTable(NamedTuple):
     """A glyph table, with the requested code points that it does not hold."""
 
     table: Dataset
-    left_out: LeftOut
+    left_out: dict[str, list[int]]
 
 
 def build_table(bitmaps: dict[str, Bitmap], split_of: dict[str, str] | None = None) -> Dataset:
@@ -100,7 +97,7 @@ def rows_by_character(table: Dataset) -> dict[str, int]:
     return {name: row for row, (char, aliases) in enumerate(names) for name in (char, *aliases)}
 
 
-def save_table(table: Dataset, path: Path, left_out: LeftOut | None = None) -> None:
+def save_table(table: Dataset, path: Path, left_out: dict[str, list[int]] | None = None) -> None:
     """Write a Parquet file that `datasets` can open too, with checksums to detect damage."""
     metadata = json.dumps({"format_version": FORMAT_VERSION, "left_out": left_out or {}})
     arrow = table.data.table
