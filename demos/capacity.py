@@ -40,7 +40,9 @@ class Flags(demo.SamplingFlags):
     limit: flags.MemoryCount | None = None
     """the most memories to try (default: 2,097,152, or 65,536 with --criterion identified; without
     --stores, 16,384 for the stores that need all memories at once)"""
-    trials: flags.Trials = 50
+    trials: flags.Trials | None = None
+    """fresh sets of memories to measure over (default: 50, or for a store that forgets as many as
+    give each point 256 recalls of its oldest memories)"""
     queries: flags.QueryCount = 64
 
 
@@ -56,7 +58,9 @@ def run(job: Job[Flags]) -> Results:
     max_held_memories = 2**14 if settings.limit is None and settings.stores == STORES else None
     limit = settings.limit or (2**21 if settings.criterion == "isr" else 2**16)
     return job.publish(
-        measure_capacity(demo.build_setup(job), settings.criterion, limit, max_held_memories)
+        measure_capacity(
+            demo.build_setup(job, default_trials=50), settings.criterion, limit, max_held_memories
+        )
     )
 
 

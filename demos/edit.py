@@ -1,5 +1,7 @@
 """Change one glyph in a trained model's weights, and see what becomes of the others."""
 
+import math
+
 from toyformer.cli import demo
 from toyformer.cli.command import command
 from toyformer.cli.job import CommonFlags, Job
@@ -13,14 +15,16 @@ from toyformer.runs.results import Results
 
 
 def format_cell(row: dict[str, float]) -> str:
-    return f"{row['exact']:.1%}" + ("" if row["edited"] else " (edit not exact)")
+    before = "" if math.isnan(row["exact_before"]) else f"{row['exact_before']:.1%} → "
+    pixels = "" if math.isnan(row["edited_pixels"]) else f": {row['edited_pixels']} pixels right"
+    return f"{before}{row['exact']:.1%}" + ("" if row["edited"] else f" (edit not exact{pixels})")
 
 
 VIEW = View(
     "Demo: edit",
     ("grid", "damage"),
     edit_figures,
-    lambda results: pivot(results, "others exact", format_cell),
+    lambda results: pivot(results, "others exact, before → after", format_cell),
 )
 
 

@@ -29,7 +29,7 @@ SENTENCE = "Old words fade as new ones are written"
 
 
 def table(results: Results) -> Table:
-    if results.task:  # A trained model need not have an ISR.
+    if results.task:
         return pivot(results, "identified", lambda row: f"{row['identified']:.0%}")
     return pivot(results, "ISR (predicted)", format_isr_cell)
 

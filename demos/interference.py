@@ -71,7 +71,9 @@ VIEW = View(
 
 class Flags(demo.RealKeyFlags):
     scenario: flags.ScenarioName = "all"
-    trials: flags.Trials = 20
+    trials: flags.Trials | None = None
+    """fresh sets of memories to measure over (default: 20, or for a store that forgets as many as
+    give each point 256 recalls of its oldest memories)"""
     queries: flags.QueryCount = 200
 
 
@@ -81,13 +83,13 @@ def run(job: Job[Flags]) -> Results:
 
     Keys and values are random vectors of length 1. --keys gives real keys instead, and --charset,
     --text or --font makes the values glyphs.
-    A store that forgets gets no prediction here, but gets a figure of its ISR against age.
+    The ISR is that of the oldest memories. A store that forgets also gets a figure of it by age.
 
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8
     """
     settings = job.settings
-    setup = demo.build_setup(job, STORES)
+    setup = demo.build_setup(job, STORES, default_trials=20)
     results = measure_interference(setup)
     if settings.scenario == "all":
         add_ages(results, setup)

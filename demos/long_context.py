@@ -25,7 +25,9 @@ class Flags(demo.SamplingFlags):
     memories: flags.OptionalMemoryCounts = None
     dim: flags.Dimension = 64
     """how many numbers make up a key"""
-    trials: flags.Trials = 5
+    trials: flags.Trials | None = None
+    """fresh sets of memories to measure over (default: 5, or for a store that forgets as many as
+    give each point 256 recalls of its oldest memories)"""
     queries: flags.QueryCount = 48
 
 
@@ -36,7 +38,7 @@ def run(job: Job[Flags]) -> Results:
     Example:
       toyformer demo long-context --stores softmax softmax-yarn:length=4096
     """
-    setup = demo.build_setup(job)
+    setup = demo.build_setup(job, default_trials=5)
     results = measure_interference(replace(setup, memories=setup.memory_grid(16, 2**21)))
     results.kind = "long-context"
     return job.publish(results)

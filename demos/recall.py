@@ -37,7 +37,9 @@ class Flags(demo.TrainedModelFlags):
     (default: 0.15)"""
     centre: bool = True
     """store each glyph minus the mean glyph"""
-    trials: flags.Trials = 2
+    trials: flags.Trials | None = None
+    """fresh sets of memories to measure over (default: 2, or for a store that forgets as many as
+    give each point 256 recalls of its oldest memories)"""
     queries: flags.QueryCount = 64
 
 
@@ -57,7 +59,9 @@ def run(job: Job[Flags]) -> Results:
         job.refuse_flags(f"with --cue {settings.cue}, where a glyph is its own key", *unused)
     else:
         job.refuse_flags("without --cue masked or --cue noisy", "damage")
-    return job.publish(measure_recall(demo.build_setup(job, STORES, needs_glyphs=True)))
+    return job.publish(
+        measure_recall(demo.build_setup(job, STORES, needs_glyphs=True, default_trials=2))
+    )
 
 
 if __name__ == "__main__":

@@ -4,8 +4,9 @@ from toyformer.cli.command import command
 from toyformer.cli.job import CommonFlags, Job
 from toyformer.config import GlyphSource, flags
 from toyformer.evaluation.evaluate import evaluate_model
-from toyformer.evaluation.ranking import rank_runs, variant_of
+from toyformer.evaluation.ranking import rank_runs
 from toyformer.evaluation.saved_models import find_trained_runs, load_for_evaluation
+from toyformer.evaluation.variants import variant_of
 from toyformer.reporting.view import TRAINED_MODELS
 from toyformer.runs.results import Results
 from toyformer.support import console

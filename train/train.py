@@ -38,7 +38,7 @@ def run(job: Job[TrainingFlags]) -> Results:
     model_run = ModelRun(make_task(Recipe.from_settings(settings), glyphs), writer, callbacks)
     with advise_resuming(writer):
         if torchrun_rank() > 0:  # Only the first rank writes and logs.
-            if not model_run.is_complete:
+            if not (model_run.is_complete or model_run.is_trained):
                 fit(model_run.task, job.folder, callbacks=callbacks or (), resume=settings.resume)
             raise SystemExit(0)
         if model_run.is_complete:

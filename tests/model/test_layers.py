@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from toyformer import STORES, ContextMemory, GatedStore, InputError, Store, WeightMemory
 from toyformer.demos import recall
-from toyformer.model.learned import fast_parameters
+from toyformer.model.learned import high_lr_parameters
 
 
 @pytest.fixture
@@ -53,7 +53,9 @@ def test_a_layer_learns_its_keep_unless_the_option_fixes_it(tokens):
     layer = ContextMemory("gated-deltanet", 12, heads=2)
     assert (layer.gates["keep"](tokens) == 4).all()
     fast = {
-        name for name, p in layer.named_parameters() if any(p is x for x in fast_parameters(layer))
+        name
+        for name, p in layer.named_parameters()
+        if any(p is x for x in high_lr_parameters(layer))
     }
     assert fast == {"gates.keep.bias", "store.options.rate.raw"}
     assert not ContextMemory("gated-deltanet:keep=0.9", 12).gates

@@ -31,8 +31,9 @@ from toyformer.runs.summary import DemoSummary
 from toyformer.stores import make_store
 
 SEARCH_LIMIT = 8192
-SAMPLING = {"trials": 2, "queries": 64}
-"""These are far fewer samples than the demos take, so that a chart can follow a slider."""
+SAMPLING = {"trials": 8, "queries": 16}
+"""These are far fewer samples than the demos take, so that a chart can follow a slider. A store
+that forgets has as few as one oldest memory in a trial, so the trials cannot be fewer."""
 AGE_TRIALS = 24
 """A trial queries each age once. With fewer trials, `outer` would seem to prefer some ages."""
 
@@ -52,7 +53,7 @@ def draw_interference(picture: Picture, context: AppContext, choices: Choices) -
     stores = {name: stores[name] for name in predicted}
     picture.captions.append(_capacity_caption(stores, predicted, choices.dim))
     # A straight line between doublings could cross 1 far from where the curve does.
-    crossings = {round(count) for count in predicted.values() if count and count < MAX_MEMORIES}
+    crossings = {round(count) for count in predicted.values() if count < MAX_MEMORIES}
     grid = sorted({*doubling_grid(4, MAX_MEMORIES), choices.dim, *crossings})
     picture.set_command("interference", memories=grid, **keys, **SAMPLING)
     results = _measure_stores(picture, context, stores, measure_interference)
@@ -121,14 +122,12 @@ def _measure_capacity_cached(setup: Setup) -> Results[DemoSummary]:
 
 
 @functools.lru_cache(256)
-def _predicted_capacity(name: str, dim: int, similarity: float) -> float | None:
-    """Return the predicted capacity, or None if the store forgets and so has no median formula."""
-    store = make_store(name)
-    return None if store.forgets else store.capacity(dim, similarity=similarity)
+def _predicted_capacity(name: str, dim: int, similarity: float) -> float:
+    return make_store(name).capacity(dim, similarity=similarity)
 
 
 def _capacity_caption(
-    plain_names: Mapping[str, str], capacities: Mapping[str, float | None], dim: int
+    plain_names: Mapping[str, str], capacities: Mapping[str, float], dim: int
 ) -> str:
     summary = "; ".join(
         f"{plain_names[n]} {_describe_capacity(count)}" for n, count in capacities.items()
@@ -136,9 +135,7 @@ def _capacity_caption(
     return f"Predicted capacity in memories, at d = {dim}: {summary}."
 
 
-def _describe_capacity(capacity: float | None) -> str:
-    if capacity is None:
-        return "depends on age"
+def _describe_capacity(capacity: float) -> str:
     if math.isnan(capacity):
         return "has no formula"
     if math.isinf(capacity):

@@ -13,6 +13,7 @@ from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.experiments.setup import Setup
 from toyformer.reporting.figures.palette import assign_line_styles
 from toyformer.reporting.figures.titles import title_conditions
+from toyformer.runs.summary import RankingRow
 from toyformer.stores import STORES
 from toyformer.support.containers import deduplicate
 
@@ -26,7 +27,7 @@ class LoadedModels:
 
     folder: str
     models: dict[str, list[TrainedModel]]
-    scores: dict[str, float]
+    ranking: dict[str, RankingRow]
     missing: list[str]
     conditions: str
 
@@ -36,9 +37,9 @@ def load_comparison(folder: str, device: str) -> LoadedModels:
     runs, missing = find_trained_runs(folder)
     models = load_models(runs, device)
     merged = rank_runs(runs)
-    scores = {variant["label"]: variant["score"] for variant in merged.summary["ranking"]}
-    ranked = {label: models[label] for label in scores}
-    return LoadedModels(folder, ranked, scores, missing, title_conditions(merged))
+    ranking = {variant["label"]: variant for variant in merged.summary["ranking"]}
+    ranked = {label: models[label] for label in ranking}
+    return LoadedModels(folder, ranked, ranking, missing, title_conditions(merged))
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ from toyformer.data.glyphs import GlyphSet
 from toyformer.data.glyphs.characters import word_lengths
 from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.errors import InputError
+from toyformer.evaluation.isr import measure_isr
 from toyformer.evaluation.metrics import correct_pixels
 from toyformer.experiments.glyph_trial import GlyphTrial
 from toyformer.reporting.figures.bars import isr_verdict
@@ -71,7 +72,8 @@ def _add_recalls(
 
     def measure(name: str) -> tuple[float, Pictures]:
         recall = trial.recall(make_store(name), len(trial.rows), torch.arange(len(text_rows)))
-        return recall.median_isr(), trial.as_display_pictures(recall)[slots]
+        isr = measure_isr([recall.angles(trial.mean_value)])
+        return isr.value, trial.as_display_pictures(recall)[slots]
 
     plain_names = choices.with_beta(choices.stores)
     by_store = picture.measure_each_store(plain_names, measure)

@@ -31,7 +31,8 @@ def draw_trained_models(picture: Picture, context: AppContext, choices: Choices)
 
     stored = tasks[0].with_extra_glyphs(text).glyphs.pictures_of(text)
     picture.cards.append(Card("stored", to_ink(stored)))
-    for rank, (label, models) in enumerate(comparison.models.items(), 1):
+    for label, models in comparison.models.items():
+        row = comparison.ranking[label]
         # Models that hold glyphs in their weights come in a few sizes: take the nearest.
         model = min(models, key=lambda model: abs(model.task.memories[0] - count))
         task = model.task
@@ -43,13 +44,13 @@ def draw_trained_models(picture: Picture, context: AppContext, choices: Choices)
             continue
         captions = [
             taken_for_caption(glyphs.nearest(pixels), glyphs, text),
-            f"score {comparison.scores[label]:.3f}",
+            f"score {row['score']:.3f}",
         ]
         if task.fixed_memories:
             captions.append(f"holds {task.memories[0]:,} glyphs")
             if unseen := task.unseen_chars(text):
                 captions.append(f"never stored {''.join(unseen)}")
-        picture.cards.append(Card(f"{rank}. {label}", to_ink(pixels), captions))
+        picture.cards.append(Card(f"{row['rank']}. {label}", to_ink(pixels), captions))
 
     max_test_memories = min(
         (len(task.glyphs.splits[task.split]) for task in in_context), default=count

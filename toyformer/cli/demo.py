@@ -9,6 +9,7 @@ from toyformer.config.groups import KeySource
 from toyformer.data.glyphs import load_glyph_set
 from toyformer.data.keys import RealKeys, load_keys
 from toyformer.errors import InputError
+from toyformer.evaluation.isr import MIN_ISR_RECALLS
 from toyformer.evaluation.saved_models import find_trained_runs, load_models
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.experiments import forgetting
@@ -43,7 +44,10 @@ class TrainedModelFlags(RealKeyFlags):
 
 
 def build_setup(
-    job: Job[Any], default_stores: Sequence[str] = (), needs_glyphs: bool = False
+    job: Job[Any],
+    default_stores: Sequence[str] = (),
+    needs_glyphs: bool = False,
+    default_trials: int = 0,
 ) -> Setup:
     """Return the setup of the experiment that the flags describe.
 
@@ -58,6 +62,8 @@ def build_setup(
         loaded["keys"] = _load_real_keys(job, job.settings)
     if needs_glyphs or has_glyph_flags(job):
         loaded["glyphs"] = load_glyph_set(job.settings, also=getattr(job.settings, "char", None))
+    if default_trials and job.settings.trials is None:
+        loaded |= {"trials": default_trials, "min_recalls": MIN_ISR_RECALLS}
     return Setup.from_flags(job.saved_settings() | loaded)
 
 

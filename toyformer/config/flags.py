@@ -182,7 +182,7 @@ OptionalSimilarity = Annotated[
 ]
 Seed = Annotated[Integer, Field(ge=0, lt=2**32, description="the seed of all random numbers")]
 Seeds = Annotated[ListOf[Seed], BeforeValidator(_expand_ranges)]
-Trials = Annotated[Count, Field(le=10**5, description="fresh sets of memories to average over")]
+Trials = Annotated[Count, Field(le=10**5, description="fresh sets of memories to measure over")]
 QueryCount = Annotated[Count, Field(le=4096, description="queries in each trial")]
 Device = Annotated[
     Text,

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from toyformer.errors import InputError, as_input_error
-from toyformer.stores import Store
 from toyformer.support import plugins
 
 NUM_TARGETS = 8
@@ -40,9 +39,9 @@ class Scenario:
         """
         raise InputError("it must define arrange(self, keys, random)")
 
-    def follows_formula(self, store: Store) -> bool:
-        """Return whether the store's `predicted_isr` applies to this scenario."""
-        return False
+    def median_age(self, memories: int) -> float | None:
+        """Return the median age of the memories behind the ISR, or None if no formula applies."""
+        return None
 
     def arrange_batch(self, keys: Tensor, rng: torch.Generator) -> Arrangement:
         """Call `arrange` on keys (M, d), or on each sequence of (batch, M, d), and validate it."""
@@ -91,8 +90,8 @@ class All(_BatchedScenario):
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
         return keys, _all_positions(keys)
 
-    def follows_formula(self, store: Store) -> bool:
-        return True
+    def median_age(self, memories: int) -> float:
+        return memories - 1 - (count_oldest(memories) - 1) / 2
 
 
 class Recent(_BatchedScenario):
@@ -101,9 +100,8 @@ class Recent(_BatchedScenario):
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
         return keys, _all_positions(keys)[..., -NUM_TARGETS:]
 
-    def follows_formula(self, store: Store) -> bool:
-        """Return True unless the store forgets, since only then are the last memories special."""
-        return not store.forgets
+    def median_age(self, memories: int) -> float:
+        return (min(memories, NUM_TARGETS) - 1) / 2
 
 
 class Overwrite(_BatchedScenario):
@@ -145,6 +143,18 @@ class FixedAge(_BatchedScenario):
 
     def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
         return keys, _all_positions(keys)[..., [-1 - self.age]]
+
+
+class Oldest(_BatchedScenario):
+    """Write M memories, and ask for the oldest, whose ISR is that of the scenario `all`."""
+
+    def arrange(self, keys: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        return keys, _all_positions(keys)[..., : count_oldest(keys.shape[-2])]
+
+
+def count_oldest(memories: int) -> int:
+    """Return how many of the first memories that were written count as the oldest."""
+    return max(1, memories // 64)
 
 
 def _all_positions(keys: Tensor) -> Tensor:

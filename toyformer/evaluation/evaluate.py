@@ -4,19 +4,19 @@ import math
 
 import pandas as pd
 import torch
-from jaxtyping import Float
-from torch import Tensor
 
 from toyformer.data import memory_counts
 from toyformer.data.glyphs import GlyphSet
 from toyformer.data.glyphs.characters import characters_in, word_lengths
+from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.evaluation import metrics
-from toyformer.evaluation.isr import MAX_ISR, no_isr_note
+from toyformer.evaluation.capacity import capacity_of_table
+from toyformer.evaluation.isr import MIN_ISR_RECALLS, measure_isr, output_angles
 from toyformer.evaluation.trained_model import TrainedModel
-from toyformer.model import ContextMemory
 from toyformer.model.learned import LearnedStore
 from toyformer.runs.results import Results, to_ink
-from toyformer.runs.summary import ModelSummary
+from toyformer.runs.summary import ISR_VERSION, ModelSummary
+from toyformer.tasks import EvalBatch
 from toyformer.tasks.streaming import STREAM_CHUNK
 
 EVAL_RECALLS = 1024
@@ -31,41 +31,38 @@ def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
     """Evaluate the model on its task's held-out glyphs, and picture its showcase text."""
     task = model.task
     recipe = task.recipe
-    validation = evaluate_curves(
-        model, "validation", *(() if recipe.tuning else (VALIDATION_RECALLS, 1))
-    )
-    table = validation if recipe.tuning else evaluate_curves(model, "test")
-    predicted_isr, predicted_capacity = task.predictions(model.transformer)
-    ratios = isr_of_best_head(table, validation)
-    columns = {
+    curves = evaluate_curves(model, task.split)
+    validation = curves if recipe.tuning else _validation_scores(model)
+    conditions = {
         "store": task.store,
         "memories": task.memories,
         "dim": recipe.key_dim,
         "similarity": recipe.similarity,
         "seed": recipe.seed,
         "lr": recipe.lr,
-        "isr": ratios,
-        "isr_predicted": predicted_isr,
     }
-    results = Results[ModelSummary]("models", pd.DataFrame(columns).join(table.drop(columns="isr")))
-    measured_capacity = metrics.isr_reaches_one(task.memories, ratios)
+    table = pd.DataFrame(conditions).join(curves)
+    results = Results[ModelSummary]("models", table)
+    capacity = capacity_of_table(table)
     results.summary = size_summary(model) | {
+        "isr_version": ISR_VERSION,
+        "scenario": recipe.scenario,
         "val/score": metrics.score(validation),
-        "capacity": measured_capacity,
-        "capacity_at_least": min(measured_capacity, max(task.memories)),  # NaN if there is no ISR
-        "capacity_predicted": predicted_capacity,
+        "capacity": capacity.value,
+        "capacity_error": capacity.error,
+        "capacity_at_least": capacity.at_least(max(task.memories)),
+        "capacity_predicted": task.bare_capacity(model.transformer),
         "half_identified": metrics.identified_falls_to_half(
             task.memories, table["identified"].tolist()
         ),
     }
     if not recipe.tuning:
         results.summary["test/score"] = metrics.score(table)
+        results.summary["test/score_error"] = metrics.score_error(table)
         results.summary["test/identified"] = table["identified"].mean()
         results.summary["test/exact"] = table["exact"].mean()
     if "bits_per_parameter" in table:
         results.summary["bits_per_parameter"] = table["bits_per_parameter"][0]
-    if not all(layer.store.has_weights() for layer in model.transformer.layers(ContextMemory)):
-        results.add_notes(no_isr_note(task.store))
     _add_pictures(results, model, seed)
     return results
 
@@ -74,32 +71,36 @@ def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
 def evaluate_curves(
     model: TrainedModel, split: str, recalls: int = EVAL_RECALLS, sequences: int = MIN_SEQUENCES
 ) -> pd.DataFrame:
-    """Return a row of metrics for each number of memories, where `isr` lists every head's ISR."""
-    task = model.task
+    """Return a row for each number of memories, with the ISR and the metrics of the drawings."""
+    task, glyphs = model.task, model.task.glyphs
     rows = []
     for count in task.memories:
         batch = task.eval_batch(split, count, recalls, sequences)
-        logits, isr = task.answer(model.transformer, batch)
-        drawn = logits.sigmoid().float().cpu()
-        isr = torch.tensor([math.nan]) if isr is None else isr.nan_to_num(MAX_ISR)
-        rows.append(
-            {"isr": isr.float().clamp(max=MAX_ISR).tolist()}
-            | metrics.glyph_scores(drawn, batch.target_rows, task.glyphs)
-            | task.extra_metrics(model.transformer, drawn, batch)
+        drawn = _draw(model, batch)
+        scores = metrics.glyph_scores(drawn, batch.target_rows, glyphs)
+        scores |= task.extra_metrics(model.transformer, drawn, batch)
+        scores["recalls"] = batch.target_rows.numel()
+        if oldest := task.oldest_batch(model.transformer, split, count, MIN_ISR_RECALLS):
+            batch, drawn = oldest, _draw(model, oldest)
+        wanted = glyphs.pixels[batch.target_rows]
+        angles = output_angles(
+            (drawn - glyphs.mean).flatten(-2), (wanted - glyphs.mean).flatten(-2)
         )
+        rows.append(measure_isr([angles]).columns() | scores)
     return pd.DataFrame(rows)
 
 
-def isr_of_best_head(table: pd.DataFrame, choosing: pd.DataFrame) -> list[float]:
-    """Return the ISR of the head that does best in `choosing`, as not every head need recall."""
-    head = _isr_by_head(choosing).log().nanmean(0).argmin()
-    return _isr_by_head(table)[:, head].tolist()
+def _validation_scores(model: TrainedModel) -> pd.DataFrame:
+    task = model.task
+    batches = [task.eval_batch("validation", count, VALIDATION_RECALLS) for count in task.memories]
+    return pd.DataFrame(
+        metrics.glyph_scores(_draw(model, batch), batch.target_rows, task.glyphs)
+        for batch in batches
+    )
 
 
-def _isr_by_head(table: pd.DataFrame) -> Float[Tensor, "points heads"]:
-    """Stack the heads' ISRs. A row with no ISR has one NaN, which is broadcast to every head."""
-    rows = [torch.tensor(isr, dtype=torch.float64) for isr in table["isr"]]
-    return torch.stack(torch.broadcast_tensors(*rows))
+def _draw(model: TrainedModel, batch: EvalBatch) -> Pictures:
+    return model.task.logits(model.transformer, batch.inputs).sigmoid().float().cpu()
 
 
 def size_summary(model: TrainedModel) -> ModelSummary:

@@ -1,11 +1,17 @@
-"""A recall split into its signal and its interference, and the ratio of the two: the ISR."""
+"""The ISR: the length of a recall's interference over that of its signal.
 
+Each recall is reduced to the angle whose tangent is that ratio. `measure_isr` then takes the median
+over the recalls, for the demos, the app and trained models alike.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
-from torch.nn.functional import one_hot
+from torch.nn.functional import normalize, one_hot
 
 from toyformer.data.glyphs.glyph_set import Indices
 from toyformer.stores import Store
@@ -13,38 +19,91 @@ from toyformer.stores.runtime.recall_weights import has_formula_for_weights, is_
 from toyformer.stores.runtime.tensors import Keys, Queries, Values
 
 MAX_ISR = 1e9
-"""Reported where the signal has all but vanished, as it does for `delta`'s oldest memories."""
+"""This value stands for "no signal" in results."""
 LOST_ISR = 1e6
-"""From here on a memory is shown as lost. Its signal is near float32's rounding, and a mean or
-median that takes in `MAX_ISR` measures only that cap."""
+"""From here on a memory counts as lost, since its signal is near float32's rounding."""
+MIN_ISR_RECALLS = 256
+"""Where few memories count as oldest, a point is repeated until it has this many recalls."""
+
+
+class Angles(NamedTuple):
+    """For each recall, the angle in radians whose tangent is its interference over its signal."""
+
+    radians: Tensor
+    is_exact: bool
+    """Whether the angles come from a store's weights, rather than from its output alone."""
+
+
+class ISR(NamedTuple):
+    """A measured ISR and its standard error, which is NaN if there is no signal."""
+
+    value: float
+    error: float
+
+    def columns(self) -> dict[str, float]:
+        return {"isr": self.value, "isr_error": self.error}
+
+
+def measure_isr(samples: Iterable[Angles]) -> ISR:
+    """Gather the recalls of all the samples, and return the tangent of their median angle."""
+    samples = list(samples)
+    angles = torch.cat([sample.radians.flatten() for sample in samples])
+    # The ranks √n / 2 on either side of the middle lie one standard error from the median.
+    half_width = 0.5 / math.sqrt(len(angles))
+    levels = torch.tensor([0.5 - half_width, 0.5, 0.5 + half_width], dtype=angles.dtype)
+    low, median, high = angles.quantile(levels).tolist()
+    # Chance alone aligns an output a little with its target. An exact split has no such noise.
+    noise = 0 if samples[0].is_exact else 3 * (math.cos(low) - math.cos(high)) / 2
+    if math.cos(median) <= max(noise, 1 / LOST_ISR):
+        return ISR(MAX_ISR, math.nan)
+    return ISR(math.tan(median), (high - low) / 2 / math.cos(median) ** 2)
+
+
+def measure_isr_by_query(samples: Sequence[Angles]) -> list[ISR]:
+    """Return an ISR for each query, which every trial asked in the same order."""
+    by_query = torch.vstack([sample.radians for sample in samples]).T
+    return [measure_isr([Angles(radians, samples[0].is_exact)]) for radians in by_query]
+
+
+def output_angles(outputs: Tensor, targets: Tensor) -> Angles:
+    """Return the angle between each output and its target, both less the mean of the values.
+
+    An output that is empty or not finite counts as a right angle.
+    """
+    outputs, directions = outputs.cpu().double(), normalize(targets.cpu().double(), dim=-1)
+    signal = (outputs * directions).sum(-1, keepdim=True)
+    interference = vector_norm(outputs - signal * directions, dim=-1)
+    is_usable = outputs.isfinite().all(-1) & outputs.any(-1)
+    radians = torch.atan2(interference, signal[..., 0]).where(is_usable, math.pi / 2)
+    return Angles(radians, is_exact=False)
 
 
 class Recall(NamedTuple):
-    """For each query, what was recalled is `weight * wanted + interference`."""
+    """What a store recalled for each query, split as `weight * wanted + interference`."""
 
     weight: Tensor
-    """That of the query's target: (Q, 1). If the store has no weights it is NaN, and the
-    interference is the whole recall."""
+    """The weight of each query's target, as (..., queries, 1). If the store's recall is not a
+    weighted sum, this is NaN and `interference` is the whole recall."""
     interference: Values
-    """What all the other memories add."""
     wanted: Values
 
-    def isr(self) -> Tensor:
-        """For each query, the length of the interference over the length of the signal."""
-        signal = self.weight[:, 0].abs() * vector_norm(self.wanted, dim=-1).clamp(min=1e-12)
-        return ratio(vector_norm(self.interference, dim=-1), signal)
+    def angles(self, mean_value: Tensor | float = 0.0) -> Angles:
+        """Return the angles of the exact split or, if the store has none, of its output."""
+        if self.weight.isnan().all():
+            return output_angles(self.interference - mean_value, self.wanted - mean_value)
+        return Angles(self._ratios().nan_to_num(MAX_ISR).atan(), is_exact=True)
 
-    def median_isr(self) -> float:
-        """The usual median; `Tensor.median` would take the lower of two middle values."""
-        return float(self.isr().cpu().quantile(0.5))
+    def is_lost(self) -> Tensor:
+        """Return whether each target has next to no weight in its recall."""
+        return self._ratios() >= LOST_ISR
 
-    def squares(self) -> Tensor:
-        """Each query's squared interference and squared signal, as (2, Q), for `pooled_isr`."""
+    def _ratios(self) -> Tensor:
         weight, interference, wanted = (x.cpu().double() for x in self)
-        return torch.stack([interference, weight * wanted]).square().sum(-1)
+        signal = weight[..., 0].abs() * vector_norm(wanted, dim=-1).clamp(min=1e-12)
+        return torch.where(signal == 0, math.inf, vector_norm(interference, dim=-1) / signal)
 
     def rescaled(self) -> Values:
-        """The recall over its target's weight, which is the target itself if nothing interferes."""
+        """Return the recall over its target's weight, which is the target if nothing interferes."""
         weight, interference, wanted = self
         floor = (interference.abs().amax(-1, keepdim=True) / MAX_ISR).clamp(min=1e-37)
         divisor = torch.where(weight.abs() < floor, floor, weight)
@@ -54,33 +113,21 @@ class Recall(NamedTuple):
 def split_recall(
     store: Store, queries: Queries, keys: Keys, values: Values, targets: Indices
 ) -> Recall:
-    """What `store` recalls, where each query is for the memory at its place in `targets`."""
-    wanted = values[targets]
+    """Recall and split, where each query asks for the memory at its position in `targets`.
+
+    The tensors may have a batch of trials, which all ask for the same positions.
+    """
+    wanted = values[..., targets, :]
     if not is_weighted_sum(store, keys.shape[-1], values.shape[-1], keys):
-        no_weight = torch.full_like(wanted[:, :1], torch.nan)
+        no_weight = torch.full_like(wanted[..., :1], torch.nan)
         return Recall(no_weight, store.recall(queries, keys, values), wanted)
     if has_formula_for_weights(store):
         weights = store.weights(queries, keys).to(values.dtype)
-        weight = weights.gather(1, targets[:, None])
-        return Recall(weight, weights.scatter(1, targets[:, None], 0.0) @ values, wanted)
+        index = targets[:, None].expand(*weights.shape[:-1], 1)
+        return Recall(weights.gather(-1, index), weights.scatter(-1, index, 0.0) @ values, wanted)
     # All the weights would cost M² here, so mark the targets alone in extra columns of values.
-    marks = one_hot(targets, len(keys)).T.to(values.dtype)
-    both = store.recall(queries, keys, torch.cat([values, marks], 1))
-    recalled, marked = both.split([values.shape[1], len(targets)], 1)
-    weight = marked.diagonal()[:, None]
+    marks = one_hot(targets, keys.shape[-2]).T.to(values.dtype).expand(*values.shape[:-1], -1)
+    both = store.recall(queries, keys, torch.cat([values, marks], -1))
+    recalled, marked = both.split([values.shape[-1], len(targets)], -1)
+    weight = marked.diagonal(0, -2, -1)[..., None]
     return Recall(weight, recalled - weight * wanted, wanted)
-
-
-def pooled_isr(squares: Tensor) -> Tensor:
-    """From summed `squares`: the ratio of root mean squares, which the formulas predict."""
-    return ratio(*squares.sqrt())
-
-
-def ratio(interference: Tensor, signal: Tensor) -> Tensor:
-    """It is `MAX_ISR` where there is no signal, and NaN where a store has no weights."""
-    capped = (interference / signal).nan_to_num(MAX_ISR).clamp(max=MAX_ISR)
-    return capped.masked_fill(signal.isnan(), torch.nan)
-
-
-def no_isr_note(name: str) -> str:
-    return f"{name} has no weights and no ISR: its recall is not a weighted sum of the values."

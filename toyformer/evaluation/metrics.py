@@ -1,4 +1,4 @@
-"""The metrics that score a recall, and the capacities that are read off their curves."""
+"""The metrics that score a recall."""
 
 import itertools
 import math
@@ -67,30 +67,28 @@ def glyph_scores(drawn: Pictures, rows: Indices, glyphs: GlyphSet) -> dict[str, 
 
 
 def score(table: pd.DataFrame) -> float:
-    """Return the number that ranks models: the mean of `identified` and `exact` over all M."""
+    """Return the mean of `identified` and `exact` over all the tested numbers of memories."""
     return float((table["identified"].mean() + table["exact"].mean()) / 2)
 
 
-def isr_reaches_one(memories: Sequence[float], ratios: Sequence[float]) -> float:
-    """Return the first M at which the ISR is 1, or infinity.
-
-    ISR² is linear in M, so the square is what is interpolated.
-    """
-    return _first_crossing([1, *memories], [0, *(ratio**2 for ratio in ratios)], 1)
+def score_error(table: pd.DataFrame) -> float:
+    """Return the score's standard error from the sampling of the evaluation batches."""
+    recalls = table["recalls"]
+    # Two more successes and failures (Agresti and Coull) keep a perfect point's error above zero.
+    i, e = ((table[name] * recalls + 2) / (recalls + 4) for name in ("identified", "exact"))
+    # An exact recall is identified too, which gives the covariance.
+    variances = (i * (1 - i) + e * (1 - e) + 2 * e * (1 - i)) / (4 * recalls)
+    return math.sqrt(variances.sum()) / len(table)
 
 
 def identified_falls_to_half(memories: Sequence[float], shares: Sequence[float]) -> float:
-    """Return the first M at which half of the recalls are identified.
+    """Return the first M at which half of the recalls are identified, interpolating in log M.
 
     The result is infinity if that lies beyond the last point, and NaN if before the first.
     """
-    return math.exp(_first_crossing([math.log(m) for m in memories], [-s for s in shares], -0.5))
-
-
-def _first_crossing(xs: Sequence[float], ys: Sequence[float], level: float) -> float:
-    if ys and not ys[0] < level:
+    if not shares[0] > 0.5:
         return math.nan
-    for (x0, y0), (x1, y1) in itertools.pairwise(zip(xs, ys, strict=False)):
-        if not y1 < level:  # a NaN ends the search too, and gives NaN
-            return x0 + (level - y0) / (y1 - y0) * (x1 - x0)
+    for (m0, share0), (m1, share1) in itertools.pairwise(zip(memories, shares, strict=True)):
+        if not share1 > 0.5:
+            return float(m0 * (m1 / m0) ** ((share0 - 0.5) / (share0 - share1)))
     return math.inf

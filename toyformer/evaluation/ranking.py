@@ -1,79 +1,30 @@
 """The ranking that merges models' results by variant, with the caveats that a reader needs."""
 
-import itertools
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 
-from toyformer.config import GlyphSource
-from toyformer.config.recipe import RESULT_NEUTRAL_SETTINGS
-from toyformer.config.validation import flatten
-from toyformer.evaluation.metrics import GLYPH_METRICS, identified_falls_to_half, score
+from toyformer.evaluation.capacity import Capacity, capacity_of_table
+from toyformer.evaluation.metrics import GLYPH_METRICS, identified_falls_to_half, score, score_error
+from toyformer.evaluation.variants import fairness_notes, group_by_variant, variant_of
+from toyformer.runs import migration
 from toyformer.runs.results import Ink, Results
-from toyformer.runs.summary import ModelSummary, RankingRow, RankingSummary, Variant, label_of
-from toyformer.support.containers import deduplicate
-from toyformer.tasks import task_class
+from toyformer.runs.summary import ISR_VERSION, ModelSummary, RankingRow, RankingSummary, label_of
 
 MIN_MEANINGFUL_SCORE = 0.01
-_AVERAGED_FACTS = (
-    "capacity",
-    "capacity_at_least",
-    "capacity_predicted",
-    "parameters",
-    "state_size",
-    "steps_per_second",
-)
-_BUDGET_SETTINGS = (
-    "steps",
-    "batch",
-    "trainer.devices",
-    "trainer.num_nodes",
-    "trainer.accumulate_grad_batches",
-)
-# Runs are compared by what these settings led to: the glyphs and memories in their summaries.
-_INDIRECT_SETTINGS = (*GlyphSource.model_fields, "memories", "default_memories")
-
-
-def group_by_variant(
-    runs: Sequence[Results[ModelSummary]],
-) -> dict[str, list[Results[ModelSummary]]]:
-    """Group the runs by variant, under each variant's label.
-
-    A variant's runs differ only in their seed or, in the weights task, their number of memories.
-    """
-    by_conditions: dict[str, list[list[Results[ModelSummary]]]] = defaultdict(list)
-    groups = []
-    for run in runs:
-        similar = by_conditions[repr(sorted((_run_conditions(run) | {"source": None}).items()))]
-        group = next((group for group in similar if all(_same_code(run, r) for r in group)), None)
-        if group is None:
-            similar.append(group := [])
-            groups.append(group)
-        group.append(run)
-    return dict(zip(_variant_labels([group[0] for group in groups]), groups, strict=True))
-
-
-def _source_digests(run: Results[ModelSummary]) -> dict[str, str]:
-    layers = run.summary.get("layers", {})
-    return {name: digest for files in layers.values() for name, digest in files.items()}
-
-
-def _same_code(run: Results[ModelSummary], other: Results[ModelSummary]) -> bool:
-    """Return whether the user's source files that both runs fingerprinted are identical."""
-    digests, other_digests = _source_digests(run), _source_digests(other)
-    return all(
-        digests[name] == other_digests[name] for name in digests.keys() & other_digests.keys()
-    )
+_AVERAGED_FACTS = ("capacity_predicted", "parameters", "state_size", "steps_per_second")
 
 
 def rank_runs(runs: Sequence[Results[ModelSummary]]) -> Results[RankingSummary]:
-    """Merge runs into a ranking of variants by score, averaging each variant's seeds."""
-    runs_by_label = group_by_variant(runs)
+    """Merge runs into a ranking of variants, averaging each variant's seeds.
+
+    Under the scenario `all` the order is that of capacity, and otherwise that of the score.
+    """
+    runs_by_label = group_by_variant(migration.drop_incomparable_isr(runs))
     merged = Results[RankingSummary]("models")
     ranking = []
     for label, variant_runs in runs_by_label.items():
@@ -85,10 +36,53 @@ def rank_runs(runs: Sequence[Results[ModelSummary]]) -> Results[RankingSummary]:
             [merged.history, _variant_history(label, counted)], ignore_index=True
         )
     merge_animations(merged, runs_by_label)
-    ranking.sort(key=lambda row: -row["score"] if row["seeds"] else math.inf)
+    by_capacity = all(
+        run.summary.get("isr_version") == ISR_VERSION and run.summary["scenario"] == "all"
+        for run in runs
+        if not run.table.empty
+    )
+    merged.summary["ranked_by"] = "capacity" if by_capacity else "score"
+    ranking = assign_ranks(ranking, merged.summary["ranked_by"])
     merged.summary |= {"ranking": ranking, "task": runs[0].settings["task"]}
-    merged.add_notes(*_fairness_notes(runs), *_uncertainty_notes(ranking))
+    merged.add_notes(*fairness_notes(runs), *_uncertainty_notes(ranking))
     return merged
+
+
+def assign_ranks(rows: Sequence[RankingRow], ranked_by: str) -> list[RankingRow]:
+    """Return the rows in order, each with its rank, and then those with no results.
+
+    A row shares the rank of its group's leader if the two lie within two combined standard errors.
+    """
+
+    def standing(row: RankingRow) -> _Standing:
+        if ranked_by == "capacity" and math.isfinite(row["capacity"]):
+            return _Standing(0, row["capacity"], row["capacity_error"])
+        tier = row["capacity"] if ranked_by == "capacity" else 0
+        return _Standing(tier, row["score"], row["score_error"])
+
+    finished = [row for row in rows if row["seeds"]]
+    finished.sort(key=lambda row: (standing(row)[:2], row["score"]), reverse=True)
+    ranked: list[RankingRow] = []
+    rank = 1
+    for position, row in enumerate(finished, 1):
+        if not standing(finished[rank - 1]).ties_with(standing(row)):
+            rank = position
+        ranked.append(row | {"rank": rank})
+    return ranked + [row for row in rows if not row["seeds"]]
+
+
+class _Standing(NamedTuple):
+    """The number that ranks a variant among those of its tier."""
+
+    tier: float
+    """A capacity above the test is the tier +∞, and one below it −∞. Those go by their score."""
+    value: float
+    error: float
+
+    def ties_with(self, other: Self) -> bool:
+        gap = abs(self.value - other.value)
+        within_errors = gap == 0 or gap <= 2 * math.hypot(self.error, other.error)
+        return self.tier == other.tier and within_errors
 
 
 def _runs_of_complete_seeds(runs: list[Results[ModelSummary]]) -> list[Results[ModelSummary]]:
@@ -156,54 +150,6 @@ def merge_animations(
             merged.add_animation(label, frames)
 
 
-def _run_conditions(run: Results[ModelSummary]) -> dict[str, Any]:
-    """Return everything that must be equal for two runs to count as seeds of one variant."""
-    task = task_class(run.settings["task"])
-    ignored = ("seed", *RESULT_NEUTRAL_SETTINGS, *_INDIRECT_SETTINGS)
-    conditions = flatten({k: v for k, v in run.settings.items() if k not in ignored})
-    conditions |= {"glyphs": run.summary["glyphs"], "store": conditions.pop(f"model.{task.slot}")}
-    if not task.fixed_memories:  # Otherwise each number of memories is a point on one curve.
-        conditions["memories"] = run.summary["memories"]
-    conditions["state"] = variant_of(run).get("state")
-    conditions["source"] = _source_digests(run)
-    return conditions
-
-
-def variant_of(run: Results[ModelSummary]) -> Variant:
-    """Return the variant that `compare` trained this run as, or else just its store."""
-    return run.summary.get("line") or {"store": run.summary["store"], "varied": {}}
-
-
-def _differing_conditions(runs: Sequence[Results[ModelSummary]]) -> dict[str, list[str]]:
-    """Return the conditions in which these runs differ, each with its values."""
-    values = defaultdict(list)
-    for run in runs:
-        for key, value in _run_conditions(run).items():
-            values[key].append(str(value))
-    return {
-        key: deduplicate(run_values)
-        for key, run_values in values.items()
-        if len(set(run_values)) > 1
-    }
-
-
-def _variant_labels(runs: Sequence[Results[ModelSummary]]) -> list[str]:
-    """Label each run by its store, what `compare` varied and, if needed, what else differs."""
-    labels: list[str] = []
-    for run in runs:
-        same_variant = [other for other in runs if variant_of(other) == variant_of(run)]
-        differing, conditions = _differing_conditions(same_variant), _run_conditions(run)
-        if len(differing.get("model.key_dim", [])) == len(same_variant):
-            details = [f"d = {run.summary['dim']}"]
-        elif len(differing) <= 2 and not differing.keys() & {"glyphs", "source", "memories"}:
-            details = [f"{key.rpartition('.')[2]} {conditions.get(key)}" for key in differing]
-        else:
-            details = [run.folder.resolve().name]
-        label = label_of(variant_of(run), *details)
-        labels.append(label if label not in labels else f"{label} #{len(labels) + 1}")
-    return labels
-
-
 def _ranking_row(
     label: str,
     runs: list[Results[ModelSummary]],
@@ -239,11 +185,18 @@ def _ranking_row(
         "spread": scores.std(),
         "half_identified": _mean_over_seeds(halves),
         "most_memories": 0,
+        **dict.fromkeys(
+            ("score_error", "capacity", "capacity_error", "capacity_at_least"), math.nan
+        ),
     }
     if not counted:
         row["status"] = next(run.summary["status"] for run in runs if run.table.empty)
         return cast(RankingRow, row)
-    row["most_memories"] = int(table["memories"].max())
+    row["most_memories"] = most_memories = int(table["memories"].max())
+    row["score_error"] = _combined_error(scores.tolist(), list(map(score_error, seeds)))
+    capacity = _capacity_over_seeds(seeds)
+    row["capacity"], row["capacity_error"] = capacity
+    row["capacity_at_least"] = capacity.at_least(most_memories)
     for name in GLYPH_METRICS:
         if name in table:
             row[name] = _mean_over_seeds([rows[name].mean() for rows in seeds])
@@ -252,48 +205,39 @@ def _ranking_row(
     return cast(RankingRow, row)
 
 
+def _capacity_over_seeds(seeds: list[pd.DataFrame]) -> Capacity:
+    """Return the capacity of a variant from each seed's curve."""
+    capacities = list(map(capacity_of_table, seeds))
+    value = _mean_over_seeds([capacity.value for capacity in capacities])
+    if not math.isfinite(value):
+        return Capacity(value)
+    tested = seeds[0]["memories"]
+    values = np.clip([capacity.value for capacity in capacities], tested.min(), tested.max())
+    errors = [capacity.error for capacity in capacities if math.isfinite(capacity.value)]
+    return Capacity(value, _combined_error(values.tolist(), errors))
+
+
 def _mean_over_seeds(numbers: list[Any]) -> float:
-    """A seed that never filled up counts as infinite. Then the middle seed stands for them all."""
-    if math.inf in numbers:
+    """Return the mean or, if some seed's number is only a bound, that of the middle seed."""
+    if any(map(math.isinf, numbers)):
         return float(statistics.median_low(numbers))
     return statistics.fmean(numbers or [math.nan])
 
 
-def _fairness_notes(runs: Sequence[Results[ModelSummary]]) -> list[str]:
-    """Return notes on the unintended differences that make the comparison unfair."""
-    by_kind = defaultdict(list)
-    dims = defaultdict(set)
-    intended = {"store", "source", "state", "lr", "model.key_dim"}
-    intended.update(name for run in runs for name in variant_of(run)["varied"])
-    if intended & set(_INDIRECT_SETTINGS):
-        intended |= {"glyphs", "memories"}
-    for run in runs:
-        if "state" not in variant_of(run):
-            dims[run.summary["store"]].add(run.summary["dim"])
-    if len(set(map(frozenset, dims.values()))) > 1:  # every store at every d is fair
-        by_kind["recipe"] = [
-            f"{store}: d = {', '.join(map(str, sorted(dims[store])))}" for store in dims
-        ]
-    for key, values in _differing_conditions(runs).items():
-        if key not in intended:
-            kind = (
-                "budget" if key in _BUDGET_SETTINGS else "glyphs" if key == "glyphs" else "recipe"
-            )
-            by_kind[kind].append(f"{key}: {', '.join(values)}")
-    return [
-        f"Not like for like: the runs differ in their {kind} ({'; '.join(details)})."
-        for kind, details in by_kind.items()
-    ]
+def _combined_error(values: list[float], sampling_errors: list[float]) -> float:
+    """Return the standard error of the seeds' mean.
+
+    Every seed gets the same evaluation batches, so the error from sampling does not average out.
+    """
+    over_seeds = statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else 0
+    return math.hypot(statistics.fmean(sampling_errors), over_seeds)
 
 
 def _uncertainty_notes(ranking: list[RankingRow]) -> list[str]:
     ranked = [row for row in ranking if row["seeds"]]
-    notes = [
-        f"{better['label']} and {worse['label']} tie within the spread: "
-        "other seeds could put them in the other order."
-        for better, worse in itertools.pairwise(ranked)
-        if better["score"] - worse["score"] <= better["spread"] + worse["spread"]
-    ]
+    notes = []
+    if len({row["rank"] for row in ranked}) < len(ranked):
+        notes.append("Lines that share a rank are within two standard errors of the first of them.")
     if ranked and ranked[0]["score"] < MIN_MEANINGFUL_SCORE:
         notes.append(
             f"Every score is under {MIN_MEANINGFUL_SCORE}: nothing was learned that shows at these "
@@ -304,5 +248,5 @@ def _uncertainty_notes(ranking: list[RankingRow]) -> list[str]:
         subject = (
             "This table rests" if len(single) == len(ranked) else f"{', '.join(single)}: based"
         )
-        notes.append(f"{subject} on one seed; compare --seeds 0 1 2 shows the spread.")
+        notes.append(f"{subject} on one seed; compare --seeds 0 1 2 adds their spread to ±.")
     return notes

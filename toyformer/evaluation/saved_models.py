@@ -10,8 +10,8 @@ from toyformer.config import Appearance, GlyphSource, Recipe, validate_settings
 from toyformer.data.glyphs import GlyphSet
 from toyformer.data.glyphs.table import read_table
 from toyformer.errors import InputError, one_line_message
-from toyformer.evaluation.ranking import group_by_variant
 from toyformer.evaluation.trained_model import TrainedModel
+from toyformer.evaluation.variants import group_by_variant
 from toyformer.model import Transformer
 from toyformer.model.slots import users_class
 from toyformer.runs import folder as run_folder

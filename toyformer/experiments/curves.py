@@ -1,6 +1,7 @@
 """ISR against the number of memories: the post's experiment, with random keys and values."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -8,10 +9,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from toyformer.evaluation.isr import Recall, pooled_isr
+from toyformer.evaluation.isr import ISR, Angles, Recall, measure_isr
 from toyformer.experiments.setup import Setup
-from toyformer.experiments.trial import random_trial
-from toyformer.stores import Store, make_store, name_of
+from toyformer.experiments.trial import measure_oldest, random_trial
+from toyformer.stores import Store, name_of
 from toyformer.stores.kernels.blocks import split_range
 from toyformer.stores.runtime.dispatch import gate_in_place
 from toyformer.support import console
@@ -21,41 +22,39 @@ NUMBERS_IN_A_BLOCK = 2**18
 
 T = TypeVar("T")
 R = TypeVar("R")
-Readings = Iterator[tuple[int, int, Recall]]
-"""A store's place in the list, a number of memories, and what the store recalls among them."""
 
 
-def isr_curves(setup: Setup, memories: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """Two kinds of ISR, each as (stores, memories).
-
-    The first is the post's: the median over queries, averaged over trials. The second is what the
-    formulas predict: the root mean square of all the interference over that of all the signals.
-    """
-    stores = dict(enumerate(map(make_store, setup.stores)))
-    streamed = {row: store for row, store in stores.items() if setup.can_stream(store)}
-    held = {row: store for row, store in stores.items() if row not in streamed}
-    medians = torch.zeros(len(stores), len(memories), dtype=torch.float64)
-    squares = medians.repeat(2, 1, 1)
+def isr_curves(setup: Setup, memories: Sequence[int]) -> dict[str, list[ISR]]:
+    """Return each store's ISR at each number of memories."""
+    stores = setup.make_stores()
+    ordered = {name: store for name, store in stores.items() if setup.asks_for_oldest(store)}
+    streamed = {name: store for name, store in stores.items() if setup.can_stream(store)}
+    in_memory = {name: store for name, store in stores.items() if name not in ordered | streamed}
+    samples: dict[tuple[str, int], list[Angles]] = defaultdict(list)
     for trial in console.progress_bar("interference", range(setup.trials)):
-        for group, measure in [(held, _held_trial), (streamed, _streamed_trial)]:
-            for row, count, recall in measure(group, memories, setup, trial) if group else ():
-                column = memories.index(count)
-                medians[row, column] += recall.median_isr()
-                squares[:, row, column] += recall.squares().sum(-1)
-    return medians / setup.trials, pooled_isr(squares)
+        for group, run_trial in [(in_memory, _recall_in_memory), (streamed, _recall_streamed)]:
+            for name, count, recall in run_trial(group, memories, setup, trial) if group else ():
+                samples[name, count].append(recall.angles())
+    curves: dict[str, list[ISR]] = {name: [] for name in stores}
+    for count in console.progress_bar("oldest memories", memories):
+        oldest = measure_oldest(setup, ordered, count)
+        for name, curve in curves.items():
+            curve.append(oldest[name] if name in ordered else measure_isr(samples[name, count]))
+    return curves
 
 
-def _held_trial(
-    stores: dict[int, Store], memories: Sequence[int], setup: Setup, number: int
-) -> Readings:
+def _recall_in_memory(
+    stores: dict[str, Store], memories: Sequence[int], setup: Setup, number: int
+) -> Iterator[tuple[str, int, Recall]]:
+    """Yield each store's recall among each number of memories, holding them all at once."""
     trial = random_trial(setup, number, max(memories))
-    for count, (index, store) in itertools.product(memories, stores.items()):
-        yield index, count, trial.recall(store, count, trial.sample_questions(count))
+    for count, (name, store) in itertools.product(memories, stores.items()):
+        yield name, count, trial.recall(store, count, trial.sample_questions(count))
 
 
-def _streamed_trial(
-    stores: dict[int, Store], memories: Sequence[int], setup: Setup, trial: int
-) -> Readings:
+def _recall_streamed(
+    stores: dict[str, Store], memories: Sequence[int], setup: Setup, trial: int
+) -> Iterator[tuple[str, int, Recall]]:
     """Draw each block of memories once, add it to every running sum, and read off each M passed.
 
     The first memories are the ones asked for, since these stores do not care about order.
@@ -66,9 +65,9 @@ def _streamed_trial(
 
     # A β rule is another gate at each M. Equal gates share one sum, kept until their last M.
     names, gates, last = {}, {}, {}
-    for count, index in itertools.product(sorted(memories), stores):
-        gate = stores[index].with_defaults_for(setup.dim, count)
-        name = names[index, count] = name_of(gate)
+    for count, store_name in itertools.product(sorted(memories), stores):
+        gate = stores[store_name].with_defaults_for(setup.dim, count)
+        name = names[store_name, count] = name_of(gate)
         gates[name], last[name] = gate, count
     target_similarity = (queries * target_keys).sum(-1, keepdim=True).cpu().double()
     signals = {name: gate_in_place(gate, target_similarity.clone()) for name, gate in gates.items()}
@@ -97,11 +96,11 @@ def _streamed_trial(
     for (_, end), sums in zip(blocks, map_blocks(interference, blocks), strict=True):
         for name, part in sums.items():
             totals[name] += part
-        for index in stores if end in memories else ():
-            name = names[index, end]
+        for store_name in stores if end in memories else ():
+            name = names[store_name, end]
             # A copy, since the total goes on growing.
             others = totals[name][:end].clone()
-            yield index, end, Recall(signals[name][:end], others, target_values[:end].cpu())
+            yield store_name, end, Recall(signals[name][:end], others, target_values[:end].cpu())
 
 
 def _parallel_map(work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:

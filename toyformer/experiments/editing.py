@@ -5,6 +5,8 @@ those for the glyph, K those for all that are stored, and r the change in the la
 draws the new glyph. Adding uᵀr / (u·k) to the matrix makes that change, whatever u is.
 """
 
+import math
+
 import pandas as pd
 import torch
 from torch import Tensor
@@ -14,10 +16,11 @@ from toyformer.data.glyphs.characters import characters_in, describe_characters
 from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.errors import InputError
 from toyformer.evaluation.inspection import layers_by_block
-from toyformer.evaluation.metrics import exact
+from toyformer.evaluation.metrics import PIXEL_TOLERANCE, correct_pixels, exact
 from toyformer.evaluation.trained_model import TrainedModel
-from toyformer.model import WeightMemory
+from toyformer.model import Transformer, WeightMemory
 from toyformer.runs.results import Results, stack_to_ink
+from toyformer.runs.summary import DemoSummary
 
 PICTURED_GLYPHS = 6
 MAX_STEPS = 1000
@@ -43,7 +46,7 @@ def measure_edits(models: dict[str, list[TrainedModel]], char: str, into: str) -
         raise InputError("--char and --into must each be one character")
     (char,) = characters_in(char)
     rows: list[dict[str, object]] = []
-    pictures = []
+    pictures, notes = [], []
     for label, variant_models in models.items():
         for model in variant_models:
             layer, task = _last_mlp(label, model), model.task
@@ -64,6 +67,7 @@ def measure_edits(models: dict[str, list[TrainedModel]], char: str, into: str) -
             if not k.any(-1).all():
                 raise InputError(f"no unit of the last MLP of {label} is active for {char}")
             r = _optimize_output_change(glyphs.pixels[target_rows[0]], model, layer, char)
+            exact_before = exact(before, target_rows, glyphs)[1:].double().mean().item()
             for method, direction in METHODS.items():
                 u = direction(k, K)
                 change = u.mT / (u @ k.mT) * r.view(layer.heads, 1, -1)
@@ -76,14 +80,53 @@ def measure_edits(models: dict[str, list[TrainedModel]], char: str, into: str) -
                 row |= {
                     "method": method,
                     "edited": int(correct[0]),
+                    "edited_pixels": correct_pixels(after[0], target_rows[0], glyphs).sum().item(),
+                    "exact_before": exact_before,
                     "exact": correct[1:].mean().item(),
                 }
                 rows.append(row | {"edit": len(rows)})
                 pictures.append(
                     torch.stack([before, after])[:, torch.arange(PICTURED_GLYPHS) % len(after)]
                 )
+            if not rows[-1]["edited"]:
+                notes.append(
+                    _explain_inexact_edit(label, model, glyphs.pixels[target_rows[0]], into)
+                )
     drawn = {"drawn": stack_to_ink(pictures)}
-    return Results("edit", pd.DataFrame(rows), drawn, {"text": f"{char} into {into}"})
+    results = Results("edit", pd.DataFrame(rows), drawn, DemoSummary(text=f"{char} into {into}"))
+    results.add_notes(*notes)
+    return results
+
+
+def _explain_inexact_edit(label: str, model: TrainedModel, glyph: Pictures, into: str) -> str:
+    subject = f"{label} at M = {model.task.memories[0]:,}"
+    if _output_layer_can_draw(model.transformer, glyph):
+        return f"{subject}: {MAX_STEPS:,} gradient steps found no change that draws {into} exactly."
+    return (
+        f"{subject}: the output layer cannot draw {into} exactly at a width of "
+        f"{model.task.recipe.model.width}, whatever its input. A larger --model.width can."
+    )
+
+
+@torch.no_grad()
+def _output_layer_can_draw(transformer: Transformer, glyph: Pictures) -> bool:
+    """Return False if a linear program shows that no input makes every pixel correct."""
+    from scipy.optimize import linprog  # SciPy is slow to import.
+
+    output = transformer.to_pixels
+    weight = (output.weight * transformer.norm.weight * transformer.gain()).cpu().double()
+    target = glyph.flatten().double()
+    # Each pixel's logit must pass a threshold, from below if it is ink and from above if not.
+    sign = torch.where(target > 0.5, 1.0, -1.0).double()
+    threshold = sign * torch.minimum(sign * target - PIXEL_TOLERANCE, sign * 0.5)
+    limit = math.sqrt(output.in_features)  # No entry of an RMS-normalised vector is larger.
+    solution = linprog(
+        torch.zeros(output.in_features).numpy(),
+        A_ub=(-sign[:, None] * weight).numpy(),
+        b_ub=(sign * (output.bias.cpu() - threshold.logit())).numpy(),
+        bounds=(-limit, limit),
+    )
+    return solution.status != 2  # The status 2 means infeasible.
 
 
 def _last_mlp(label: str, model: TrainedModel) -> WeightMemory:

@@ -11,7 +11,7 @@ from toyformer.data.glyphs.characters import characters_in, word_lengths
 from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.errors import InputError
 from toyformer.evaluation.evaluate import record_text
-from toyformer.evaluation.isr import pooled_isr, split_recall
+from toyformer.evaluation.isr import Angles, measure_isr_by_query, split_recall
 from toyformer.evaluation.metrics import glyph_scores
 from toyformer.experiments.glyph_trial import GlyphTrial
 from toyformer.experiments.setup import Setup
@@ -60,10 +60,7 @@ def truncate_to_cell(text: str) -> str:
 
 
 def measure_forgetting(setup: Setup) -> Results:
-    """Picture the text at each age, and score one recall at each age in each trial.
-
-    The ISR is a ratio of root mean squares over the trials, which is what the formulas predict.
-    """
+    """Picture the text at each age, and score one recall at each age in each trial."""
     glyphs, text = setup.glyphs_and_text()
     text, stores, count = truncate_to_cell(text), setup.make_stores(), choose_memory_count(setup)
     ages = choose_ages(count, setup.ages)
@@ -75,7 +72,7 @@ def measure_forgetting(setup: Setup) -> Results:
         "use fewer --memories, --ages or --trials",
     )
     questions = count - 1 - torch.tensor(ages)
-    squares = torch.zeros(2, *shape, dtype=torch.float64)
+    angles: list[list[Angles]] = [[] for _ in stores]
     drawn = torch.empty(*shape, setup.trials, *glyphs.mean.shape)
     target_rows = torch.empty(len(ages), setup.trials, dtype=torch.long)
     for number in console.progress_bar("forgetting", range(setup.trials)):
@@ -83,13 +80,13 @@ def measure_forgetting(setup: Setup) -> Results:
         target_rows[:, number] = trial.rows[questions]
         for index, store in enumerate(stores.values()):
             recall = trial.recall(store, count, questions)
-            squares[:, index] += recall.squares()
+            angles[index].append(recall.angles(trial.mean_value))
             drawn[index, :, number] = trial.as_pictures(recall)
 
-    ratios = pooled_isr(squares)
+    isr = list(map(measure_isr_by_query, angles))
     rows = [
         {"store": name, "memories": count, "age": age}
-        | setup.row(name, count, float(ratios[index, column]), age)
+        | setup.row(name, count, isr[index][column], age)
         | glyph_scores(drawn[index, column], target_rows[column], glyphs)
         for index, name in enumerate(stores)
         for column, age in enumerate(ages)

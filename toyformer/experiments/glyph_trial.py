@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from toyformer.data.glyphs.glyph_set import Indices, Pictures, move_to_front, place_at_positions
-from toyformer.evaluation.isr import LOST_ISR, Recall
+from toyformer.evaluation.isr import Recall
 from toyformer.experiments.setup import Setup
 from toyformer.experiments.trial import Trial
 from toyformer.support.randomness import generator, prefix_stable_unit_vectors
@@ -37,7 +37,8 @@ class GlyphTrial(Trial):
             keys = prefix_stable_unit_vectors(f"keys {number}", setup.seed, len(values), setup.dim)
         else:  # as in a Hopfield network
             keys = normalize(values, dim=-1)
-        super().__init__(setup, number, keys.to(setup.device), values.to(setup.device))
+        tensors = keys, values, self.as_values(glyphs.mean[None])
+        super().__init__(setup, number, *(tensor.to(setup.device) for tensor in tensors))
 
     def as_values(self, pictures: Pictures) -> Tensor:
         return (pictures - self.offset).flatten(1)
@@ -48,7 +49,7 @@ class GlyphTrial(Trial):
     def as_display_pictures(self, recall: Recall) -> Pictures:
         """Return `as_pictures`, but blank for a lost memory, which would show magnified noise."""
         pictures = self.as_pictures(recall)
-        pictures[recall.isr().cpu() >= LOST_ISR] = 0
+        pictures[recall.is_lost()] = 0
         return pictures
 
     def damaged_cues(self, questions: Indices) -> Pictures:

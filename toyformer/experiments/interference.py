@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from toyformer.evaluation.isr import pooled_isr
+from toyformer.evaluation.isr import measure_isr_by_query
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.forgetting import choose_ages
 from toyformer.experiments.setup import Setup
-from toyformer.experiments.trial import random_trial
+from toyformer.experiments.trial import sample_angles
 from toyformer.runs.results import Results
 from toyformer.runs.summary import DemoSummary
 from toyformer.stores.least_squares import LeastSquares
@@ -19,13 +19,13 @@ def measure_interference(setup: Setup) -> Results[DemoSummary]:
     """Measure each store's ISR curve. By default M doubles to 16,384, more finely near M = d."""
     grid = setup.memory_grid(4 if setup.keys else 16, 2**14)
     fine_grid = [m for m in _counts_near_dim(setup.dim) if m not in grid and m < grid[-1]]
-    medians, _ = isr_curves(setup, grid)
+    curves = isr_curves(setup, grid)
     rows = []
-    for (name, store), ratios in zip(setup.make_stores().items(), medians.tolist(), strict=True):
-        curve = dict(zip(grid, ratios, strict=True))
+    for name, store in setup.make_stores().items():
+        curve = dict(zip(grid, curves[name], strict=True))
         if isinstance(store, LeastSquares) and fine_grid and not (setup.memories or store.forgets):
-            (fine_ratios,), _ = isr_curves(replace(setup, stores=[name]), fine_grid)
-            curve.update(zip(fine_grid, fine_ratios.tolist(), strict=True))
+            fine_curve = isr_curves(replace(setup, stores=[name]), fine_grid)[name]
+            curve.update(zip(fine_grid, fine_curve, strict=True))
         rows += [setup.row(name, count, isr) for count, isr in sorted(curve.items())]
     return setup.results("interference", rows)
 
@@ -36,14 +36,13 @@ def _counts_near_dim(dim: int) -> list[int]:
 
 
 def add_ages(results: Results[DemoSummary], setup: Setup) -> None:
-    """Where a store forgets, add ISR against a memory's age, among at most 8d memories."""
+    """Add each forgetting store's measured and predicted ISR by age, among up to 8d memories."""
     count = min(results.most_memories, 8 * setup.dim)
     ages = choose_ages(count)
-    questions = count - 1 - torch.tensor(ages)
-    for name, store in setup.make_stores().items():
-        if store.forgets:
-            trials = (random_trial(setup, number, count) for number in range(setup.trials))
-            squares = [trial.recall(store, count, questions).squares() for trial in trials]
-            ratios = pooled_isr(torch.stack(squares).sum(0))
-            results.pictures[f"age/{name}"] = np.stack([ages, ratios.tolist()])
-            results.summary["aged_among"] = count
+    stores = {name: store for name, store in setup.make_stores().items() if store.forgets}
+    positions = count - 1 - torch.tensor(ages)
+    for name, angles in sample_angles(setup, stores, count, positions, setup.trials_for(1)).items():
+        measured = [isr.value for isr in measure_isr_by_query([angles])]
+        predicted = [setup.predicted_isr(name, count, age) for age in ages]
+        results.pictures[f"age/{name}"] = np.array([ages, measured, predicted])
+        results.summary["aged_among"] = count

@@ -2,15 +2,18 @@
 
 import itertools
 import math
+from collections import defaultdict
 
 import pandas as pd
 import torch
 
 from toyformer.data import memory_counts
 from toyformer.evaluation.evaluate import record_text
+from toyformer.evaluation.isr import measure_isr
 from toyformer.evaluation.metrics import glyph_scores
 from toyformer.experiments.glyph_trial import GlyphTrial
 from toyformer.experiments.setup import Setup
+from toyformer.experiments.trial import measure_oldest
 from toyformer.runs.results import Results, to_ink
 from toyformer.support import console
 from toyformer.support.limits import require_memory
@@ -40,19 +43,26 @@ def measure_recall(setup: Setup) -> Results:
         min(setup.queries, max_memories) / len(first_trial.sample_questions(max_memories))
     )
     trials = setup.trials * min(repeats, MAX_REPEATS)
-    scores = []
+    scores, angles = [], defaultdict(list)
     for number in console.progress_bar("recall", range(trials)):
         trial = GlyphTrial(setup, number, max_memories, text_rows)
         for count, (name, store) in itertools.product(grid, stores.items()):
             questions = trial.sample_questions(count)
             recall = trial.recall(store, count, questions)
+            angles[name, count].append(recall.angles(trial.mean_value))
             scores.append(
-                {"store": name, "memories": count, "isr": recall.median_isr()}
+                {"store": name, "memories": count}
                 | glyph_scores(trial.as_pictures(recall), trial.rows[questions], glyphs)
             )
+    isr = {point: measure_isr(samples) for point, samples in angles.items()}
+    # The scores are over all ages, and the ISR is over the oldest memories.
+    ordered = {name: store for name, store in stores.items() if setup.asks_for_oldest(store)}
+    for count in console.progress_bar("oldest memories", grid):
+        oldest = measure_oldest(setup, ordered, count, GlyphTrial)
+        isr |= {(name, count): measured for name, measured in oldest.items()}
     means = pd.DataFrame(scores).groupby(["store", "memories"]).mean().to_dict("index")
     rows = [
-        setup.row(name, count, means[name, count]["isr"]) | means[name, count]
+        setup.row(name, count, isr[name, count]) | means[name, count]
         for name, count in itertools.product(stores, grid)
     ]
 

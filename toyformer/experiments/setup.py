@@ -13,11 +13,11 @@ from toyformer.data.glyphs import GlyphSet
 from toyformer.data.keys import RealKeys, sampled_cosines
 from toyformer.data.memory_counts import choose_memory_counts
 from toyformer.data.scenarios import make_scenario
-from toyformer.evaluation.isr import no_isr_note
+from toyformer.evaluation.isr import ISR
 from toyformer.runs.results import Results
 from toyformer.runs.summary import DemoSummary
 from toyformer.stores import Store, make_store, theory
-from toyformer.stores.runtime.introspection import sums_over_memories
+from toyformer.stores.runtime.introspection import may_depend_on_order, sums_over_memories
 from toyformer.stores.theory.setting import Setting
 from toyformer.support.limits import MAX_MEMORIES, require_memory
 from toyformer.support.randomness import fast_unit_vectors, generator, noisy_queries, seed_for
@@ -40,6 +40,8 @@ class Setup:
     dim: int = 64
     similarity: float = 1.0
     trials: int = 1
+    min_recalls: int = 0
+    """A point that asks for few memories takes more trials, until it has this many recalls."""
     queries: int = 64
     seed: int = 0
     device: str = "cpu"
@@ -99,6 +101,14 @@ class Setup:
         """Return a query for each key, at the setup's similarity to it."""
         return noisy_queries(generator("queries", self.seed, trial), keys, self.similarity)
 
+    def trials_for(self, recalls_per_trial: int) -> int:
+        """Return the number of trials for a point at which each trial makes this many recalls."""
+        return max(self.trials, math.ceil(self.min_recalls / recalls_per_trial))
+
+    def asks_for_oldest(self, store: Store) -> bool:
+        """Return whether the store's ISR needs queries of its own, for the oldest memories."""
+        return self.scenario == "all" and may_depend_on_order(store)
+
     def can_stream(self, store: Store) -> bool:
         """Return whether the store can sum memories as they are drawn, without holding them all."""
         return sums_over_memories(store) and self.scenario == "all"
@@ -116,38 +126,30 @@ class Setup:
         """Return the conditions that every row of results records."""
         return {"dim": self.dim, "similarity": self.similarity, "seed": self.seed}
 
-    def row(self, name: str, memories: int, isr: float, age: int | None = None) -> dict[str, Any]:
-        """A row of results: the store, the conditions and the ISR, with the prediction for them.
-
-        For real keys that comes from their cosines, and `isr_random` is added.
-        """
-        store = make_store(name)
-        options: dict[str, Any] = {"similarity": self.similarity}
-        if store.forgets:
-            options["age"] = age
-        if self.glyphs is not None and not self.centre:
-            options["mean_share"] = self.glyphs.mean_share
-        # Glyphs as keys are far from random, so no formula applies to them. A forgetting store's
-        # formula for all ages is ruled by the newest memories, and says nothing of a median query.
-        has_formula = self.cue == "key" and not (store.forgets and age is None)
-        predicted = math.nan
-        if has_formula and make_scenario(self.scenario).follows_formula(store):
-            predicted = store.predicted_isr(memories, self.dim, **options)
-        row = {"store": name, "memories": memories, **self.condition_columns(), "isr": isr}
-        row["isr_predicted"] = predicted
+    def row(self, name: str, memories: int, isr: ISR, age: int | None = None) -> dict[str, Any]:
+        """Return a row of results: the store, the conditions, and the ISR with its prediction."""
+        row = {"store": name, "memories": memories, **self.condition_columns(), **isr.columns()}
+        row["isr_predicted"] = self.predicted_isr(name, memories, age)
         if self.keys is not None:
-            row["isr_random"] = predicted
-            if not math.isnan(predicted):
-                cosines = sampled_cosines(self.keys, self.similarity)
-                setting = Setting(memories, self.dim, sample=cosines, **options)
-                row["isr_predicted"] = theory.isr(store, setting)
+            row["isr_random"] = replace(self, keys=None).predicted_isr(name, memories, age)
         return row
+
+    def predicted_isr(self, name: str, memories: int, age: float | None = None) -> float:
+        """Predict the median ISR at this age or, by default, over the scenario's queries."""
+        age = make_scenario(self.scenario).median_age(memories) if age is None else age
+        if age is None or self.cue != "key":  # Glyphs as keys are far from random.
+            return math.nan
+        mean_share = 0.0 if self.glyphs is None or self.centre else self.glyphs.mean_share
+        cosines = None if self.keys is None else sampled_cosines(self.keys, self.similarity)
+        setting = Setting(
+            memories, self.dim, self.similarity, mean_share, age, median=True, sample=cosines
+        )
+        return theory.isr(make_store(name), setting)
 
     def results(self, kind: str, rows: Iterable[dict[Any, Any]]) -> Results[DemoSummary]:
         """Wrap rows as results, recording the scenario and keys unless they are the defaults."""
         table = pd.DataFrame(rows)
         results = Results[DemoSummary](kind, table)
-        results.add_notes(*map(no_isr_note, table["store"][table["isr"].isna()].unique()))
         if self.scenario != "all":
             results.summary["scenario"] = self.scenario
         if self.keys is not None:

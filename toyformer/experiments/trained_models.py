@@ -3,7 +3,6 @@
 The models arrive with the demo's evaluation settings already in the place of their training's.
 """
 
-import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -15,7 +14,6 @@ from toyformer.errors import InputError
 from toyformer.evaluation.evaluate import (
     evaluate_curves,
     evaluate_model,
-    isr_of_best_head,
     record_text,
 )
 from toyformer.evaluation.inspection import NO_WEIGHTS_REASON
@@ -122,10 +120,9 @@ def measure_trained_forgetting(models: dict[str, list[TrainedModel]], setup: Set
             by_char = [model.draw(char, memories=count, seed=setup.seed) for char in text]
             drawn[age] = to_ink(torch.cat(by_char))
         table = pd.concat(scores, ignore_index=True)
-        table["isr"] = isr_of_best_head(table, table)
         conditions = {"store": task.store, "label": label, "memories": count, "age": ages}
         conditions |= {"dim": task.recipe.key_dim, "similarity": task.recipe.similarity}
-        table = pd.DataFrame(conditions).join(table).assign(isr_predicted=math.nan)
+        table = pd.DataFrame(conditions).join(table)
         results.table = pd.concat([results.table, table], ignore_index=True)
         results.add_animation(label, drawn)
     return results

@@ -3,7 +3,7 @@
 import torch
 
 from toyformer.errors import InputError
-from toyformer.evaluation.isr import LOST_ISR, Recall
+from toyformer.evaluation.isr import measure_isr, split_recall
 from toyformer.experiments.setup import Setup
 from toyformer.runs.results import Results
 from toyformer.stores.runtime.recall_weights import is_weighted_sum, recall_weights
@@ -29,17 +29,23 @@ def measure_weights(setup: Setup) -> Results:
         for count in setup.memories or sorted({grid[0], max_memories}):
             # The target is written half-way, where it is drawn: to some stores, the order matters.
             written_keys = keys[:count].roll(count // 2, 0)
-            weights = values.new_full((1, count), torch.nan)
+            written_values = values[:count].roll(count // 2, 0)
+            position = torch.tensor([count // 2], device=keys.device)
+            recall = split_recall(store, query, written_keys, written_values, position)
             if is_weighted_sum(store, setup.dim, values.shape[-1], keys):
-                weights = recall_weights(store, query, written_keys, False, {}).roll(
-                    -(count // 2), 1
-                )
-            isr = Recall(weights[:, :1], weights[:, 1:] @ values[1:count], values[:1]).median_isr()
-            # A lost target has no weight to speak of, so the heaviest sets the scale.
-            scale = weights[0, 0] if isr < LOST_ISR else weights.abs().max()
-            relative = (weights[0] / scale).nan_to_num(0)
-            pictures[f"weights/{count}/{name}"] = relative.to("cpu", torch.float32).numpy()
+                weights = recall_weights(store, query, written_keys, False, {})[0]
+                weights = weights.roll(-(count // 2))
+                # A lost target has no weight to speak of, so the heaviest sets the scale.
+                scale = weights.abs().max() if recall.is_lost() else weights[0]
+                relative = (weights / scale).nan_to_num(0)
+                pictures[f"weights/{count}/{name}"] = relative.to("cpu", torch.float32).numpy()
+            isr = measure_isr([recall.angles()])
             rows.append(setup.row(name, count, isr, age=(count - 1) // 2))
     results = setup.results("weights", rows)
     results.pictures |= pictures
+    for name in setup.stores:
+        if not any(key.endswith(f"/{name}") for key in pictures):
+            results.add_notes(
+                f"{name} has no bars: its recall is not a weighted sum of the values."
+            )
     return results

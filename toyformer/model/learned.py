@@ -56,7 +56,7 @@ class TokenGate(nn.Module):
         return nn.functional.linear(x, self.weight, self.bias)
 
 
-def fast_parameters(module: nn.Module) -> list[nn.Parameter]:
+def high_lr_parameters(module: nn.Module) -> list[nn.Parameter]:
     """Return the parameters that have far to move, and so get ten times the learning rate."""
     parts = [part for part in module.modules() if isinstance(part, Scalar | TokenGate)]
     return [part.raw if isinstance(part, Scalar) else part.bias for part in parts]

@@ -42,8 +42,9 @@ class Column(NamedTuple):
 METRICS = {
     "isr": Column(
         "ISR",
-        "The interference-to-signal ratio: what the other memories add to a recall, over what "
-        "the wanted one adds. Recall fails above 1.",
+        "The interference-to-signal ratio: the length of the part of a recall that the wanted "
+        "value does not account for, over that of the part that it does. It is the median over the "
+        "oldest memories, or over those that a scenario or an age asks for. Recall fails above 1.",
         title="Interference",
         axis="interference / signal (ISR)",
         log=LogScale((0.1, 1.5), zero=1e-6, cap=1e3),
@@ -62,6 +63,7 @@ METRICS = {
         title="Exact",
         axis="every pixel is right",
         format=".1%",
+        guides=("exact_before",),
     ),
     "pixel_accuracy": Column(
         "pixels",
@@ -84,14 +86,14 @@ METRICS = {
 CURVES = ChainMap(METRICS).new_child(
     {
         "isr_predicted": Column(
-            "(predicted)", "The ISR that the store's formula gives, with no experiment."
+            "(predicted)", "The median ISR that the store's formula gives, with no experiment."
         ),
         "isr_random": Column(
             "predicted for random keys", "The same formula's ISR, had the keys been random."
         ),
         "capacity": Column(
             "measured",
-            "The capacity: the number of memories at which recall starts to fail.",
+            "The capacity: the number of memories at which the store is full.",
             axis="memories",
             log=LogScale((10, 50), headroom=3),
             guides=("capacity_predicted", "more_than"),
@@ -143,19 +145,19 @@ MODEL_FACTS = {
         "With > or <, that lies beyond the numbers that were tested.",
     ),
     "capacity": Column(
-        "M at\nISR 1",
-        "The measured capacity: the number of memories at which interference is as strong as "
-        "the signal.",
+        "capacity",
+        "The number of memories at which the ISR of the model's drawings first reaches 1, ± its "
+        "standard error. With > or <, it lies beyond the numbers that were tested.",
     ),
     "capacity_at_least": Column(
-        "M at ISR 1, at least",
-        "The capacity or, if that lies beyond the test, the most memories tested.",
+        "capacity, at least",
+        "The capacity or, if that lies above the test, the most memories tested.",
         shown_by_default=False,
     ),
     "capacity_predicted": Column(
-        "predicted",
-        "The capacity that the store's formula gives for random keys. Beyond the numbers that were "
-        "tested, a trained model need not follow it, so no number is given.",
+        "bare store's\ncapacity",
+        "The capacity that the law gives for the store by itself, with random keys and the options "
+        "that the layer learned. It is a reference, and does not predict the whole model.",
     ),
     "lr": Column("lr", "The learning rate: the size of a training step.", format="g"),
     "parameters": Column("params", "How many numbers the model learns."),
@@ -168,20 +170,17 @@ MODEL_FACTS = {
 }
 """Each of these is one number for a whole model. The ranking lists them after the metrics."""
 
-CAPACITIES = ("half_identified", "capacity", "capacity_predicted")
-"""These facts count memories. A ranking gives no value that lies beyond the tested range."""
-
 SCORE = Column(
     "score",
-    "The mean of identified and exact over all numbers of memories, ± its standard deviation "
-    "over seeds. It ranks the models.",
+    "The mean of identified and exact over all numbers of memories, ± its standard error. It "
+    "ranks the models whose capacity lies beyond the test, and all models under a scenario.",
     axis="score",
 )
 COLUMNS |= {"score": SCORE, "state_size": MODEL_FACTS["state_size"]}
 
 
 def ranked_columns() -> dict[str, Column]:
-    """Return the columns that follow the score in a ranking."""
+    """Return the columns of a ranking, other than the score."""
     return {
         name: column for name, column in (METRICS | MODEL_FACTS).items() if column.shown_by_default
     }

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from toyformer.evaluation.isr import LOST_ISR
-from toyformer.reporting.columns import CAPACITIES, COLUMNS, ranked_columns
+from toyformer.reporting.columns import COLUMNS, ranked_columns
 from toyformer.runs.results import Results
-from toyformer.runs.summary import ranking_in
+from toyformer.runs.summary import RankingSummary
 
 MAX_COLUMNS = 6
 NO_SIGNAL = "no signal"
@@ -54,20 +54,25 @@ def pivot(results: Results, corner: str, format_cell: Callable[[Any], str]) -> T
     return Table(header, rows)
 
 
-def format_isr(isr: float) -> str:
-    """Format an ISR, and write a value that is only rounding error as 0."""
+def format_isr(isr: float, error: float = math.nan) -> str:
+    """Format an ISR with the digits that its error allows, and write rounding error as 0."""
     if isr >= LOST_ISR:
         return NO_SIGNAL
-    if isr < 999:
-        return "0" if isr < 1e-6 else f"{isr:.3g}"
-    return format_count(isr)  # NaN gives a blank cell
+    if not isr >= 1e-6:
+        return "" if math.isnan(isr) else "0"
+    digits = 3
+    if error > 0:  # The last digit is the first that is uncertain.
+        digits = min(3, max(1, 1 + math.floor(math.log10(isr)) - math.floor(math.log10(error))))
+    rounded = float(f"{isr:.{digits}g}")
+    return f"{rounded:g}" if rounded < 1000 else format_count(rounded)
 
 
 def format_isr_cell(row: dict[str, Any]) -> str:
     """Format a row's measured ISR, followed by the predicted one in brackets."""
+    measured = format_isr(row["isr"], row["isr_error"])
     if math.isnan(row["isr_predicted"]) or row["isr"] >= LOST_ISR:
-        return format_isr(row["isr"])
-    return f"{format_isr(row['isr'])} ({format_isr(row['isr_predicted'])})"
+        return measured
+    return f"{measured} ({format_isr(row['isr_predicted'])})"
 
 
 def format_count(value: float, if_infinite: str = "") -> str:
@@ -82,14 +87,18 @@ def mark_as_reference(name: str, reference: bool) -> str:
     return f"{name} (reference)" if reference and "reference" not in name else name
 
 
-def ranking_table(results: Results, exclude: Container[str] = ()) -> Table:
+def ranking_table(results: Results[RankingSummary], exclude: Container[str] = ()) -> Table:
     """Return a table with a row for each variant, best first, and without empty columns."""
+    ranked_by = results.summary["ranked_by"]
     rows = []
-    for rank, variant in enumerate(ranking_in(results.summary), 1):
+    for variant in results.summary["ranking"]:
         if variant["seeds"]:
             name = mark_as_reference(variant["label"], variant.get("reference", False))
             cells = _ranking_cells(variant, results.table, exclude)
-            rows.append({"store": f"{rank}. {name}", **cells})
+            first: dict[str, str] = {
+                heading: cells[heading] for heading in (ranked_by, "capacity", "score")
+            }
+            rows.append({"store": f"{variant['rank']}. {name}", **first, **cells})
         else:
             rows.append({"store": f"-. {variant['label']}", "score": variant["status"]})
     table = pd.DataFrame(rows).fillna("")
@@ -99,22 +108,35 @@ def ranking_table(results: Results, exclude: Container[str] = ()) -> Table:
 
 def _ranking_cells(variant: Any, table: pd.DataFrame, exclude: Container[str]) -> dict[str, str]:
     """Return a finished variant's formatted numbers, keyed by their column headings."""
-    cells = {"score": f"{variant['score']:.3f}"}
-    if not math.isnan(variant["spread"]):
-        cells["score"] += f" ± {variant['spread']:.3f}"
-
-    tested_counts = table["memories"][variant_labels(table) == variant["label"]]
+    tested = table["memories"][variant_labels(table) == variant["label"]]
+    cells = {"score": _with_error(variant["score"], variant["score_error"], 3)}
     for name, column in ranked_columns().items():
         if name not in variant or name in exclude:
             continue
         value = variant[name]
         if column.format:
             text = format(value, column.format)
-        elif name == "half_identified" and math.isnan(value):
-            text = f"< {tested_counts.min():,}"
-        elif name in CAPACITIES and value > tested_counts.max():
-            text = f"> {tested_counts.max():,}"
+        elif name == "capacity":
+            text = format_capacity(value, variant["capacity_error"], tested.min(), tested.max())
+        elif name == "half_identified":
+            value = -math.inf if math.isnan(value) else value
+            text = format_capacity(value, math.nan, tested.min(), tested.max())
         else:
-            text = format_count(value)
+            text = format_count(value, if_infinite="unlimited")
         cells[column.heading] = text
     return cells
+
+
+def format_capacity(value: float, error: float, fewest: int, most: int) -> str:
+    """Format a capacity with its error or, if it lies beyond the tested range, as a bound."""
+    if not math.isfinite(value):
+        return {math.inf: f"> {most:,}", -math.inf: f"< {fewest:,}"}.get(value, "")
+    return _with_error(value, error, 1 if 0 < error < 1 else 0)
+
+
+def _with_error(value: float, error: float, decimals: int) -> str:
+    text = f"{value:,.{decimals}f}"
+    if math.isnan(error):
+        return text
+    # A small error is rounded up, so that it is not taken for none.
+    return f"{text} ± {error and max(error, 10**-decimals):,.{decimals}f}"

@@ -31,7 +31,7 @@ class View(NamedTuple):
     figure_names: tuple[str, ...]
     """These are all the figures that it may draw. The folder is checked for them up front."""
     figures: Callable[[Results[Any]], Iterable[tuple[str, Figure]]]
-    table: Callable[[Results], tables.Table] = lambda results: tables.Table([], [])
+    table: Callable[[Results[Any]], tables.Table] = lambda results: tables.Table([], [])
     animation: Callable[[Results], bytes] = recall_animation
     """This makes the GIF, if the results hold pictures of recalls."""
     about: str = ""
@@ -90,7 +90,7 @@ def write_figures(
     results: Results, view: View, appearance: Appearance, selection: VariantSelection
 ) -> list[str]:
     """Draw into `results.figures`, save the figures and any ranking, and return the file names."""
-    selected = selection.apply(results)
+    selected: Results[Any] = selection.apply(results)
     results.figures = view.draw(selected, appearance)
     # A comparison's models need only what W&B shows, since `report` can draw the rest.
     png_only = results.summary.get("member") and is_model_summary(results.summary)

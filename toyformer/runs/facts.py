@@ -25,6 +25,8 @@ _COLUMN_TITLES = {"dim": "Key dimension", "similarity": "Query similarity", "see
 def describe_run(results: Results, runs: list[dict[str, Any]]) -> dict[str, str]:
     """Return the facts that a report lists, from the results and each run's dotted settings."""
     values = {title: [run.get(name) for run in runs] for name, title in _SETTING_TITLES.items()}
+    if results.kind == "forgetting":  # This demo tests on random keys, whatever was trained on.
+        values["Training scenario"] = values.pop("Scenario")
     has_glyph_flags = any(run.get(name) for run in runs for name in GlyphSource.model_fields)
     lacks_training_settings = results.task and not any("task" in run for run in runs)
     glyph_pictures = results.pictures.get("stored", results.pictures.get("sheet"))

@@ -6,12 +6,15 @@ those releases did, so they must not follow changes to the rest of the code.
 """
 
 import contextlib
+import dataclasses
 import json
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import yaml
 
@@ -19,6 +22,7 @@ from toyformer.config.validation import flatten
 from toyformer.runs import layout
 from toyformer.runs.facts import describe_run
 from toyformer.runs.results import Results
+from toyformer.runs.summary import ModelSummary, is_model_summary
 from toyformer.support import console
 from toyformer.support.files import safe_file_name
 
@@ -88,6 +92,17 @@ _RANKING_FILES = (
 )
 
 
+EARLIER_ISR_NOTE = (
+    "toyformer 0.1.0 measured this ISR and capacity by other definitions, so do not compare them "
+    "with today's. Repeat the demo, or test the models again with toyformer evaluate."
+)
+MIXED_ISR_NOTE = (
+    "Some of these models were tested by toyformer 0.1.0, whose ISR and capacity had other "
+    "definitions. Those are left out, and the ranking goes by score. toyformer evaluate tests them "
+    "all again."
+)
+
+
 def _is_version_1(saved: dict[str, Any]) -> bool:
     return str(saved.get("format_version")) == "1"
 
@@ -116,6 +131,8 @@ def upgrade_config(config: dict[str, Any], folder: Path) -> dict[str, Any]:
         config["wandb.mode"] = "disabled"
     if config.get("run") and str(config.get("dim")) == "64":
         config = {k: v for k, v in config.items() if (k, str(v)) not in _UNUSED_DEMO_DEFAULTS}
+    if config.get("run") and config.get("command") == "recall":
+        config.pop("trials", None)  # It was saved, though trained models do not use it.
     if "task" in config or config.get("command") in ("train", "compare"):
         config = TRAINING_DEFAULTS | config
         config.setdefault("model.residual_scale", _infer_residual_scale(config, folder))
@@ -141,11 +158,16 @@ def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Upgrade the content of a folder's summary.json."""
     if not _is_version_1(summary):
         return summary
-    summary = summary | {"format_version": 2}
+    summary = summary | {"format_version": 2, "isr_version": 1}
     if "films" in summary:
         summary["animations"] = summary.pop("films")
     if "text" in summary:
         summary.setdefault("words", [])
+    if "ranking" in summary:
+        summary["ranked_by"] = "score"
+        for rank, row in enumerate(summary["ranking"], 1):
+            row |= {"rank": rank, "score_error": row["spread"], "capacity_error": None}
+            row.setdefault("capacity", None)
     if "wandb_id" in summary:
         summary.setdefault("logged_as", summary["wandb_id"])
     if "layers" in summary:  # Only the file that defines a layer was fingerprinted.
@@ -180,7 +202,44 @@ def upgrade_results(results: Results) -> Results:
     """Fill in what can be derived only from a finished run's table and pictures."""
     if not results.origin["facts"]:
         results.origin["facts"] = describe_run(results, [flatten(results.settings)])
+    if results.summary.get("isr_version") != 1:
+        return results
+    table = results.table
+    if table.filter(["isr", "capacity"]).notna().any(axis=None):
+        results.add_notes(EARLIER_ISR_NOTE)
+    if "isr" in table and "isr_error" not in table:
+        table["isr_error"] = math.nan
+    if is_model_summary(results.summary):
+        table["recalls"] = [_count_recalls(results.settings, m) for m in table["memories"]]
+    if results.kind == "edit" and "exact_before" not in table:
+        table[["exact_before", "edited_pixels"]] = math.nan
+    for name, curve in results.pictures.items():
+        if name.startswith("age/") and len(curve) == 2:  # The ISR by age had no prediction.
+            results.pictures[name] = np.vstack([curve, np.full(curve.shape[1], math.nan)])
     return results
+
+
+def _count_recalls(settings: dict[str, Any], memories: int) -> int:
+    """Return about how many recalls a model's evaluation made among this many memories."""
+    if settings["task"] == "weights":
+        return memories
+    return max(1024, 4 * min(memories, 1024)) if settings["scenario"] == "all" else 256
+
+
+def drop_incomparable_isr(runs: Sequence[Results[ModelSummary]]) -> list[Results[ModelSummary]]:
+    """Return the runs of a ranking, without the earlier definition's ISR if any has today's."""
+    if all(run.summary.get("isr_version") == 1 for run in runs if not run.table.empty):
+        return list(runs)
+    comparable = []
+    for run in runs:
+        if run.summary.get("isr_version") == 1 and not run.table.empty:
+            table = run.table.drop(columns="isr_predicted", errors="ignore").assign(isr=math.nan)
+            notes = [note for note in run.notes if note != EARLIER_ISR_NOTE]
+            summary = run.summary | {"notes": [*notes, MIXED_ISR_NOTE]}
+            summary["capacity_predicted"] = math.nan
+            run = dataclasses.replace(run, table=table, summary=summary)
+        comparable.append(run)
+    return comparable
 
 
 def upgrade_weights(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:

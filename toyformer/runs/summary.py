@@ -13,11 +13,19 @@ Number = Annotated[
     BeforeValidator(lambda saved: math.nan if saved is None else saved),
 ]
 """JSON has no NaN or infinity, so the file holds null and "inf"."""
+ISR_VERSION = 2
+"""This numbers the definition of the ISR. Results of different definitions are never mixed."""
 Status = Literal["running", "stopped", "diverged", "finished"]
 
 _Scores = TypedDict(
     "_Scores",
-    {"val/score": Number, "test/score": Number, "test/identified": Number, "test/exact": Number},
+    {
+        "val/score": Number,
+        "test/score": Number,
+        "test/score_error": Number,
+        "test/identified": Number,
+        "test/exact": Number,
+    },
     total=False,
 )
 
@@ -51,9 +59,10 @@ class Origin(TypedDict):
 class _ModelFacts(TypedDict, total=False):
     store: str
     dim: int
-    capacity: Number
+    capacity: Number  # This is +∞ above the tested numbers of memories, and −∞ below them.
+    capacity_error: Number
     capacity_at_least: Number  # The capacity, or the largest M tested if it lies beyond that.
-    capacity_predicted: Number
+    capacity_predicted: Number  # The law's capacity for the bare store.
     half_identified: Number
     parameters: Number
     state_size: Number
@@ -69,8 +78,10 @@ class RankingRow(_ModelFacts, total=False):
     status: Status
     lr: float
     seeds: int
+    rank: int  # Variants that cannot be told apart share one.
     score: Number
-    spread: Number
+    score_error: Number
+    spread: Number  # The standard deviation of the score over seeds.
     most_memories: int
     curve: str  # The label without the state size. Variants that share it form one curve.
     reference: bool  # Whether the variant fits none of the requested state sizes.
@@ -91,6 +102,8 @@ class Summary(TypedDict, total=False):
     origin: Origin
     member: bool  # Whether the run lies inside a comparison or a report.
     task: str  # The task of the trained models, if any were measured.
+    scenario: str  # The scenario that was measured. A demo leaves it out if it is `all`.
+    isr_version: int
 
     # These fields describe the pictures of glyphs.
     text: str
@@ -103,7 +116,6 @@ class Summary(TypedDict, total=False):
 class DemoSummary(Summary, total=False):
     """The summary of a demo, or of `toyformer glyphs`."""
 
-    scenario: str  # This is left out for the scenario `all`.
     criterion: str
     aged_among: int
     heaviest: list[str]
@@ -116,6 +128,7 @@ class RankingSummary(Summary, total=False):
     """The summary of some trained models, as `evaluate` and `report` merge them."""
 
     ranking: list[RankingRow]
+    ranked_by: Literal["capacity", "score"]
 
 
 @with_config(ConfigDict(extra="allow"))

@@ -81,17 +81,19 @@ class Store:
         similarity: float = 1.0,
         mean_share: float = 0.0,
         age: float | None = None,
+        median: bool = False,
     ) -> float:
-        """Return the root-mean-square interference-to-signal ratio for random unit keys, or NaN.
+        """Return the interference-to-signal ratio for random unit keys, or NaN if unknown.
 
         `similarity` is the cosine between a query and its key. `mean_share` is the share of the
         values' squared length that lies in their mean. `age` is how many memories were written
-        after the one that is asked for; with none, all ages are pooled.
+        after the one that is asked for, which by default is the oldest. The result is a ratio of
+        root mean squares or, with `median`, a prediction of the median over recalls.
         """
-        return theory.isr(self, Setting(memories, dim, similarity, mean_share, age))
+        return theory.isr(self, Setting(memories, dim, similarity, mean_share, age, median))
 
     def capacity(self, dim: int, *, similarity: float = 1.0) -> float:
-        """Return the smallest number of memories at which the predicted ISR reaches 1.
+        """Return the smallest number of memories at which the oldest one's predicted ISR is 1.
 
         The result is infinite beyond 2**60 memories, and NaN if the store has no prediction.
         """

@@ -25,10 +25,6 @@ ModelInputs = tuple[Tensor, ...]
 """A model's positional inputs. Each task decides what they are."""
 
 
-Answer = tuple[Pictures, Tensor | None]
-"""A model's logits, and the ISR of each of its heads if it has one."""
-
-
 class TrainingBatch(NamedTuple):
     """A model's inputs, and the pictures that it should draw from them."""
 
@@ -94,18 +90,20 @@ class Task(ABC):
     def prompt(self, text: str, memories: int | None, seed: int) -> ModelInputs:
         """Return the inputs that make a model recall `text`."""
 
-    @abstractmethod
-    def answer(self, model: Transformer, batch: EvalBatch) -> Answer:
-        """Run the model on an evaluation batch. The ISR is None if the task has none."""
+    def oldest_batch(
+        self, model: Transformer, split: str, memories: int, recalls: int
+    ) -> EvalBatch | None:
+        """Return a batch that asks for the oldest memories, or None if `eval_batch` will do."""
+        return None
 
     def logits(self, model: Transformer, inputs: ModelInputs) -> Pictures:
         """Return the model's logits for the inputs of an evaluation batch or a prompt."""
         logits: Pictures = model(*model.to_model_device(*inputs))
         return logits
 
-    def predictions(self, model: Transformer) -> tuple[list[float], float]:
-        """Return the predicted ISR at each M and the predicted capacity, or NaN if unknown."""
-        return [math.nan] * len(self.memories), math.nan
+    def bare_capacity(self, model: Transformer) -> float:
+        """Return the capacity that the law gives for the model's store by itself, or NaN."""
+        return math.nan
 
     def extra_metrics(
         self, model: Transformer, drawn: Pictures, batch: EvalBatch

@@ -6,8 +6,6 @@ to draw:                            川   記
 
 from toyformer.config import Recipe
 from toyformer.data.glyphs.glyph_set import GlyphSet
-from toyformer.model import Transformer
-from toyformer.tasks.base import Answer, EvalBatch, Task
 from toyformer.tasks.context import ContextTask
 from toyformer.tasks.context_models import CausalModel
 
@@ -24,9 +22,3 @@ class CausalTask(ContextTask):
 
     def tokens_for(self, memories: int) -> int:
         return 2 * memories
-
-    def answer(self, model: Transformer, batch: EvalBatch) -> Answer:
-        """Return the logits and no ISR: a memory spans several tokens, so it has no one weight."""
-        return self.logits(model, batch.inputs), None
-
-    predictions = Task.predictions

@@ -6,6 +6,7 @@
 Keys are new in every sequence, so the weights cannot know an answer.
 """
 
+import copy
 import math
 from collections.abc import Set
 from typing import Any, ClassVar, NamedTuple, Self
@@ -19,11 +20,12 @@ from toyformer.config.recipe import split_hybrid
 from toyformer.data import memory_counts
 from toyformer.data.glyphs.characters import characters_in, describe_characters
 from toyformer.data.glyphs.glyph_set import GlyphSet, Indices, Pictures, place_at_positions
-from toyformer.data.scenarios import make_scenario, require_questions
+from toyformer.data.scenarios import All, Oldest, make_scenario, require_questions
 from toyformer.errors import InputError
 from toyformer.model import ContextMemory, Transformer
 from toyformer.model.slots import is_a_store
 from toyformer.stores.runtime.checks import batch_shape
+from toyformer.stores.runtime.introspection import may_depend_on_order
 from toyformer.support.containers import deduplicate
 from toyformer.support.limits import require_memory
 from toyformer.support.randomness import (
@@ -33,7 +35,6 @@ from toyformer.support.randomness import (
     unit_vectors,
 )
 from toyformer.tasks.base import (
-    Answer,
     EvalBatch,
     ModelInputs,
     Task,
@@ -42,7 +43,7 @@ from toyformer.tasks.base import (
 )
 from toyformer.tasks.context_models import ContextModel
 from toyformer.tasks.footprint import PassSize
-from toyformer.tasks.streaming import STREAM_CHUNK, answer_in_pieces
+from toyformer.tasks.streaming import STREAM_CHUNK, streamed_logits
 
 MIN_MEMORIES = 4
 """A sequence has at least this many memories by default."""
@@ -144,6 +145,19 @@ class ContextTask(Task):
             ContextInputs(queries, keys, rows), _gather_positions(rows, targets), targets
         )
 
+    def oldest_batch(
+        self, model: Transformer, split: str, memories: int, recalls: int
+    ) -> EvalBatch | None:
+        """Where order cannot matter every memory is oldest, and a scenario asks for its own."""
+        order_matters = model.causal or any(
+            may_depend_on_order(layer.store.base) for layer in model.layers(ContextMemory)
+        )
+        if not (order_matters and isinstance(self.scenario, All)):
+            return None
+        task = copy.copy(self)
+        task.scenario = Oldest()
+        return task.eval_batch(split, memories, recalls)
+
     def largest_passes(self) -> tuple[PassSize, PassSize]:
         recipe, memories = self.recipe, min(max(self.memories), STREAM_CHUNK)
         glyphs = max(recipe.batch, recipe.train_memories)
@@ -153,12 +167,8 @@ class ContextTask(Task):
         # The final evaluation batch has at least four sequences and at least 1,024 memories.
         queries = min(self._count_queries(memories), 1024)
         sequences = max(4, 1024 // memories, MIN_EVAL_RECALLS // queries)
-        weights = 0 if self.model_class.causal else sequences * queries * memories
         return training, PassSize(
-            self.tokens_for(sequences * memories),
-            sequences * queries,
-            1024 // self.memories[0],
-            weights,
+            self.tokens_for(sequences * memories), sequences * queries, 1024 // self.memories[0]
         )
 
     def _make_queries(
@@ -263,52 +273,35 @@ class ContextTask(Task):
         Evaluation batches and prompts give glyphs as rows, so that a very long sequence's pixels
         need not all be in memory at once.
         """
-        queries, keys, rows = inputs
-        if keys.shape[1] <= STREAM_CHUNK:
-            return super().logits(
-                model, ContextInputs(queries, keys, self.glyphs.pixels[rows.cpu()])
-            )
-        dummy_targets = torch.zeros(queries.shape[:2], dtype=torch.long)
-        return answer_in_pieces(model, inputs, self.glyphs.pixels, dummy_targets)[0]
+        length = ContextInputs(*inputs).keys.shape[1]
+        if length > STREAM_CHUNK:
+            return streamed_logits(model, inputs, self.glyphs.pixels)
+        sequences_per_pass = max(4, STREAM_CHUNK // length)
+        logits = []
+        for queries, keys, rows in zip(*(x.split(sequences_per_pass) for x in inputs), strict=True):
+            pixels = self.glyphs.pixels[rows.cpu()]
+            logits.append(super().logits(model, ContextInputs(queries, keys, pixels)))
+        return torch.cat(logits)
 
-    def answer(self, model: Transformer, batch: EvalBatch) -> Answer:
-        """Measure ISR² as the summed squared weights off the targets over those on them."""
-        count, ratios = ContextInputs(*batch.inputs).keys.shape[1], []
-        if count > STREAM_CHUNK:
-            return answer_in_pieces(model, batch.inputs, self.glyphs.pixels, batch.target_positions)
-        with model.capture_inputs(ContextMemory) as layer_inputs:
-            logits = self.logits(model, batch.inputs)
-        for layer, x in layer_inputs.items():
-            if layer.store.has_weights():
-                squares = layer.weights(x, count, first=count).square()
-                targets = (
-                    batch.target_positions[:, None, :, None]
-                    .to(x.device)
-                    .expand(*squares.shape[:-1], 1)
-                )
-                signal = squares.gather(-1, targets).sum((0, 2, 3))
-                ratios.append((squares.scatter_(-1, targets, 0).sum((0, 2, 3)) / signal).sqrt())
-        return logits, torch.cat(ratios) if ratios else None
-
-    def predictions(self, model: Transformer) -> tuple[list[float], float]:
-        """Predict from the first layer's store and its learned options. A hybrid gets NaN."""
+    def bare_capacity(self, model: Transformer) -> float:
+        """Use the first layer's store with the options that it learned. A hybrid has no law."""
         layers, dim = model.layers(ContextMemory), self.recipe.key_dim
-        stores = {repr(layer.store.base) for layer in layers}
-        if len(stores) != 1 or not self.scenario.follows_formula(layers[0].store.base):
-            return super().predictions(model)
-        first, learned = layers[0], layers[0].store.values()
+        if len(layers) < len(model.blocks) or len({repr(x.store.base) for x in layers}) > 1:
+            return math.nan
+        layer, store = layers[0], layers[0].store.base
+        asks_for_oldest = isinstance(self.scenario, All)
+        if self.scenario.median_age(1) is None or (store.forgets and not asks_for_oldest):
+            return math.nan
         with model.capture_inputs(ContextMemory) as layer_inputs:
             self.logits(model, self.eval_batch("validation", MIN_MEMORIES, 256).inputs)
-        for name, gate in first.gates.items():
-            if hasattr(first.store.base, name):  # such as keep: its mean over the memories
-                learned[name] = float(gate(layer_inputs[first][:, :MIN_MEMORIES]).sigmoid().mean())
-            elif name in first.store.base.default_inputs(
-                dim
-            ):  # the formula knows only the usual one
-                return super().predictions(model)
-        store, similarity = first.store.base.with_options(**learned), self.recipe.similarity
-        ratios = [store.predicted_isr(count, dim, similarity=similarity) for count in self.memories]
-        return ratios, store.capacity(dim, similarity=similarity)
+        writers = layer_inputs[layer][:, : self.tokens_for(MIN_MEMORIES)]
+        learned = layer.store.values()
+        for name, gate in layer.gates.items():
+            if hasattr(store, name):  # An input such as the decay counts with its mean.
+                learned[name] = float(gate(writers).sigmoid().mean())
+            elif name in store.default_inputs(dim):  # The formula knows only the default one.
+                return math.nan
+        return store.with_options(**learned).capacity(dim, similarity=self.recipe.similarity)
 
     def notes(self, text: str) -> list[str]:
         notes, held_out, unseen = [], len(self.pools[self.split]), self.unseen_chars(text)

@@ -22,8 +22,6 @@ class PassSize(NamedTuple):
     writers: int
     readers: int
     sequences: int = 1
-    weights: int = 0
-    """Measuring the ISR looks at this many weights in each head."""
 
 
 def peak_floats(
@@ -56,9 +54,7 @@ def peak_floats(
         )
 
     training = 4 * parameters + 1.2 * len(blocks) * activations(train_pass)
-    evaluation = (
-        4 * parameters + 0.6 * activations(eval_pass) + 2.5 * config.heads * eval_pass.weights
-    )
+    evaluation = 4 * parameters + 0.6 * activations(eval_pass)
     precision_factor = 2 if recipe.trainer.precision == "64-true" else 1
     return (
         LIBRARY_FLOATS

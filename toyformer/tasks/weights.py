@@ -20,7 +20,7 @@ from toyformer.data.glyphs.table import SHOWCASE
 from toyformer.errors import InputError
 from toyformer.model.transformer import Glyphs, Transformer
 from toyformer.support.randomness import generator
-from toyformer.tasks.base import Answer, EvalBatch, ModelInputs, Task, TrainingBatch
+from toyformer.tasks.base import EvalBatch, ModelInputs, Task, TrainingBatch
 
 
 class WeightsModel(Transformer):
@@ -92,10 +92,6 @@ class WeightsTask(Task):
             self.glyphs.chars[self.glyphs.rows(c)] if c in self.glyphs else c for c in text
         ]
         return (torch.tensor([[ord(char) for char in canonical]]),)
-
-    def answer(self, model: Transformer, batch: EvalBatch) -> Answer:
-        """Return the logits and no ISR, since no hidden unit belongs to any one glyph."""
-        return self.logits(model, batch.inputs), None
 
     def extra_metrics(
         self, model: Transformer, drawn: Pictures, batch: EvalBatch

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 from toyformer.config import Recipe
 from toyformer.evaluation.evaluate import VALIDATION_RECALLS
 from toyformer.evaluation.metrics import glyph_scores, score
-from toyformer.model.learned import fast_parameters
+from toyformer.model.learned import high_lr_parameters
 from toyformer.support.randomness import generator
 from toyformer.tasks import EvalBatch, ModelInputs, Task
 
@@ -61,7 +61,7 @@ class GlyphModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         recipe = self.task.recipe
-        fast_params = fast_parameters(self)
+        fast_params = high_lr_parameters(self)
         other_params = [p for p in self.parameters() if p not in set(fast_params)]
         groups: Any = [
             {"params": other_params},

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import WandbLogger
@@ -39,7 +40,7 @@ from toyformer.runs import folder as run_folder
 from toyformer.runs import layout, manifest
 from toyformer.runs.lock import lock_folder
 from toyformer.runs.results import Results
-from toyformer.runs.summary import ModelSummary
+from toyformer.runs.summary import ISR_VERSION, ModelSummary
 from toyformer.runs.users_code import (
     changed_files,
     collect_user_sources,
@@ -48,6 +49,7 @@ from toyformer.runs.users_code import (
 )
 from toyformer.support import console, plugins
 from toyformer.support.console import ProgressCallback
+from toyformer.support.devices import choose_device
 from toyformer.support.randomness import generator
 from toyformer.tasks import Task
 from toyformer.training.distributed import check_trainer_settings
@@ -99,6 +101,8 @@ class ModelRun:
         """The summary of the run that is being resumed, or an empty dict."""
         self.is_complete = False
         """Whether the folder already holds all that training would leave there."""
+        self.is_trained = False
+        """Whether the folder holds the finished model, even if its evaluation is out of date."""
         self.has_steps_left = True
         has_checkpoint = (self.folder / layout.CHECKPOINT).exists()
         if writer.resume and (has_checkpoint or (self.folder / layout.SUMMARY).exists()):
@@ -114,7 +118,7 @@ class ModelRun:
             saved_names = [] if member else self.callback_names
             self.callback_names = check_callbacks(writer, saved_names, callbacks)
         if recipe.start_from is not None and not (
-            self.is_complete or (self.resumed_summary and has_checkpoint)
+            self.is_complete or self.is_trained or (self.resumed_summary and has_checkpoint)
         ):
             load_initial_weights(model, task)
 
@@ -125,12 +129,15 @@ class ModelRun:
             raise SettingsChangedError(f"cannot resume {self.folder}: {'; '.join(differences)}")
         if self.member and summary["status"] == "diverged":
             self.is_complete = True  # It would only diverge again.
-        elif summary.get("complete") and saved["char"] == self.task.recipe.char:
-            self.is_complete = self._saved_files_load()
-        checkpoint = self.folder / layout.CHECKPOINT
-        self.has_steps_left = not (
-            self.is_complete or restore_weights(GlyphModule(self.task), checkpoint).ended
-        )
+        elif summary.get("complete") and self._saved_files_load():
+            self.is_trained = True
+            same_pictures = saved["char"] == self.task.recipe.char
+            self.is_complete = same_pictures and summary.get("isr_version") == ISR_VERSION
+        if self.is_complete or self.is_trained:
+            self.has_steps_left = False
+        else:
+            progress = restore_weights(GlyphModule(self.task), self.folder / layout.CHECKPOINT)
+            self.has_steps_left = not progress.ended
         self.resumed_summary = summary
 
     def _differences_from_saved(self, saved: dict[str, Any], summary: ModelSummary) -> list[str]:
@@ -174,6 +181,7 @@ class ModelRun:
     def train(self, advance: ProgressCallback) -> Results[ModelSummary]:
         """Train, evaluate, save and log the model. `advance` is called as steps finish."""
         task = self.task
+        saved = self._load_trained() if self.is_trained else None
         summary = self._begin_run()
         with self._open_wandb_run(summary) as wandb_run:
             logger = None
@@ -186,13 +194,16 @@ class ModelRun:
                     summary["wandb_id"] = wandb_run.id
                     run_folder.save_summary(self.folder, summary)
             with self._record_failure(summary, wandb_run):
-                model, progress, history = fit(
+                model, progress, history = saved or fit(
                     task, self.folder, logger, callbacks, advance, bool(self.resumed_summary)
                 )
                 if not (self.folder / layout.CONFIG).exists():  # The folder was deleted meanwhile.
                     self.writer.resume = True  # This keeps the checkpoint.
                     self._begin_run()
-                save_model(self.folder, model)
+                if saved:
+                    advance(task.recipe.steps)
+                else:
+                    save_model(self.folder, model)
                 results = evaluate_model(model)
                 results.settings = self.writer.settings
                 results.summary = summary | results.summary | progress | {"status": "finished"}
@@ -201,7 +212,8 @@ class ModelRun:
                         f"A callback stopped {self.name} at step {progress['steps']}."
                     )
                 results.history = history.assign(label=task.store, seed=task.recipe.seed)
-                results.summary["ranking"] = rank_runs([results]).summary["ranking"]
+                ranked = rank_runs([results]).summary
+                results.summary |= {"ranking": ranked["ranking"], "ranked_by": ranked["ranked_by"]}
                 results.summary["origin"] = describe_origin(results, self.writer.invocation)
                 self.writer.save(results)
             if wandb_run is not None:
@@ -212,6 +224,14 @@ class ModelRun:
         results.summary["complete"] = True
         run_folder.save_summary(self.folder, results.summary)
         return results
+
+    def _load_trained(self) -> tuple[TrainedModel, ModelSummary, pd.DataFrame]:
+        """Return what `fit` returned for the finished model in the folder."""
+        results = run_folder.load_model_results(self.folder)
+        model = TrainedModel(load_model(self.folder).transformer, self.task)
+        steps, speed = results.summary["steps"], results.summary["steps_per_second"]
+        progress = ModelSummary(steps=steps, steps_per_second=speed)
+        return model.to(choose_device(self.task.recipe.device)).eval(), progress, results.history
 
     def _open_wandb_run(self, summary: ModelSummary) -> contextlib.AbstractContextManager[Any]:
         """Open the model's W&B run, under a name such as `context-recent-outer-seed0`."""

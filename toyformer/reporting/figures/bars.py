@@ -39,8 +39,9 @@ def weight_bar_chart(results: Results) -> Figure:
     for axes, label, row in zip(
         panels, variant_labels(table), table.to_dict("records"), strict=True
     ):
-        if not np.isnan(row["isr"]):
-            _draw_bars(axes, results.pictures[f"weights/{row['memories']}/{row['store']}"])
+        weights = results.pictures.get(f"weights/{row['memories']}/{row['store']}")
+        if weights is not None and weights.any():
+            _draw_bars(axes, weights)
         title = wrap_text(f"{label}, {isr_verdict(row['isr'])}", title_width)
         colour = red() if row["isr"] >= 1 else foreground()
         axes.set_title(title, loc="left", fontsize="medium", color=colour)

@@ -9,12 +9,8 @@ from toyformer.runs.results import Results
 from toyformer.runs.summary import DemoSummary
 
 ISR_CAPTION = (
-    "ISR is the interference from the other memories over the signal from the one asked for. "
-    "Recall fails above 1."
-)
-PREDICTION_CAPTION = (
-    f"{ISR_CAPTION} A point is the median over the queries. A prediction is a root mean "
-    "square, which a few bad recalls can raise, so the points may lie below it."
+    "ISR is a recall's interference over its signal. A point is the median over the oldest "
+    "memories, or over those that a scenario or an age asks for. Recall fails above 1."
 )
 
 
@@ -37,7 +33,7 @@ def _metric_caption(name: str) -> str:
     return ISR_CAPTION if name == "isr" else f"{METRICS[name].title}: {METRICS[name].axis}."
 
 
-def isr_chart(results: Results, title: str, caption: str = PREDICTION_CAPTION) -> Figure:
+def isr_chart(results: Results, title: str, caption: str = ISR_CAPTION) -> Figure:
     """Draw the measured and the predicted ISR against the number of memories or their age."""
     return line_chart(results.table, ["isr"], title + title_conditions(results), caption)
 

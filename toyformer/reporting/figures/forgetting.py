@@ -30,10 +30,13 @@ def age_chart(results: Results[DemoSummary]) -> Figure | None:
     variants = variants.filter(["store", "label", "line_style", "dim", "similarity"])
     for variant in variants.to_dict("records"):
         if (saved := results.pictures.get(f"age/{variant['store']}")) is not None:
-            ages, ratios = saved[:, saved[0].argsort()]
+            ages, ratios, predicted = saved[:, saved[0].argsort()]
             # A run may hold hundreds of ages, which would crowd a log axis.
             indices = np.unique(np.geomspace(1, len(ages), MAX_POINTS).round().astype(int) - 1)
-            points += [variant | {"age": ages[index], "isr": ratios[index]} for index in indices]
+            points += [
+                variant | {"age": ages[i], "isr": ratios[i], "isr_predicted": predicted[i]}
+                for i in indices
+            ]
     if not points:
         return None
     title = f"Forgetting among {format_memories(results.summary['aged_among'])}"

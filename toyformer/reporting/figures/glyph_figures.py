@@ -49,6 +49,7 @@ def age_grid(results: Results) -> Figure:
     recalls = RecallImages(results)
     ages = results.summary["columns"]
     labels = variant_labels(table)
+    isr_texts = table["isr"].combine(table["isr_error"], format_isr)
     memories = format_memories(results.most_memories)
     return glyph_grid(
         recalls.grid(ages),
@@ -59,9 +60,7 @@ def age_grid(results: Results) -> Figure:
         "other memories have been written after it. Under each recall is the ISR at that age.",
         footer="age: memories written since. ISR: interference over signal, which fails above 1",
         divider_after=1,
-        cell_labels=[
-            ["ISR:", *map(format_isr, table["isr"][labels == label])] for label in recalls.drawn
-        ],
+        cell_labels=[["ISR:", *isr_texts[labels == label]] for label in recalls.drawn],
     )
 
 

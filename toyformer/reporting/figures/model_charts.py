@@ -2,37 +2,21 @@
 
 import pandas as pd
 
-from toyformer.data.memory_counts import doubling_grid
 from toyformer.reporting.figures.charts import add_legend, line_chart, make_chart
 from toyformer.reporting.figures.curves import ISR_CAPTION
 from toyformer.reporting.figures.figure import Figure
 from toyformer.reporting.figures.palette import (
-    BLUE,
-    GREEN,
-    ORANGE,
-    PINK,
     LineStyle,
-    assign_line_styles,
     line_styles_in,
 )
 from toyformer.reporting.figures.panels import GUIDES, draw_panel
 from toyformer.reporting.figures.titles import title_conditions
-from toyformer.reporting.tables import mark_as_reference, variant_labels
+from toyformer.reporting.tables import mark_as_reference
 from toyformer.runs.results import Results
 from toyformer.runs.summary import RankingRow
-from toyformer.stores import make_store
 
 LONG_CONTEXT = 2**16
 """Models that were tested among this many memories get the long-context figure."""
-PREDICTED_DIM = 64
-"""The predictions for untrained attention use the key dimension of the original post."""
-PREDICTED_STORES = {
-    "softmax": BLUE,
-    "softmax-su": GREEN,
-    "softmax-qwen": ORANGE,
-    "softmax-yarn": PINK,
-}
-"""Each of these gets its own hue, since the trained softmax already has their family's."""
 
 
 def state_chart(
@@ -65,31 +49,6 @@ def state_chart(
 
 
 def long_context_chart(results: Results) -> Figure:
-    """Draw the trained models beside the predictions for untrained attention over random keys."""
-    table = results.table
-    labels = variant_labels(table)
-    trained = table.filter(["memories", "seed", "isr", "exact"])
-    lines = [
-        trained.assign(label=labels + ", trained", line_style=labels.map(line_styles_in(table)))
-    ]
-
-    counts = doubling_grid(int(table["memories"].min()), max(2**20, results.most_memories))
-    for name, default_style in assign_line_styles(PREDICTED_STORES).items():
-        store = make_store(name)
-        line = {
-            "label": f"{name}, predicted at d = {PREDICTED_DIM}",
-            "line_style": [LineStyle(PREDICTED_STORES[name], default_style.dashes)] * len(counts),
-            "memories": counts,
-            "isr": [store.predicted_isr(count, PREDICTED_DIM) for count in counts],
-        }
-        lines.append(pd.DataFrame(line))
-
-    figure = line_chart(
-        pd.concat(lines),
-        ["isr", "exact"],
-        f"A trained model in a long context{title_conditions(results)}",
-        f"{ISR_CAPTION} The lines without markers are predictions for attention over random keys, "
-        "with no training: plain softmax, and three rules that sharpen it as the context grows.",
-    )
-    figure.axes[1].sharex(figure.axes[0])
-    return figure
+    """Draw the ISR and the share of exact recalls of models that were tested in a long context."""
+    title = f"Trained models in a long context{title_conditions(results)}"
+    return line_chart(results.table, ["isr", "exact"], title, ISR_CAPTION)

@@ -46,6 +46,7 @@ _PREDICTED = Guide("predicted", "+", "-", size=2.2)
 GUIDES = {
     "isr_predicted": _PREDICTED,
     "capacity_predicted": _PREDICTED,
+    "exact_before": Guide("before the edit", "x", ":"),
     "isr_random": Guide("predicted for random keys", "x", ":"),
     "more_than": Guide("more than was searched", CARETUPBASE, ""),
     "reference": Guide("reference: not sized to a budget", "", (0, (6, 3))),

@@ -8,6 +8,7 @@ from matplotlib import colors
 
 from toyformer.config.appearance import Selection
 from toyformer.errors import InputError, did_you_mean, unknown_name_error
+from toyformer.evaluation.ranking import assign_ranks
 from toyformer.reporting.columns import measured_columns
 from toyformer.reporting.figures.palette import LineStyle, assign_line_styles
 from toyformer.reporting.tables import variant_labels
@@ -116,9 +117,10 @@ class VariantSelection:
                 if label in results.summary["animations"]:
                     selected.add_animation(name, results.animation(label))
         if is_ranking(summary):
-            summary["ranking"] = [
+            rows = [
                 self._rename_ranking_row(row) for row in summary["ranking"] if row["label"] in names
             ]
+            summary["ranking"] = assign_ranks(rows, summary["ranked_by"])
         return selected
 
     def _rename_ranking_row(self, variant: RankingRow) -> RankingRow:

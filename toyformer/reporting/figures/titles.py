@@ -27,6 +27,8 @@ def title_conditions(results: Results) -> str:
     scenario = summary.get("scenario") or results.origin["facts"].get("Scenario", "all")
     if scenario != "all":
         values["scenario"] = [scenario]
+    if (trained_on := results.origin["facts"].get("Training scenario", "all")) != "all":
+        values |= {"trained on the scenario": [trained_on], "tested on": ["random keys"]}
     if keys := real_keys_in(summary):
         values["keys from"] = [keys["name"]]
     text = "; ".join(f"{prefix} {_join_values(items)}" for prefix, items in values.items() if items)

@@ -7,7 +7,6 @@ from toyformer.reporting.figures.palette import store_name_in
 from toyformer.reporting.tables import stores_by_label
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
-from toyformer.runs.summary import is_ranking
 from toyformer.stores import STORES, make_store
 from toyformer.support.containers import deduplicate
 from toyformer.tasks import task_class
@@ -34,8 +33,6 @@ def about_columns(results: Results, header: list[str]) -> dict[str, str]:
         for name in measured_columns(results.table, COLUMNS)
         if COLUMNS[name].shown_by_default or name in results.settings["panels"]
     ]
-    if is_ranking(results.summary):  # in a ranking, `predicted` is a capacity
-        columns = [column for column in columns if column != COLUMNS["isr_predicted"]]
     columns += [column for column in (SCORE, *MODEL_FACTS.values()) if column.heading in header]
     return {column.heading.replace("\n", " "): column.about for column in columns}
 

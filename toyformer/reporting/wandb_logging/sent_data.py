@@ -14,7 +14,6 @@ import yaml
 from toyformer.data.glyphs.characters import characters_in
 from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.reporting.columns import (
-    CAPACITIES,
     CURVES,
     METRICS,
     MODEL_FACTS,
@@ -30,11 +29,20 @@ from toyformer.runs import folder as run_folder
 from toyformer.runs import layout
 from toyformer.runs.results import Ink, Results, to_ink
 from toyformer.runs.summary import DemoSummary, ModelSummary, RankingSummary
+from toyformer.support.containers import deduplicate
 from toyformer.support.files import safe_file_name
 from toyformer.support.paths import short_label, shorten_paths, shorten_paths_in_data
 
 STEP = "trainer/global_step"
-SUMMARY_KEYS = ("val/score", "test/score", "test/identified", "test/exact", "bits_per_parameter")
+SUMMARY_KEYS = (
+    "val/score",
+    "test/score",
+    "test/score_error",
+    "test/identified",
+    "test/exact",
+    "capacity_error",
+    "bits_per_parameter",
+)
 ARTIFACT_SETTINGS = (
     "store",
     "label",
@@ -47,17 +55,6 @@ ARTIFACT_SETTINGS = (
     "lr",
 )
 """A model's artifact carries these settings as metadata, beside its final metrics."""
-RANKING_COLUMNS = (
-    "label",
-    "rank",
-    "status",
-    "picture",
-    "score",
-    "spread",
-    "seeds",
-    "most_memories",
-)
-"""The ranking starts with these columns. The metrics and facts follow, under their headings."""
 MAX_INSPECTED_MEMORIES = 256
 """The recall whose weights are logged has at most this many memories."""
 
@@ -111,6 +108,8 @@ def log_model(run: wandb.Run, results: Results[ModelSummary]) -> None:
     run.summary.update(facts | {"status": "finished"})
     if summary["capacity"] == math.inf:
         run.summary["capacity_more_than"] = max(summary["memories"])
+    if summary["capacity"] == -math.inf:
+        run.summary["capacity_less_than"] = min(summary["memories"])
     if not withholding_notice(results):
         _log_model_artifact(
             run, results, facts | {name: run.config[name] for name in ARTIFACT_SETTINGS}
@@ -192,9 +191,6 @@ def _ranking_dataframe(results: Results[RankingSummary]) -> pd.DataFrame:
     summary = results.summary
     table = pd.DataFrame(summary["ranking"]).set_index("label")
     finished = table[table["seeds"] > 0].drop(columns="status")
-    finished["rank"] = range(1, len(finished) + 1)
-    for name in CAPACITIES:
-        finished[name] = finished[name].mask(finished[name] > finished["most_memories"])
     pictures = {}
     for label in summary.get("animations", []):
         frames = results.animation(label)
@@ -206,7 +202,10 @@ def _ranking_dataframe(results: Results[RankingSummary]) -> pd.DataFrame:
         name: column.heading.replace("\n", " ")
         for name, column in (ranked_columns() | MODEL_FACTS).items()
     }
-    table = _with_short_paths(table.reset_index().filter([*RANKING_COLUMNS, *headings]))
+    measures = deduplicate([summary["ranked_by"], "capacity", "score"])
+    numbers = [column for name in measures for column in (name, f"{name}_error")]
+    columns = ["label", "rank", "status", "picture", *numbers, "spread", "seeds", "most_memories"]
+    table = _with_short_paths(table.reset_index().filter(deduplicate([*columns, *headings])))
     return table.rename(columns=headings | {"label": "store"})
 
 

@@ -12,7 +12,7 @@ from toyformer.reporting.columns import METRICS, measured_columns
 from toyformer.reporting.wandb_logging.sent_data import STEP
 from toyformer.runs.results import Results
 
-BAR_METRICS = ("test/score", "capacity_at_least", "parameters", "state_size", "steps_per_second")
+BAR_METRICS = ("capacity_at_least", "test/score", "parameters", "state_size", "steps_per_second")
 
 
 def save_workspace(run: wandb.Run, models: list[Results]) -> str:

@@ -36,3 +36,8 @@ def has_custom_weights(store: Store) -> bool:
 def sums_over_memories(store: Store) -> bool:
     """Return whether a recall is Σ gate(s)·v up to a normaliser, so that it can be streamed."""
     return "gate" in vars(defining_class(store)) and not (store.forgets or has_custom_recall(store))
+
+
+def may_depend_on_order(store: Store) -> bool:
+    """Return whether a memory's age may matter. A custom `recall` has to say that it does not."""
+    return store.forgets or (has_custom_recall(store) and "forgets" not in vars(type(store)))

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from toyformer.stores.runtime.introspection import defining_class
+from toyformer.stores.runtime.introspection import defining_class, has_custom_recall
 from toyformer.stores.theory.gates import gate_isr
 from toyformer.stores.theory.setting import Setting
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def isr(store: Store, setting: Setting) -> float:
     """Return the predicted ISR, by the rule's own formula or else by the one for any gate."""
     rule = vars(defining_class(store))
-    if "builtin_formula" not in rule and "gate" not in rule:
+    if has_custom_recall(store) or not rule.keys() & {"builtin_formula", "gate"}:
         return math.nan
     store = store.with_defaults_for(setting.dim, setting.memories)
     keep = float(store.default_inputs(setting.dim).get("keep", 1))
@@ -40,5 +40,5 @@ def capacity(store: Store, dim: int, similarity: float) -> float:
     # With noisy queries least squares peaks at M = d, so the search must not step over that.
     for low, high in itertools.pairwise(sorted({dim, *(2.0**n for n in range(61))})):
         if excess(high) >= 0:
-            return float(brentq(excess, low, high))
+            return float(f"{brentq(excess, low, high):.10g}")  # A window holds a whole number.
     return math.inf

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from toyformer.stores.theory.setting import Setting, geometric_sum, pooled_isr
+from toyformer.stores.theory.setting import Setting, geometric_sum, isr_of_squares
 
 if TYPE_CHECKING:
     from toyformer.stores.channels import Gla
@@ -42,11 +42,11 @@ def delta_isr(store: Delta, setting: Setting) -> float:
     erased = rate * (2 - rate)
     length = decay * (1 - erased / dim)
     aim = decay * (1 - 2 * rate / dim + 2 * rate**2 / (dim * (dim + 2)))
-    ages, counts = setting.asked_ages()
-    signal = length**ages / dim + (setting.similarity**2 - 1 / dim) * aim**ages
-    newer = geometric_sum(length, ages)
-    older = decay * (length**ages - erased * signal) * geometric_sum(length, count - 1 - ages)
-    return pooled_isr((newer + older) / dim, signal, counts)
+    age = torch.tensor(setting.target_age, dtype=torch.float64)
+    signal = length**age / dim + (setting.similarity**2 - 1 / dim) * aim**age
+    newer = geometric_sum(length, age)
+    older = decay * (length**age - erased * signal) * geometric_sum(length, count - 1 - age)
+    return isr_of_squares((newer + older) / dim, signal)
 
 
 def gla_isr(store: Gla, setting: Setting) -> float:
@@ -55,14 +55,14 @@ def gla_isr(store: Gla, setting: Setting) -> float:
     if setting.sample is not None or dim == 1:
         return math.nan
     keeps = torch.as_tensor(store.default_inputs(dim)["channel_keep"])
-    ages, counts = setting.asked_ages()
-    decays = keeps ** ages[:, None]
-    squares = decays.square().sum(1)
-    along_key = (decays.sum(1) ** 2 + 2 * squares) / (dim * (dim + 2))
+    age = torch.tensor(setting.target_age, dtype=torch.float64)
+    decays = keeps**age
+    squares = decays.square().sum()
+    along_key = (decays.sum() ** 2 + 2 * squares) / (dim * (dim + 2))
     across_key = (squares / dim - along_key) / (dim - 1)
     of_all_ages = ((1 - keeps ** (2 * setting.memories)) / (1 - keeps**2)).sum()
     signal = aimed * along_key + (1 - aimed) * across_key
-    return pooled_isr((of_all_ages - squares) / dim**2, signal, counts)
+    return isr_of_squares((of_all_ages - squares) / dim**2, signal)
 
 
 def least_squares_isr(store: LeastSquares, setting: Setting) -> float:
@@ -103,7 +103,7 @@ def _ridge_isr(setting: Setting, ridge: float, noise: float) -> float:
         brentq(excess, -math.log(ridge + setting.memories) - 1, min(1 - math.log(ridge), 300))
     )
     crowding = share @ (decays * m / (1 + decays * m)) ** 2
-    ages, counts = setting.asked_ages()
-    own = setting.keep**ages * m
+    age = torch.tensor(setting.target_age, dtype=torch.float64)
+    own = setting.keep**age * m
     interference = crowding / (1 - crowding).clamp(min=1e-15) * (1 / (1 + own) ** 2 + noise)
-    return pooled_isr(interference, (own / (1 + own)) ** 2, counts)
+    return isr_of_squares(interference, (own / (1 + own)) ** 2)

@@ -22,6 +22,7 @@ class Setting:
     similarity: float = 1.0
     mean_share: float = 0.0
     age: float | None = None
+    median: bool = False
     sample: Tensor | None = None
     keep: float = 1.0
 
@@ -35,6 +36,11 @@ class Setting:
         ]:
             if not low <= value <= high:
                 raise InputError(f"{name} must lie between {low} and {high}, not {value}")
+
+    @property
+    def target_age(self) -> float:
+        """The age of the memory that is asked for, which is the oldest unless `age` is given."""
+        return self.memories - 1 if self.age is None else self.age
 
     def cosines(self) -> tuple[Tensor, Tensor]:
         """Return the cosines between two keys, as a row, and the log probability of each."""
@@ -50,12 +56,6 @@ class Setting:
         counts = np.diff(edges)
         return torch.tensor(edges[:-1] + np.maximum(counts - 1, 0) / 2), torch.tensor(counts)
 
-    def asked_ages(self) -> tuple[Tensor, Tensor]:
-        """Return the one age that is asked for, or else all of them, with their counts."""
-        if self.age is None:
-            return self.all_ages()
-        return torch.tensor([self.age], dtype=torch.float64), torch.ones(1, dtype=torch.float64)
-
 
 def geometric_sum(ratio: float, terms: Tensor | float) -> Tensor:
     """Return the sum of the first `terms` terms of 1 + ratio + ratio² + ..."""
@@ -63,9 +63,9 @@ def geometric_sum(ratio: float, terms: Tensor | float) -> Tensor:
     return terms if ratio == 1 else (1 - ratio**terms) / (1 - ratio)
 
 
-def pooled_isr(interference: Tensor, signal: Tensor, counts: Tensor) -> float:
-    """Return the ISR from each age's mean squared interference and signal."""
-    return float(((counts * interference).sum().clamp(min=0) / (counts * signal).sum()).sqrt())
+def isr_of_squares(interference: Tensor, signal: Tensor) -> float:
+    """Return the ISR from the mean squared lengths of the interference and the signal."""
+    return float((interference.clamp(min=0) / signal).sqrt()) if signal > 0 else math.inf
 
 
 @functools.lru_cache(maxsize=32)
