@@ -55,6 +55,7 @@ class ContextMemory(nn.Module):
         heads: int = 1,
         key_dim: int = 16,
         write_gate: bool = False,
+        copy_queries: bool = True,
     ) -> None:
         super().__init__()
         arguments.check_sizes(width, heads, key_dim=key_dim)
@@ -72,8 +73,10 @@ class ContextMemory(nn.Module):
                 channels = key_dim if isinstance(start, PerChannel) else 1
                 self.gates[name] = TokenGate(width, heads * channels, start)
         backend_for(store).require_inputs(list(self.gates))
-        # Each query starts out matching its own key. Otherwise linear stores can stay at chance.
-        self.key.load_state_dict(self.query.state_dict())
+        self.copy_queries = copy_queries
+        if copy_queries:
+            # Each query starts out matching its key. Otherwise linear stores can stay at chance.
+            self.key.load_state_dict(self.query.state_dict())
 
     # The layer has four steps: project, recall, normalise and output.
 
