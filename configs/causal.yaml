@@ -1,7 +1,10 @@
 # As in a language model: key and glyph are separate tokens, and every token writes and reads.
+# With Muon no layer needs a special initialisation, so a module of your own competes on equal terms.
 task: causal
-steps: 800
-lr: 2e-3
-validate_every: 400
+optimizer: muon
+steps: 600
+lr: 3e-3
+validate_every: 300
 model:
-  orthogonal: true
+  orthogonal: false
+  head_start: false

@@ -55,9 +55,15 @@ def cpu_tables():
 def check(device, cpu_tables):
     def run_on_both(name, flags):
         case = repr((name, flags))
+
+        def table_on(flag):
+            return COMMANDS[name](
+                **flags | ({} if name in USE_NO_DEVICE else {"device": flag})
+            ).table
+
         if case not in cpu_tables:
-            cpu_tables[case] = COMMANDS[name](**flags | {"device": "cpu"}).table
-        found = COMMANDS[name](**flags | {"device": flag_for(device)}).table
+            cpu_tables[case] = table_on("cpu")
+        found = table_on(flag_for(device))
         assert_same_results(found, cpu_tables[case])
         if device == pretend.NAME:
             assert (pretend.current.operations == 0) == (name in USE_NO_DEVICE)

@@ -54,6 +54,9 @@ class ModelConfig(Settings):
     """each token learns how hard to write (default: in the causal task, and not in the others)"""
     orthogonal: bool = True
     """start the matrices that carry a glyph as orthogonal ones, which learn in fewer steps"""
+    head_start: bool = True
+    """start a store's key projection as a copy of its query projection, and train its β, ridge,
+    rate and decay ten times as fast; a module of your own gets neither"""
     residual_scale: bool | None = True
     """in a model of several blocks, multiply each block's output by a learned factor that starts
     small; null does so only in hybrids"""
@@ -79,6 +82,11 @@ class ModelConfig(Settings):
         if self.residual_scale is None:
             return any(block != first for block in others)
         return self.residual_scale and bool(others)
+
+    @property
+    def favours_stores(self) -> bool:
+        """Return whether stores are initialised or trained in a way that a module is not."""
+        return self.orthogonal or self.head_start
 
     @property
     def head_sizes(self) -> tuple[int, int]:
@@ -128,6 +136,10 @@ class Recipe(GlyphSource):
     """training steps, each on one batch"""
     lr: PositiveNumber = 1.6e-3
     """the peak learning rate"""
+    optimizer: Literal["adam", "muon"] = "adam"
+    """Adam for every parameter, or Muon for the matrices and Adam for the rest"""
+    weight_decay: Annotated[flags.Number, Field(ge=0, le=1e3)] = 0.0
+    """decoupled weight decay, as in AdamW; it spares parameters marked _no_weight_decay"""
     seed: flags.Seed = 0
     memories: flags.MemoryCounts | None = None
     """the numbers of memories to test at, as in 16 256 4k (default: 4 to 1,024); in the weights

@@ -36,7 +36,7 @@ def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
     conditions = {
         "store": task.store,
         "memories": task.memories,
-        "dim": recipe.key_dim,
+        "dim": task.layer_key_dim(),
         "similarity": recipe.similarity,
         "seed": recipe.seed,
         "lr": recipe.lr,

@@ -121,7 +121,7 @@ def measure_trained_forgetting(models: dict[str, list[TrainedModel]], setup: Set
             drawn[age] = to_ink(torch.cat(by_char))
         table = pd.concat(scores, ignore_index=True)
         conditions = {"store": task.store, "label": label, "memories": count, "age": ages}
-        conditions |= {"dim": task.recipe.key_dim, "similarity": task.recipe.similarity}
+        conditions |= {"dim": task.layer_key_dim(), "similarity": task.recipe.similarity}
         table = pd.DataFrame(conditions).join(table)
         results.table = pd.concat([results.table, table], ignore_index=True)
         results.add_animation(label, drawn)

@@ -2,11 +2,13 @@
 
 import copy
 import inspect
+from typing import Any
 
 import torch
 from torch import nn
 
 from toyformer.config import ModelConfig
+from toyformer.config.recipe import split_hybrid
 from toyformer.errors import InputError, as_input_error
 from toyformer.model.layers import UNTIED_SWIGLU, ContextMemory, WeightMemory
 from toyformer.stores import STORES, Store, make_store
@@ -27,7 +29,12 @@ def make_context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Mod
         store = make_store(name).with_defaults(length=length)
         write_gate = causal if config.write_gate is None else config.write_gate
         memory = ContextMemory(
-            store, config.width, heads=config.heads, key_dim=key_dim, write_gate=write_gate
+            store,
+            config.width,
+            heads=config.heads,
+            key_dim=key_dim,
+            write_gate=write_gate,
+            copy_queries=config.head_start,
         )
         # A recurrent rule is always causal. Testing it would use up random numbers, and so
         # give it a different initialisation from a built-in store's.
@@ -35,14 +42,22 @@ def make_context_layer(config: ModelConfig, length: int, causal: bool) -> nn.Mod
             backend_for(store).require_inputs(["causal"])
             _require_causal(memory, name, config.width)
         return memory
-    if not causal:
-        raise InputError(f"{name} is an nn.Module, which needs --config causal")
-    accepted = inspect.signature(module).parameters
-    sizes = {k: v for k, v in {"heads": config.heads, "key_dim": key_dim}.items() if k in accepted}
-    options = sizes | plugins.parse_spec(name)[1]
-    layer = plugins.instantiate(module, options, config.width)
+    layer = plugins.instantiate(module, module_options(name, config), config.width)
     _require_causal(layer, name, config.width)
     return layer
+
+
+def module_options(spec: str, config: ModelConfig) -> dict[str, Any]:
+    """Return the keywords of a user's module: the sizes that it accepts, and its own options."""
+    accepted = inspect.signature(users_class(spec) or nn.Module).parameters
+    sizes = {"heads": config.heads, "key_dim": config.head_sizes[0]}
+    return {k: v for k, v in sizes.items() if k in accepted} | plugins.parse_spec(spec)[1]
+
+
+def modules_in(config: ModelConfig) -> list[str]:
+    """Return the context layers that are whole modules of the user's, rather than stores."""
+    specs = split_hybrid(config.context_store)
+    return [spec for spec in specs if issubclass(users_class(spec) or Store, nn.Module)]
 
 
 def make_weight_layer(config: ModelConfig) -> WeightMemory | None:

@@ -48,7 +48,9 @@ class Block(nn.Module):
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
         """Return the tokens from `first` on, since the last block need only give the answers."""
         normed, x = self.context_norm(x), x[:, first:]
-        if self.context is not None and self.causal:
+        if isinstance(self.context, ContextMemory) and self.causal:
+            x = self.add_residual(x, self.context(self.mix(normed), first=first))
+        elif self.context is not None and self.causal:
             x = self.add_residual(x, self.context(self.mix(normed))[:, first:])
         elif self.context is not None:
             x = self.add_residual(x, self.context(normed, memories, first=first))

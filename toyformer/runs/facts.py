@@ -1,5 +1,6 @@
 """A run's main settings in words, as its report lists them."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,8 @@ def describe_run(results: Results, runs: list[dict[str, Any]]) -> dict[str, str]
         values["Glyph size"] = ["{} × {} pixels".format(*glyph_pictures.shape[-2:])]
     values["Keys"] = [real_keys_in(results.summary).get("name")]
     for name, title in _COLUMN_TITLES.items():
-        values[title] = sorted(set(results.table.get(name, [])))
+        numbers = {number for number in results.table.get(name, []) if not math.isnan(number)}
+        values[title] = [f"{number:.10g}" for number in sorted(numbers)]
     texts = {
         title: ", ".join(str(value) for value in deduplicate(run_values) if value is not None)
         for title, run_values in values.items()

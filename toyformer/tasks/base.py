@@ -101,6 +101,10 @@ class Task(ABC):
         logits: Pictures = model(*model.to_model_device(*inputs))
         return logits
 
+    def layer_key_dim(self) -> float:
+        """Return the key dimension of the layer under study, or NaN if it has no single one."""
+        return self.recipe.key_dim
+
     def bare_capacity(self, model: Transformer) -> float:
         """Return the capacity that the law gives for the model's store by itself, or NaN."""
         return math.nan

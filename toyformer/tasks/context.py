@@ -23,7 +23,7 @@ from toyformer.data.glyphs.glyph_set import GlyphSet, Indices, Pictures, place_a
 from toyformer.data.scenarios import All, Oldest, make_scenario, require_questions
 from toyformer.errors import InputError
 from toyformer.model import ContextMemory, Transformer
-from toyformer.model.slots import is_a_store
+from toyformer.model.slots import module_options, modules_in
 from toyformer.stores.runtime.checks import batch_shape
 from toyformer.stores.runtime.introspection import may_depend_on_order
 from toyformer.support.containers import deduplicate
@@ -81,6 +81,9 @@ class ContextTask(Task):
 
     def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
         super().__init__(recipe, glyphs)
+        if (modules := modules_in(recipe.model)) and not self.model_class.causal:
+            scenario = "" if recipe.scenario == "all" else f" --scenario {recipe.scenario}"
+            raise InputError(f"{modules[0]} is an nn.Module, which needs --config causal{scenario}")
         held_out = min(len(rows) for rows in glyphs.splits.values())
         if not held_out:
             raise InputError(
@@ -283,6 +286,14 @@ class ContextTask(Task):
             logits.append(super().logits(model, ContextInputs(queries, keys, pixels)))
         return torch.cat(logits)
 
+    def layer_key_dim(self) -> float:
+        """A module that takes no `key_dim` has a key dimension of its own, which is unknown."""
+        model = self.recipe.model
+        dims = {module_options(spec, model).get("key_dim") for spec in modules_in(model)}
+        if len(modules_in(model)) < len(split_hybrid(self.store)):
+            dims.add(self.recipe.key_dim)
+        return (dims.pop() if len(dims) == 1 else None) or math.nan
+
     def bare_capacity(self, model: Transformer) -> float:
         """Use the first layer's store with the options that it learned. A hybrid has no law."""
         layers, dim = model.layers(ContextMemory), self.recipe.key_dim
@@ -305,13 +316,18 @@ class ContextTask(Task):
 
     def notes(self, text: str) -> list[str]:
         notes, held_out, unseen = [], len(self.pools[self.split]), self.unseen_chars(text)
-        for name in split_hybrid(self.store):
-            if name != "none" and not is_a_store(name):
-                notes.append(
-                    f"{name} is a whole nn.Module, so it did not get the start that makes the "
-                    "built-in layers learn, and may score far lower for that alone. To get it, "
-                    "write its rule as a toyformer.RecurrentStore."
-                )
+        model, pixels = self.recipe.model, self.glyphs.size**2
+        for name in modules_in(model) if model.favours_stores else ():
+            notes.append(
+                f"{name} is an nn.Module, so it did not get the initialisation that the built-in "
+                "layers got here, and may score far lower for that alone. A new comparison with "
+                "--config causal treats them all alike."
+            )
+        if model.width < pixels:
+            notes.append(
+                f"The model is {model.width:,} wide and a glyph has {pixels:,} pixels, so it can "
+                f"draw few glyphs exactly. --model.width {pixels} would do."
+            )
         if max(self.memories) > held_out:
             notes.append(f"Above {held_out:,} memories, each glyph is stored under several keys.")
         elif not self.recipe.memories and held_out < FEW_GLYPHS:

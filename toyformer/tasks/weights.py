@@ -18,6 +18,7 @@ from toyformer.data.glyphs.characters import describe_characters
 from toyformer.data.glyphs.glyph_set import GlyphSet, Pictures, move_to_front
 from toyformer.data.glyphs.table import SHOWCASE
 from toyformer.errors import InputError
+from toyformer.model.slots import modules_in
 from toyformer.model.transformer import Glyphs, Transformer
 from toyformer.support.randomness import generator
 from toyformer.tasks.base import EvalBatch, ModelInputs, Task, TrainingBatch
@@ -53,6 +54,8 @@ class WeightsTask(Task):
 
     def __init__(self, recipe: Recipe, glyphs: GlyphSet) -> None:
         super().__init__(recipe, glyphs)
+        if modules := modules_in(recipe.model):
+            raise InputError(f"{modules[0]} is an nn.Module, which needs --config causal")
         counts = recipe.memory_counts_for(len(glyphs)) or [min(1024, len(glyphs))]
         if len(counts) > 1:
             raise InputError(

@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from toyformer.config import GlyphSource, Recipe
+from toyformer.config import GlyphSource, ModelConfig, Recipe
 from toyformer.data.glyphs import GlyphSet
 from toyformer.evaluation.ranking import rank_runs
+from toyformer.model.slots import modules_in
 from toyformer.reporting.origin import Invocation
 from toyformer.reporting.writer import RunWriter
 from toyformer.runs import folder as run_folder
@@ -50,6 +51,8 @@ class Comparison:
                 )
             ]
         self.variants = variants
+        if not (writer.resume and run_folder.is_run(writer.folder)):
+            _require_equal_treatment([member.recipe.model for member in variants])
 
     def run(self, seeds: Sequence[int], lrs: Sequence[float], jobs: int | None) -> Results:
         """Tune the learning rate if there are several, train every seed, and publish a ranking."""
@@ -169,3 +172,15 @@ class Comparison:
         """Return the recipe's glyph set, which models with the same glyphs share."""
         source = recipe.model_dump(include={*GlyphSource.model_fields, "random_bitmaps"})
         return self._glyphs_for(Recipe(**source))
+
+
+def _require_equal_treatment(models: Sequence[ModelConfig]) -> None:
+    """Refuse to rank a user's module beside stores that get what it cannot be given."""
+    modules = [name for model in models for name in modules_in(model)]
+    for setting in ("orthogonal", "head_start"):
+        if modules and any(getattr(model, setting) for model in models):
+            raise InputError(
+                f"--model.{setting} helps only the layers that are stores, so the module "
+                f"{modules[0]} would not be ranked fairly: use --no-model.{setting}, as --config "
+                "causal does"
+            )

@@ -15,16 +15,14 @@ from torch.utils.data import DataLoader
 from toyformer.config import Recipe
 from toyformer.evaluation.evaluate import VALIDATION_RECALLS
 from toyformer.evaluation.metrics import glyph_scores, score
-from toyformer.model.learned import high_lr_parameters
 from toyformer.support.randomness import generator
 from toyformer.tasks import EvalBatch, ModelInputs, Task
+from toyformer.training.optimizers import make_optimizer
 
 LOG_EVERY = 25
 VAL_LOSS_MEMORIES = 32
 VAL_LOSS_QUERIES = 64
 """The batch behind `val/loss` is this small so that it adds little to the training time."""
-FAST_LR_FACTOR = 10
-"""Parameters with far to go, such as β and the gain, learn this many times as fast."""
 
 
 def lr_multiplier(recipe: Recipe, step: int) -> float:
@@ -61,15 +59,7 @@ class GlyphModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         recipe = self.task.recipe
-        fast_params = high_lr_parameters(self)
-        other_params = [p for p in self.parameters() if p not in set(fast_params)]
-        groups: Any = [
-            {"params": other_params},
-            {"params": fast_params, "lr": FAST_LR_FACTOR * recipe.lr},
-        ]
-        # In mixed precision, Lightning cannot clip the gradients of a fused optimiser.
-        fused = "mixed" not in recipe.trainer.precision
-        optimizer = torch.optim.Adam(groups, recipe.lr, betas=(0.9, 0.98), fused=fused)
+        optimizer = make_optimizer(self.transformer, recipe)
         scheduler = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: lr_multiplier(recipe, step)
         )

@@ -15,7 +15,7 @@ _OPTIONS = {"beta": ("β =", "√d"), "size": ("window size =", "d")}
 def title_conditions(results: Results) -> str:
     """Return the suffix for a title, such as ` (d = 64; query similarity 0.5; β = √d)`."""
     table, summary = results.table, results.summary
-    values = {"d =": sorted(table.get("dim", []))}
+    values = {"d =": sorted(table["dim"].dropna()) if "dim" in table else []}
     if min(table.get("similarity", [1])) < 1:
         values["query similarity"] = list(table["similarity"])
     if not results.task:  # a trained model has learned its own values of these options
