@@ -2,7 +2,8 @@
 # With Muon no layer needs a special initialisation, so a module of your own competes on equal terms.
 task: causal
 optimizer: muon
-steps: 600
+steps: 450
+curriculum: 0.5
 lr: 3e-3
 validate_every: 300
 model:

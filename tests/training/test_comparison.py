@@ -202,7 +202,7 @@ def test_a_store_looks_the_same_everywhere_and_unlike_any_other():
     many = assign_line_styles(["relu:power=5", "relu2", "relu", "mine.A", "mine.B", "softmax"])
     assert many["relu"] == assign_line_styles(["relu"])["relu"]
     assert many["relu"].colour == many["relu2"].colour != many["softmax"].colour
-    assert len({str(look.line) for look in many.values()}) == 6
+    assert len({str(look.plot_kwargs) for look in many.values()}) == 6
 
 
 @pytest.mark.usefixtures("undrawn")

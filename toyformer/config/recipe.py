@@ -154,6 +154,8 @@ class Recipe(GlyphSource):
     """glyphs in a batch"""
     train_memories: MemoryCount = 128
     """the most memories in a training sequence"""
+    curriculum: Fraction = 0.0
+    """the share of the steps over which the most memories in a sequence grow to train_memories"""
     flip: Fraction = 0.3
     """the highest chance of flipping a pixel in training, so that glyphs cannot be guessed"""
     crowding: Fraction = 0.0

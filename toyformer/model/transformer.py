@@ -14,6 +14,7 @@ from toyformer.model import slots
 from toyformer.model.arguments import Tokens
 from toyformer.model.layers import ContextMemory
 from toyformer.model.learned import Scalar
+from toyformer.model.norm import RMSNorm, rms_norm
 
 Glyphs = Float[Tensor, "batch count height width"]
 L = TypeVar("L", bound=nn.Module)
@@ -33,14 +34,10 @@ class Block(nn.Module):
         super().__init__()
         self.context = slots.make_context_layer(config, length, causal)
         self.weight = slots.make_weight_layer(config)
-        self.context_norm = (
-            nn.Identity() if self.context is None else nn.RMSNorm(config.width, 1e-6)
-        )
-        self.weight_norm = nn.Identity() if self.weight is None else nn.RMSNorm(config.width, 1e-6)
-        self.causal, has_conv = (
-            causal,
-            causal and self.context is not None and config.convolution > 1,
-        )
+        self.context_norm = nn.Identity() if self.context is None else RMSNorm(config.width)
+        self.weight_norm = nn.Identity() if self.weight is None else RMSNorm(config.width)
+        self.causal = causal
+        has_conv = causal and self.context is not None and config.convolution > 1
         self.mix = CausalConv(config.width, config.convolution) if has_conv else nn.Identity()
         # At full strength, an untrained block drowns what the other blocks need and add.
         self.residual_scale = Scalar(INITIAL_RESIDUAL_SCALE) if scale_residual else None
@@ -48,7 +45,7 @@ class Block(nn.Module):
     def forward(self, x: Tokens, memories: int | None, first: int = 0) -> Tokens:
         """Return the tokens from `first` on, since the last block need only give the answers."""
         normed, x = self.context_norm(x), x[:, first:]
-        if isinstance(self.context, ContextMemory) and self.causal:
+        if type(self.context) is ContextMemory and self.causal:
             x = self.add_residual(x, self.context(self.mix(normed), first=first))
         elif self.context is not None and self.causal:
             x = self.add_residual(x, self.context(self.mix(normed))[:, first:])
@@ -94,7 +91,7 @@ class Transformer(nn.Module):
         self.blocks = nn.ModuleList(
             Block(block, length, self.causal, scale_residual) for block in blocks
         )
-        self.norm = nn.RMSNorm(config.width, 1e-6)
+        self.norm = RMSNorm(config.width)
         self.gain = Scalar(4.0)
         self.to_pixels = nn.Linear(config.width, mean_glyph.numel())
         with torch.no_grad():
@@ -114,7 +111,7 @@ class Transformer(nn.Module):
 
     def pixel_logits(self, x: Tokens) -> Glyphs:
         """Return the log-odds of ink in each pixel, from the last block's output."""
-        logits: Tensor = self.to_pixels(self.gain() * self.norm(x))
+        logits: Tensor = self.to_pixels(rms_norm(x, self.gain() * self.norm.weight))
         return logits.view(*x.shape[:2], *self.mean_glyph.shape)
 
     def value_path_layers(self) -> list[nn.Linear]:

@@ -1,6 +1,7 @@
 """Saving results in a folder and loading them. Nothing in a folder is ever unpickled here."""
 
 import contextlib
+import functools
 import io
 import json
 import re
@@ -69,10 +70,14 @@ def save_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
     manifest.write_files(folder, {CONFIG: config_text(command, settings)})
 
 
+@functools.cache
+def _package_versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in _RECORDED_PACKAGES}
+
+
 def save_summary(folder: Path, summary: Summary) -> None:
     """Write the run's status and facts, with the versions of the main libraries."""
-    versions = {name: metadata.version(name) for name in _RECORDED_PACKAGES}
-    content = {"format_version": FORMAT_VERSION, "versions": versions, **summary}
+    content = {"format_version": FORMAT_VERSION, "versions": _package_versions(), **summary}
     # JSON has no NaN or infinity. Pydantic 2.11 could write them, but drops undeclared keys.
     replacements = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
     json_safe = json.loads(

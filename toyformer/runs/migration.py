@@ -46,6 +46,7 @@ TRAINING_DEFAULTS: dict[str, Any] = {
     "similarity": 1.0,
     "batch": 256,
     "train_memories": 128,
+    "curriculum": 0.0,
     "flip": 0.3,
     "crowding": 0.0,
     "start_from": None,

@@ -77,8 +77,8 @@ class Task(ABC):
         self.store: str = getattr(recipe.model, self.slot)
 
     @abstractmethod
-    def batch(self, rng: torch.Generator) -> TrainingBatch:
-        """Draw a training batch."""
+    def batch(self, rng: torch.Generator, progress: float = 1.0) -> TrainingBatch:
+        """Draw a training batch, where `progress` is the share of the training that is done."""
 
     @abstractmethod
     def eval_batch(

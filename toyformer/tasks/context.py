@@ -76,6 +76,7 @@ class ContextTask(Task):
         "flip",
         "crowding",
         "train_memories",
+        "curriculum",
         "model.write_gate",
     )
 
@@ -105,11 +106,14 @@ class ContextTask(Task):
         }:
             self._count_queries(count)  # A faulty scenario fails here, before any training.
 
-    def batch(self, rng: torch.Generator) -> TrainingBatch:
+    def batch(self, rng: torch.Generator, progress: float = 1.0) -> TrainingBatch:
         recipe = self.recipe
         max_count = recipe.train_memories
         min_count = min(MIN_MEMORIES, max_count)
-        count = round(min_count * (max_count / min_count) ** torch.rand((), generator=rng).item())
+        # Until a linear store has found the keys, long sequences give it little but noise.
+        reach = progress / recipe.curriculum if progress < recipe.curriculum else 1
+        exponent = reach * torch.rand((), generator=rng).item()
+        count = round(min_count * (max_count / min_count) ** exponent)
         shape = (max(1, recipe.batch // count), count)
         rows = self.train_rows[torch.randint(len(self.train_rows), shape, generator=rng)]
         pixels = self.glyphs.pixels[rows]

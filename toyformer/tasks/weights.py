@@ -74,7 +74,7 @@ class WeightsTask(Task):
         self.train_rows = order[: self.memories[0]]
         self._codepoints = torch.tensor([ord(char) for char in glyphs.chars])
 
-    def batch(self, rng: torch.Generator) -> TrainingBatch:
+    def batch(self, rng: torch.Generator, progress: float = 1.0) -> TrainingBatch:
         order = torch.randperm(len(self.train_rows), generator=rng)
         rows = self.train_rows[None, order[: self.recipe.batch]]
         return TrainingBatch((self._codepoints[rows],), self.glyphs.pixels[rows])

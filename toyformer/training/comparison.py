@@ -9,6 +9,7 @@ from typing import Any
 
 from toyformer.config import GlyphSource, ModelConfig, Recipe
 from toyformer.data.glyphs import GlyphSet
+from toyformer.errors import InputError
 from toyformer.evaluation.ranking import rank_runs
 from toyformer.model.slots import modules_in
 from toyformer.reporting.origin import Invocation

@@ -49,8 +49,10 @@ class GlyphModule(LightningModule):
         """Yield batches that depend only on the seed, rank and index, so that resuming is exact."""
         recipe = self.task.recipe
         purpose = "training" if recipe.start_from is None else "further training"
-        for batch_idx in itertools.count(self.global_step * self.trainer.accumulate_grad_batches):
-            yield self.task.batch(generator(purpose, recipe.seed, self.global_rank, batch_idx))
+        accumulate = self.trainer.accumulate_grad_batches
+        for batch_idx in itertools.count(self.global_step * accumulate):
+            rng = generator(purpose, recipe.seed, self.global_rank, batch_idx)
+            yield self.task.batch(rng, progress=batch_idx / (recipe.steps * accumulate))
 
     def val_dataloader(self) -> DataLoader[Any]:
         task = self.task

@@ -24,10 +24,10 @@ NEWTON_SCHULZ_STEPS = 4
 
 def make_optimizer(model: Transformer, recipe: Recipe) -> torch.optim.Optimizer:
     """Return the recipe's optimiser, whose first group has the recipe's own learning rate."""
-    high_lr = set(high_lr_parameters(model))
-    if not recipe.model.head_start:  # The layers then get nothing that a user's module would not.
-        layers = [layer for block in model.blocks for layer in (block.context, block.weight)]
-        high_lr -= {p for layer in filter(None, layers) for p in layer.parameters()}
+    if recipe.model.head_start:
+        high_lr = set(high_lr_parameters(model))
+    else:  # The rule goes by a parameter's shape, so a user's module gets what a store does.
+        high_lr = {parameter for parameter in model.parameters() if parameter.numel() == 1}
 
     groups: dict[tuple[float, float, bool], list[nn.Parameter]] = defaultdict(list)
     for parameter in model.parameters():
@@ -87,7 +87,7 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalize(matrix.T).T
     a, b, c = NEWTON_SCHULZ_COEFFICIENTS
-    X = matrix / matrix.norm().clamp(min=1e-30)
+    X: Tensor = matrix / matrix.norm().clamp(min=1e-30)
     gram = X @ X.T
     # The Gram matrix bounds the largest singular value more tightly than the matrix's own norm
     # does. Scaling by that bound does the work of the fifth iteration that is usual.
