@@ -140,11 +140,13 @@ class Setup:
         if age is None or self.cue != "key":  # Glyphs as keys are far from random.
             return math.nan
         mean_share = 0.0 if self.glyphs is None or self.centre else self.glyphs.mean_share
-        cosines = None if self.keys is None else sampled_cosines(self.keys, self.similarity)
-        setting = Setting(
-            memories, self.dim, self.similarity, mean_share, age, median=True, sample=cosines
-        )
-        return theory.isr(make_store(name), setting)
+        store = make_store(name)
+        options: dict[str, Any] = {"similarity": self.similarity, "mean_share": mean_share}
+        if self.keys is None:  # A user's store may bring a formula of its own.
+            return store.predicted_isr(memories, self.dim, age=age, median=True, **options)
+        cosines = sampled_cosines(self.keys, self.similarity)
+        setting = Setting(memories, self.dim, age=age, median=True, sample=cosines, **options)
+        return theory.isr(store, setting)
 
     def results(self, kind: str, rows: Iterable[dict[Any, Any]]) -> Results[DemoSummary]:
         """Wrap rows as results, recording the scenario and keys unless they are the defaults."""
