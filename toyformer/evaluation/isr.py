@@ -30,8 +30,9 @@ class Angles(NamedTuple):
     """For each recall, the angle in radians whose tangent is its interference over its signal."""
 
     radians: Tensor
-    is_exact: bool
-    """Whether the angles come from a store's weights, rather than from its output alone."""
+    chance_cosines: Tensor | None = None
+    """Each output's cosine with another recall's target, or NaN if that target is its own too. The
+    angles of an exact split come from a store's weights, and have none."""
 
 
 class ISR(NamedTuple):
@@ -44,25 +45,39 @@ class ISR(NamedTuple):
         return {"isr": self.value, "isr_error": self.error}
 
 
+def concatenate_angles(samples: Iterable[Angles]) -> Angles:
+    """Join samples of one store or model along their first dimension."""
+    samples = list(samples)
+    chance = [sample.chance_cosines for sample in samples if sample.chance_cosines is not None]
+    radians = torch.cat([sample.radians for sample in samples])
+    return Angles(radians, torch.cat(chance) if chance else None)
+
+
 def measure_isr(samples: Iterable[Angles]) -> ISR:
     """Gather the recalls of all the samples, and return the tangent of their median angle."""
-    samples = list(samples)
-    angles = torch.cat([sample.radians.flatten() for sample in samples])
+    angles, chance_cosines = concatenate_angles(samples)
     # The ranks √n / 2 on either side of the middle lie one standard error from the median.
-    half_width = 0.5 / math.sqrt(len(angles))
+    half_width = 0.5 / math.sqrt(angles.numel())
     levels = torch.tensor([0.5 - half_width, 0.5, 0.5 + half_width], dtype=angles.dtype)
     low, median, high = angles.quantile(levels).tolist()
-    # Chance alone aligns an output a little with its target. An exact split has no such noise.
-    noise = 0 if samples[0].is_exact else 3 * (math.cos(low) - math.cos(high)) / 2
-    if math.cos(median) <= max(noise, 1 / LOST_ISR):
+    noise = 0.0
+    if chance_cosines is not None:
+        # Glyphs are not spread evenly about their mean, so even an output that ignores its
+        # memories can lean towards most targets. It leans as far towards other recalls' targets.
+        bias = chance_cosines.nanquantile(0.5).nan_to_num(0).clamp(min=0).item()
+        noise = bias + 3 * (math.cos(low) - math.cos(high)) / 2
+    if math.cos(median) <= noise + 1 / LOST_ISR:
         return ISR(MAX_ISR, math.nan)
     return ISR(math.tan(median), (high - low) / 2 / math.cos(median) ** 2)
 
 
 def measure_isr_by_query(samples: Sequence[Angles]) -> list[ISR]:
     """Return an ISR for each query, which every trial asked in the same order."""
-    by_query = torch.vstack([sample.radians for sample in samples]).T
-    return [measure_isr([Angles(radians, samples[0].is_exact)]) for radians in by_query]
+    count = samples[0].radians.shape[-1]
+    radians, chance = concatenate_angles(samples)
+    by_query = radians.view(-1, count).T
+    chance_by_query = [None] * count if chance is None else list(chance.view(-1, count).T)
+    return [measure_isr([angles]) for angles in map(Angles, by_query, chance_by_query)]
 
 
 def output_angles(outputs: Tensor, targets: Tensor) -> Angles:
@@ -75,7 +90,11 @@ def output_angles(outputs: Tensor, targets: Tensor) -> Angles:
     interference = vector_norm(outputs - signal * directions, dim=-1)
     is_usable = outputs.isfinite().all(-1) & outputs.any(-1)
     radians = torch.atan2(interference, signal[..., 0]).where(is_usable, math.pi / 2)
-    return Angles(radians, is_exact=False)
+    # Half-way round the batch lies another sequence, if there are several.
+    others = directions.flatten(0, -2).roll(radians.numel() // 2, 0).view_as(directions)
+    chance = (outputs * others).sum(-1) / vector_norm(outputs, dim=-1)
+    is_same_target = (others == directions).all(-1)
+    return Angles(radians, chance.where(is_usable, 0).masked_fill(is_same_target, torch.nan))
 
 
 class Recall(NamedTuple):
@@ -91,7 +110,7 @@ class Recall(NamedTuple):
         """Return the angles of the exact split or, if the store has none, of its output."""
         if self.weight.isnan().all():
             return output_angles(self.interference - mean_value, self.wanted - mean_value)
-        return Angles(self._ratios().nan_to_num(MAX_ISR).atan(), is_exact=True)
+        return Angles(self._ratios().nan_to_num(MAX_ISR).atan())
 
     def is_lost(self) -> Tensor:
         """Return whether each target has next to no weight in its recall."""

@@ -9,7 +9,14 @@ from torch import Tensor
 
 from toyformer.data.glyphs.glyph_set import Indices
 from toyformer.data.scenarios import count_oldest, make_scenario, require_questions
-from toyformer.evaluation.isr import ISR, Angles, Recall, measure_isr, split_recall
+from toyformer.evaluation.isr import (
+    ISR,
+    Angles,
+    Recall,
+    concatenate_angles,
+    measure_isr,
+    split_recall,
+)
 from toyformer.experiments.setup import Setup
 from toyformer.stores import Store
 from toyformer.support.randomness import generator
@@ -100,7 +107,4 @@ def sample_angles(
         for name, store in stores.items():
             recall = split_recall(store, queries, keys, values, targets)
             samples[name].append(recall.angles(batch[0].mean_value))
-    return {
-        name: Angles(torch.cat([part.radians for part in parts]), parts[0].is_exact)
-        for name, parts in samples.items()
-    }
+    return {name: concatenate_angles(parts) for name, parts in samples.items()}
