@@ -10,7 +10,7 @@ from toyformer import InputError, cli, load_model
 from toyformer.commands import report
 from toyformer.evaluation.metrics import GLYPH_METRICS
 from toyformer.reporting.columns import METRICS, Column
-from toyformer.tasks import TASKS, Task
+from toyformer.tasks import TASKS
 from toyformer.tasks.context import ContextTask
 from toyformer.train import compare
 
@@ -36,12 +36,6 @@ def test_a_task(monkeypatch, tiny):
     assert load_model(results.folder / "relu").draw("あ").mean() > 0.7
     with pytest.raises(InputError, match="flip does not apply to the negatives task"):
         tiny(task="negatives", flip=0.1)
-
-
-def test_a_task_must_say_what_its_isr_is():
-    methods = {name: getattr(ContextTask, name) for name in ("batch", "eval_batch", "prompt")}
-    with pytest.raises(TypeError, match="answer"):
-        type("Silent", (Task,), methods)(None, None)
 
 
 DEMO = '''"""The square of each number of memories."""

@@ -196,6 +196,14 @@ def test_the_caption_and_the_curve_agree_on_a_capacity(kana):
             assert 0.5 < dict(line.get_xydata())[63] < 2
 
 
+def test_a_store_that_forgets_holds_what_its_oldest_memory_allows(kana):
+    picture = picture_with(kana, tab="capacity", stores=["window", "forgetting-attention"])
+    assert picture.captions[0].endswith("window holds 64; forgetting-attention holds 336.")
+    at_64 = [dict(line.get_xydata()).get(64) for line in picture.chart().axes[0].lines]
+    measured_and_predicted = sorted(filter(None, at_64))
+    assert measured_and_predicted == pytest.approx([64, 64, 336, 336], 0.1)
+
+
 def test_no_store_is_left_out_of_the_caption():
     Path("my_rule.py").write_text(
         "import toyformer\nclass Mine(toyformer.Store):\n"

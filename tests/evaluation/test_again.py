@@ -61,15 +61,11 @@ def test_streaming_gives_what_holding_the_memories_does(store, monkeypatch):
     recipe = Recipe(charset="kana", memories=[4], similarity=0.9, model=shape)
     task = make_task(recipe, load_glyph_set(recipe))
     model = task.new_model().requires_grad_(False)
-    whole = task.answer(model, task.eval_batch("test", 50, 50, 24))
+    inputs = task.eval_batch("test", 50, 50, 24).inputs
+    whole = task.logits(model, inputs)
     for module in ("context", "streaming"):
         monkeypatch.setattr(f"toyformer.tasks.{module}.STREAM_CHUNK", 16)
-    batch = task.eval_batch("test", 50, 50, 24)
-    logits, isr = task.answer(model, batch)
-    assert_close(logits, whole[0], atol=2e-3, rtol=0)
-    if "+" not in store:  # a state's ISR is an estimate, from probes
-        exact = store.startswith(("softmax", "relu"))
-        assert_close(isr, whole[1], rtol=1e-3 if exact else 0.15, atol=0)
+    assert_close(task.logits(model, inputs), whole, atol=2e-3, rtol=0)
 
 
 def test_a_new_run_starts_from_a_models_weights_and_settings(tiny):

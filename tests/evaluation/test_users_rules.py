@@ -1,6 +1,5 @@
 """A user's recurrent rule in the commands, whether or not its recall is a weighted sum."""
 
-import math
 import shutil
 from typing import ClassVar
 
@@ -18,6 +17,23 @@ from toyformer.tasks import make_task
 from toyformer.train import compare, evaluate, train
 
 FEW = {"charset": "kana", "memories": 8}
+
+
+class Ttt(RecurrentStore):
+    """The manual's rule, which trains a small MLP as it writes."""
+
+    learns_start = True
+
+    def start(self, dim, value_dim):
+        first = torch.randn(dim, 4 * dim, generator=torch.Generator().manual_seed(0))
+        return first, torch.zeros(4 * dim, value_dim)
+
+    def read(self, state, query):
+        return torch.nn.functional.gelu(query @ state[0]) @ state[1] / len(query) ** 0.5
+
+    def write(self, state, key, value):
+        gradients = torch.func.grad(lambda s: (self.read(s, key) - value).square().sum())(state)
+        return state[0] - 0.001 * gradients[0], state[1] - 0.1 * gradients[1]
 
 
 class Latest(RecurrentStore):
@@ -50,12 +66,11 @@ def test_a_rule_is_measured_as_the_built_in_is(demo):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("demo", [recall, interference, forgetting, weights])
-def test_with_no_weights_the_isr_is_blank_and_a_note_says_why(demo):
-    trials = {} if demo is weights else {"trials": 2}
+def test_with_no_weights_the_isr_comes_from_the_recall(demo):
+    trials = {} if demo is weights else {"trials": 8}
     results = demo.run(stores=[Latest(), "outer"], **FEW, **trials)
-    table = results.table
-    assert table["isr"].isna().tolist() == (table["store"] != "outer").tolist()
-    assert sum("not a weighted sum" in note for note in results.notes) == 1
+    assert results.table["isr"].between(0, 10).all()
+    assert sum("has no bars" in note for note in results.notes) == (demo is weights)
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -71,9 +86,7 @@ def test_with_no_weights_the_picture_is_the_real_recall():
         results = demo.run(stores=[Blank()], trials=1, **FEW)
         assert not np.any(results.pictures["recalled/Blank"])
         assert not results.table["exact"].any()
-    results = capacity.run(stores=[Blank()], dims=[4], trials=1, limit=16)
-    assert math.isnan(results.table["capacity"].item())
-    assert "not a weighted sum" in results.notes[0]
+    assert capacity.run(stores=[Blank()], dims=[4], limit=16).table["capacity"].item() == 0
 
 
 @pytest.mark.slow
@@ -86,11 +99,35 @@ def test_rules_in_comparisons_hybrids_and_states(task, monkeypatch):
         **TINY, task=task, scenario="needles", stores=stores, states=[200], jobs=1
     )
     assert len(trained.summary["ranking"]) == 3
-    assert sum("not a weighted sum" in note for note in trained.notes) == 3
+    assert trained.table["isr"].notna().all()
     monkeypatch.setattr("toyformer.tasks.context.STREAM_CHUNK", 8)
     again = evaluate.run(folders=trained.folder, memories=[16]).table
-    assert again["isr"].isna().all()
-    assert again["identified"].notna().all()
+    assert again[["isr", "identified"]].notna().all(axis=None)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
+def test_a_nonlinear_rule_has_an_isr_both_bare_and_trained(tiny):
+    bare = interference.run(stores=[Ttt()], memories=[4], dim=16, trials=32)
+    trained = tiny(model={"context_store": Ttt()}, memories=[4], steps=40, lr=0.01)
+    for results in (bare, trained):
+        assert 0 < results.table["isr"].item() < 10
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_users_own_formula_is_the_line_that_is_drawn():
+    class Pessimist(type(make_store("relu"))):
+        def predicted_isr(self, *sizes, **options):
+            return 2 * super().predicted_isr(*sizes, **options)
+
+    table = interference.run(stores=[Pessimist(), "relu"], memories=[8], trials=1).table
+    assert table["isr_predicted"][0] == 2 * table["isr_predicted"][1]
+
+
+def test_a_models_forgetting_says_what_was_trained_and_what_was_tested(tiny):
+    folder = tiny(scenario="needles").folder
+    title = forgetting.run(run=folder, memories=8, ages=[0, 4], trials=4).figures["curves"].title
+    assert "trained on the scenario needles; tested on random keys" in " ".join(title.split())
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -121,8 +158,8 @@ def test_the_write_gate(tiny, task, write_gate, expected):
 
 @pytest.mark.slow
 def test_where_a_trained_model_forgets(tiny):
-    folder = tiny(model={"context_store": make_store("window:size=4")}).folder
-    results = forgetting.run(run=folder, memories=8, ages=[0, 3, 4], trials=4)
+    folder = tiny(model={"context_store": make_store("window:size=4")}, steps=80, lr=0.01).folder
+    results = forgetting.run(run=folder, memories=8, ages=[0, 3, 4], trials=200)
     assert (results.table["isr"] < 1e9).tolist() == [True, True, False]
     assert {"grid.png", "curves.png", "animation.gif"} <= set(results.summary["files"])
     with pytest.raises(InputError, match="no age"):

@@ -23,14 +23,13 @@ from toyformer.demos import (
     recall,
     weights,
 )
-from toyformer.evaluation.isr import split_recall
+from toyformer.evaluation.isr import measure_isr, split_recall
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
 from toyformer.reporting.figures.glyph_images import tile_glyphs
 from toyformer.support.randomness import unit_vectors
 
 PUBLISHED = pd.read_csv(ROOT / "tests/data/published_isr.csv")
-FORGETTING = ("delta", "mamba2", "gated-deltanet", "mesanet", "forgetting-attention", "window")
 
 
 def by_setting(results, column):
@@ -65,11 +64,11 @@ def test_streaming_measures_what_recall_does(name, threads, monkeypatch):
     memories = {"keys": load_keys("keys.npy"), "glyphs": load_glyph_set(GlyphSource())}
     setup = Setup([name], dim=8, similarity=0.9, queries=16, **memories)
     keys, values = setup.draw_memories(0, 0, 2000)
-    streamed, _ = isr_curves(setup, [2000])
+    (streamed,) = isr_curves(setup, [2000])[name]
     torch.set_num_threads(1)
     whole = (x.double() for x in (setup.make_queries(0, keys[:16]), keys, values))
     held = split_recall(make_store(name), *whole, torch.arange(16))
-    assert streamed.item() == pytest.approx(held.median_isr(), rel=1e-3, abs=0)
+    assert streamed.value == pytest.approx(measure_isr([held.angles()]).value, rel=1e-3, abs=0)
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -85,11 +84,12 @@ def test_noisy_queries_make_least_squares_peak_at_the_dimension():
 
 def test_delta_forgets_with_age():
     results = interference.run(stores=["delta"], memories=[512], trials=3)
-    by_age = dict(zip(*results.pictures["age/delta"], strict=True))
+    ages, measured, predicted = results.pictures["age/delta"]
+    by_age = dict(zip(ages, measured, strict=True))
     assert by_age[0] < 1e-4
     assert by_age[511] > 100
     assert "age" in results.figures
-    assert results.table["isr_predicted"].isna().all()
+    assert predicted[-1] == results.table["isr_predicted"].item() > 100
 
 
 @pytest.mark.slow
@@ -214,7 +214,7 @@ class Nearest(Store):
 @pytest.mark.parametrize(
     ("demo", "flags"),
     [
-        (recall, {"charset": "kana", "memories": [4, 16]}),
+        (recall, {"charset": "kana", "memories": [4, 16], "trials": 2}),
         (interference, {"memories": [4, 16], "trials": 1}),
         (long_context, {"memories": [4, 300], "trials": 1}),
         (capacity, {"dims": [4], "limit": 16, "trials": 1}),
@@ -235,10 +235,7 @@ def test_every_store_and_a_users_own_in_every_demo(demo, flags):
         assert np.isfinite(results.table[column]).all()
     for column in results.table.columns.intersection(["isr_predicted", "capacity_predicted"]):
         empty = set(results.table.loc[results.table[column].isna(), "store"])
-        # Only the demos that pool their queries, or ask at one age, predict a store that forgets.
-        no_formula = f"{__name__}.Nearest", "kda", "softmax-rope"
-        medians = demo in (recall, interference, long_context)
-        assert empty == {*no_formula, *((*FORGETTING, "gla") if medians else ())}
+        assert empty == {f"{__name__}.Nearest", "kda", "softmax-rope"}
     assert results.figures
 
 

@@ -21,6 +21,23 @@ def test_an_edit_takes_and_least_squares_spares_the_rest(undrawn):
     assert {path: path.read_bytes() for path in files} == files
 
 
+def test_glyphs_that_were_wrong_before_are_not_counted_as_harm(undrawn, capsys):
+    trained = train.run(**SMALL | {"steps": 40})
+    table = edit.run(run=trained.folder).table
+    (before,) = set(table["exact_before"])
+    assert before == pytest.approx(trained.table["exact"].item(), abs=1 / 63)
+    assert before < 1
+    assert f"{before:.1%} → " in capsys.readouterr().out
+
+
+def test_an_edit_that_the_output_layer_cannot_draw_says_so(undrawn, capsys):
+    results = edit.run(run=train.run(**SMALL | {"model.width": 16}).folder, into="愛")
+    assert not results.table["edited"].any()
+    assert results.table["edited_pixels"].between(129, 255).all()
+    assert f"{results.table['edited_pixels'][0]} pixels right" in capsys.readouterr().out
+    assert "cannot draw 愛 exactly at a width of 16" in " ".join(results.notes)
+
+
 def test_a_new_glyph_from_outside_the_set_does_not_confuse_the_others(undrawn):
     """あ sorts before all that are stored, and so moves their rows."""
     table = edit.run(run=train.run(**SMALL).folder, into="あ").table.set_index("method")

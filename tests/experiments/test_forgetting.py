@@ -102,7 +102,7 @@ def test_recent_memories_are_like_any_others_unless_a_store_forgets():
     table = results.table.set_index("store")
     assert table["isr"]["outer"] == pytest.approx(table["isr_predicted"]["outer"], 0.1)
     assert table["isr"]["mamba2"] < 0.9
-    assert np.isnan(table["isr_predicted"]["mamba2"])
+    assert table["isr"]["mamba2"] == pytest.approx(table["isr_predicted"]["mamba2"], 0.1)
     assert interference.run(config=results.folder).table.equals(results.table)
 
 

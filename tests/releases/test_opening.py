@@ -67,6 +67,29 @@ def test_a_report_has_the_numbers_that_were_saved(run):
     pd.testing.assert_frame_equal(table_of("redrawn")[saved.columns], saved, check_dtype=False)
 
 
+@for_each(["3b163e1/comparison", "3b163e1/forgetting", "103ae72/capacity", "103ae72/evaluated"])
+@pytest.mark.usefixtures("undrawn")
+def test_an_earlier_isr_keeps_its_note_in_a_report_of_a_report(run):
+    for source, out in [(run, "first"), ("first", "second")]:
+        notes = report.run(folders=source, out=out).notes
+        assert sum("by other definitions" in note for note in notes) == 1
+    pd.testing.assert_frame_equal(table_of("second"), table_of("first"))
+
+
+@for_each(["3b163e1/comparison"])
+@pytest.mark.usefixtures("undrawn")
+def test_an_earlier_isr_is_never_ranked_beside_todays(run, tiny):
+    tiny(model={"context_store": "relu3"}, out="new")
+    for sources, out in [([run, "new"], "first"), ("first", "second")]:
+        merged = report.run(folders=sources, out=out)
+        assert merged.summary["ranked_by"] == "score"
+        assert set(merged.table.dropna(subset="isr")["store"]) == {"relu3"}
+        assert "isr_predicted" not in merged.table
+        ranking = pd.DataFrame(merged.summary["ranking"])
+        assert ranking.dropna(subset="capacity")["store"].tolist() == ["relu3"]
+        assert sum("0.1.0" in note for note in merged.notes) == 1
+
+
 @for_each(ONE_OF_EACH_KIND)
 @pytest.mark.slow
 def test_a_report_redraws_a_run(run):

@@ -17,7 +17,7 @@ from tests.releases.saved import (
     table_of,
 )
 from toyformer import load_model
-from toyformer.train import compare, train
+from toyformer.train import compare, evaluate, train
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -62,6 +62,20 @@ def test_a_stopped_run_ends_like_one_that_was_never_stopped(resumed):
 def test_a_stopped_hybrid_draws_what_it_drew_when_its_release_resumed_it(resumed):
     ink = load_file(DATA / "3b163e1/drawn.safetensors")["resumed"]
     assert_same_ink(load_model(resumed).draw("あい", seed=1), ink)
+
+
+@for_each(["3b163e1/comparison"])
+def test_resuming_tests_old_models_again_and_leaves_their_weights_alone(run, first_steps):
+    written = {path: path.stat().st_mtime_ns for path in run.rglob("model.safetensors")}
+    history = (run / "history.csv").read_bytes()
+    results = compare.run(out=run, resume=True, jobs=1)
+    assert not first_steps
+    assert {path: path.stat().st_mtime_ns for path in written} == written
+    assert (run / "history.csv").read_bytes() == history
+    assert results.summary["ranked_by"] == "capacity"
+    assert not any("0.1.0" in note for note in results.notes)
+    assert "isr_predicted" not in results.table
+    assert results.table["isr"].equals(evaluate.run(folders=run).table["isr"])
 
 
 @for_each(COMPARISONS)

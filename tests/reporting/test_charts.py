@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from matplotlib.colors import to_hex
 
 from tests.helpers import RELEASED
-from toyformer import InputError, draw_panel, make_store
+from toyformer import InputError, draw_panel
 from toyformer.config import Appearance
 from toyformer.config.appearance import Selection
 from toyformer.reporting import exports
@@ -101,12 +101,11 @@ def test_state_is_a_curve_for_each_store_and_a_reference_says_so():
     assert legend(figure)[:2] == ["delta", "softmax (reference)"]
 
 
-def test_a_long_test_is_drawn_beside_the_posts_curves(comparison):
+def test_a_long_test_has_a_figure_of_the_models_alone(comparison):
     assert "long-context" not in figures_of(comparison)
     comparison.table["memories"] *= 2**14
-    axes = figures_of(comparison)["long-context"].axes[0]
-    last = line(axes, "softmax-yarn, predicted at d = 64").get_xydata()[-1]
-    assert last == pytest.approx([2**20, make_store("softmax-yarn").predicted_isr(2**20, 64)])
+    comparison.table = comparison.table.drop(columns="isr_predicted")
+    assert set(legend(figures_of(comparison)["long-context"])) == {"delta", "least-squares"}
 
 
 def test_lines_and_panels_are_chosen_named_and_coloured(comparison):

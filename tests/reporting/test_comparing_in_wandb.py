@@ -28,9 +28,9 @@ COMPARE = ["compare", *as_flags(TINY), "--jobs", 1]
 HEADINGS = {
     **{name: name for name in ("score", "spread", "seeds", "identified", "exact", "lr")},
     "M at half identified": "half_identified",
-    "M at ISR 1": "capacity",
-    "M at ISR 1, at least": "capacity_at_least",
-    "predicted": "capacity_predicted",
+    **{name: name for name in ("rank", "capacity", "capacity_error", "score_error")},
+    "capacity, at least": "capacity_at_least",
+    "bare store's capacity": "capacity_predicted",
     "params": "parameters",
     "state": "state_size",
     "steps/s": "steps_per_second",
@@ -40,19 +40,17 @@ HEADINGS = {
 
 def assert_ranking_is_the_saved_one(server, run_id, results):
     rows, files = server.table(run_id, "ranking")
-    for rank, (row, entry) in enumerate(zip(rows, results.summary["ranking"], strict=True), 1):
+    for row, entry in zip(rows, results.summary["ranking"], strict=True):
         assert (row.pop("store"), row.pop("status")) == (entry["label"], entry["status"])
         if not entry["seeds"]:
             assert set(row.values()) == {None}
             continue
-        assert row.pop("rank") == rank
         picture = row.pop("picture")
         count = int(picture["caption"].removeprefix("M = "))
         assert_is_drawn(files[picture["path"]], results.animation(entry["label"])[count])
         for heading, cell in row.items():
             saved = entry[HEADINGS[heading]]
-            is_a_count = heading.startswith(("M at", "predicted"))
-            if math.isnan(saved) or (is_a_count and saved > entry["most_memories"]):
+            if not math.isfinite(saved):
                 assert cell is None, heading
             else:
                 assert cell == pytest.approx(saved, rel=1e-12), heading
@@ -81,6 +79,7 @@ def assert_summary_is_the_saved_one(logged, model):
     last = model.table.iloc[-1].add_prefix("recall/")
     saved = {**model.summary, **last, **model.history.iloc[-1]}
     saved["memories"] = saved["capacity_more_than"] = last["recall/memories"]
+    saved["capacity_less_than"] = model.table["memories"].min()
     saved["trainer/global_step"] = saved["steps"]
     numbers = {k: v for k, v in logged.items() if isinstance(v, int | float) and k[0] != "_"}
     del numbers["train/lr"]  # which no file holds
@@ -113,7 +112,8 @@ def test_every_number_is_the_saved_one(server, program, mode):
     Path("my_layers.py").write_text(LAYERS)
     stores = ["outer", "softmax:beta=30", "none", "my_layers.Broken"]
     flags = ["--stores", *stores, "--seeds", 0, 1, "--wandb.mode", mode, "--out", "lr=3e-3+x"]
-    program(*COMPARE, *flags, env=server.environment())
+    learning = ["--steps", 150, "--lr", 0.01, "--model.width", 64]  # A capacity needs a signal.
+    program(*COMPARE, *flags, *learning, env=server.environment())
     shutil.move("lr=3e-3+x", "moved")
     if mode == "offline":
         assert not server.runs
@@ -130,6 +130,7 @@ def test_every_number_is_the_saved_one(server, program, mode):
     entries = {entry["label"]: entry for entry in results.summary["ranking"]}
     assert entries["my_layers.Broken"]["status"] == "diverged"
     assert math.isnan(entries["none"]["capacity_at_least"])
+    assert entries["none"]["capacity"] == -math.inf
     assert entries["softmax:beta=30"]["capacity"] == math.inf
     assert entries["softmax:beta=30"]["capacity_at_least"] == 8
 
@@ -160,18 +161,16 @@ def test_every_number_is_the_saved_one(server, program, mode):
         assert ids == models.keys()
         assert keys > {"capacity_at_least", "val/loss", "recall/isr", "recall/pictures"}
         for run_id, model in models.items():
-            is_a_store = model.summary["store"] != "none"
-            absent = set() if is_a_store else {"recall/isr", "capacity_at_least"}
+            absent = {"capacity_at_least"} if model.summary["capacity"] == -math.inf else set()
             assert keys - server.runs[run_id].summary.keys() == absent
 
 
-def test_a_task_with_no_isr_has_no_panel_for_it(server, program):
+def test_the_workspace_of_causal_models_plots_their_isr(server, program):
     flags = ["--task", "causal", "--stores", "outer", "--validate-every", 3]
     program(*COMPARE, *flags, env=server.environment())
     (run_id,), keys = workspace(server)
     assert keys <= server.runs[run_id].summary.keys()
-    assert "val/pictures" in keys
-    assert not keys & {"recall/isr", "capacity_at_least"}
+    assert keys > {"val/pictures", "recall/isr"}
 
 
 def test_after_a_resume_the_workspace_selects_the_runs_of_the_report(server, program):

@@ -49,13 +49,15 @@ def test_each_model_of_a_comparison_is_an_offline_run_with_its_numbers(smoke_com
     for entry in smoke_comparison.summary["ranking"]:
         path = runs[entry["store"]]
         rows = smoke_comparison.table.query("store == @entry['store']").set_index("memories")
-        for column in ("isr", "isr_predicted", "identified", "exact", "pixel_accuracy"):
+        for column in ("isr", "identified", "exact", "pixel_accuracy"):
             assert curve(path, f"recall/{column}", "memories") == pytest.approx(
                 rows[column].to_dict()
             )
         assert media(path) == {"pictures", "heaviest", "grid", "curves", "animation", "results"}
         summary = leet("summary", path)["summary"]
         assert summary["test/score"] == pytest.approx(entry["score"])
+        assert summary["test/score_error"] == pytest.approx(entry["score_error"])
+        assert "recall/isr_predicted" not in summary
         for fact in ("capacity_predicted", "parameters", "state_size", "steps_per_second"):
             assert summary[fact] == pytest.approx(entry[fact])
     loss = curve(runs["softmax"], "train/loss", "trainer/global_step")

@@ -128,25 +128,24 @@ def test_isr_by_age_is_as_simulated(spec, dim, similarity):
 @pytest.mark.parametrize(
     ("spec", "memories", "dim", "similarity"),
     [
-        ("mamba2", 100, 16, 1),
-        ("delta", 100, 16, 1),
-        ("gated-deltanet:rate=0.5", 100, 32, 0.8),
-        ("mesanet", 100, 64, 1),
         ("least-squares:ridge=0.1", 64, 64, 0.8),
         ("least-squares:ridge=0.5", 128, 64, 1),
-        ("forgetting-attention", 200, 16, 1),
-        ("forgetting-attention:beta=20:keep=0.8", 200, 16, 0.9),
         ("window:beta=2", 12, 16, 1),
-        ("window", 100, 16, 1),
-        ("window:beta=30", 40, 16, 0.9),
         ("top-k", 200, 16, 1),
         ("top-k:k=8:beta=2", 100, 32, 0.8),
     ],
 )
-def test_pooled_isr_is_as_simulated(spec, memories, dim, similarity):
+def test_where_all_ages_are_alike_the_isr_is_as_simulated(spec, memories, dim, similarity):
     noise, signal = simulate_by_age(spec, memories, dim, similarity)
     predicted = make_store(spec).predicted_isr(memories, dim, similarity=similarity)
     assert float(noise.sum() / signal.sum()) ** 0.5 == pytest.approx(predicted, 0.07)
+
+
+@pytest.mark.parametrize("name", [*DECAYING, "delta", "window", "gla"])
+def test_with_no_age_the_prediction_is_for_the_oldest_memory(name):
+    isr = make_store(name).predicted_isr
+    assert isr(40, 64) == isr(40, 64, age=39)
+    assert isr(80, 64) > isr(80, 64, age=0)
 
 
 def test_known_values_by_age():
@@ -155,7 +154,7 @@ def test_known_values_by_age():
         s.predicted_isr(4 * d, d, age=a) for s, d in [(delta, 16), (gated, 64)] for a in (1, 8, 32)
     ]
     assert found == pytest.approx([0.358, 1.27, 6.23, 0.152, 0.472, 1.35], 0.005)
-    assert [delta.capacity(d) for d in (16, 32, 64)] == pytest.approx([18, 34, 66], abs=0.5)
+    assert make_store("window:size=100").capacity(64) == 100
     window = make_store("window:size=8").predicted_isr
     assert window(100, 16, age=7) == make_store("softmax").predicted_isr(8, 16)
     assert window(100, 16, age=8) == math.inf
@@ -185,9 +184,11 @@ def test_a_sample_of_cosines_predicts_keys_that_are_not_random(spec):
     keys = normalize(unit_vectors(generator("keys"), 60, 50, 32) + 0.1, dim=-1)
     cosines, store = (keys[:, :25] @ keys[:, 25:].mT).flatten(), make_store(spec)
     noise, signal = simulate_by_age(spec, 50, 32, keys=keys)
-    measured = float(noise.sum() / signal.sum()) ** 0.5
-    assert theory.isr(store, Setting(50, 32, sample=cosines)) == pytest.approx(measured, 0.08)
-    assert store.predicted_isr(50, 32) != pytest.approx(measured, 0.1) or spec == "window"
+    ages = slice(12, 21) if store.forgets else slice(None)
+    measured = float((noise / signal)[ages].sqrt().mean())
+    predicted = theory.isr(store, Setting(50, 32, age=16, sample=cosines))
+    assert predicted == pytest.approx(measured, 0.08)
+    assert store.predicted_isr(50, 32, age=16) != pytest.approx(measured, 0.1) or spec == "window"
 
 
 def test_a_sample_of_cosines_is_used_only_where_the_law_is_about_cosines():

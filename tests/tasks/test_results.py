@@ -1,20 +1,56 @@
 """The main recipes reach the results that the manual reports. `make figures` trains them all."""
 
+import math
+from collections import Counter
+
 import pytest
 
+from tests.layer_capacity import layer_capacity
+from toyformer import load_model
+from toyformer.evaluation.ranking import assign_ranks, rank_runs
 from toyformer.train import evaluate, train
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 
 @pytest.mark.parametrize(
-    ("store", "half_identified"),
-    [("relu2", 550), pytest.param("least-squares", 70, marks=pytest.mark.long)],
+    ("store", "capacity", "layers_own", "half_identified"),
+    [
+        ("relu2", 210, 188, 550),
+        pytest.param("outer", 23, 17, 0, marks=pytest.mark.long),
+        pytest.param("least-squares", 36, 33, 70, marks=pytest.mark.long),
+        pytest.param("relu", 38, 33, 0, marks=pytest.mark.long),
+        pytest.param("softmax", math.inf, None, 0, marks=pytest.mark.long),
+    ],
 )
-def test_a_trained_store_fills_up_where_it_is_predicted_to(store, half_identified):
-    summary = train.run(model={"context_store": store}).summary
+def test_the_default_models_capacities(store, capacity, layers_own, half_identified):
+    """A whole model beats its bare store, but its layer's own weights follow the law."""
+    results = train.run(model={"context_store": store})
+    summary = results.summary
+    assert summary["capacity"] == pytest.approx(capacity, 0.15)
     assert summary["half_identified"] >= half_identified
-    assert summary["capacity"] == pytest.approx(summary["capacity_predicted"], 0.1)
+    if layers_own is None:  # Softmax never fills, and its curve must rise without jumps.
+        steps = results.table["isr"].pct_change().dropna()
+        assert steps.between(-0.1, 0.5).all()
+    else:
+        measured = layer_capacity(load_model(results.folder))
+        assert measured == pytest.approx(layers_own, 0.05)
+        assert measured == pytest.approx(summary["capacity_predicted"], 0.1)
+
+
+@pytest.mark.long
+def test_a_trained_window_holds_its_size():
+    assert 16 <= train.run(model={"context_store": "window"}).summary["capacity"] <= 18
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("store", ["outer", "relu2"])
+def test_the_errors_cover_the_spread_of_seeds(store):
+    runs = [train.run(model={"context_store": store}, seed=seed) for seed in range(5)]
+    rows = [rank_runs([run]).summary["ranking"][0] for run in runs]
+    for ranked_by in ("capacity", "score"):
+        ranks = Counter(row["rank"] for row in assign_ranks(rows, ranked_by))
+        assert max(ranks.values()) >= 4, ranked_by
 
 
 def test_attention_draws_exactly_far_beyond_its_training():

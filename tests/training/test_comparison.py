@@ -1,7 +1,6 @@
 """`compare` trains and ranks models, and `report` merges and redraws them."""
 
 import json
-import math
 import re
 import shutil
 from pathlib import Path
@@ -37,6 +36,8 @@ def test_a_comparison_ranks_its_models(smoke_comparison):
     assert best["score"] == pytest.approx((rows["identified"].mean() + rows["exact"].mean()) / 2)
     assert (worst["capacity_predicted"], worst["state_size"]) == (pytest.approx(17), 16 * 64)
     assert 4 < worst["capacity"] < 17 * 1.25
+    assert (best["rank"], worst["rank"]) == (1, 2)
+    assert "isr_predicted" not in smoke_comparison.table
     assert set(smoke_comparison.figures) == {"grid", "curves", "learning", "state"}
     page = (smoke_comparison.folder / "report.html").read_text()
     assert "rests on one seed" in page
@@ -208,6 +209,6 @@ def test_a_store_looks_the_same_everywhere_and_unlike_any_other():
 @pytest.mark.usefixtures("undrawn")
 def test_one_seed_that_never_fills_up_does_not_hide_the_others(tiny):
     runs = [tiny(seed=seed) for seed in range(3)]
-    for run, capacity in zip(runs, [5.0, math.inf, 7.0], strict=True):
-        run.summary["capacity"] = capacity
-    assert rank_runs(runs).summary["ranking"][0]["capacity"] == 7
+    for run, isr in zip(runs, [2, 0.5, 1], strict=True):  # The capacities are 5, beyond 8, and 8.
+        run.table["isr"] = [0, isr]
+    assert rank_runs(runs).summary["ranking"][0]["capacity"] == 8
