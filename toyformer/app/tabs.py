@@ -69,8 +69,8 @@ TABS = {
         chart_tabs.draw_capacity,
         "stores dim similarity",
         f"A store's capacity is the number of memories at which its ISR reaches 1. {_ABOUT_ISR} "
-        "For a store that forgets, this ISR takes all ages together, and the newest count most: "
-        "the Forgetting tab shows how many it really keeps.",
+        "It is measured on the oldest memories, which a store that forgets loses first. The "
+        "Forgetting tab shows the other ages.",
     ),
     "forgetting": Tab(
         chart_tabs.draw_forgetting,
