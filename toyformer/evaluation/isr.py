@@ -66,7 +66,9 @@ def measure_isr(samples: Iterable[Angles]) -> ISR:
         # memories can lean towards most targets. It leans as far towards other recalls' targets.
         bias = chance_cosines.nanquantile(0.5).nan_to_num(0).clamp(min=0).item()
         noise = bias + 3 * (math.cos(low) - math.cos(high)) / 2
-    if math.cos(median) <= noise + 1 / LOST_ISR:
+    # No ISR lies half-way between a recalled memory and a lost one.
+    is_half_lost = (angles.cos() <= 1 / LOST_ISR).double().mean() >= 0.5
+    if is_half_lost or math.cos(median) <= noise:
         return ISR(MAX_ISR, math.nan)
     return ISR(math.tan(median), (high - low) / 2 / math.cos(median) ** 2)
 
