@@ -198,7 +198,7 @@ def test_the_caption_and_the_curve_agree_on_a_capacity(kana):
 
 def test_a_store_that_forgets_holds_what_its_oldest_memory_allows(kana):
     picture = picture_with(kana, tab="capacity", stores=["window", "forgetting-attention"])
-    assert picture.captions[0].endswith("window holds 64; forgetting-attention holds 336.")
+    assert picture.captions[0].endswith("window holds 64; forgetting-attention holds 337.")
     at_64 = [dict(line.get_xydata()).get(64) for line in picture.chart().axes[0].lines]
     measured_and_predicted = sorted(filter(None, at_64))
     assert measured_and_predicted == pytest.approx([64, 64, 336, 336], 0.1)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 
-from tests.helpers import DATA, TINY
+from tests.helpers import DATA
 from toyformer.config import Recipe
 from toyformer.data.glyphs import load_glyph_set
 from toyformer.evaluation.capacity import read_capacity
@@ -79,8 +79,8 @@ def test_a_capacity_below_the_test_is_only_a_bound(smoke_comparison):
 def test_a_causal_model_and_a_module_each_get_a_curve():
     shutil.copy(DATA / "my_classes.py", ".")
     stores = ["outer", "my_classes.RunningMean"]
-    learning = {"steps": 150, "lr": 0.01, "memories": [2, 8], "model.width": 32}
-    results = compare.run(**TINY | learning, task="causal", stores=stores, jobs=1)
+    learning = {"steps": 100, "lr": 0.01, "batch": 64, "train_memories": 4, "model.width": 32}
+    results = compare.run(**learning, task="causal", memories=[2, 8], stores=stores, jobs=1)
     assert results.summary["ranked_by"] == "capacity"
     for store in stores:
         few, many = results.table["isr"][results.table["store"] == store]

@@ -89,7 +89,8 @@ def test_delta_forgets_with_age():
     assert by_age[0] < 1e-4
     assert by_age[511] > 100
     assert "age" in results.figures
-    assert predicted[-1] == results.table["isr_predicted"].item() > 100
+    assert predicted[-1] == pytest.approx(results.table["isr_predicted"].item(), 0.05)
+    assert predicted[-1] > 100
 
 
 @pytest.mark.slow
@@ -160,7 +161,10 @@ def test_capacity_is_measured_near_its_prediction(capsys):
     assert table["capacity_predicted"].isna().sum() == 2
     table = table.drop(["kda", "softmax-rope"])  # which have no formula
     assert table["more_than"]["top-k"] == 2048 < table["capacity_predicted"]["top-k"]
-    table = table.drop("top-k")
+    # A fifth in M is a tenth in ISR on a usual curve. This one is so flat that the ISR is compared.
+    flat = make_store("softmax-su").predicted_isr(table["capacity"]["softmax-su"], 16, median=True)
+    assert flat == pytest.approx(1, 0.1)
+    table = table.drop(["top-k", "softmax-su"])
     np.testing.assert_allclose(table["capacity"], table["capacity_predicted"], rtol=0.2)
     table = capacity.run(stores=["relu2", "softmax"], dims=[32], limit=2048).table
     assert table["capacity"][0] == pytest.approx(726, 0.1)

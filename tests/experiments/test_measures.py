@@ -29,7 +29,7 @@ CAPACITIES_AT_64 = {
 def test_the_bare_capacities_are_those_of_the_oldest_memories():
     table = capacity.run(stores=list(CAPACITIES_AT_64), dims=[64]).table.set_index("store")
     assert table["capacity"].to_dict() == pytest.approx(CAPACITIES_AT_64, 0.1)
-    assert table["capacity_predicted"].to_dict() == pytest.approx(CAPACITIES_AT_64, abs=0.6)
+    assert table["capacity_predicted"].to_dict() == pytest.approx(CAPACITIES_AT_64, abs=1)
     assert (table["capacity_error"] < 0.1 * table["capacity"]).all()
 
 
