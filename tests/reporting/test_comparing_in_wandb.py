@@ -112,7 +112,8 @@ def test_every_number_is_the_saved_one(server, program, mode):
     Path("my_layers.py").write_text(LAYERS)
     stores = ["outer", "softmax:beta=30", "none", "my_layers.Broken"]
     flags = ["--stores", *stores, "--seeds", 0, 1, "--wandb.mode", mode, "--out", "lr=3e-3+x"]
-    learning = ["--steps", 150, "--lr", 0.01, "--model.width", 64]  # A capacity needs a signal.
+    # A model has a capacity only once it has learned to draw.
+    learning = ["--charset", "han", "--steps", 100, "--lr", 0.01, "--model.width", 128]
     program(*COMPARE, *flags, *learning, env=server.environment())
     shutil.move("lr=3e-3+x", "moved")
     if mode == "offline":
