@@ -3,6 +3,7 @@
 Results are kept in runs/docs. Trained models there are reused unless their settings have changed.
 """
 
+import math
 import re
 import shutil
 import subprocess
@@ -13,18 +14,16 @@ from pathlib import Path
 
 import nbformat
 import pandas as pd
-import torch
 from nbclient import NotebookClient
 
 from tests import browser
+from tests.layer_capacity import layer_capacity
 from toyformer import STORES, ContextMemory, load_model, make_store
 from toyformer.commands.report import view_of
 from toyformer.data.keys import RealKeys, load_keys, sampled_cosines
-from toyformer.evaluation.evaluate import evaluate_curves
-from toyformer.evaluation.metrics import isr_reaches_one
 from toyformer.experiments.curves import isr_curves
 from toyformer.experiments.setup import Setup
-from toyformer.reporting.tables import Table
+from toyformer.reporting.tables import Table, format_capacity, format_count
 from toyformer.runs.folder import load_results
 from toyformer.stores import theory
 from toyformer.stores.theory.setting import Setting
@@ -152,25 +151,24 @@ def jobs() -> Table:
     return Table(["store", "state", *(f"`{name}`" for name in runs)], rows)
 
 
-@torch.no_grad()
-def features() -> Table:
-    """A trained `random-features` layer's capacity, with its own features and with others."""
+def layers() -> Table:
+    """Each trained layer's own capacity, beside its bare store's and its whole model's."""
     rows = []
-    for seed in range(3):
-        model = load_model(RUNS / "stores" / ("random-features" + f"-seed{seed}" * bool(seed)))
-        (layer,), row = model.transformer.layers(ContextMemory), [str(seed)]
-        model.task = model.task.with_settings(memories=(8, 16, 32, 64))
-        for features_seed in (0, 1, 2):
-            layer.store.base = layer.store.base.with_options(seed=features_seed)
-            isr = [ratio for (ratio,) in evaluate_curves(model, "validation")["isr"]]
-            row.append(f"{isr_reaches_one(model.task.memories, isr):.0f}")
-        rows.append(row)
-    return [
-        "M at ISR 1, for the model of seed",
-        "its own features",
-        "other features",
-        "yet others",
-    ], rows
+    for store in [*ContextTask.stores, "random-features"]:
+        folder = RUNS / "stores" / store
+        model, summary = load_model(folder), load_results(folder).summary
+        tested = min(model.task.memories), max(model.task.memories)
+        law = format_count(summary["capacity_predicted"], "unlimited")
+        own = format_capacity(layer_capacity(model), math.nan, *tested)
+        whole = format_capacity(summary["capacity"], summary["capacity_error"], *tested)
+        rows.append([store, law, own, whole])
+
+    # The last model is that of `random-features`. Its keys were learned for the features of seed 0.
+    (layer,) = model.transformer.layers(ContextMemory)
+    layer.store.base = layer.store.base.with_options(seed=1)
+    own = format_capacity(layer_capacity(model), math.nan, *tested)
+    rows.append([f"{store}, given other features", law, own, ""])
+    return Table(["capacity of", "the bare store", "the trained layer", "the whole model"], rows)
 
 
 def lesson() -> None:
@@ -231,17 +229,13 @@ def key_capacity() -> Table:
 
 def key_isr() -> Table:
     names, rows = ["outer", "relu2", "softmax"], []
-    stores = [make_store(name) for name in names]
     for label, keys in gpt2_keys("raw", "whitened"):
         setup = Setup(names, dim=keys.dim, trials=20, queries=200, keys=keys)
-        cosines = sampled_cosines(keys, 1.0)
-        measured = [ratios[:, 0] for ratios in isr_curves(setup, [1024])]
-        for name, store, *ratios in zip(names, stores, *measured, strict=True):
-            predicted = theory.isr(store, Setting(1024, keys.dim, sample=cosines))
-            rows.append([f"`{name}`", label, *(f"{isr:.3g}" for isr in (predicted, *ratios))])
-    return Table(
-        ["Store", "Keys", "Predicted", "Median", "R.m.s."], sorted(rows, key=lambda row: row[0])
-    )
+        for name, (measured,) in isr_curves(setup, [1024]).items():
+            predicted = setup.predicted_isr(name, 1024)
+            rows.append([f"`{name}`", label, f"{predicted:.3g}", f"{measured.value:.3g}"])
+    header = ["Store", "Keys", "Predicted median", "Measured median"]
+    return Table(header, sorted(rows, key=lambda row: row[0]))
 
 
 TABLES: dict[str, Callable[[], Table]] = {
@@ -252,7 +246,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "capacity": lambda: printed("capacity"),
     "compare": lambda: printed("compare", "lr", "params", "steps/s"),
     "stores": lambda: printed("stores", "lr", "params", "steps/s"),
-    "features": features,
+    "layers": layers,
     "jobs": jobs,
     "edit": lambda: printed("edit"),
     "hybrids": lambda: shares("hybrids", [8, 64, 256, 1024]),
