@@ -17,11 +17,14 @@ if TYPE_CHECKING:
     from toyformer.reporting.figures.user_axes import draw_panel
     from toyformer.stores import (
         STORES,
+        ExtraKey,
+        ExtraValue,
         GatedStore,
         Memory,
         PerChannel,
         RecurrentStore,
         Store,
+        learned,
         make_store,
     )
 
@@ -29,6 +32,8 @@ __version__ = "0.2.0"
 __all__ = [
     "STORES",
     "ContextMemory",
+    "ExtraKey",
+    "ExtraValue",
     "GatedStore",
     "InputError",
     "Memory",
@@ -38,6 +43,7 @@ __all__ = [
     "Store",
     "WeightMemory",
     "draw_panel",
+    "learned",
     "load_glyphs",
     "load_model",
     "make_store",

@@ -22,6 +22,7 @@ from tests.stores.cases import (
 from toyformer import STORES, GatedStore, InputError, Memory, Store, load_glyphs, make_store
 from toyformer.stores import name_of
 from toyformer.stores.kernels import blocks
+from toyformer.stores.learning import options_to_learn
 from toyformer.stores.runtime.introspection import sums_over_memories
 from toyformer.support.plugins import require_distinct_names
 
@@ -56,7 +57,7 @@ def test_recall_is_weights_times_values(name, causal, whole_or_blockwise):
 def test_gradcheck_with_learned_options(name, causal, has_decay, monkeypatch):
     monkeypatch.setattr(blocks, "CPU_BLOCK_SIZE", 8)
     store = make_store(name)
-    options = list(store.learnable(3, unit_keys=True))
+    options = list(options_to_learn(store))
     learned = [torch.tensor(0.7).double().requires_grad_() for _ in options]
 
     def recall(q, k, v, s, keep, *learned):

@@ -12,8 +12,8 @@ from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.evaluation import metrics
 from toyformer.evaluation.capacity import capacity_of_table
 from toyformer.evaluation.isr import MIN_ISR_RECALLS, measure_isr, output_angles
+from toyformer.evaluation.learned_values import learned_values
 from toyformer.evaluation.trained_model import TrainedModel
-from toyformer.model.learned import LearnedStore
 from toyformer.runs.results import Results, to_ink
 from toyformer.runs.summary import ISR_VERSION, ModelSummary
 from toyformer.tasks import EvalBatch
@@ -110,12 +110,7 @@ def size_summary(model: TrainedModel) -> ModelSummary:
     for block in model.transformer.blocks:
         if block.context is not None:  # A user's module need not report its state size.
             state += getattr(block.context, "state_size", lambda tokens: math.nan)(tokens)
-    learned = {
-        f"{name.removesuffix('.store')}.{option}": value
-        for name, module in model.transformer.named_modules()
-        if isinstance(module, LearnedStore)
-        for option, value in module.values().items()
-    }
+    learned = learned_values(model)
     return {"parameters": model.transformer.size, "state_size": state, "learned": learned}
 
 

@@ -170,6 +170,8 @@ def _ranking_row(
         row["reference"] = variant["state"] is None
     for fact in _AVERAGED_FACTS:
         row[fact] = _mean_over_seeds([run.summary.get(fact, math.nan) for run in counted])
+    learned = pd.DataFrame([run.summary.get("learned", {}) for run in counted], dtype=float)
+    row["learned"] = learned.mean(skipna=False).to_dict()
 
     whole = {run.settings["seed"] for run in counted}
     seeds = [table[table["seed"] == seed] for seed in sorted(whole)]

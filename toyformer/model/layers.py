@@ -1,19 +1,21 @@
 """The two places where a transformer keeps memories: its context and its weights."""
 
-from typing import NamedTuple
+import copy
+from typing import NamedTuple, SupportsFloat
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import rms_norm, silu, threshold
 
+from toyformer.errors import InputError
 from toyformer.model import arguments
 from toyformer.model.arguments import Mask, Tokens
 from toyformer.model.learned import LearnedStore, TokenGate
-from toyformer.stores import PerChannel, Store, make_store
+from toyformer.stores import ExtraKey, ExtraValue, PerChannel, Store, make_store
 from toyformer.stores.runtime.batching import batched_recall
 from toyformer.stores.runtime.decoding import DecodingState
-from toyformer.stores.runtime.dispatch import backend_for
+from toyformer.stores.runtime.dispatch import backend_for, runs_arbitrary_rule
 from toyformer.stores.runtime.recall_weights import recall_weights
 from toyformer.stores.runtime.tensors import (
     Keys,
@@ -41,7 +43,8 @@ class ContextMemory(nn.Module):
     """A layer in which each token writes a key and a value, and reads with a query.
 
     With `softmax`, this is attention. With `write_gate`, the layer also learns a write strength
-    for each token. With a store that decays, it learns each token's decay (`keep`).
+    for each token. With a store that decays, it learns each token's decay (`keep`). With
+    `copy_queries=False`, no projection starts as a copy of another.
 
     >>> ContextMemory("relu2", width=32, heads=2)(torch.randn(1, 5, 32)).shape
     torch.Size([1, 5, 32])
@@ -61,22 +64,39 @@ class ContextMemory(nn.Module):
         arguments.check_sizes(width, heads, key_dim=key_dim)
         store = make_store(store)
         self.heads = heads
-        self.store = LearnedStore(store, key_dim, width // heads, unit_keys=True)
+        self.store = LearnedStore(store, key_dim, width // heads, in_context=True)
         self.query = nn.Linear(width, heads * key_dim, bias=False)
         self.key = nn.Linear(width, heads * key_dim, bias=False)
         self.value = nn.Linear(width, width, bias=False)
         self.output = nn.Linear(width, width, bias=False)
         self.strength = nn.Linear(width, heads) if write_gate else None
-        self.gates = nn.ModuleDict()
-        for name, start in store.token_inputs.items():
-            if getattr(store, name, None) is None:  # An option of that name would fix it.
-                channels = key_dim if isinstance(start, PerChannel) else 1
-                self.gates[name] = TokenGate(width, heads * channels, start)
-        backend_for(store).require_inputs(list(self.gates))
+        self.gates, self.extra_keys, self.extra_values = (nn.ModuleDict() for _ in range(3))
+        for name, kind in store.token_inputs.items():
+            if isinstance(kind, ExtraKey):
+                self.extra_keys[name] = _projection_like(self.key, copy_queries)
+            elif isinstance(kind, ExtraValue):
+                self.extra_values[name] = _projection_like(self.value, copy_queries)
+            elif not isinstance(kind, SupportsFloat):
+                raise InputError(
+                    f"{type(store).__name__}.token_inputs[{name!r}] must be a number, "
+                    f"PerChannel(number), ExtraKey() or ExtraValue(), not {kind!r}"
+                )
+            elif getattr(store, name, None) is None:  # An option of that name would fix it.
+                channels = key_dim if isinstance(kind, PerChannel) else 1
+                self.gates[name] = TokenGate(width, heads * channels, kind)
+        backend_for(store).require_inputs([*self.gates, *self.extra_keys, *self.extra_values])
         self.copy_queries = copy_queries
         if copy_queries:
             # Each query starts out matching its key. Otherwise linear stores can stay at chance.
             self.key.load_state_dict(self.query.state_dict())
+        self.init_extra_projections()
+
+    def init_extra_projections(self) -> None:
+        """With `copy_queries`, make the extra keys and values start as the token's own."""
+        if self.copy_queries:
+            for extras, source in [(self.extra_keys, self.key), (self.extra_values, self.value)]:
+                for projection in extras.values():
+                    projection.load_state_dict(source.state_dict())
 
     # The layer has four steps: project, recall, normalise and output.
 
@@ -93,7 +113,7 @@ class ContextMemory(nn.Module):
         return _normalise(_split_heads(self.query(x), self.heads))
 
     def to_memories(self, x: Tokens, mask: Mask | None = None) -> ProjectedMemories:
-        """Return a unit key, a value, and inputs in [0, 1] such as decay, per head and token."""
+        """Return a unit key, a value, and other inputs such as decay, per head and token."""
         keys = _normalise(_split_heads(self.key(x), self.heads))
         values = at_least_float32(_split_heads(self.value(x), self.heads))
         inputs = {}
@@ -102,6 +122,10 @@ class ContextMemory(nn.Module):
                 inputs[name] = _split_heads(at_least_float32(gate(x)).sigmoid(), self.heads)
         if mask is not None:
             inputs = _mask_inputs(inputs, mask, keys)
+        for name, projection in self.extra_keys.items():
+            inputs[name] = _normalise(_split_heads(projection(x), self.heads))
+        for name, projection in self.extra_values.items():
+            inputs[name] = at_least_float32(_split_heads(projection(x), self.heads))
         return ProjectedMemories(keys, values, inputs)
 
     def to_output(self, recalled: Recalled, like: Tokens) -> Tokens:
@@ -121,6 +145,8 @@ class ContextMemory(nn.Module):
         Only the outputs of the tokens from `first` on are returned.
         """
         x, mask = arguments.validate_tokens(x, mask, self.value.in_features)
+        if mask is not None and self._runs_arbitrary_rule():
+            x = _fill_padding(x, mask)
         if memories is not None:
             writing = slice(arguments.validate_memory_count(memories, x))
             writers_mask = None if mask is None else mask[..., writing]
@@ -128,8 +154,7 @@ class ContextMemory(nn.Module):
         elif mask is None:
             output = self.attend(x, x, True, None)[..., first:, :]
         else:
-            # With the padding moved to the end, no token sees it, whatever the store's rule.
-            order = (~mask).int().argsort(dim=-1, stable=True)[..., None]
+            order = _order_with_padding_last(mask)
             x = x.take_along_dim(order, -2)
             output = self.attend(x, x, True, None)
             output = output.take_along_dim(order.argsort(-2), -2)[..., first:, :]
@@ -146,11 +171,34 @@ class ContextMemory(nn.Module):
         True
         """
         x, mask = arguments.validate_tokens(x, mask, self.value.in_features)
+        if mask is not None and x.numel() and self._runs_arbitrary_rule():
+            return self._step_with_padding_last(x, state, mask)
         keys, values, inputs = self.to_memories(x, mask)
         decoder = DecodingState(self.store(), keys.shape[:-2], keys, values, state)
         recalled = decoder.scan(self.to_queries(x), keys, values, inputs) if x.numel() else values
         output = self.to_output(recalled, x)
         return output if mask is None else output.where(mask[..., None], 0), decoder.state()
+
+    def _step_with_padding_last(
+        self, x: Tokens, state: State | None, mask: Mask
+    ) -> tuple[Tokens, State]:
+        """Find the outputs as `forward` does, and use the mask only for the new state.
+
+        Padding then never reads an empty state, where a rule that divides by its state would give
+        0 / 0. Although that output is discarded, it would put NaN in the gradients.
+        """
+        order = _order_with_padding_last(mask)
+        x = _fill_padding(x, mask).take_along_dim(order, -2)
+        keys, values, inputs = self.to_memories(x)
+        decoder = DecodingState(self.store(), keys.shape[:-2], keys, values, state)
+        decoder.backend.require_inputs(["strength"])
+        output = self.to_output(decoder.preview(self.to_queries(x), keys, values, inputs), x)
+        decoder.write(*self.to_memories(x, mask.take_along_dim(order[..., 0], -1)))
+        output = output.take_along_dim(order.argsort(-2), -2)
+        return output.where(mask[..., None], 0), decoder.state()
+
+    def _runs_arbitrary_rule(self) -> bool:
+        return runs_arbitrary_rule(backend_for(self.store.base))
 
     def weights(
         self, x: Tokens, memories: int | None = None, *, first: int = 0
@@ -195,7 +243,7 @@ class WeightMemory(nn.Module):
             self.gate_keys = nn.Parameter(torch.randn_like(self.keys) / dim**0.5)
         else:
             base_store = make_store(store).with_defaults(length=memories)
-            self.store = LearnedStore(base_store, dim, width // heads, unit_keys=False)
+            self.store = LearnedStore(base_store, dim, width // heads, in_context=False)
 
     def forward(self, x: Float[Tensor, "... width"]) -> Float[Tensor, "... width"]:
         queries, values = self._project_queries(x), self._split_rows_by_head(self.values)
@@ -233,6 +281,23 @@ class WeightMemory(nn.Module):
 
     def _split_rows_by_head(self, rows: Tensor) -> Float[Tensor, "heads memories dim"]:
         return rows.view(self.heads, -1, rows.shape[-1])
+
+
+def _projection_like(source: nn.Linear, is_copy: bool) -> nn.Linear:
+    """Return a new projection. A copy draws no random numbers, so later layers start alike."""
+    if is_copy:
+        return copy.deepcopy(source)
+    return nn.Linear(source.in_features, source.out_features, bias=False)
+
+
+def _order_with_padding_last(mask: Mask) -> Tensor:
+    """Return the order of the tokens in which none of them sees padding, whatever the rule."""
+    return (~mask).int().argsort(dim=-1, stable=True)[..., None]
+
+
+def _fill_padding(x: Tokens, mask: Mask) -> Tokens:
+    """Replace padding by an ordinary token, since a rule may divide by what a zero key gives."""
+    return x.where(mask[..., None], 1)
 
 
 def _mask_inputs(inputs: TokenInputs, mask: Mask, keys: Keys) -> TokenInputs:

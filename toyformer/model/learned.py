@@ -2,14 +2,20 @@
 
 import copy
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from toyformer.errors import InputError
 from toyformer.stores import RecurrentStore, Store
+from toyformer.stores.learning import options_to_learn
+from toyformer.stores.options import Option
+from toyformer.stores.runtime.backends import Backend
+from toyformer.stores.runtime.checks import is_extra_value
+from toyformer.stores.runtime.dispatch import backend_for
 from toyformer.stores.runtime.recall_weights import is_weighted_sum
-from toyformer.stores.runtime.references import as_state_tuple
+from toyformer.stores.runtime.references import RecurrentReference, as_state_tuple
 from toyformer.stores.runtime.tensors import at_least_float32
 
 
@@ -20,19 +26,31 @@ def _no_decay_parameter(start: Tensor) -> nn.Parameter:
     return parameter
 
 
-class Scalar(nn.Module):
-    """A learned number, kept as its log or logit so that it stays positive or a fraction."""
+def _own_copy(tensor: Tensor) -> Tensor:
+    """Return a copy in which every entry has its own memory, as an optimiser needs."""
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
 
-    def __init__(self, start: float, fraction: bool = False) -> None:
+
+class LearnedTensor(nn.Module):
+    """A learned tensor, kept as its log if it must stay positive or its logit if a fraction."""
+
+    def __init__(self, start: Option, fraction: bool = False, positive: bool = True) -> None:
         super().__init__()
-        self.fraction = fraction
-        self.raw = _no_decay_parameter(
-            torch.tensor(math.log(start / (1 - start) if fraction else start))
-        )
+        self.fraction, self.positive = fraction, positive
+        raw = start / (1 - start) if fraction else start
+        if fraction or positive:
+            raw = raw.log() if isinstance(raw, Tensor) else math.log(raw)
+        self.raw = _no_decay_parameter(_own_copy(torch.as_tensor(raw)))
 
     def forward(self) -> Tensor:
         raw = at_least_float32(self.raw)  # In bfloat16, a rate of 0.999 would round to 1.
-        return raw.sigmoid() if self.fraction else raw.exp()
+        if self.fraction:
+            return raw.sigmoid()
+        return raw.exp() if self.positive else raw
+
+
+class Scalar(LearnedTensor):
+    """A single learned number, which is one of the `high_lr_parameters`."""
 
 
 class TokenGate(nn.Module):
@@ -62,10 +80,24 @@ def high_lr_parameters(module: nn.Module) -> list[nn.Parameter]:
     return [part.raw if isinstance(part, Scalar) else part.bias for part in parts]
 
 
+def _random_start_as_buffers(backend: Backend, dim: int, value_dim: int) -> nn.Module | None:
+    """Return the draw of a `start` that is random, since a compiled layer could not repeat it."""
+    with torch.random.fork_rng(devices=[]):
+        rng_state = torch.get_rng_state()
+        backend.store.start(dim, value_dim)
+        if torch.equal(rng_state, torch.get_rng_state()):
+            return None
+    buffers = nn.Module()
+    for index, part in enumerate(backend.start(dim, value_dim)):
+        # The draw has a fixed seed, so a state dict need not hold it.
+        buffers.register_buffer(str(index), _own_copy(part), persistent=False)
+    return buffers
+
+
 class LearnedStore(nn.Module):
     """A store, with a parameter for each option that it can learn and the user left unset."""
 
-    def __init__(self, store: Store, dim: int, value_dim: int, unit_keys: bool) -> None:
+    def __init__(self, store: Store, dim: int, value_dim: int, in_context: bool) -> None:
         super().__init__()
         for name, value in vars(store).items():
             if isinstance(value, nn.Parameter | nn.Module):
@@ -75,33 +107,45 @@ class LearnedStore(nn.Module):
                 )
         self.base = store
         self.sizes = dim, value_dim
-        self.options = nn.ModuleDict(
-            {
-                name: Scalar(*option)
-                for name, option in store.learnable(dim, unit_keys).items()
-                if getattr(store, name) is None
-            }
-        )
-        self.start = None
+        self.in_context = in_context
+        self.options = nn.ModuleDict()
+        for name, option in options_to_learn(store).items():
+            start = option.initial_value(dim, value_dim, in_context)
+            kind = LearnedTensor if isinstance(start, Tensor) and start.ndim else Scalar
+            self.options[name] = kind(start, option.fraction, option.positive)
+        self.start: nn.ParameterList | None = None
+        self.random_start: nn.Module | None = None
         if isinstance(store, RecurrentStore) and store.learns_start:
-            self.start = nn.ParameterList(as_state_tuple(store.start(dim, value_dim)))
+            parts = as_state_tuple(self.with_learned_options().start(dim, value_dim))
+            self.start = nn.ParameterList(map(_own_copy, parts))
+        elif not self.options and type(backend := backend_for(store)) is RecurrentReference:
+            self.random_start = _random_start_as_buffers(backend, dim, value_dim)
 
     def forward(self) -> Store:
         """Return the store with the learned options and initial state filled in."""
-        store = self.base.with_options(**{name: value() for name, value in self.options.items()})
-        if (start := self.start) is not None:
-            store = copy.copy(store)
-            object.__setattr__(store, "start", lambda *sizes: tuple(start))
+        store: Store = self.with_learned_options()
+        if self.start is None and self.random_start is None:
+            return store
+        start = tuple(self.random_start.buffers() if self.random_start else self.start or ())
+        store = copy.copy(store)
+        object.__setattr__(store, "start", lambda *sizes: start)
         return store
 
-    def has_weights(self) -> bool:
-        """Return whether a recall is a weighted sum of the values. A learned start adds to it."""
-        like = at_least_float32(next(self.parameters(), torch.zeros(())))
-        return self.start is None and is_weighted_sum(self(), *self.sizes, like)
+    def with_learned_options(self) -> Any:
+        return self.base.with_options(**{name: value() for name, value in self.options.items()})
 
-    def values(self) -> dict[str, float]:
-        """Return the current value of each learned option."""
-        return {name: value().item() for name, value in self.options.items()}
+    def has_weights(self) -> bool:
+        """Return whether a recall is a weighted sum of the values, with nothing added to it."""
+        has_extra_values = any(is_extra_value(self.base, name) for name in self.base.token_inputs)
+        if self.start is not None or (self.in_context and has_extra_values):
+            return False
+        like = at_least_float32(next(self.parameters(), torch.zeros(())))
+        return is_weighted_sum(self(), *self.sizes, like)
+
+    def values(self) -> dict[str, Option]:
+        """Return the current value of each learned option, as a number or a tensor on the CPU."""
+        values = {name: option().detach().cpu() for name, option in self.options.items()}
+        return {name: x if x.ndim else x.item() for name, x in values.items()}
 
     def extra_repr(self) -> str:
         return repr(self.base)

@@ -123,6 +123,8 @@ class Transformer(nn.Module):
         """Make the value path orthogonal, since a product of random matrices loses directions."""
         for layer in self.value_path_layers():
             nn.init.orthogonal_(layer.weight, ORTHOGONAL_GAIN)
+        for memory in self.layers(ContextMemory):
+            memory.init_extra_projections()
 
     def layers(self, kind: type[L]) -> list[L]:
         """Return the layers of one class, starting from the first block."""

@@ -83,6 +83,7 @@ class RankingRow(_ModelFacts, total=False):
     score_error: Number
     spread: Number  # The standard deviation of the score over seeds.
     most_memories: int
+    learned: dict[str, Number]
     curve: str  # The label without the state size. Variants that share it form one curve.
     reference: bool  # Whether the variant fits none of the requested state sizes.
 

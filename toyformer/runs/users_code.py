@@ -15,6 +15,7 @@ from typing import Any
 from toyformer.data.scenarios import SCENARIOS
 from toyformer.model.slots import users_class
 from toyformer.runs import layout, manifest
+from toyformer.stores.learning import declared_options
 from toyformer.support import plugins
 from toyformer.support.files import digest, safe_file_name
 
@@ -95,9 +96,13 @@ def _collect_globals(definition: Any, definitions: dict[str, str], modules: dict
     """
     is_class = isinstance(definition, type)
     used = {base.__name__: base for base in definition.__bases__} if is_class else {}
-    for function in filter(
-        inspect.isfunction, vars(definition).values() if is_class else [definition]
-    ):
+    members = vars(definition).values() if is_class else [definition]
+    functions = list(filter(inspect.isfunction, members))
+    if is_class and getattr(definition, "builtin_tensor_options", None):
+        functions = list(map(inspect.unwrap, functions))  # `Store` has wrapped its `recall`.
+    for option in declared_options(definition).values() if is_class else ():
+        functions += filter(inspect.isfunction, (option.start, option.bare))
+    for function in functions:
         names = _global_names(function.__code__)
         used |= {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, value in used.items():

@@ -10,19 +10,23 @@ which gives the same numbers faster. `theory/` predicts how well a rule recalls.
 from toyformer.stores import kernels, runtime, theory
 from toyformer.stores.base import Store
 from toyformer.stores.gated import GatedStore
-from toyformer.stores.options import PerChannel
+from toyformer.stores.learning import learned
+from toyformer.stores.options import ExtraKey, ExtraValue, PerChannel
 from toyformer.stores.recurrent import RecurrentStore
 from toyformer.stores.registry import STORES, make_store, name_of
 from toyformer.stores.runtime.memory import Memory
 
 __all__ = [
     "STORES",
+    "ExtraKey",
+    "ExtraValue",
     "GatedStore",
     "Memory",
     "PerChannel",
     "RecurrentStore",
     "Store",
     "kernels",
+    "learned",
     "make_store",
     "name_of",
     "runtime",

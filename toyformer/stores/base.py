@@ -1,15 +1,27 @@
 """The interface that all stores share, whichever kind of rule they have."""
 
 import dataclasses
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from toyformer.stores import theory
-from toyformer.stores.options import Bounds, Learnable, Option
+from torch import Tensor
+
+from toyformer.stores import learning, theory
+from toyformer.stores.options import Bounds, ExtraKey, ExtraValue, Option
 from toyformer.stores.runtime.backends import Backend
 from toyformer.stores.runtime.dispatch import checked_recall, select_backend
-from toyformer.stores.runtime.tensors import Keys, PerMemory, Queries, Recalled, Values, Weights
+from toyformer.stores.runtime.introspection import has_custom_weigh
+from toyformer.stores.runtime.tensors import (
+    Keys,
+    PerMemory,
+    Queries,
+    Recalled,
+    Values,
+    Weights,
+    to_like,
+)
 from toyformer.stores.theory.setting import Setting
 
 
@@ -22,8 +34,8 @@ class Store:
 
     family: ClassVar[str] = ""
     """The group of stores that this one is drawn with in figures."""
-    token_inputs: ClassVar[dict[str, float]] = {}
-    """The keywords of `recall` that a layer learns from each token, and their initial logits."""
+    token_inputs: ClassVar[Mapping[str, float | ExtraKey | ExtraValue]] = {}
+    """The keywords of `recall` that a layer makes from each token. Numbers are initial logits."""
     forgets: ClassVar[bool] = False
     """Whether a recall depends on a memory's age."""
     needs_unit_keys: ClassVar[bool] = False
@@ -37,6 +49,22 @@ class Store:
     """The backend for any `write`, which `RecurrentStore` sets."""
     builtin_gate_kernel: ClassVar[type[Backend] | None] = None
     """The kernel for any `gate`, which `GatedStore` sets."""
+    builtin_weigh_kernel: ClassVar[type[Backend]]
+    """The kernel for any `weigh`, which `GatedStore` sets."""
+    builtin_tensor_options: ClassVar[dict[str, learning.LearnedOption]] = {}
+    """The learned options whose bare values depend on a recall's sizes."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls.builtin_tensor_options = {
+            name: option
+            for name, option in learning.declared_options(cls).items()
+            if isinstance(option.default, learning.BareTensor)
+        }
+        # A user calls their own `recall` directly, so nothing else could fill in those options.
+        for name in ("recall", "weights") if cls.builtin_tensor_options else ():
+            if (method := getattr(cls, name)) is not getattr(Store, name):
+                setattr(cls, name, learning.filling_bare_tensors(method))
 
     def recall(
         self,
@@ -90,6 +118,8 @@ class Store:
         after the one that is asked for, which by default is the oldest. The result is a ratio of
         root mean squares or, with `median`, a prediction of the median over recalls.
         """
+        if has_custom_weigh(self):  # The formula for a gate would ignore it.
+            return math.nan
         return theory.isr(self, Setting(memories, dim, similarity, mean_share, age, median))
 
     def capacity(self, dim: int, *, similarity: float = 1.0) -> float:
@@ -105,9 +135,23 @@ class Store:
         """Return the inputs that every memory has when `recall` is not given them."""
         return {}
 
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
-        """Return the options that a layer may learn if the user left them unset."""
-        return {}
+    def has_bare_tensors(self) -> bool:
+        """Return whether a learned option still waits for the sizes of a recall."""
+        return any(
+            isinstance(getattr(self, name), learning.BareTensor)
+            for name in self.builtin_tensor_options
+        )
+
+    def with_bare_tensors(self, dim: int, value_dim: int, like: Tensor | None = None) -> Self:
+        """Return a copy whose learned options have their bare tensors, converted to suit `like`."""
+        options = {}
+        for name, option in self.builtin_tensor_options.items():
+            if isinstance(getattr(self, name), learning.BareTensor):
+                value = option.bare_value(dim, value_dim)
+                if like is not None and isinstance(value, Tensor):
+                    value = to_like(value, like)
+                options[name] = value
+        return self.with_options(**options)
 
     def with_options(self, **options: Any) -> Self:
         """Return a copy with these options changed."""
@@ -120,7 +164,7 @@ class Store:
 
     def with_defaults_for(self, dim: int, memories: float) -> Self:
         """Return a copy with the options that depend on `dim` or `memories` filled in."""
-        return self
+        return self.with_bare_tensors(dim, dim)  # A gate sees no values, so their size is moot.
 
 
 @dataclass(frozen=True)
@@ -132,7 +176,7 @@ class DecayingStore(Store):
 
     keep: Annotated[float | None, Bounds(low=0, high=1)] = None
     family = "fading"
-    token_inputs: ClassVar[dict[str, float]] = {"keep": 4.0}
+    token_inputs: ClassVar = {"keep": 4.0}
     forgets = True
 
     def default_inputs(self, dim: int) -> dict[str, Option]:

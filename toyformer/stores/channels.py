@@ -19,7 +19,7 @@ class _ChannelDecayStore(RecurrentStore):
     """By default, `channel_keep` is e^(−1/τ), with time scales τ that range from d/8 to 8d."""
 
     family = "channels"
-    token_inputs: ClassVar[dict[str, float]] = {"channel_keep": PerChannel(4.0)}
+    token_inputs: ClassVar = {"channel_keep": PerChannel(4.0)}
 
     def default_inputs(self, dim: int) -> dict[str, Option]:
         time_scales = dim * torch.logspace(-1, 1, dim, base=8, dtype=torch.float64)

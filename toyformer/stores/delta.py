@@ -7,7 +7,8 @@ import torch
 
 from toyformer.stores.base import DecayingStore
 from toyformer.stores.kernels.delta import DeltaKernel
-from toyformer.stores.options import Bounds, Learnable, Option
+from toyformer.stores.learning import learned
+from toyformer.stores.options import Bounds, Option
 from toyformer.stores.recurrent import RecurrentStore
 from toyformer.stores.runtime.tensors import Key, Matrix, Value
 from toyformer.stores.theory.linear import delta_isr
@@ -20,7 +21,9 @@ class Delta(RecurrentStore):
     The rate is 1 unless it is given. A layer learns it, starting from 0.5.
     """
 
-    rate: Annotated[Option | None, Bounds(low=0, high=2, without=0)] = None
+    rate: Annotated[Option | None, Bounds(low=0, high=2, without=0)] = learned(
+        0.5, bare=None, fraction=True
+    )
     family = "linear"
     about = (
         "One matrix, in which a write first erases what its key already recalls, as in "
@@ -38,9 +41,6 @@ class Delta(RecurrentStore):
 
     def step_size(self) -> Option:
         return 1.0 if self.rate is None else self.rate
-
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
-        return {"rate": Learnable(0.5, fraction=True)}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from toyformer.errors import InputError
 from toyformer.stores.base import Store
+from toyformer.stores.kernels.blocks import BlockwiseKernel
 from toyformer.stores.kernels.gates import GateKernel
 from toyformer.stores.runtime.sequence import Memories
 from toyformer.stores.runtime.tensors import Queries, Weights
@@ -21,6 +22,7 @@ class GatedStore(Store):
     """
 
     builtin_gate_kernel = GateKernel
+    builtin_weigh_kernel = BlockwiseKernel
 
     def gate(self, similarity: Weights) -> Weights:
         """Return a memory's weight. It must be elementwise and depend only on the options."""

@@ -7,7 +7,8 @@ import torch
 
 from toyformer.stores.base import DecayingStore
 from toyformer.stores.kernels.least_squares import LeastSquaresKernel
-from toyformer.stores.options import Bounds, Learnable, Option
+from toyformer.stores.learning import learned
+from toyformer.stores.options import Bounds, Option
 from toyformer.stores.recurrent import RecurrentStore
 from toyformer.stores.runtime.tensors import Key, State, Value
 from toyformer.stores.theory.linear import least_squares_isr
@@ -20,7 +21,7 @@ class LeastSquares(RecurrentStore):
     With no ridge λ, it is Kohonen's optimal linear memory, W = K⁺V. A layer learns λ.
     """
 
-    ridge: Annotated[Option | None, Bounds(low=0)] = None
+    ridge: Annotated[Option | None, Bounds(low=0)] = learned(0.1, bare=None, positive=True)
     default_ridge = 0.0
     family = "linear"
     about = (
@@ -54,9 +55,6 @@ class LeastSquares(RecurrentStore):
     def penalty(self) -> Option:
         """Return the ridge penalty λ."""
         return self.default_ridge if self.ridge is None else self.ridge
-
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
-        return {"ridge": Learnable(0.1)}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
-"""How a store declares its options: their bounds, and their initial values if they are learned."""
+"""How a store declares the bounds of its options, and the inputs that tokens give it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from torch import Tensor
 
@@ -13,11 +12,14 @@ class PerChannel(float):
     """In `token_inputs`, the initial logit of an input that has a value for each key channel."""
 
 
-class Learnable(NamedTuple):
-    """An option that a layer may learn: positive, and below one if it is a fraction."""
+@dataclass(frozen=True)
+class ExtraKey:
+    """In `token_inputs`, a further unit key for each token, from a projection of its own."""
 
-    start: float
-    fraction: bool = False
+
+@dataclass(frozen=True)
+class ExtraValue:
+    """In `token_inputs`, a further value for each token, from a projection of its own."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from toyformer.errors import InputError
 from toyformer.stores.base import Store
 from toyformer.stores.channels import Gla, Kda
 from toyformer.stores.delta import Delta, GatedDeltaNet
+from toyformer.stores.learning import check_learned_options
 from toyformer.stores.least_squares import LeastSquares, MesaNet
 from toyformer.stores.linear import Mamba2, Outer, RandomFeatures
 from toyformer.stores.mlp import ReluPower, SwiGLU
@@ -57,6 +58,7 @@ def make_store(spec: str | Store) -> Store:
     Softmax(beta=2)
     """
     if isinstance(spec, Store):
+        check_learned_options(spec)
         name_of(spec)  # This registers the object, so that a saved model that names it finds it.
         return spec
     if not isinstance(spec, str):
@@ -65,7 +67,9 @@ def make_store(spec: str | Store) -> Store:
     if name in BUILT_IN:
         _check_options(name, options)
         return BUILT_IN[name].with_options(**options)
-    return plugins.make_plugin(Store, spec, STORES)
+    store = plugins.make_plugin(Store, spec, STORES)
+    check_learned_options(store)
+    return store
 
 
 def name_of(store: object) -> str:

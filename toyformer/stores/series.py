@@ -6,7 +6,8 @@ from typing import Annotated, Self
 
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.kernels.series import ExpSeriesKernel
-from toyformer.stores.options import Bounds, Learnable, Option
+from toyformer.stores.learning import StartByLayer, learned
+from toyformer.stores.options import Bounds, Option
 from toyformer.stores.runtime.tensors import Weights
 
 
@@ -18,7 +19,9 @@ class ExpSeries(GatedStore):
     """
 
     terms: int = 3
-    beta: Annotated[Option | None, Bounds(low=0, high=1e9, without=0)] = None
+    beta: Annotated[Option | None, Bounds(low=0, high=1e9, without=0)] = learned(
+        StartByLayer(context=lambda dim, _: math.sqrt(dim), weight=1.0), bare=None, positive=True
+    )
     family = "series"
     builtin_kernel = ExpSeriesKernel
 
@@ -39,7 +42,4 @@ class ExpSeries(GatedStore):
         return total.add_(1)
 
     def with_defaults_for(self, dim: int, memories: float) -> Self:
-        return self.with_defaults(beta=math.sqrt(dim))
-
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
-        return {"beta": Learnable(math.sqrt(dim) if unit_keys else 1.0)}
+        return super().with_defaults_for(dim, memories).with_defaults(beta=math.sqrt(dim))

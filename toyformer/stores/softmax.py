@@ -9,7 +9,8 @@ from torch import Tensor
 
 from toyformer.stores.gated import GatedStore
 from toyformer.stores.kernels.attention import AttentionKernel
-from toyformer.stores.options import Bounds, Learnable, Option
+from toyformer.stores.learning import StartByLayer, learned
+from toyformer.stores.options import Bounds, Option
 from toyformer.stores.runtime.backends import Backend
 from toyformer.stores.runtime.log_decay import is_above_log_zero
 from toyformer.stores.runtime.sequence import Memories
@@ -31,7 +32,9 @@ class Softmax(GatedStore):
     unit keys the same sharpness is β = √d.
     """
 
-    beta: Annotated[Option | None, Bounds(low=0, without=0)] = None
+    beta: Annotated[Option | None, Bounds(low=0, without=0)] = learned(
+        StartByLayer(context=10.0, weight=1.0), bare=None, positive=True
+    )
     family = "softmax"
     about = (
         "A transformer's attention. It keeps every key and value, and gives nearly all the "
@@ -66,15 +69,12 @@ class Softmax(GatedStore):
         return torch.exp(beta * (similarity - 1))
 
     def with_defaults_for(self, dim: int, memories: float) -> Self:
-        return self.with_defaults(beta=math.sqrt(dim))
+        return super().with_defaults_for(dim, memories).with_defaults(beta=math.sqrt(dim))
 
     @staticmethod
     def plain_softmax(beta: Option | None) -> "Softmax":
         """Return plain `softmax`, to which kernels reduce its variants."""
         return Softmax(beta)
-
-    def learnable(self, dim: int, unit_keys: bool) -> dict[str, Learnable]:
-        return {"beta": Learnable(10.0 if unit_keys else 1.0)}
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,8 @@ class _LengthScaledSoftmax(Softmax):
     def with_defaults_for(self, dim: int, memories: float) -> Self:
         """Return a copy with the sharpening multiplied into β, because `gate` does not know M."""
         beta = self.effective_beta(torch.tensor(memories, dtype=torch.float64), dim)
-        return self.with_options(beta=beta if beta.requires_grad else float(beta))
+        store = super().with_defaults_for(dim, memories)
+        return store.with_options(beta=beta if beta.requires_grad else float(beta))
 
 
 class ScalableSoftmax(_LengthScaledSoftmax):

@@ -28,6 +28,14 @@ is paired with whatever that name referred to in `__main__` when the class was r
 _objects: dict[str, Any] = {}
 
 
+class UnsetOption:
+    """The base of values that stand for an option that was not given, which a name leaves out."""
+
+
+class OptionDeclaration:
+    """The base of class attributes whose `repr` is part of a notebook class's saved source."""
+
+
 def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
     """Split `name:option=value:option=value` into the name and a dict of options."""
     name, *settings = (part.strip() for part in spec.split(":"))
@@ -66,7 +74,7 @@ def name_of(plugin: object) -> str:
         name = _register_class(plugin)
         _objects.pop(name, None)
         return name
-    options = vars(plugin)
+    options = {k: v for k, v in vars(plugin).items() if not isinstance(v, UnsetOption)}
     scalar_options = {
         key: value for key, value in options.items() if isinstance(value, int | float | str)
     }
@@ -192,7 +200,13 @@ def source_of(definition: Any) -> str:
         return _function_source(definition)
     bases = ", ".join(base.__name__ for base in definition.__bases__)
     methods = filter(inspect.isfunction, vars(definition).values())
-    return f"class {definition.__name__}({bases}):\n" + "".join(map(_function_source, methods))
+    lines = [
+        f"    {name} = {value!r}\n"
+        for name, value in vars(definition).items()
+        if isinstance(value, OptionDeclaration)
+    ]
+    lines += map(_function_source, map(inspect.unwrap, methods))
+    return f"class {definition.__name__}({bases}):\n" + "".join(lines)
 
 
 def _function_source(function: Any) -> str:

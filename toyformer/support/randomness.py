@@ -1,7 +1,10 @@
 """Seeded random numbers. Each purpose has its own stream, independent of all the others."""
 
+import contextlib
 import math
+import threading
 import zlib
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -9,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 _NORMAL_QUANTILES = torch.special.ndtri((torch.arange(2**16) + 0.5) / 2**16).numpy()
+_GLOBAL_RNG_LOCK = threading.RLock()
 
 
 def seed_for(purpose: str, *numbers: int) -> int:
@@ -20,6 +24,14 @@ def seed_for(purpose: str, *numbers: int) -> int:
 def generator(purpose: str, *numbers: int) -> torch.Generator:
     """Return a seeded CPU generator, so that a seed gives the same numbers on every device."""
     return torch.Generator().manual_seed(seed_for(purpose, *numbers))
+
+
+@contextlib.contextmanager
+def seeded_global_rng(purpose: str) -> Iterator[None]:
+    """Seed the CPU's global generator for a user's code, and restore its state afterwards."""
+    with _GLOBAL_RNG_LOCK, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed_for(purpose))
+        yield
 
 
 def unit_vectors(rng: torch.Generator, *shape: int) -> Tensor:

@@ -66,3 +66,4 @@ class CausalModel(ContextModel):
         for layer in self.layers(ContextMemory):
             for projection in (layer.query, layer.key):
                 projection.weight.copy_(key_readout.repeat(layer.heads, 1))
+            layer.init_extra_projections()

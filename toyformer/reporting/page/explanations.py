@@ -7,6 +7,7 @@ from toyformer.reporting.figures.palette import store_name_in
 from toyformer.reporting.tables import stores_by_label
 from toyformer.reporting.view import View
 from toyformer.runs.results import Results
+from toyformer.runs.summary import ranking_in
 from toyformer.stores import STORES, make_store
 from toyformer.support.containers import deduplicate
 from toyformer.tasks import task_class
@@ -47,6 +48,27 @@ def about_stores(results: Results) -> dict[str, str]:
         prefix = f"The store {store}. " * (store_name_in(name) != store_name_in(store))
         meanings[name] = prefix + about_store(store)
     return meanings
+
+
+def about_learned(results: Results) -> dict[str, str]:
+    """Return what each variant's layers learned, for the variants that learned any option."""
+    rows = [row for row in ranking_in(results.summary) if row.get("learned")]
+    return {row["label"]: _describe_learned(row["learned"]) for row in rows}
+
+
+def _describe_learned(numbers: dict[str, float]) -> str:
+    """Turn names such as `blocks.0.context.keep.mean` into a sentence for each layer."""
+    by_layer: dict[str, list[str]] = {}
+    for name, value in numbers.items():
+        _, block, slot, option = name.split(".", 3)
+        phrases = by_layer.setdefault(f"Block {block}, {slot} layer", [])
+        if option.endswith(".mean"):
+            spread = numbers.get(name.removesuffix(".mean") + ".std")
+            suffix = "" if spread is None else f" (standard deviation {spread:.3g})"
+            phrases.append(f"mean {option.removesuffix('.mean')} = {value:.4g}{suffix}")
+        elif not option.endswith(".std"):
+            phrases.append(f"{option} = {value:.4g}")
+    return " ".join(f"{layer}: {', '.join(phrases)}." for layer, phrases in by_layer.items())
 
 
 def about_store(name: str) -> str:

@@ -69,6 +69,7 @@ def _section_context(results: Results, view: View) -> dict[str, Any]:
         "slider": slider,
         "figures": figures,
         "stores": shorten_paths_in_data(explanations.about_stores(results)),
+        "learned": shorten_paths_in_data(explanations.about_learned(results)),
         "columns": explanations.about_columns(results, table.header),
         **shorten_paths_in_data({"notes": results.notes, **results.origin}),
     }

@@ -5,7 +5,7 @@ The backends in references.py call the rule's own code. Those in `kernels/` are 
 
 import math
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ from toyformer.stores.runtime.tensors import (
     State,
     TokenInputs,
     Weights,
+    at_least_float32,
     to_like,
 )
 from toyformer.support.containers import deduplicate
@@ -41,6 +42,12 @@ class Backend:
         self.store = store
         self.name = type(store).__name__
 
+    def with_bare_tensors(self, dim: int, value_dim: int, like: Tensor) -> Self:
+        """Return the backend of the store once its learned options have their bare tensors."""
+        if not self.store.builtin_tensor_options:
+            return self
+        return type(self)(self.store.with_bare_tensors(dim, value_dim, at_least_float32(like)))
+
     @staticmethod
     def gate_in_place(store: Any, similarity: Weights) -> Weights:
         """Return `store.gate(similarity)`. A kernel may overwrite `similarity` to do so."""
@@ -50,30 +57,27 @@ class Backend:
     def start(self, dim: int, value_dim: int) -> State:
         """Return the initial state, with no batch dimension."""
         names = self.cached_input_names()
-        widths = [dim if checks.is_per_channel(self.store, name) else 1 for name in names]
+        widths = [checks.input_width(self.store, name, dim, value_dim) for name in names]
         return tuple(torch.zeros(0, width) for width in (dim, value_dim, *widths))
 
     def write(self, state: State, memories: Memories) -> State:
-        """Return a new state that also holds these memories. A missing input counts as 1."""
-        past_length = state[0].shape[-2]
-        additions = (
-            memories.keys,
-            memories.values,
-            *map(memories.inputs.get, self.cached_input_names()),
-        )
-        new_state = []
-        for old, new in zip(state, additions, strict=True):
-            if new is not None:
-                old = (
-                    pad(old, (0, 0, 0, past_length), value=1)
-                    if old.shape[-2] < past_length
-                    else old
-                )
+        """Return a new state that also holds these memories."""
+        keys, values, *cached_inputs = state
+        past_length = keys.shape[-2]
+        new_state = [torch.cat([keys, memories.keys], -2), torch.cat([values, memories.values], -2)]
+        for name, old in zip(self.cached_input_names(), cached_inputs, strict=True):
+            if (new := memories.inputs.get(name)) is not None:
+                if old.shape[-2] < past_length:
+                    old = self._pad_input(name, old, past_length)
                 old = torch.cat([old, new], -2)
             elif old.shape[-2]:
-                old = pad(old, (0, 0, 0, memories.length), value=1)
+                old = self._pad_input(name, old, memories.length)
             new_state.append(old)
         return tuple(new_state)
+
+    def _pad_input(self, name: str, rows: Tensor, count: int) -> Tensor:
+        """Add rows for memories that lack this input: 1 for a gate, 0 for an extra key or value."""
+        return pad(rows, (0, 0, 0, count), value=0 if checks.is_extra(self.store, name) else 1)
 
     def read(self, state: State, queries: Queries) -> Recalled:
         """Return what the queries recall from a state."""
@@ -126,6 +130,15 @@ class Backend:
                 defaults[name] = torch.where(inputs.get("strength", ones) > 0, row, ones)
         return inputs | defaults
 
+    def is_padding(self, memories: Memories) -> Tensor:
+        """Return True for memories with a write strength of 0 and all their other gates at 1."""
+        idle = [
+            x == (0 if name == "strength" else 1)
+            for name, x in memories.inputs.items()
+            if not checks.is_extra(self.store, name)
+        ]
+        return torch.cat(idle, -1).all(-1)
+
     def memories_in(self, state: State) -> Memories:
         """Return the memories that a KV cache holds."""
         keys, values, *cached_inputs = state
@@ -141,21 +154,40 @@ class CustomRecallBackend(Backend):
     """Calls a user's own `recall`, with the caller's batch dimensions and the keywords in use."""
 
     def recall(self, queries: Queries, memories: Memories) -> Recalled:
+        past_length = memories.length - memories.causal_queries
+        if not (memories.causal_queries and past_length):
+            return self._call_rule(queries, memories)
+        # Causal recall needs a query for every memory. The earlier keys stand in for theirs.
+        queries = torch.cat([memories.keys[..., :past_length, :], queries], -2)
+        if memories.strength is None:
+            return self._call_rule(queries, memories)[..., past_length:, :]
+        # Earlier padding moves to the end. At the start its stand-ins would see no memory, and a
+        # rule that divides by the sum of its weights would put NaN in the gradients.
+        is_earlier = torch.arange(memories.length, device=queries.device) < past_length
+        order = (self.is_padding(memories) & is_earlier).int().argsort(stable=True)[..., None]
+        queries, keys, values = (
+            x.take_along_dim(order, -2) for x in (queries, memories.keys, memories.values)
+        )
+        inputs = {name: x.take_along_dim(order, -2) for name, x in memories.inputs.items()}
+        recalled = self._call_rule(
+            queries, memories._replace(keys=keys, values=values, inputs=inputs)
+        )
+        return recalled.take_along_dim(order.argsort(-2), -2)[..., past_length:, :]
+
+    def _call_rule(self, queries: Queries, memories: Memories) -> Recalled:
         keywords: dict[str, Any] = checks.inputs_as_keywords(self.store, memories.inputs)
-        past_length = 0
         if memories.causal_queries:
-            # Causal recall needs a query for every memory. The earlier keys stand in for theirs.
-            past_length, keywords["causal"] = memories.length - memories.causal_queries, True
-            queries = torch.cat([memories.keys[..., :past_length, :], queries], -2)
+            keywords["causal"] = True
         try:
             recalled = self.store.recall(queries, memories.keys, memories.values, **keywords)
         except TypeError:
             self.require_inputs(keywords)
+            checks.require_defaults(self.store, "recall", keywords)
             raise
         shape = (*queries.shape[:-1], memories.values.shape[-1])
         if not isinstance(recalled, Tensor) or recalled.shape != shape:
             raise InputError(f"{self.name}.recall must return (..., queries, value_dim)")
-        return recalled[..., past_length:, :]
+        return recalled
 
     def require_inputs(self, names: Collection[str]) -> None:
         self.require_keywords("recall", names)

@@ -31,8 +31,9 @@ def batched_recall(
     may_read_values: bool = False,
 ) -> Tensor:
     """Return the recall, or the weights if `values` is None, for any batch shape and dtype."""
-    compute = backend.weights if values is None else backend.recall
     width = keys.shape[-2] if values is None else values.shape[-1]
+    backend = backend.with_bare_tensors(keys.shape[-1], width, keys if values is None else values)
+    compute = backend.weights if values is None else backend.recall
     values = keys if values is None else values
     memory_tensors = keys, values, *inputs.values()
     batch = checks.broadcast_batch_shape(queries, *memory_tensors)

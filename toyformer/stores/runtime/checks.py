@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from toyformer.errors import InputError
-from toyformer.stores.options import PerChannel
+from toyformer.stores.options import ExtraKey, ExtraValue, PerChannel
 from toyformer.stores.runtime.tensors import Keys, Queries, State, TokenInputs, Values
 from toyformer.stores.runtime.tracing import assume_constant_result, is_traced
 
@@ -48,22 +49,68 @@ def broadcast_batch_shape(*tensors: Tensor) -> torch.Size:
         raise InputError(f"batch shapes {[tuple(b) for b in batches]} do not broadcast") from None
 
 
-def is_per_channel(store: Store, name: str) -> bool:
-    return isinstance(store.token_inputs.get(name), PerChannel)
+def is_vector(store: Store, name: str) -> bool:
+    """Return whether an input has a vector for each memory, rather than one number."""
+    return isinstance(store.token_inputs.get(name), (PerChannel, ExtraKey, ExtraValue))
 
 
-def input_shape(store: Store, name: str, keys: Keys) -> torch.Size:
+def is_extra(store: Store, name: str) -> bool:
+    """Return whether an input is an extra key or value, rather than a gate from 0 to 1."""
+    return isinstance(store.token_inputs.get(name), (ExtraKey, ExtraValue))
+
+
+def is_extra_value(store: Store, name: str) -> bool:
+    return isinstance(store.token_inputs.get(name), ExtraValue)
+
+
+def input_width(store: Store, name: str, dim: int, value_dim: int) -> int:
+    """Return how many numbers an input has for each memory."""
+    if not is_vector(store, name):
+        return 1
+    return value_dim if is_extra_value(store, name) else dim
+
+
+def input_shape(store: Store, name: str, keys: Keys, values: Values) -> torch.Size:
     """Return the shape that a user passes for an input, without its batch dimensions."""
-    return keys.shape[-2:] if is_per_channel(store, name) else keys.shape[-2:-1]
+    like = values if is_extra_value(store, name) else keys
+    return like.shape[-2:] if is_vector(store, name) else like.shape[-2:-1]
 
 
-def validate_inputs(store: Store, keys: Keys, keywords: dict[str, Any]) -> TokenInputs:
+def require_no_extra_values(store: Store, names: Collection[str]) -> None:
+    """Raise an InputError if weights are asked of a recall that has extra values."""
+    for name in names:
+        if is_extra_value(store, name):
+            raise InputError(
+                f"{type(store).__name__} has no weights, since with {name} its recall is not a "
+                "weighted sum of one value for each memory"
+            )
+
+
+def require_defaults(store: Store, method: str, given: Collection[str]) -> None:
+    """Raise an InputError if the rule cannot run without a token input that it was not given."""
+    for name, parameter in inspect.signature(getattr(store, method)).parameters.items():
+        if (
+            name in store.token_inputs
+            and name not in given
+            and parameter.default is parameter.empty
+        ):
+            raise InputError(
+                f"{type(store).__name__}.{method} needs a default for {name}, which only a "
+                "context layer supplies"
+            )
+
+
+def validate_inputs(
+    store: Store, keys: Keys, values: Values | None, keywords: dict[str, Any]
+) -> TokenInputs:
     """Check a user's inputs, and return them with a row for each memory, as the keys have."""
     inputs = {}
     for name, tensor in keywords.items():
         if tensor is None:
             continue
-        shape = input_shape(store, name, keys)
+        if values is None:
+            require_no_extra_values(store, [name])
+        shape = input_shape(store, name, keys, keys if values is None else values)
         if not isinstance(tensor, Tensor) or tensor.shape[-len(shape) :] != shape:
             raise InputError(
                 f"{name} must be a tensor of shape (..., {', '.join(map(str, shape))}), "
@@ -71,13 +118,13 @@ def validate_inputs(store: Store, keys: Keys, keywords: dict[str, Any]) -> Token
             )
         if not is_traced():
             _require_in_range(name, tensor)
-        inputs[name] = tensor if is_per_channel(store, name) else tensor[..., None]
+        inputs[name] = tensor if is_vector(store, name) else tensor[..., None]
     return inputs
 
 
 def inputs_as_keywords(store: Store, inputs: TokenInputs) -> dict[str, Tensor]:
     """Return the inputs in the shapes that a user's method expects, undoing `validate_inputs`."""
-    return {name: x if is_per_channel(store, name) else x[..., 0] for name, x in inputs.items()}
+    return {name: x if is_vector(store, name) else x[..., 0] for name, x in inputs.items()}
 
 
 def _require_in_range(name: str, tensor: Tensor) -> None:

@@ -42,8 +42,10 @@ class DecodingState(BatchLayout):
 
         `keys` and `values` supply only the shapes and dtype.
         """
-        super().__init__(backend_for(store), batch, values, may_read_values)
-        start = self.backend.start(keys.shape[-1], values.shape[-1])
+        dim, value_dim = keys.shape[-1], values.shape[-1]
+        backend = backend_for(store).with_bare_tensors(dim, value_dim, values)
+        super().__init__(backend, batch, values, may_read_values)
+        start = backend.start(dim, value_dim)
         if state is None:
             state = [to_like(part, self.like).expand(*batch, *part.shape) for part in start]
         else:
@@ -73,10 +75,17 @@ class DecodingState(BatchLayout):
         if keys.shape[-2] == 1:
             self.write(keys, values, inputs)
             return self.read(queries)
+        recalled = self.preview(queries, keys, values, inputs)
+        self.write(keys, values, inputs)
+        return recalled
+
+    def preview(
+        self, queries: Queries, keys: Keys, values: Values, inputs: TokenInputs
+    ) -> Recalled:
+        """Return what `scan` would, but leave the state as it is."""
         memories = self.make_memories(keys, values, inputs, True)
         with self.without_autocast():
             recalled = self.backend.scan(self.parts, self.flatten_batch(queries), memories)
-        self.write(keys, values, inputs)
         return to_like(recalled, values).reshape(values.shape)
 
 

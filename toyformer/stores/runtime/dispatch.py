@@ -13,8 +13,12 @@ from torch import Tensor
 from toyformer.stores.runtime import checks
 from toyformer.stores.runtime.backends import Backend, CustomRecallBackend
 from toyformer.stores.runtime.batching import batched_recall
-from toyformer.stores.runtime.introspection import defining_class, has_custom_recall
-from toyformer.stores.runtime.references import WeightedSumReference
+from toyformer.stores.runtime.introspection import (
+    defining_class,
+    has_custom_recall,
+    has_custom_weigh,
+)
+from toyformer.stores.runtime.references import RecurrentReference, WeightedSumReference
 from toyformer.stores.runtime.tensors import Keys, Queries, Values, Weights
 from toyformer.stores.runtime.tracing import is_traced
 
@@ -35,7 +39,7 @@ def checked_recall(
 ) -> Tensor:
     """Check the arguments and return `Store.recall`, or `Store.weights` if `values` is None."""
     checks.batch_shape(queries, keys, keys if values is None else values, causal)
-    inputs = checks.validate_inputs(store, keys, keywords) if keywords else {}
+    inputs = checks.validate_inputs(store, keys, values, keywords) if keywords else {}
     if values is None and defining_class(store) is object:
         backend = backend_for(store)  # Without a rule, the weights come from a custom `recall`.
     else:
@@ -50,12 +54,16 @@ def select_backend(store: Store, use_kernels: bool) -> Backend:
     if use_kernels and "builtin_kernel" in rule:
         kernel: Backend = rule["builtin_kernel"](store)
         return kernel
-    has_only_a_gate = "gate" in rule and "write" not in rule
-    if store.builtin_loop is not None and not has_only_a_gate:
+    keeps_a_list = ("gate" in rule or "weigh" in rule) and "write" not in rule
+    if store.builtin_loop is not None and not keeps_a_list:
         return store.builtin_loop(store)
     if store.builtin_gate_kernel is None:
         return Backend(store)
-    return store.builtin_gate_kernel(store) if use_kernels else WeightedSumReference(store)
+    if not use_kernels:
+        return WeightedSumReference(store)
+    if has_custom_weigh(store):
+        return store.builtin_weigh_kernel(store)
+    return store.builtin_gate_kernel(store)
 
 
 def backend_for(store: Store) -> Backend:
@@ -63,6 +71,11 @@ def backend_for(store: Store) -> Backend:
     if has_custom_recall(store):
         return CustomRecallBackend(store)
     return select_backend(store, USE_KERNELS)
+
+
+def runs_arbitrary_rule(backend: Backend) -> bool:
+    """Return whether the backend calls a `write` or `recall` of which nothing can be assumed."""
+    return type(backend) in (RecurrentReference, CustomRecallBackend)
 
 
 def kernel_class(store: Store) -> type[Backend]:

@@ -28,6 +28,12 @@ def has_custom_recall(store: Store) -> bool:
     return type(store).recall is not type(store).builtin_recall
 
 
+def has_custom_weigh(store: Store) -> bool:
+    """Return whether the rule is a `weigh` with no kernel of its own. `gate` cannot stand in."""
+    rule = vars(defining_class(store))
+    return "weigh" in rule and rule.keys().isdisjoint({"builtin_kernel", "builtin_gate_kernel"})
+
+
 def has_custom_weights(store: Store) -> bool:
     """Return whether a subclass overrides `weights`."""
     return type(store).weights is not type(store).builtin_weights
@@ -35,7 +41,8 @@ def has_custom_weights(store: Store) -> bool:
 
 def sums_over_memories(store: Store) -> bool:
     """Return whether a recall is Σ gate(s)·v up to a normaliser, so that it can be streamed."""
-    return "gate" in vars(defining_class(store)) and not (store.forgets or has_custom_recall(store))
+    is_more_than_a_gate = store.forgets or has_custom_recall(store) or has_custom_weigh(store)
+    return "gate" in vars(defining_class(store)) and not is_more_than_a_gate
 
 
 def may_depend_on_order(store: Store) -> bool:

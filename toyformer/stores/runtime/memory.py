@@ -46,9 +46,11 @@ class Memory:
         keys, values = torch.atleast_2d(keys, values)
         checks.batch_shape(keys, keys, values)
         expanded = {
-            name: self._expand_input(name, x, keys) for name, x in keywords.items() if x is not None
+            name: self._expand_input(name, x, keys, values)
+            for name, x in keywords.items()
+            if x is not None
         }
-        inputs = checks.validate_inputs(self.store, keys, expanded)
+        inputs = checks.validate_inputs(self.store, keys, values, expanded)
         backend_for(self.store).require_inputs(inputs)
         batch = checks.broadcast_batch_shape(keys, values, *inputs.values())
         (count, dim), value_dim = keys.shape[-2:], values.shape[-1]
@@ -101,10 +103,12 @@ class Memory:
         self._pending_writes = []
         return self._state
 
-    def _expand_input(self, name: str, numbers: Tensor | float, keys: Tensor) -> Tensor:
+    def _expand_input(
+        self, name: str, numbers: Tensor | float, keys: Tensor, values: Tensor
+    ) -> Tensor:
         numbers = torch.as_tensor(
             numbers, dtype=at_least_float32(keys[:0]).dtype, device=keys.device
         )
-        if numbers.ndim:
-            return numbers
-        return numbers.expand(checks.input_shape(self.store, name, keys))
+        shape = checks.input_shape(self.store, name, keys, values)
+        is_one_vector = checks.is_vector(self.store, name) and (1, *numbers.shape) == shape
+        return numbers.expand(shape) if is_one_vector or not numbers.ndim else numbers

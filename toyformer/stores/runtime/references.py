@@ -12,6 +12,7 @@ from toyformer.stores.runtime.backends import Backend
 from toyformer.stores.runtime.introspection import defining_class
 from toyformer.stores.runtime.sequence import Memories
 from toyformer.stores.runtime.tensors import Key, Queries, Recalled, State, Value, Weights, to_like
+from toyformer.support.randomness import seeded_global_rng
 
 R = TypeVar("R")
 Token = dict[str, Tensor]
@@ -39,7 +40,12 @@ class RecurrentReference(Backend):
     """Runs any `RecurrentStore` with a loop over the tokens, under `torch.vmap` for the batch."""
 
     def start(self, dim: int, value_dim: int) -> State:
-        return as_state_tuple(self.store.start(dim, value_dim))
+        """Return the rule's initial state. If that is random, every call gets the same draw."""
+        is_built_in = type(self) is not RecurrentReference  # Kernels' rules start from zeros.
+        if is_built_in or torch.compiler.is_compiling():
+            return as_state_tuple(self.store.start(dim, value_dim))
+        with seeded_global_rng("start"):
+            return as_state_tuple(self.store.start(dim, value_dim))
 
     def write(self, state: State, memories: Memories) -> State:
         return self._run_batch(state, memories, None)[0]
@@ -60,7 +66,8 @@ class RecurrentReference(Backend):
 
     def state_size(self, memories: int, dim: int, value_dim: int) -> float:
         with torch.device("meta"):  # The real state may be too large to allocate.
-            return sum(part.numel() for part in self.start(dim, value_dim))
+            backend = self.with_bare_tensors(dim, value_dim, torch.empty(0))
+            return sum(part.numel() for part in backend.start(dim, value_dim))
 
     def require_inputs(self, names: Collection[str]) -> None:
         if not hasattr(self.store, "write"):
@@ -74,10 +81,14 @@ class RecurrentReference(Backend):
         tokens = checks.inputs_as_keywords(self.store, memories.inputs)
         tokens |= {"key": memories.keys, "value": memories.values}
         if memories.strength is not None:
-            tokens["is_masked"] = _is_masked(memories)
+            tokens["is_masked"] = self.is_padding(memories)
         if queries is not None:
             tokens["query"] = queries
-        return self._vmap(self._run_sequence, state, tokens)
+        try:
+            return self._vmap(self._run_sequence, state, tokens)
+        except TypeError:
+            checks.require_defaults(self.store, "write", tokens)
+            raise
 
     def _run_sequence(self, state: State, tokens: Token) -> tuple[State, list[Value]]:
         takes_strength = checks.accepts_keyword(type(self.store), "write", "strength")
@@ -93,6 +104,9 @@ class RecurrentReference(Backend):
     def _write_one(self, old: State, token: Token, takes_strength: bool) -> State:
         key, value = token.pop("key"), token.pop("value")
         is_masked = token.pop("is_masked", None)
+        if is_masked is not None:
+            # Padding's write is discarded, but a division by its strength would spoil gradients.
+            token["strength"] = token["strength"] + is_masked
         strength = None if takes_strength else token.pop("strength", None)
         copy = tuple(part.clone() for part in old)  # A rule may update W in place.
         new = as_state_tuple(self.store.write(_unwrap_state(copy), key, value, **token))
@@ -116,16 +130,15 @@ class RecurrentReference(Backend):
         try:
             return torch.vmap(function)(*arguments)
         except RuntimeError as error:
+            if "saved tensor hooks" in str(error):
+                raise InputError(
+                    f"the rule of {self.name} takes a gradient with torch.func, which PyTorch does "
+                    "not allow under saved tensor hooks: pass use_reentrant=True to checkpoint"
+                ) from error
             raise InputError(
                 f"the rule of {self.name} cannot be run on a batch, by "
                 f"torch.vmap: {one_line_message(error)}"
             ) from error
-
-
-def _is_masked(memories: Memories) -> Tensor:
-    """Return True for padding, which has a write strength of 0 and all its other inputs at 1."""
-    idle = [x == (0 if name == "strength" else 1) for name, x in memories.inputs.items()]
-    return torch.cat(idle, -1).all(-1)
 
 
 def as_state_tuple(state: Any) -> State:
