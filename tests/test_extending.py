@@ -21,7 +21,7 @@ class Negatives(ContextTask):
     stores = ("outer", "relu")
     settings = ("train_memories",)
 
-    def batch(self, rng):
+    def batch(self, rng, progress=1.0):
         inputs, targets = super().batch(rng)
         return inputs, 1 - targets
 

@@ -55,8 +55,9 @@ class ModelConfig(Settings):
     orthogonal: bool = True
     """start the matrices that carry a glyph as orthogonal ones, which learn in fewer steps"""
     head_start: bool = True
-    """start a store's key projection as a copy of its query projection, and train its β, ridge,
-    rate and decay ten times as fast; a module of your own gets neither"""
+    """start a store's key projection as a copy of its query projection, and train its learned
+    numbers and decay biases ten times as fast; without it, every parameter that is a single number
+    trains that fast, in a store or in a module of your own"""
     residual_scale: bool | None = True
     """in a model of several blocks, multiply each block's output by a learned factor that starts
     small; null does so only in hybrids"""

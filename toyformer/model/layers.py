@@ -6,12 +6,13 @@ from typing import NamedTuple, SupportsFloat
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import rms_norm, silu, threshold
+from torch.nn.functional import silu, threshold
 
 from toyformer.errors import InputError
 from toyformer.model import arguments
 from toyformer.model.arguments import Mask, Tokens
 from toyformer.model.learned import LearnedStore, TokenGate
+from toyformer.model.norm import rms_norm
 from toyformer.stores import ExtraKey, ExtraValue, PerChannel, Store, make_store
 from toyformer.stores.runtime.batching import batched_recall
 from toyformer.stores.runtime.decoding import DecodingState
@@ -100,13 +101,12 @@ class ContextMemory(nn.Module):
 
     # The layer has four steps: project, recall, normalise and output.
 
-    def attend(self, readers: Tokens, writers: Tokens, causal: bool, mask: Mask | None) -> Tokens:
-        """Store a memory for each of `writers`, and return what `readers` recall."""
+    def attend(self, readers: Tokens, writers: Tokens, causal: bool, mask: Mask | None) -> Recalled:
+        """Store a memory for each of `writers`, and return what `readers` recall in each head."""
         queries = self.to_queries(readers)
         keys, values, inputs = self.to_memories(writers, mask)
         backend = backend_for(self.store())
-        recalled = batched_recall(backend, queries, keys, values, causal, inputs)
-        return self.to_output(recalled, readers)
+        return batched_recall(backend, queries, keys, values, causal, inputs)
 
     def to_queries(self, x: Tokens) -> Queries:
         """Return a unit query for each head and token."""
@@ -130,8 +130,7 @@ class ContextMemory(nn.Module):
 
     def to_output(self, recalled: Recalled, like: Tokens) -> Tokens:
         """Apply RMS norm and the output projection. Stores' recalls differ hugely in scale."""
-        direction = rms_norm(recalled, recalled.shape[-1:], eps=1e-6)
-        output: Tokens = self.output(to_like(_merge_heads(direction), like))
+        output: Tokens = self.output(to_like(_merge_heads(rms_norm(recalled)), like))
         return output
 
     # These are the ways to call the layer.
@@ -150,14 +149,15 @@ class ContextMemory(nn.Module):
         if memories is not None:
             writing = slice(arguments.validate_memory_count(memories, x))
             writers_mask = None if mask is None else mask[..., writing]
-            output = self.attend(x[..., first:, :], x[..., writing, :], False, writers_mask)
+            recalled = self.attend(x[..., first:, :], x[..., writing, :], False, writers_mask)
         elif mask is None:
-            output = self.attend(x, x, True, None)[..., first:, :]
+            recalled = self.attend(x, x, True, None)[..., first:, :]
         else:
             order = _order_with_padding_last(mask)
             x = x.take_along_dim(order, -2)
-            output = self.attend(x, x, True, None)
-            output = output.take_along_dim(order.argsort(-2), -2)[..., first:, :]
+            recalled = self.attend(x, x, True, None)
+            recalled = recalled.take_along_dim(order.argsort(-2)[..., None, first:, :], -2)
+        output = self.to_output(recalled, x)
         return output if mask is None else output.where(mask[..., first:, None], 0)
 
     def step(
