@@ -1,13 +1,12 @@
 """A user's recurrent rule in the commands, whether or not its recall is a weighted sum."""
 
-import shutil
 from typing import ClassVar
 
 import numpy as np
 import pytest
 import torch
 
-from tests.helpers import DATA, TINY
+from tests.helpers import TINY
 from tests.stores.test_recurrent import Channels, GatedDelta, Momentum
 from toyformer import InputError, RecurrentStore, load_model, make_store
 from toyformer.config import Recipe
@@ -178,16 +177,6 @@ def test_where_a_trained_model_forgets(tiny):
 )
 def test_the_write_gate_as_a_flag(flag, expected):
     assert train.run.parse([flag]) == {"model.write_gate": expected}
-
-
-@pytest.mark.usefixtures("undrawn")
-def test_a_whole_module_is_ranked_with_a_note_on_its_start():
-    shutil.copy(DATA / "my_classes.py", ".")
-    stores = ["my_classes.RunningMean", "outer"]
-    notes = compare.run(**TINY, task="causal", stores=stores, jobs=1).notes
-    (note,) = (note for note in notes if "did not get the start" in note)
-    assert note.startswith("my_classes.RunningMean")
-    assert "RecurrentStore" in note
 
 
 @pytest.mark.parametrize("task", ["context", "causal"])

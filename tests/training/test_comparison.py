@@ -1,6 +1,7 @@
 """`compare` trains and ranks models, and `report` merges and redraws them."""
 
 import json
+import math
 import re
 import shutil
 from pathlib import Path

@@ -34,10 +34,15 @@ SHORT = TINY | {"steps": 30, "checkpoint_every": 5, "validate_every": 10}
 
 
 @pytest.mark.parametrize(
-    ("signal_number", "status", "accumulate"), [(signal.SIGINT, 130, 1), (signal.SIGTERM, 143, 2)]
+    ("signal_number", "status", "changes"),
+    [
+        (signal.SIGINT, 130, {}),
+        (signal.SIGTERM, 143, {"trainer.accumulate_grad_batches": 2}),
+        (signal.SIGINT, 130, {"optimizer": "muon", "weight_decay": 0.1, "curriculum": 0.8}),
+    ],
 )
-def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, accumulate, program, at_step):
-    settings = SHORT | {"trainer.accumulate_grad_batches": accumulate}
+def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, changes, program, at_step):
+    settings = SHORT | changes
     at_step(13, lambda: signal.raise_signal(signal_number))
     output = program("train", *as_flags(settings), "--out", "x", status=status).err
     assert step_of("x") == 13
