@@ -2,10 +2,10 @@
 # With Muon no layer needs a special initialisation, so a module of your own competes on equal terms.
 task: causal
 optimizer: muon
-steps: 450
+steps: 500
 curriculum: 0.5
 lr: 3e-3
-validate_every: 300
+validate_every: 250
 model:
   orthogonal: false
   head_start: false
