@@ -78,8 +78,8 @@ def test_a_capacity_below_the_test_is_only_a_bound(smoke_comparison):
 @pytest.mark.slow
 def test_a_causal_model_and_a_module_each_get_a_curve():
     shutil.copy(DATA / "my_classes.py", ".")
-    stores = ["outer", "my_classes.RunningMean"]
-    learning = {"steps": 100, "lr": 0.01, "batch": 64, "train_memories": 4, "model.width": 32}
+    stores = ["softmax", "my_classes.RunningMean"]
+    learning = {"steps": 120, "lr": 0.01, "batch": 64, "train_memories": 2, "model.width": 64}
     results = compare.run(**learning, task="causal", memories=[2, 8], stores=stores, jobs=1)
     assert results.summary["ranked_by"] == "capacity"
     for store in stores:

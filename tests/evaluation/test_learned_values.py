@@ -31,10 +31,12 @@ def test_the_demos_measure_them(demo):
     options = {"charset": "kana", "memories": 8} | ({} if demo is weights else {"trials": 1})
     if demo is capacity:
         options = {"dims": [4], "limit": 32, "trials": 1}
-    table = demo.run(stores=[*OWN_STORES, "softmax:beta=4", "delta:rate=0.5"], **options).table
+    # A user's rule may depend on order, so its twin must be measured on the oldest memories too.
+    softmax = "forgetting-attention:keep=1:beta=4"
+    table = demo.run(stores=[*OWN_STORES, softmax, "delta:rate=0.5"], **options).table
     column = table["capacity" if demo is capacity else "isr"].groupby(table["store"])
     assert len(column) == len(OWN_STORES) + 2
-    for mine, built_in in [(OwnSoftmax(), "softmax:beta=4"), (DeltaProduct(), "delta:rate=0.5")]:
+    for mine, built_in in [(OwnSoftmax(), softmax), (DeltaProduct(), "delta:rate=0.5")]:
         found, expected = (column.get_group(name_of(s)).tolist() for s in (mine, built_in))
         assert found == pytest.approx(expected, rel=1e-2, abs=1e-4)
 

@@ -106,9 +106,11 @@ def test_rules_in_comparisons_hybrids_and_states(task, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("undrawn")
-def test_a_nonlinear_rule_has_an_isr_both_bare_and_trained(tiny):
+def test_a_nonlinear_rule_has_an_isr_both_bare_and_trained():
     bare = interference.run(stores=[Ttt()], memories=[4], dim=16, trials=32)
-    trained = tiny(model={"context_store": Ttt()}, memories=[4], steps=40, lr=0.01)
+    trained = train.run(
+        config="smoke", model={"context_store": Ttt()}, memories=[4], train_memories=4, steps=50
+    )
     for results in (bare, trained):
         assert 0 < results.table["isr"].item() < 10
 
@@ -156,8 +158,9 @@ def test_the_write_gate(tiny, task, write_gate, expected):
 
 
 @pytest.mark.slow
-def test_where_a_trained_model_forgets(tiny):
-    folder = tiny(model={"context_store": make_store("window:size=4")}, steps=80, lr=0.01).folder
+def test_where_a_trained_model_forgets():
+    model = {"context_store": make_store("window:size=4")}
+    folder = train.run(config="smoke", model=model, train_memories=4, memories=[4]).folder
     results = forgetting.run(run=folder, memories=8, ages=[0, 3, 4], trials=200)
     assert (results.table["isr"] < 1e9).tolist() == [True, True, False]
     assert {"grid.png", "curves.png", "animation.gif"} <= set(results.summary["files"])

@@ -27,7 +27,9 @@ def legible(drawn, stored):
     return ((drawn > 127) == (stored > 127)).all((-1, -2))
 
 
-@pytest.mark.parametrize(("dim", "count", "trials"), [(16, 64, 400), (64, 256, 200)])
+@pytest.mark.parametrize(
+    ("dim", "count", "trials"), [pytest.param(16, 64, 4000, marks=pytest.mark.long), (64, 256, 200)]
+)
 def test_isr_by_age_is_within_a_tenth_of_its_prediction(dim, count, trials):
     ages = [age for age in (4, 6, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128) if age < count]
     names = ["mamba2", "delta", "gated-deltanet"]

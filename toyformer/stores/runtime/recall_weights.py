@@ -29,7 +29,8 @@ def is_weighted_sum(store: Store, dim: int, value_dim: int, like: Tensor) -> boo
     """Return whether a recall is Σ w·v, with weights that do not depend on the values.
 
     The test is numerical. For such a rule, multiplying every value by a matrix multiplies the
-    recall by the same matrix. Extra values are left out, as they are outside a context layer.
+    recall by the same matrix. A rule with extra values is tested as it runs outside a context
+    layer, with neither those nor its extra keys.
     """
     backend, rng = backend_for(store), generator("trial")
     if not runs_arbitrary_rule(backend):
@@ -38,12 +39,13 @@ def is_weighted_sum(store: Store, dim: int, value_dim: int, like: Tensor) -> boo
     keys, values, matrix = (torch.randn(size, generator=rng).to(like) for size in sizes)
     keys, matrix = normalize(keys, dim=-1), normalize(matrix, dim=0)
     inputs = {}
+    has_extra_values = any(checks.is_extra_value(store, name) for name in store.token_inputs)
     for name in store.token_inputs:
         if not checks.is_extra(store, name):
             inputs[name] = torch.full_like(
                 keys if checks.is_vector(store, name) else keys[:, :1], 0.9
             )
-        elif not checks.is_extra_value(store, name):
+        elif not has_extra_values:
             inputs[name] = keys.flip(0)
     expected = batched_recall(backend, keys, keys, values, False, inputs) @ matrix
     found = batched_recall(backend, keys, keys, values @ matrix, False, inputs)

@@ -46,7 +46,17 @@ def delta_isr(store: Delta, setting: Setting) -> float:
     signal = length**age / dim + (setting.similarity**2 - 1 / dim) * aim**age
     newer = geometric_sum(length, age)
     older = decay * (length**age - erased * signal) * geometric_sum(length, count - 1 - age)
-    return isr_of_squares((newer + older) / dim, signal)
+    interference = newer + older
+    if setting.median:
+        # The target's weight is roughly normal, and the median of a squared normal is 0.455 σ².
+        squared_mean = setting.similarity**2 * (decay * (1 - rate / dim) ** 2) ** age
+        signal = torch.hypot(squared_mean, 0.455 * (signal - squared_mean))
+        # What the newer writes add is a χ² with one term for each, whose median is below its mean.
+        others = geometric_sum(length, torch.full_like(age, count - 1))
+        at_age_zero = decay * (1 - erased * setting.similarity**2) * others
+        shortfall = 1 - (1 - 2 / (9 * age.clamp(min=1))) ** 3
+        interference = interference - shortfall * (interference - at_age_zero).clamp(min=0)
+    return isr_of_squares(interference / dim, signal)
 
 
 def gla_isr(store: Gla, setting: Setting) -> float:
