@@ -11,6 +11,7 @@ from typing import Any
 
 from toyformer import __version__
 from toyformer.errors import InputError, did_you_mean
+from toyformer.support.console import say
 from toyformer.support.program import handle_errors, pause_gc
 
 _COMMAND_PREFIXES = {"demos": "demo ", "train": "", "commands": ""}
@@ -59,9 +60,9 @@ def main(arguments: list[str] | None = None) -> None:
     length = 2 if words[:1] == ["demo"] else 1
     name = " ".join(words[:length])
     if name == "--version":
-        print(f"toyformer {__version__}")
+        say(f"toyformer {__version__}")
     elif name.removeprefix("demo").strip() in ("", "-h", "--help", "help"):
-        print(usage())
+        say(usage())
     else:
         with handle_errors():
             with pause_gc():

@@ -11,6 +11,7 @@ from toyformer import cli
 from toyformer.config import Appearance, GlyphSource, Recipe, Settings
 from toyformer.config.validation import leaf_fields
 from toyformer.errors import InputError, did_you_mean
+from toyformer.support.console import say
 
 SWITCH_TYPES = (bool, bool | None)
 POSITIONAL_SETTING = "folders"
@@ -40,6 +41,9 @@ _SECTION_OF_PREFIX = {"model": "the model", "trainer": "hardware", "wandb": "Wei
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
+
+    def print_help(self, file: object = None) -> None:
+        say(self.format_help().rstrip())
 
 
 def parse_flags(

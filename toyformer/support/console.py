@@ -1,12 +1,13 @@
 """Messages, tables and progress bars that work with any terminal and any text."""
 
 import contextlib
+import os
 import shlex
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TextIO, TypeVar
 
 from rich import box
 from rich.console import Console
@@ -34,15 +35,30 @@ def shell_quote(*words: Path | str) -> str:
     return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(map(str, words))
 
 
+@contextlib.contextmanager
+def ignore_closed_pipe(stream: TextIO) -> Iterator[None]:
+    """Discard a stream's output once its reader has gone, as `head` does after a few lines.
+
+    The work goes on, so that piping a training into `head` does not lose the model.
+    """
+    try:
+        yield
+    except BrokenPipeError:
+        with Path(os.devnull).open("wb") as devnull:
+            os.dup2(devnull.fileno(), stream.fileno())
+
+
 def say(text: str) -> None:
     """Print a line of results."""
-    print(_escape_unprintable(text), flush=True)
+    with ignore_closed_pipe(sys.stdout):
+        print(_escape_unprintable(text), flush=True)
 
 
 def warn(text: str) -> None:
     """Print a warning about something that does not stop the work."""
     # tqdm prints the line above any progress bar.
-    tqdm.write(_escape_unprintable(f"warning: {text}"), sys.stderr)
+    with ignore_closed_pipe(sys.stderr):
+        tqdm.write(_escape_unprintable(f"warning: {text}"), sys.stderr)
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -52,7 +68,10 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         table.add_column(Text(_escape_unprintable(title)), justify="right" if index else "left")
     for row in rows:
         table.add_row(*(Text(_escape_unprintable(cell)) for cell in row))
-    Console(width=400).print(table)
+    terminal = Console(width=400)
+    with terminal.capture() as captured:  # If rich wrote to a closed pipe itself, it would exit.
+        terminal.print(table)
+    say(captured.get().removesuffix("\n"))
 
 
 def progress_bar(title: str, items: Iterable[T]) -> "tqdm[T]":

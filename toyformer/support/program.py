@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from toyformer.errors import InputError, RunError, Stopped, one_line_message
+from toyformer.support import console
 
 
 @contextlib.contextmanager
@@ -58,9 +59,10 @@ def _raise_stopped(number: int, frame: object) -> NoReturn:
 
 
 def _show_warning(message: object, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    console.warn(str(message))
 
 
 def _exit_with_message(status: int, message: str) -> NoReturn:
-    print(f"toyformer: {' '.join(message.splitlines())}", file=sys.stderr)
+    with console.ignore_closed_pipe(sys.stderr):
+        print(f"toyformer: {' '.join(message.splitlines())}", file=sys.stderr)
     raise SystemExit(status)
