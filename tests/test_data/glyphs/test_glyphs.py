@@ -234,7 +234,7 @@ def test_added_characters_are_test_glyphs_or_aliases_and_move_no_other():
     assert with_extra_glyphs(before, "中bA", source) is after
     assert with_extra_glyphs(before, "c", source).chars == ["c", *before.chars]
     for text in ("Б😀", "c😀"):
-        with pytest.raises(InputError, match=r"^😀 \(U\+1F600\): not in the font"):
+        with pytest.raises(InputError, match=r"^😀 \(U\+1F600\): not in the font.*--font"):
             with_extra_glyphs(before, text, source)
 
 

@@ -82,7 +82,7 @@ def _add_missing_glyphs(glyphs: GlyphSet, missing: str, font: str | None, face: 
         _open_renderer(_resolve_font_path(font), glyphs.size, face), missing
     )
     if left_out:
-        raise InputError(_describe_left_out(left_out, font))
+        raise InputError(_describe_left_out(left_out, font) + _font_hint(left_out))
     return glyphs.with_bitmaps(bitmaps)
 
 
@@ -109,6 +109,7 @@ def _read_or_render(source: GlyphSource, listed: list[str]) -> LoadedTable:
             reason = _describe_left_out(left_out, source.font)
             if not (source.text or source.charset):
                 reason += "; choose others with --charset or --text"
+            reason += _font_hint(left_out)
             raise InputError(f"none of the characters can be drawn: {reason}")
         return LoadedTable(build_table(bitmaps), left_out)
 
@@ -179,3 +180,11 @@ def _describe_left_out(left_out: dict[str, list[int]], font: str | None) -> str:
         for reason, codes in left_out.items()
     ]
     return f"{'; '.join(parts)} ({font or 'the bundled Unifont'})"
+
+
+def _font_hint(left_out: dict[str, list[int]]) -> str:
+    if "not in the font" not in left_out:
+        return ""
+    return (
+        ". Choose another font with --font; a trained model keeps the font that it was trained on"
+    )
