@@ -1,15 +1,18 @@
-"""Every memory's weight in one recall, of a store or of a trained model."""
+"""The weights in one recall, and its sum: signal + interference = recall."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from toyformer.cli import demo
 from toyformer.cli.command import command
 from toyformer.cli.job import Job
 from toyformer.config import flags
+from toyformer.data.glyphs import load_glyph_set
 from toyformer.experiments.trained_models import measure_trained_weights
-from toyformer.experiments.weights import measure_weights
+from toyformer.experiments.weights import add_glyph_sums, measure_weights
 from toyformer.reporting.figures.bars import isr_verdict, weight_bar_chart
 from toyformer.reporting.figures.figure import Figure
+from toyformer.reporting.figures.glyph_sums import sum_grid
 from toyformer.reporting.figures.inspection import top_memories_grid, top_memories_table
 from toyformer.reporting.tables import Table, pivot
 from toyformer.reporting.view import View
@@ -20,6 +23,8 @@ STORES = ("outer", "relu", "relu2", "softmax")
 
 def figures(results: Results) -> Iterable[tuple[str, Figure]]:
     yield "weights", top_memories_grid(results) if results.task else weight_bar_chart(results)
+    if (sums := sum_grid(results)) is not None:
+        yield "sum", sums
 
 
 def table(results: Results) -> Table:
@@ -28,19 +33,19 @@ def table(results: Results) -> Table:
     return pivot(results, "store", lambda row: isr_verdict(row["isr"]))
 
 
-VIEW = View("Demo: weights", ("weights", "cosines"), figures, table)
+VIEW = View("Demo: weights", ("weights", "sum", "cosines"), figures, table)
 
 
 class Flags(demo.TrainedModelFlags):
     char: flags.Characters | None = None
-    """with --run, the character to recall"""
+    """the character to recall (default: 記, or else a test glyph)"""
 
 
 @command(VIEW)
 def run(job: Job[Flags]) -> Results:
-    """Draw every memory's weight in one recall, relative to that of the memory asked for.
+    """Draw the weights in one recall, and the signal and interference that they add up to.
 
-    With --run, draw what a trained model recalls beside the glyphs that weighed most.
+    With --run, the weights are those of each layer and head of a trained model.
 
     Example:
       toyformer demo weights --stores softmax:beta=2 softmax --memories 256
@@ -48,8 +53,11 @@ def run(job: Job[Flags]) -> Results:
     settings = job.settings
     if settings.run is not None:
         return demo.publish_for_models(job, measure_trained_weights)
-    job.refuse_flags("without --run", "char")
-    return job.publish(measure_weights(demo.build_setup(job, STORES)))
+    setup = demo.build_setup(job, STORES)
+    glyphs = setup.glyphs or load_glyph_set(settings, also=settings.char)
+    results = measure_weights(setup)
+    add_glyph_sums(results, replace(setup, glyphs=glyphs))
+    return job.publish(results)
 
 
 if __name__ == "__main__":

@@ -93,12 +93,37 @@ def test_each_row_names_the_glyph_that_is_stored_there(task, positions):
         model.inspect("記憶")
 
 
+@pytest.mark.parametrize("task", ["context", "causal"])
+def test_the_rest_and_the_sum_account_for_every_memory(task):
+    model = perturbed_model(task, context_store="outer")
+    seen, glyphs = model.inspect_recall("の", 40, 0), model.task.glyphs
+    table, pictures = seen.top_weights()
+    for head, rows in table.groupby(["layer", "head"]):
+        tokens = seen.table.set_index(["layer", "head"]).loc[head].query("char != ''")
+        by_char = tokens.groupby("char")["weight"].sum()
+        terms = {c: w * (glyphs.pictures_of(c)[0] - glyphs.mean) for c, w in by_char.items()}
+        signal, interference, _ = torch.from_numpy(seen.sums_by_head(glyphs.mean)[head])
+        assert_close(signal, terms["の"])
+        assert_close(signal + interference, sum(terms.values()), atol=1e-4, rtol=1e-4)
+
+        assert rows["others"].tolist() == [0] * 8 + [32 + (task == "causal")]
+        rest = sum(term for char, term in terms.items() if char not in set(rows["char"]))
+        drawn = pictures[rows.index[-1]] - 0.5
+        assert_close(drawn / drawn.norm(), rest / rest.norm(), atol=1e-4, rtol=1e-3)
+        if task == "context":  # A causal memory's two tokens can cancel in its signed share.
+            assert rows["share"].abs().sum() == pytest.approx(1)
+
+
 @pytest.mark.slow
 def test_the_demo_shows_the_heaviest_of_what_inspect_gives(smoke_comparison, capsys):
     results = weights.run(run=smoke_comparison.folder, char="の", memories=[32])
     model = load_model(smoke_comparison.folder / "softmax")
     whole = model.inspect("の", memories=32).query("layer == 0 and head == 0")
-    shown = results.table.query("store == 'softmax' and layer == 0 and head == 0")
+    rows = results.table.query("store == 'softmax' and layer == 0 and head == 0")
+    shown, rest = rows[:-1], rows.iloc[-1]
+    assert rest["others"] == 24
+    assert rest["share"] == pytest.approx(whole["weight"].nsmallest(24).sum(), rel=1e-3)
+    assert "sum" in results.figures
     heaviest = whole.nlargest(8, "weight")
     assert shown["char"].tolist() == heaviest["char"].tolist()
     np.testing.assert_allclose(shown["share"], heaviest["weight"], rtol=1e-4)
@@ -107,7 +132,8 @@ def test_the_demo_shows_the_heaviest_of_what_inspect_gives(smoke_comparison, cap
     np.testing.assert_array_equal(results.pictures["heaviest"][shown.index], wanted)
     assert "target's share" in capsys.readouterr().out
     again = report.run(folders=results.folder).folder
-    assert (again / "weights.png").read_bytes() == (results.folder / "weights.png").read_bytes()
+    for name in ("weights.png", "sum.png"):
+        assert (again / name).read_bytes() == (results.folder / name).read_bytes()
 
 
 @pytest.mark.slow

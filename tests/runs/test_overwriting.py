@@ -32,7 +32,7 @@ def test_a_run_is_replaced_whole_and_only_when_asked(tiny):
     weights.run(out="x", overwrite=True)
     left = {path.stem for path in Path("x").iterdir()}
     ours = {"config", "summary", "results", "pictures", "weights", "report", "toyformer-files"}
-    assert left == {"notes", *ours}
+    assert left == {"notes", "sum", *ours}
 
 
 @pytest.mark.usefixtures("undrawn")

@@ -1,6 +1,7 @@
 """The evaluation of a trained model: its curves, its pictures and the summary that ranks it."""
 
 import math
+from typing import NamedTuple
 
 import pandas as pd
 import torch
@@ -14,7 +15,7 @@ from toyformer.evaluation.capacity import capacity_of_table
 from toyformer.evaluation.isr import MIN_ISR_RECALLS, measure_isr, output_angles
 from toyformer.evaluation.learned_values import learned_values
 from toyformer.evaluation.trained_model import TrainedModel
-from toyformer.runs.results import Results, to_ink
+from toyformer.runs.results import EXAMPLE_QUANTILES, Results, to_ink
 from toyformer.runs.summary import ISR_VERSION, ModelSummary
 from toyformer.tasks import EvalBatch
 from toyformer.tasks.streaming import STREAM_CHUNK
@@ -26,12 +27,21 @@ VALIDATION_RECALLS = 128
 """Validation makes this many recalls at each M when it is not choosing a learning rate."""
 
 
+class _Point(NamedTuple):
+    """A model's evaluation at one number of memories."""
+
+    scores: dict[str, float]
+    examples: Pictures
+    """The wanted and the drawn glyph at each of `EXAMPLE_QUANTILES`, as (quantiles, 2, H, W)."""
+
+
 @torch.no_grad()
 def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
     """Evaluate the model on its task's held-out glyphs, and picture its showcase text."""
     task = model.task
     recipe = task.recipe
-    curves = evaluate_curves(model, task.split)
+    points = [_evaluate_point(model, task.split, count) for count in task.memories]
+    curves = pd.DataFrame(point.scores for point in points)
     validation = curves if recipe.tuning else _validation_scores(model)
     conditions = {
         "store": task.store,
@@ -64,6 +74,8 @@ def evaluate_model(model: TrainedModel, seed: int = 0) -> Results[ModelSummary]:
     if "bits_per_parameter" in table:
         results.summary["bits_per_parameter"] = table["bits_per_parameter"][0]
     _add_pictures(results, model, seed)
+    if recipe.char is None:
+        results.pictures["examples"] = to_ink(torch.stack([point.examples for point in points]))
     return results
 
 
@@ -72,22 +84,39 @@ def evaluate_curves(
     model: TrainedModel, split: str, recalls: int = EVAL_RECALLS, sequences: int = MIN_SEQUENCES
 ) -> pd.DataFrame:
     """Return a row for each number of memories, with the ISR and the metrics of the drawings."""
+    return pd.DataFrame(
+        _evaluate_point(model, split, count, recalls, sequences).scores
+        for count in model.task.memories
+    )
+
+
+def _evaluate_point(
+    model: TrainedModel,
+    split: str,
+    count: int,
+    recalls: int = EVAL_RECALLS,
+    sequences: int = MIN_SEQUENCES,
+) -> _Point:
     task, glyphs = model.task, model.task.glyphs
-    rows = []
-    for count in task.memories:
-        batch = task.eval_batch(split, count, recalls, sequences)
-        drawn = _draw(model, batch)
-        scores = metrics.glyph_scores(drawn, batch.target_rows, glyphs)
-        scores |= task.extra_metrics(model.transformer, drawn, batch)
-        scores["recalls"] = batch.target_rows.numel()
-        if oldest := task.oldest_batch(model.transformer, split, count, MIN_ISR_RECALLS):
-            batch, drawn = oldest, _draw(model, oldest)
-        wanted = glyphs.pixels[batch.target_rows]
-        angles = output_angles(
-            (drawn - glyphs.mean).flatten(-2), (wanted - glyphs.mean).flatten(-2)
-        )
-        rows.append(measure_isr([angles]).columns() | scores)
-    return pd.DataFrame(rows)
+    batch = task.eval_batch(split, count, recalls, sequences)
+    drawn = _draw(model, batch)
+    scores = metrics.glyph_scores(drawn, batch.target_rows, glyphs)
+    scores |= task.extra_metrics(model.transformer, drawn, batch)
+    scores["recalls"] = batch.target_rows.numel()
+    examples = _choose_examples(glyphs.pixels[batch.target_rows], drawn)
+    if oldest := task.oldest_batch(model.transformer, split, count, MIN_ISR_RECALLS):
+        batch, drawn = oldest, _draw(model, oldest)
+    wanted = glyphs.pixels[batch.target_rows]
+    angles = output_angles((drawn - glyphs.mean).flatten(-2), (wanted - glyphs.mean).flatten(-2))
+    return _Point(measure_isr([angles]).columns() | scores, examples)
+
+
+def _choose_examples(wanted: Pictures, drawn: Pictures) -> Pictures:
+    """Rank the recalls by their squared error, and return those at `EXAMPLE_QUANTILES`."""
+    wanted, drawn = wanted.flatten(0, -3), drawn.flatten(0, -3)
+    order = (drawn - wanted).square().sum((1, 2)).argsort(stable=True)
+    chosen = order[[round(level * (len(order) - 1)) for level in EXAMPLE_QUANTILES.values()]]
+    return torch.stack([wanted[chosen], drawn[chosen]], 1)
 
 
 def _validation_scores(model: TrainedModel) -> pd.DataFrame:

@@ -1,14 +1,16 @@
 """A look inside a trained model: how much each memory weighed in one recall."""
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
 from toyformer.data.glyphs.glyph_set import GlyphSet, Pictures
+from toyformer.evaluation.recall_sum import split_weighted_sum
 from toyformer.model import ContextMemory, Transformer, WeightMemory
 from toyformer.tasks import ModelInputs, Task
 
@@ -26,27 +28,58 @@ class Inspection:
     """Each token or hidden unit has a row for each layer and head. The columns are `COLUMNS` and
     `picture`, which is an index into `pictures`."""
     pictures: Pictures
+    values: Pictures
+    """What each of `pictures` adds at a weight of 1: a glyph minus the mean glyph, or a hidden
+    unit's change to the pixels' logits."""
     wanted: Pictures
     drawn: Pictures
     taken_for: str
 
-    def top_weights(self) -> pd.DataFrame:
-        """Return the largest weights in each layer and head, summed over each memory's tokens.
+    def top_weights(self) -> tuple[pd.DataFrame, Pictures]:
+        """Return the largest weights in each layer and head, and a picture for each of the rows.
 
-        `share` is a weight divided by the sum of the absolute values of the head's weights.
+        `share` is a memory's weight, summed over its tokens, divided by the sum of the absolute
+        values of the head's weights. A last row stands for all the head's other memories, and has
+        their number in `others` and the sum of their absolute shares.
         """
-        table = self.table.copy()
-        head_columns = ["layer", "head"]
-        table["size"] = table["weight"].abs()
-        table["share"] = (
-            table["weight"] / table.groupby(head_columns)["size"].transform("sum")
-        ).fillna(0)
-        table["target_share"] = table["share"] * table["is_target"]
-        table["target_share"] = table.groupby(head_columns)["target_share"].transform("sum")
-        memory_columns = [*head_columns, "picture", "char", "is_target", "target_share"]
-        merged = table.groupby(memory_columns)[["share", "size"]].sum().reset_index()
-        ranked = merged.sort_values([*head_columns, "size"], ascending=[True, True, False])
-        return ranked.groupby(head_columns).head(TOP_K).drop(columns="size")
+        tables, pictures = [], []
+        for (layer, head), tokens in self.table.groupby(["layer", "head"]):
+            total = tokens["weight"].abs().sum() or 1.0
+            tokens = tokens.assign(
+                share=tokens["weight"] / total, size=tokens["weight"].abs() / total
+            )
+            memories = tokens.groupby(["picture", "char", "is_target"], as_index=False)
+            ranked = memories[["share", "size"]].sum().sort_values("size", ascending=False)
+            top, rest = ranked[:TOP_K], ranked[TOP_K:]
+            rows = top[["char", "is_target", "share"]].assign(others=0).to_dict("records")
+            pictures += list(self.pictures[top["picture"].tolist()])
+            if len(rest):
+                share = rest["size"].sum()
+                rows.append({"char": "", "is_target": False, "share": share, "others": len(rest)})
+                pictures.append(self._picture_of_rest(ranked))
+            target_share = ranked.loc[ranked["is_target"], "share"].sum()
+            columns = {"layer": layer, "head": head, "target_share": target_share}
+            tables.append(pd.DataFrame([columns | row for row in rows]))
+        return pd.concat(tables, ignore_index=True), torch.stack(pictures)
+
+    def _picture_of_rest(self, ranked: pd.DataFrame) -> Pictures:
+        """Draw the weighted sum of all but the top memories, faintly if the first outweighs it."""
+        shares = torch.tensor(ranked["share"].tolist())
+        terms = shares[:, None, None] * self.values[ranked["picture"].tolist()]
+        rest = terms[TOP_K:].sum(0)
+        return 0.5 + 0.5 * rest / max(float(rest.abs().max()), float(terms[0].abs().max()), 1e-30)
+
+    def sums_by_head(self, mean_glyph: Pictures) -> dict[tuple[Any, ...], NDArray[Any]]:
+        """Apply each head's weights to the stored glyphs, and split the sum at the target."""
+        return {
+            head: split_weighted_sum(
+                torch.tensor(tokens["weight"].tolist()),
+                self.values[tokens["picture"].tolist()],
+                torch.tensor(tokens["is_target"].tolist()),
+                mean_glyph,
+            )
+            for head, tokens in self.table.groupby(["layer", "head"])
+        }
 
 
 def layers_by_block(transformer: Transformer, layer_class: type[L]) -> dict[int, L]:
@@ -80,7 +113,8 @@ def inspect_context(
     table["picture"] = table["position"] // task.tokens_for(1)
     # In a causal model the query reads its own token too, which holds no glyph.
     chars = [*(glyphs.chars[row] for row in stored.tolist()), ""]
-    return _build_inspection(table, pad(pictures, (0, 0, 0, 0, 0, 1)), chars, logits, glyphs, char)
+    pictures, values = (pad(x, (0, 0, 0, 0, 0, 1)) for x in (pictures, pictures - glyphs.mean))
+    return _build_inspection(table, pictures, values, chars, logits, glyphs, char)
 
 
 def inspect_hidden_units(
@@ -98,14 +132,15 @@ def inspect_hidden_units(
     for index, layer in layers_by_block(transformer, WeightMemory).items():
         weights[index] = layer.weights(layer_inputs[layer])[0, 0]
         outputs = torch.block_diag(*layer.values.chunk(layer.heads))  # each head has its own slice
-        contributions.append(weights[index].sign().reshape(-1, 1) * outputs @ to_pixels.T)
-    changes = torch.cat(contributions).float().cpu().view(-1, *glyphs.mean.shape)
+        contributions.append(outputs @ to_pixels.T)
+    values = torch.cat(contributions).float().cpu().view(-1, *glyphs.mean.shape)
     table = _weights_table(weights)
     table["picture"] = table.index
+    changes = torch.tensor(table["weight"].tolist()).sign()[:, None, None] * values
     chars = [glyphs.chars[row] for row in glyphs.nearest(glyphs.mean + changes).tolist()]
     # Grey means no change, and each picture is scaled to full contrast.
-    largest = changes.abs().amax((1, 2), keepdim=True).clamp(min=1e-30)
-    return _build_inspection(table, 0.5 + 0.5 * changes / largest, chars, logits, glyphs, char)
+    pictures = 0.5 + 0.5 * changes / changes.abs().amax((1, 2), keepdim=True).clamp(min=1e-30)
+    return _build_inspection(table, pictures, values, chars, logits, glyphs, char)
 
 
 def _weights_table(by_layer: dict[int, Tensor]) -> pd.DataFrame:
@@ -121,6 +156,7 @@ def _weights_table(by_layer: dict[int, Tensor]) -> pd.DataFrame:
 def _build_inspection(
     table: pd.DataFrame,
     pictures: Pictures,
+    values: Pictures,
     chars: list[str],
     logits: Tensor,
     glyphs: GlyphSet,
@@ -131,4 +167,4 @@ def _build_inspection(
     table["char"] = [chars[picture] for picture in table["picture"]]
     table["is_target"] = table["char"] == glyphs.chars[target]
     taken_for = glyphs.chars[glyphs.nearest(drawn)]
-    return Inspection(table, pictures, glyphs.pixels[target], drawn, taken_for)
+    return Inspection(table, pictures, values, glyphs.pixels[target], drawn, taken_for)

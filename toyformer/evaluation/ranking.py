@@ -36,6 +36,8 @@ def rank_runs(runs: Sequence[Results[ModelSummary]]) -> Results[RankingSummary]:
             [merged.history, _variant_history(label, counted)], ignore_index=True
         )
     merge_animations(merged, runs_by_label)
+    if len(runs) == 1 and "examples" in runs[0].pictures:
+        merged.pictures["examples"] = runs[0].pictures["examples"]
     by_capacity = all(
         run.summary.get("isr_version") == ISR_VERSION and run.summary["scenario"] == "all"
         for run in runs

@@ -60,7 +60,8 @@ def _set_memories(model: TrainedModel, requested: Sequence[int]) -> None:
 def measure_trained_weights(models: dict[str, list[TrainedModel]], setup: Setup) -> Results:
     """Return a row for each of the heaviest memories in each model, layer and head.
 
-    Row n's glyph is `pictures["heaviest"][n]`, and its recall is `pictures["drawn"][recall]`.
+    Row n's glyph is `pictures["heaviest"][n]`, and its recall is `pictures["drawn"][recall]`. A
+    context layer's signal and interference are in `pictures["sum/{recall}/{layer}/{head}"]`.
     """
     results, char = Results("weights"), setup.char
     tables: list[pd.DataFrame] = []
@@ -70,7 +71,7 @@ def measure_trained_weights(models: dict[str, list[TrainedModel]], setup: Setup)
         first = variant_models[0]
         task = first.task
         if not first.can_inspect():
-            results.add_notes(f"Left out, since {NO_WEIGHTS_REASON}: {label}.")
+            results.add_notes(f"{label} is left out, because {NO_WEIGHTS_REASON}.")
             continue
         if char is None:
             char = task.showcase()[0]
@@ -81,8 +82,12 @@ def measure_trained_weights(models: dict[str, list[TrainedModel]], setup: Setup)
         for count in setup.memories or by_count:
             model = by_count.get(count, first)
             inspection = model.inspect_recall(char, count, setup.seed)
-            rows = inspection.top_weights()
-            heaviest.append(inspection.pictures[rows.pop("picture").tolist()])
+            rows, pictures = inspection.top_weights()
+            heaviest.append(pictures)
+            if not task.fixed_memories:  # No hidden unit belongs to the target alone.
+                mean_glyph = model.task.with_extra_glyphs(char).glyphs.mean
+                for (layer, head), parts in inspection.sums_by_head(mean_glyph).items():
+                    results.pictures[f"sum/{len(tables)}/{layer}/{head}"] = parts
             drawn.append(torch.stack([inspection.wanted, inspection.drawn]))
             conditions = {
                 "store": task.store,

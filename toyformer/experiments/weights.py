@@ -1,9 +1,11 @@
-"""Every memory's weight in one recall."""
+"""Every memory's weight in one recall, and the sum that those weights make of glyphs."""
 
 import torch
 
+from toyformer.data.glyphs.characters import characters_in
 from toyformer.errors import InputError
 from toyformer.evaluation.isr import measure_isr, split_recall
+from toyformer.evaluation.recall_sum import split_weighted_sum
 from toyformer.experiments.setup import Setup
 from toyformer.runs.results import Results
 from toyformer.stores.runtime.recall_weights import is_weighted_sum, recall_weights
@@ -49,3 +51,24 @@ def measure_weights(setup: Setup) -> Results:
                 f"{name} has no bars: its recall is not a weighted sum of the values."
             )
     return results
+
+
+def add_glyph_sums(results: Results, setup: Setup) -> None:
+    """Apply the weights of `measure_weights` to glyphs, with the setup's character as the target.
+
+    The weights do not depend on the values, so each sum is what the store would recall had it been
+    given these glyphs. If there are more memories than glyphs, the other glyphs repeat.
+    """
+    glyphs, char = setup.glyphs_and_text()
+    if (length := len(characters_in(char))) != 1:
+        raise InputError(f"one recall is of one character, and {char!r} has {length}")
+    target, order = glyphs.rows(char), setup.glyph_order(0)
+    others = order[order != target] if len(order) > 1 else order
+    rows = torch.cat([target, others[torch.arange(results.most_memories - 1) % len(others)]])
+    centred = glyphs.pixels[rows] - glyphs.mean
+    for name, count in zip(results.table["store"], results.table["memories"], strict=True):
+        if (weights := results.pictures.get(f"weights/{count}/{name}")) is not None:
+            results.pictures[f"sum/{count}/{name}"] = split_weighted_sum(
+                torch.from_numpy(weights), centred[:count], torch.arange(count) == 0, glyphs.mean
+            )
+    results.summary["text"] = char

@@ -9,7 +9,7 @@ from toyformer.reporting.figures.animation import recall_animation
 from toyformer.reporting.figures.cosines import cosine_chart
 from toyformer.reporting.figures.curves import recall_curves
 from toyformer.reporting.figures.figure import Figure, figure_style
-from toyformer.reporting.figures.glyph_figures import recall_grid
+from toyformer.reporting.figures.glyph_figures import examples_grid, recall_grid
 from toyformer.reporting.figures.learning import learning_chart
 from toyformer.reporting.figures.model_charts import LONG_CONTEXT, long_context_chart, state_chart
 from toyformer.reporting.figures.palette import line_styles_in
@@ -59,7 +59,9 @@ class View(NamedTuple):
 
 def recall_figures(results: Results) -> Iterable[tuple[str, Figure]]:
     """Yield the recalled glyphs, the metrics' curves, and any charts of trained models."""
-    if results.summary.get("animations"):
+    if "examples" in results.pictures:
+        yield "grid", examples_grid(results)
+    elif results.summary.get("animations"):
         yield "grid", recall_grid(results)
     yield "curves", recall_curves(results)
     # W&B charts the losses of a comparison's models by itself.

@@ -217,6 +217,8 @@ def upgrade_results(results: Results) -> Results:
         table["recalls"] = [_count_recalls(results.settings, m) for m in table["memories"]]
     if results.kind == "edit" and "exact_before" not in table:
         table[["exact_before", "edited_pixels"]] = math.nan
+    if "target_share" in table and "others" not in table:  # No row summed the lighter memories.
+        table["others"] = 0
     for name, curve in results.pictures.items():
         if name.startswith("age/") and len(curve) == 2:  # The ISR by age had no prediction.
             results.pictures[name] = np.vstack([curve, np.full(curve.shape[1], math.nan)])

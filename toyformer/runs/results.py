@@ -17,6 +17,8 @@ from toyformer.support.containers import deduplicate
 Ink = NDArray[np.uint8]
 """An array of pictures in which 0 is paper and 255 is ink."""
 HISTORY_COLUMNS = {"label": str, "seed": int, "step": int, "train/loss": float, "val/loss": float}
+EXAMPLE_QUANTILES = {"median": 0.5, "worst": 1.0}
+"""A trained model's `pictures["examples"]` holds its recalls at these quantiles of the error."""
 Summary_co = TypeVar("Summary_co", bound=Summary, default=Summary, covariant=True)
 
 

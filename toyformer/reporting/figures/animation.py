@@ -2,52 +2,49 @@
 
 import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from toyformer.data.glyphs.fonts import UNIFONT
-from toyformer.reporting.figures.figure import balanced_columns
-from toyformer.reporting.figures.glyph_images import (
-    RecallImages,
-    enlarge_glyphs,
-    no_signal_label,
-    tile_glyphs,
-)
+from toyformer.reporting.figures.figure import balanced_columns, em
+from toyformer.reporting.figures.glyph_images import RecallImages, enlarge_glyphs, no_signal_label
+from toyformer.reporting.figures.glyph_text import TextLayout
 from toyformer.reporting.figures.palette import background, is_dark
 from toyformer.reporting.figures.titles import format_memories
 from toyformer.reporting.tables import stores_by_label
 from toyformer.runs.results import Ink, Results
 
 FRAME_MS, PAUSE_MS = 320, 1800
-MARGIN, CAPTION, HEADER, WIDTH = 16, 28, 52, 1100
-"""These lengths are in pixels. Pictures wrap into rows that are `WIDTH` wide."""
-MAX_LINE_WIDTH = 1280
-"""A line of text is enlarged to at most this many pixels."""
+ASPECT = 9 / 16
+"""A frame is at most this tall for its width, like a slide, if its glyphs stay legible."""
+MIN_GLYPH_HEIGHT, MAX_GLYPH_HEIGHT = 1.25, 12
+"""These are multiples of the font size."""
+MAX_LINE_LENGTH = 24
+"""A line of text is at most this many cells wide."""
 
 
 def recall_animation(results: Results, heading: Callable[[int], str] = format_memories) -> bytes:
     """Return a GIF with a frame for each number of memories, showing every store's recall."""
-    recalls = RecallImages(results)
+    cell = results.pictures["stored"].shape[-1]
+    recalls = RecallImages(results, _max_line_width(cell))
     frames: dict[str, Sequence[Ink | None]] = {}
     for count in recalls.counts:
         drawn = [by_count.get(count) for by_count in recalls.drawn.values()]
         frames[heading(count)] = [*recalls.references.values(), *drawn]
-    return _encode_gif(frames, [*recalls.references, *recalls.drawn], recalls.wanted, height=112)
+    labels = [*recalls.references, *recalls.drawn]
+    return _encode_gif(_draw_frames(frames, labels, recalls.wanted.shape, cell))
 
 
 def writing_animation(results: Results) -> bytes:
     """Return a GIF with a frame for each write, showing the text so far and each store's recall."""
     pictures = results.pictures
     text = pictures["writing/text"]
-    stores = stores_by_label(results.table)
-
-    def tile_line(glyphs: Ink) -> Ink:
-        sixteen_greys = glyphs // 16 * 17  # fewer greys make the noise compress better
-        return tile_glyphs(sixteen_greys, pictures["writing/words"].tolist(), 2 * len(text))
-
+    stores, cell = stores_by_label(results.table), text.shape[-1]
+    layout = TextLayout(text, pictures["writing/words"].tolist(), _max_line_width(cell))
     frames: dict[str, Sequence[Ink | None]] = {}
     for index, count in enumerate(pictures["writing/memories"].tolist()):
         others = count - len(text)
@@ -56,55 +53,85 @@ def writing_animation(results: Results) -> bytes:
         )
         so_far = text * (np.arange(len(text)) < count)[:, None, None]
         recalled = [pictures[f"written/{name}"][index] for name in stores.values()]
-        frames[heading] = list(map(tile_line, [so_far, *recalled]))
-    line_height, line_width = tile_line(text).shape
-    return _encode_gif(
-        frames,
-        ["written", *stores],
-        tile_line(text),
-        min(64, MAX_LINE_WIDTH * line_height // line_width),
+        # Fewer greys make the noise compress better.
+        frames[heading] = [layout.render(glyphs // 16 * 17) for glyphs in [so_far, *recalled]]
+    shape = layout.height, layout.width
+    return _encode_gif(_draw_frames(frames, ["written", *stores], shape, cell))
+
+
+def _frame_width_and_em() -> tuple[int, int]:
+    """Return the style's figure width and font size in pixels, as its PNGs have them."""
+    dpi = rcParams["figure.dpi"] if rcParams["savefig.dpi"] == "figure" else rcParams["savefig.dpi"]
+    return int(rcParams["figure.figsize"][0] * dpi), max(1, round(em() * dpi))
+
+
+def _min_scale(cell: int) -> int:
+    return math.ceil(MIN_GLYPH_HEIGHT * _frame_width_and_em()[1] / cell)
+
+
+def _max_line_width(cell: int) -> int:
+    """Return how wide a line of text may be, before it is enlarged, to fit a frame legibly."""
+    width, unit = _frame_width_and_em()
+    return min(MAX_LINE_LENGTH * cell, (width - 2 * unit) // _min_scale(cell))
+
+
+def _font_that_fits(texts: Iterable[str], size: float, width: int) -> ImageFont.FreeTypeFont:
+    texts = list(texts)
+    font = ImageFont.truetype(
+        findfont("DejaVu Sans") if "".join(texts).isascii() else UNIFONT, size
     )
+    return font.font_variant(size=max(1, size * min(1, width / max(map(font.getlength, texts)))))
 
 
-def _encode_gif(
-    frames: dict[str, Sequence[Ink | None]], labels: list[str], sample: Ink, height: int
-) -> bytes:
-    """Encode the frames as a looping GIF that pauses on the last one.
+def _draw_frames(
+    frames: dict[str, Sequence[Ink | None]], labels: list[str], shape: tuple[int, ...], cell: int
+) -> list[Image.Image]:
+    """Draw each heading above its labelled pictures, which all have this shape.
 
-    Every picture has the size of `sample`, and is enlarged to about `height`.
+    The pictures go in the number of columns that lets them be enlarged the most.
     """
-    dejavu = findfont("DejaVu Sans")
-    heading_font = ImageFont.truetype(dejavu, 24)
-    label_font = ImageFont.truetype(dejavu if "".join(labels).isascii() else UNIFONT, 16)
+    width, unit = _frame_width_and_em()
+    usable_width, header, caption = width - unit, 3 * unit, 2 * unit
+    heading_font = _font_that_fits(frames, 1.3 * unit, usable_width - unit)
+    label_font = _font_that_fits(labels, unit, usable_width - unit)
 
-    cell_width, cell_height = enlarge_glyphs(sample, height).size
-    column_width = math.ceil(max(cell_width, *map(label_font.getlength, labels))) + MARGIN
-    row_height = cell_height + CAPTION + MARGIN
-    ncols = balanced_columns(len(labels), WIDTH // column_width)
-    nrows = math.ceil(len(labels) / ncols)
-    longest_heading = math.ceil(max(map(heading_font.getlength, frames)))
-    width = max(ncols * column_width, longest_heading + MARGIN) + MARGIN
+    def scale_for(ncols: int) -> int:
+        row_height = (ASPECT * width - header) / math.ceil(len(labels) / ncols)
+        tallest = min((row_height - caption) / shape[0], MAX_GLYPH_HEIGHT * unit / cell)
+        return int(min((usable_width // ncols - unit) / shape[1], max(tallest, _min_scale(cell))))
 
+    max_columns = int(usable_width / (max(map(label_font.getlength, labels)) + unit))
+    choices = [balanced_columns(len(labels), most) for most in range(max(1, max_columns), 0, -1)]
+    ncols = max(choices, key=scale_for)
+    picture_height = shape[0] * max(1, scale_for(ncols))
+    height = header + math.ceil(len(labels) / ncols) * (picture_height + caption)
+
+    # Drawing text is slow, so the labels are drawn once.
+    blank, places = Image.new("L", (width, height), 255), []
+    for index, label in enumerate(labels):
+        middle = round(unit / 2 + (index % ncols + 0.5) * usable_width / ncols)
+        top = header + index // ncols * (picture_height + caption)
+        places.append((middle, top))
+        ImageDraw.Draw(blank).text(
+            (middle, top + picture_height + unit // 5), label, 0, label_font, anchor="ma"
+        )
     images = []
     for heading, pictures in frames.items():
-        image = Image.new("L", (width, HEADER + nrows * row_height), 255)
+        image = blank.copy()
         pen = ImageDraw.Draw(image)
-        pen.text((MARGIN, 14), heading, 0, heading_font)
-        for index, picture in enumerate(pictures):
-            middle = (MARGIN + column_width) // 2 + index % ncols * column_width
-            top = HEADER + index // ncols * row_height
+        pen.text((unit, header // 2), heading, 0, heading_font, anchor="lm")
+        for picture, (middle, top) in zip(pictures, places, strict=True):
             if picture is not None:
-                image.paste(enlarge_glyphs(picture, height), (middle - cell_width // 2, top))
-                pen.text(
-                    (middle, top + cell_height // 2),
-                    no_signal_label(picture),
-                    0,
-                    label_font,
-                    anchor="mm",
-                )
-            pen.text((middle, top + cell_height + 6), labels[index], 0, label_font, anchor="ma")
+                enlarged = enlarge_glyphs(picture, picture_height)
+                image.paste(enlarged, (middle - enlarged.width // 2, top))
+                centre = middle, top + picture_height // 2
+                pen.text(centre, no_signal_label(picture), 0, label_font, anchor="mm")
         images.append(ImageOps.invert(image) if is_dark(background()) else image)
+    return images
 
+
+def _encode_gif(images: list[Image.Image]) -> bytes:
+    """Encode the images as a looping GIF that pauses on the last one."""
     first, *rest = images
     duration = [FRAME_MS] * len(rest) + [PAUSE_MS] if rest else PAUSE_MS
     file = io.BytesIO()

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from matplotlib import rcParams
 
 from toyformer.reporting.figures.figure import Figure, em
@@ -10,7 +11,7 @@ from toyformer.reporting.figures.glyph_images import RecallImages, no_signal_lab
 from toyformer.reporting.figures.log_scales import abbreviate_count
 from toyformer.reporting.figures.titles import format_memories, title_conditions
 from toyformer.reporting.tables import format_isr, stores_by_label, variant_labels
-from toyformer.runs.results import Results
+from toyformer.runs.results import EXAMPLE_QUANTILES, Results
 from toyformer.runs.summary import DemoSummary
 
 
@@ -40,6 +41,23 @@ def recall_grid(results: Results) -> Figure:
         footer="memories",
         divider_after=len(recalls.references),
         cell_labels=[list(map(no_signal_label, row)) for row in cells],
+        text_lines=len(recalls.wanted) // results.pictures["stored"].shape[1],
+    )
+
+
+def examples_grid(results: Results) -> Figure:
+    """Draw one model's typical and worst recalls, with a column for each number of memories."""
+    examples = results.pictures["examples"].swapaxes(0, 1)  # (quantiles, M, 2, H, W)
+    gap = np.zeros_like(examples[0, 0, 0, :2])
+    label = variant_labels(results.table).iloc[0]
+    return glyph_grid(
+        [[np.vstack([wanted, gap, drawn]) for wanted, drawn in pairs] for pairs in examples],
+        list(EXAMPLE_QUANTILES),
+        list(map(abbreviate_count, results.table["memories"])),
+        f"Wanted glyphs, each above the trained {label} model's drawing{title_conditions(results)}",
+        "At each number of memories, the evaluation's recalls are ranked by their squared error. "
+        "The first row shows the median recall, and the second row shows the worst.",
+        footer="memories",
     )
 
 

@@ -35,11 +35,13 @@ def glyph_grid(
     footer: str = "",
     divider_after: int = 0,
     cell_labels: Sequence[Sequence[str]] = (),
+    text_lines: int = 1,
 ) -> Figure:
     """Draw a grid of equally sized pictures, with labels for its rows, columns or cells.
 
     A vertical line follows the first `divider_after` columns. In a narrow figure, each row's label
-    goes above the row, and the columns that do not fit continue below.
+    goes above the row, and the columns that do not fit continue below. Pictures that hold several
+    `text_lines` are made tall enough to read.
     """
     cell_height, cell_width = next(cell for row in cells for cell in row if cell is not None).shape
     gap = 2 * max(1, round(GAP * (cell_height + cell_width) / 4))
@@ -58,7 +60,7 @@ def glyph_grid(
     ]
     pair_widths = [(a + b) / 2 for row in label_widths for a, b in itertools.pairwise(row * 2)]
     # A cell of several glyphs needs more height to stay legible.
-    min_height = (2.4 if cell_width > cell_height else 1.4) * em()
+    min_height = max(2.4 if cell_width > cell_height else 1.4, 0.65 * text_lines) * em()
     min_pitch = min(
         usable_width,
         max(min_height / aspect, *(pair_width + 0.4 * em() for pair_width in [0, *pair_widths])),

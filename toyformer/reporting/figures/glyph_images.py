@@ -2,58 +2,43 @@
 
 import base64
 import io
-import math
-import textwrap
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
 
+from toyformer.reporting.figures.glyph_text import TextLayout
 from toyformer.reporting.tables import NO_SIGNAL
 from toyformer.runs.results import Ink, Results
 from toyformer.tasks import task_class
 
-MAX_WORD_LENGTH = 8
-"""Longer runs of characters, as in Chinese, may be broken anywhere."""
 
+def tile_glyphs(glyphs: Ink, words: Sequence[int] | None = None, stored: Ink | None = None) -> Ink:
+    """Set glyphs of shape (characters, H, W) as a compact text, with words of these lengths.
 
-def tile_glyphs(glyphs: Ink, words: Sequence[int] | None = None, per_line: int = 0) -> Ink:
-    """Tile glyphs of shape (characters, H, W) into one image, as words of these lengths.
-
-    A line holds `per_line` characters or, by default, as many as make the image compact.
+    Each takes the width of its `stored` glyph or, without those, a whole cell.
     """
-    count, height, width = glyphs.shape
-    words = words or [count]
-    if not per_line:
-        per_line = max(
-            [math.ceil(math.sqrt(2 * count)), *(n for n in words if n <= MAX_WORD_LENGTH)]
-        )
-    lines = textwrap.wrap(" ".join("x" * length for length in words), per_line)
-    has_glyph = np.array([[c == "x" for c in line.ljust(max(map(len, lines)))] for line in lines])
-    page = np.zeros((*has_glyph.shape, height, width), np.uint8)
-    page[has_glyph] = glyphs
-    return page.swapaxes(1, 2).reshape(len(lines) * height, -1)
+    return TextLayout(np.ones_like(glyphs) if stored is None else stored, words).render(glyphs)
 
 
 class RecallImages:
-    """The stored and recalled glyphs of some results, with each text tiled into one image."""
+    """The stored and recalled glyphs of some results, with each text set as one image."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, max_width: int | None = None) -> None:
         summary, pictures = results.summary, results.pictures
-        words = summary.get("words")
+        layout = TextLayout(pictures["stored"], summary.get("words"), max_width)
 
         # A model can be asked for a glyph that its weights never stored.
         in_weights = results.task and task_class(results.task).fixed_memories
-        self.wanted = tile_glyphs(pictures["stored"], words)
+        self.wanted = layout.render(pictures["stored"])
         self.references = {"wanted" if in_weights else "stored": self.wanted}
         """These show what should come back and, if the query was a damaged copy, that copy."""
         if "cue" in pictures:
-            self.references["cue"] = tile_glyphs(pictures["cue"], words)
+            self.references["cue"] = layout.render(pictures["cue"])
 
         self.drawn = {
             label: {
-                count: tile_glyphs(glyphs, words)
-                for count, glyphs in results.animation(label).items()
+                count: layout.render(glyphs) for count, glyphs in results.animation(label).items()
             }
             for label in summary["animations"]
         }
