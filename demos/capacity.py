@@ -1,4 +1,4 @@
-"""How many memories each store holds."""
+"""Measure how many memories each store holds."""
 
 from toyformer import STORES
 from toyformer.cli import demo
@@ -33,16 +33,16 @@ VIEW = View(
 class Flags(demo.SamplingFlags):
     stores: flags.Stores = STORES
     dims: flags.ListOf[flags.Dimension] = (16, 32, 64)
-    """the dimensions of the keys"""
+    """the key dimensions"""
     criterion: Criterion = "isr"
-    """a store is full when its ISR (interference over signal) reaches 1, or when only half of its
-    recalls are still nearest to the right value"""
+    """whether a store counts as full when its ISR first reaches 1, or when only half of its recalls
+    are still nearest to the right value"""
     limit: flags.MemoryCount | None = None
-    """the most memories to try (default: 2,097,152, or 65,536 with --criterion identified; without
-    --stores, 16,384 for the stores that need all memories at once)"""
+    """the largest number of memories to try (default: 2,097,152, or 65,536 with --criterion
+    identified; without --stores, 16,384 for the stores that need all memories at once)"""
     trials: flags.Trials | None = None
-    """fresh sets of memories to measure over (default: 50, or for a store that forgets as many as
-    give each point 256 recalls of its oldest memories)"""
+    """the number of trials, each with new memories (default: 50, or more for a store that forgets,
+    so that each point has 256 recalls of its oldest memories)"""
     queries: flags.QueryCount = 64
 
 

@@ -1,4 +1,4 @@
-"""Change one glyph in a trained model's weights, and see what becomes of the others."""
+"""Edit one glyph in a trained model's weights, and measure the damage to the others."""
 
 import math
 
@@ -30,29 +30,31 @@ VIEW = View(
 
 class Flags(CommonFlags):
     run: flags.InputRuns = None
-    """the folder of the models, which hold glyphs in their weights"""
+    """a folder of models that were trained with --config weights"""
     char: flags.Text = "記"
     """the stored character to change"""
     into: flags.Text = "憶"
     """the character to draw in its place"""
     stores: flags.StoreNames | None = None
-    """the models to edit, by their stores (default: all)"""
+    """the stores whose models are edited (default: all)"""
     device: flags.Device = "auto"
 
 
 @command(VIEW)
 def run(job: Job[Flags]) -> Results:
-    """Change one glyph that a model holds in its weights, in two ways, and count the harm.
+    """Edit one glyph that a model holds in its weights, and measure the damage to the others.
 
-    delta is one write of the delta rule, and rome a least-squares write. The saved models stay as
-    they are.
+    Two methods are compared: delta is one write of the delta rule, and rome is a least-squares
+    write. The saved models are not changed.
 
     Example:
       toyformer demo edit --run runs/weights --char 記 --into 憶
     """
     settings = job.settings
     if settings.run is None:
-        raise InputError("give --run: a folder of toyformer train or compare --config weights")
+        raise InputError(
+            "give --run the folder of a toyformer train or compare with --config weights"
+        )
     return demo.publish_for_models(
         job, lambda models, _: measure_edits(models, settings.char, settings.into)
     )

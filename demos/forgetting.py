@@ -1,4 +1,4 @@
-"""Recall against a memory's age, for stores that forget."""
+"""Measure how recall fades with a memory's age."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -55,9 +55,9 @@ class Flags(demo.TrainedModelFlags):
 
 @command(VIEW)
 def run(job: Job[Flags]) -> Results:
-    """Draw and measure each store's recall against the number of memories written since.
+    """Draw and measure each store's recall by age, the number of memories written since.
 
-    With --run, find where in its context a trained model forgets.
+    With --run, measure how far back in its context a trained model can recall.
 
     Example:
       toyformer demo forgetting --stores mamba2 gated-deltanet window --ages 0 16 64 128

@@ -1,4 +1,4 @@
-"""A trained linear layer is a store of its training inputs."""
+"""Show that a trained linear layer is a store of its training inputs."""
 
 from toyformer.cli import demo
 from toyformer.cli.command import command
@@ -23,17 +23,17 @@ class Flags(demo.SamplingFlags):
     char: flags.Char = None
     stores: flags.Stores = ("outer",)
     steps: flags.Count = 512
-    """training steps, of 32 glyphs each"""
+    """the number of training steps, each on 32 glyphs"""
     lr: flags.PositiveNumber = 2.0
     """the learning rate"""
 
 
 @command(VIEW)
 def run(job: Job[Flags]) -> Results:
-    """Train a linear layer to clean glyphs, and rebuild its output as a recall of its inputs.
+    """Train a linear layer to denoise glyphs, and rebuild its output as a recall of its inputs.
 
-    Each training input is a key, and the correction that it caused is its value. Only the store
-    outer gives the layer's output back exactly; --stores shows how far off the others are.
+    Each training input is a key, and the gradient at the layer's output gives its value. Only the
+    store outer reproduces the output exactly. Use --stores to see how far off the others are.
 
     Example:
       toyformer demo gradient --char 記憶

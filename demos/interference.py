@@ -1,4 +1,4 @@
-"""Interference against memories, and its prediction."""
+"""Measure and predict interference as memories are added."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -42,9 +42,9 @@ GROUPS = {
         },
     ),
     "powers": ("Powers of the similarity", {"outer", "relu", "relu2", "swiglu", "relu3"}),
-    "series": ("From a series to softmax", {"exp2", "exp3", "exp4", "softmax"}),
+    "series": ("From a Taylor series to softmax", {"exp2", "exp3", "exp4", "softmax"}),
     "selective": (
-        "Softmax over some memories",
+        "Softmax with a decay, a window or top-k",
         {"softmax", "forgetting-attention", "window", "top-k"},
     ),
 }
@@ -72,18 +72,18 @@ VIEW = View(
 class Flags(demo.RealKeyFlags):
     scenario: flags.ScenarioName = "all"
     trials: flags.Trials | None = None
-    """fresh sets of memories to measure over (default: 20, or for a store that forgets as many as
-    give each point 256 recalls of its oldest memories)"""
+    """the number of trials, each with new memories (default: 20, or more for a store that forgets,
+    so that each point has 256 recalls of its oldest memories)"""
     queries: flags.QueryCount = 200
 
 
 @command(VIEW)
 def run(job: Job[Flags]) -> Results:
-    """Measure interference over signal against the number of memories, and predict it.
+    """Measure the interference-to-signal ratio (ISR) as memories are added, and predict it.
 
-    Keys and values are random vectors of length 1. --keys gives real keys instead, and --charset,
-    --text or --font makes the values glyphs.
-    The ISR is that of the oldest memories. A store that forgets also gets a figure of it by age.
+    The keys and values are random unit vectors, unless --keys gives real keys, or --charset, --text
+    or --font makes the values glyphs. The ISR is the median over the oldest memories. For stores
+    that forget, another figure shows it at each age.
 
     Example:
       toyformer demo interference --stores least-squares outer --similarity 0.8

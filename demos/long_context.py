@@ -1,4 +1,4 @@
-"""Four kinds of attention, among up to 2 million memories."""
+"""Measure attention's interference among up to two million memories."""
 
 from dataclasses import replace
 
@@ -24,16 +24,16 @@ class Flags(demo.SamplingFlags):
     stores: flags.Stores = ("softmax", "softmax-su", "softmax-qwen", "softmax-yarn")
     memories: flags.OptionalMemoryCounts = None
     dim: flags.Dimension = 64
-    """how many numbers make up a key"""
+    """the key dimension"""
     trials: flags.Trials | None = None
-    """fresh sets of memories to measure over (default: 5, or for a store that forgets as many as
-    give each point 256 recalls of its oldest memories)"""
+    """the number of trials, each with new memories (default: 5, or more for a store that forgets,
+    so that each point has 256 recalls of its oldest memories)"""
     queries: flags.QueryCount = 48
 
 
 @command(VIEW)
 def run(job: Job[Flags]) -> Results:
-    """Follow attention, with and without a rule that sharpens it, out to two million memories.
+    """Measure attention's ISR up to two million memories, with and without scaling β by length.
 
     Example:
       toyformer demo long-context --stores softmax softmax-yarn:length=4096

@@ -1,4 +1,4 @@
-"""A glyph as each store recalls it while memories are added."""
+"""Draw a glyph as each store recalls it while memories are added."""
 
 from pydantic import Field
 
@@ -30,22 +30,24 @@ class Flags(demo.TrainedModelFlags):
     char: flags.Char = None
     scenario: flags.OptionalScenario = None
     cue: Cue = "key"
-    """the query is the glyph's random key, the glyph without its lower rows, or the glyph with some
-    pixels flipped"""
+    """whether the query is the glyph's random key, the glyph without its lower rows, or the glyph
+    with some pixels flipped"""
     damage: flags.Number | None = Field(default=None, gt=0, lt=1)
     """the share of rows that --cue masked hides (default: 0.5), or of pixels that --cue noisy flips
     (default: 0.15)"""
     centre: bool = True
-    """store each glyph minus the mean glyph"""
+    """subtract the mean glyph from each glyph before storing it"""
     trials: flags.Trials | None = None
-    """fresh sets of memories to measure over (default: 2, or for a store that forgets as many as
-    give each point 256 recalls of its oldest memories)"""
+    """the number of trials, each with new memories (default: 2, or more for a store that forgets,
+    so that each point has 256 recalls of its oldest memories)"""
     queries: flags.QueryCount = 64
 
 
 @command(VIEW)
 def run(job: Job[Flags]) -> Results:
     """Draw a glyph as each store recalls it while memories are added.
+
+    With --run, the glyph is recalled by trained models instead of bare stores.
 
     Example:
       toyformer demo recall --char 記憶 --stores outer relu2 softmax

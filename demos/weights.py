@@ -1,4 +1,4 @@
-"""The weights in one recall, and its sum: signal + interference = recall."""
+"""Draw the weights in one recall, and signal + interference = recall."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -16,7 +16,7 @@ from toyformer.tasks import ModelInputs, Task
 
 COLUMNS = ["layer", "head", "position", "char", "weight", "is_target"]
 TOP_K = 8
-NO_WEIGHTS_REASON = "it is no store, or its recall is not a weighted sum of the values"
+NO_WEIGHTS_REASON = "it is an nn.Module, or its recall is not a weighted sum of the values"
 L = TypeVar("L", bound=ContextMemory | WeightMemory)
 
 
@@ -49,7 +49,11 @@ class Inspection:
                 share=tokens["weight"] / total, size=tokens["weight"].abs() / total
             )
             memories = tokens.groupby(["picture", "char", "is_target"], as_index=False)
-            ranked = memories[["share", "size"]].sum().sort_values("size", ascending=False)
+            ranked = (
+                memories[["share", "size"]]
+                .sum()
+                .sort_values("size", ascending=False, kind="stable")
+            )
             top, rest = ranked[:TOP_K], ranked[TOP_K:]
             rows = top[["char", "is_target", "share"]].assign(others=0).to_dict("records")
             pictures += list(self.pictures[top["picture"].tolist()])

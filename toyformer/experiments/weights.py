@@ -21,7 +21,9 @@ def measure_weights(setup: Setup) -> Results:
     grid = setup.memory_grid(32, 256)
     max_memories = grid[-1]
     if max_memories > MAX_BARS:
-        raise InputError(f"{max_memories:,} memories are too many bars: at most {MAX_BARS:,}")
+        raise InputError(
+            f"the chart has room for {MAX_BARS:,} bars, not {max_memories:,}: use fewer --memories"
+        )
     setup.require_memory_for(max_memories)
     keys, values = setup.draw_memories(0, 0, max_memories)
     query = setup.make_queries(0, keys[:1])
@@ -48,7 +50,7 @@ def measure_weights(setup: Setup) -> Results:
     for name in setup.stores:
         if not any(key.endswith(f"/{name}") for key in pictures):
             results.add_notes(
-                f"{name} has no bars: its recall is not a weighted sum of the values."
+                f"{name} has no bars, because its recall is not a weighted sum of the values."
             )
     return results
 

@@ -42,9 +42,10 @@ class Column(NamedTuple):
 METRICS = {
     "isr": Column(
         "ISR",
-        "The interference-to-signal ratio: the length of the part of a recall that the wanted "
-        "value does not account for, over that of the part that it does. It is the median over the "
-        "oldest memories, or over those that a scenario or an age asks for. Recall fails above 1.",
+        "The interference-to-signal ratio. A recall's signal is the part of it that the wanted "
+        "value accounts for, and its interference is the rest. The ISR is the median ratio of "
+        "their lengths over the oldest memories, or over those that a scenario or an age asks for. "
+        "Recall fails once it reaches 1.",
         title="Interference",
         axis="interference / signal (ISR)",
         log=LogScale((0.1, 1.5), zero=1e-6, cap=1e3),
@@ -75,7 +76,7 @@ METRICS = {
     ),
     "bits_per_parameter": Column(
         "bits per parameter",
-        "The bits of random bitmaps that the model gives back, for each of its parameters.",
+        "The number of bits of random bitmaps that the model has memorised, per parameter.",
         title="Bits per parameter",
         axis="bits stored / parameters",
         format=".2f",
@@ -85,20 +86,21 @@ METRICS = {
 
 CURVES = ChainMap(METRICS).new_child(
     {
-        "isr_predicted": Column(
-            "(predicted)", "The median ISR that the store's formula gives, with no experiment."
-        ),
+        "isr_predicted": Column("(predicted)", "The median ISR that the store's formula predicts."),
         "isr_random": Column(
-            "predicted for random keys", "The same formula's ISR, had the keys been random."
+            "predicted for random keys", "The ISR that the same formula predicts for random keys."
         ),
         "capacity": Column(
             "measured",
-            "The capacity: the number of memories at which the store is full.",
+            "The capacity, which is the number of memories at which the ISR first reaches 1. With "
+            "--criterion identified, it is the number at which half of the recalls are identified.",
             axis="memories",
             log=LogScale((10, 50), headroom=3),
             guides=("capacity_predicted", "more_than"),
         ),
-        "capacity_predicted": Column("(predicted)", "The capacity that the store's formula gives."),
+        "capacity_predicted": Column(
+            "(predicted)", "The capacity that the store's formula predicts."
+        ),
         "error": Column(
             "difference",
             "The distance of a recall from the layer's output, divided by the length of that "
@@ -111,28 +113,27 @@ CURVES = ChainMap(METRICS).new_child(
 """These are the metrics, and the other columns that are drawn and logged as lines."""
 
 _LOSS = Column(
-    "loss", "The cross-entropy of a pixel.", axis="loss for a pixel", log=LogScale((0.1, 1))
+    "loss", "The binary cross-entropy per pixel.", axis="loss per pixel", log=LogScale((0.1, 1))
 )
 COLUMNS = CURVES.new_child(
     {
         "memories": Column("M", "The number of memories that are stored at once.", axis="memories"),
         "age": Column(
             "age",
-            "How many memories were written after the one that is asked for.",
+            "The number of memories that were written after the target.",
             axis="age: memories written since",
         ),
-        "dim": Column(
-            "d", "The key dimension: how many numbers make up a key.", axis="key dimension d"
-        ),
-        "step": Column("step", "The training steps so far.", axis="training steps"),
+        "dim": Column("d", "The key dimension.", axis="key dimension d"),
+        "step": Column("step", "The number of training steps so far.", axis="training steps"),
         "train/loss": _LOSS._replace(title="Training"),
         "val/loss": _LOSS._replace(title="Validation"),
         "taken_for": Column("taken for", "The glyph that is nearest to what the model drew."),
         "target_share": Column(
-            "target's share", "The wanted memory's part of all the weight in the recall."
+            "target's share", "The target's weight, divided by the sum of the absolute weights."
         ),
-        "share": Column(
-            "heaviest", "The memories that weighed most, with their parts of all the weight."
+        "share": Column("heaviest", "The memories with the largest weights, and their shares."),
+        "others": Column(
+            "the rest", "The number of memories that are not pictured, and their summed share."
         ),
     }
 )
@@ -141,17 +142,17 @@ COLUMNS = CURVES.new_child(
 MODEL_FACTS = {
     "half_identified": Column(
         "M at half\nidentified",
-        "The number of memories M at which only half of the recalls are still identified. "
-        "With > or <, that lies beyond the numbers that were tested.",
+        "The number of memories at which only half of the recalls are still identified. "
+        "A > or < means that it lies outside the tested range.",
     ),
     "capacity": Column(
         "capacity",
         "The number of memories at which the ISR of the model's drawings first reaches 1, ± its "
-        "standard error. With > or <, it lies beyond the numbers that were tested.",
+        "standard error. A > or < means that it lies outside the tested range.",
     ),
     "capacity_at_least": Column(
         "capacity, at least",
-        "The capacity or, if that lies above the test, the most memories tested.",
+        "The capacity or, if that lies above the tested range, the largest M that was tested.",
         shown_by_default=False,
     ),
     "capacity_predicted": Column(
@@ -159,21 +160,24 @@ MODEL_FACTS = {
         "The capacity that the law gives for the store by itself, with random keys and the options "
         "that the layer learned. It is a reference, and does not predict the whole model.",
     ),
-    "lr": Column("lr", "The learning rate: the size of a training step.", format="g"),
-    "parameters": Column("params", "How many numbers the model learns."),
+    "lr": Column("lr", "The peak learning rate.", format="g"),
+    "parameters": Column("params", "The number of parameters."),
     "state_size": Column(
-        "state", "How many numbers the model keeps for one sequence, at the most memories tested."
+        "state",
+        "The size of the recurrent state or KV cache for one sequence, in numbers, at the largest "
+        "M that was tested.",
     ),
     "steps_per_second": Column(
-        "steps/s", "Training steps in a second, on the machine that ran it.", format=".3g"
+        "steps/s", "Training steps per second, on the machine that trained the model.", format=".3g"
     ),
 }
 """Each of these is one number for a whole model. The ranking lists them after the metrics."""
 
 SCORE = Column(
     "score",
-    "The mean of identified and exact over all numbers of memories, ± its standard error. It "
-    "ranks the models whose capacity lies beyond the test, and all models under a scenario.",
+    "The mean of identified and exact over the tested numbers of memories, ± its standard "
+    "error. It ranks the models whose capacity lies outside the tested range, and it ranks all "
+    "models under any scenario but all.",
     axis="score",
 )
 COLUMNS |= {"score": SCORE, "state_size": MODEL_FACTS["state_size"]}

@@ -29,9 +29,10 @@ def weight_bar_chart(results: Results) -> Figure:
     figure, panels = make_chart(
         f"Each memory's weight in one recall{title_conditions(results)}",
         len(table),
-        "A recall adds up every stored value, each times a weight. The red bar is the weight of "
-        "the target, the memory that was asked for. The grey bars are the other memories, which "
-        "interfere. Heights are relative to the target's or, if it has no signal, to the tallest.",
+        "A recall is a weighted sum of the stored values. The red bar is the weight of the target, "
+        "which is the memory that the query asks for, and the grey bars are the weights that cause "
+        "interference. The heights are relative to the target's or, if it has no signal, to the "
+        "tallest. The ISR above each panel is that of this one recall.",
         max_columns=table["memories"].nunique(),
         height_scale=0.5,
     )

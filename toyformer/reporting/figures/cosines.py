@@ -28,9 +28,9 @@ def cosine_chart(results: Results) -> Figure:
     random_shares /= random_shares.sum()
 
     figure, (axes,) = make_chart(
-        f"Cosines between two keys: {real_keys_in(results.summary)['name']} (d = {dim})",
-        caption=f"A histogram of {pairs:,.0f} pairs of keys. The further it reaches from 0, "
-        "the more the memories interfere.",
+        f"Cosines between pairs of keys: {real_keys_in(results.summary)['name']} (d = {dim})",
+        caption=f"The histogram counts {pairs:,.0f} pairs of keys. The further their cosines lie "
+        "from 0, the more the memories interfere.",
     )
     set_log10_y_axis(axes, [], LogScale(always_shown=(1 / pairs, 1)))
     axes.plot(cosines, shares, **REAL_STYLE.plot_kwargs)
@@ -39,14 +39,14 @@ def cosine_chart(results: Results) -> Figure:
     visible_cosines = cosines[np.maximum(shares, random_shares) > 0.5 / pairs]
     axes.set(
         xlabel="cosine",
-        ylabel="share of the pairs",
+        ylabel="share of pairs",
         xlim=(visible_cosines[0] - 0.02, visible_cosines[-1] + 0.02),
     )
 
     rms = math.sqrt(shares @ cosines**2)
     styles = {
-        f"these keys: mean {shares @ cosines:z.3f}, r.m.s. {rms:.3f}": REAL_STYLE,
-        f"random keys: mean 0, r.m.s. {dim**-0.5:.3f}": RANDOM_STYLE,
+        f"these keys: mean {shares @ cosines:z.3f}, RMS {rms:.3f}": REAL_STYLE,
+        f"random keys: mean 0, RMS {dim**-0.5:.3f}": RANDOM_STYLE,
     }
     add_legend(figure, styles)
     return figure

@@ -16,8 +16,8 @@ def edit_figures(results: Results) -> Iterable[tuple[str, Figure]]:
     pairs = results.pictures["drawn"][table["edit"]]
     cells = [[np.hstack(glyphs) for glyphs in pair] for pair in pairs]
     rows = [f"{row.label}, M = {row.memories:,}" for row in table.itertuples()]
-    title = f"Changing {results.summary['text']} in a model's weights"
-    caption = "The first glyph is the one that is changed. The others should stay as they were."
+    title = f"Editing {results.summary['text']} in a model's weights"
+    caption = "The edit changes the first glyph in each picture, and should leave the others alone."
     yield "grid", glyph_grid(cells, rows, ["before", "after"], title, caption, divider_after=1)
-    caption = "The share of the other stored glyphs that are still drawn with every pixel right."
+    caption = "Each line shows the share of the other stored glyphs that are still drawn exactly."
     yield "damage", line_chart(table, ["exact"], "The other glyphs after an edit", caption)

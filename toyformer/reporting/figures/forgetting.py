@@ -40,5 +40,5 @@ def age_chart(results: Results[DemoSummary]) -> Figure | None:
     if not points:
         return None
     title = f"Forgetting among {format_memories(results.summary['aged_among'])}"
-    caption = f"How well a memory is recalled after others have been written. {ISR_CAPTION}"
+    caption = f"A memory's age is the number of memories written after it. {ISR_CAPTION}"
     return isr_chart(replace(results, table=pd.DataFrame(points)), title, caption)

@@ -24,11 +24,10 @@ def recall_grid(results: Results) -> Figure:
     actor = "trained model draws" if results.task else "store recalls"
     title = f"{subject} as each {actor} {'it' if len(text) == 1 else 'them'}"
     caption = (
-        "Each row shows the same recall as more memories are stored beside it. "
-        "Left of the line is what should come back"
+        "Each row repeats one recall as more memories are stored. Left of the line is the target"
     )
     if "cue" in results.pictures:
-        caption += ", and the damaged copy that was the query"
+        caption += ", with the damaged copy that serves as the query"
     recalls = RecallImages(results)
     counts = summary["columns"]
     cells = recalls.grid(counts)
@@ -52,12 +51,13 @@ def examples_grid(results: Results) -> Figure:
     label = variant_labels(results.table).iloc[0]
     return glyph_grid(
         [[np.vstack([wanted, gap, drawn]) for wanted, drawn in pairs] for pairs in examples],
-        list(EXAMPLE_QUANTILES),
+        [f"{name} recall" for name in EXAMPLE_QUANTILES],
         list(map(abbreviate_count, results.table["memories"])),
         f"Wanted glyphs, each above the trained {label} model's drawing{title_conditions(results)}",
         "At each number of memories, the evaluation's recalls are ranked by their squared error. "
         "The first row shows the median recall, and the second row shows the worst.",
         footer="memories",
+        text_lines=2,
     )
 
 
@@ -89,7 +89,9 @@ def contact_sheet(results: Results[DemoSummary]) -> Figure:
     ncols = min(32, max_columns, math.ceil(math.sqrt(2 * count)))
     cells = [glyphs[start : start + ncols] for start in range(0, count, ncols)]
     title = f"{count:,} of {total:,} glyphs" if count < total else f"Glyphs: {total}"
-    return glyph_grid(cells, [], [], title, "The glyphs exactly as they would be stored.")
+    return glyph_grid(
+        cells, [], [], title, "These are the bitmaps that a store or a model is given."
+    )
 
 
 def gradient_grid(results: Results) -> Figure:
@@ -107,10 +109,10 @@ def gradient_grid(results: Results) -> Figure:
         list(results.summary["text"]),
         [],
         f"A layer trained by SGD recalls its training inputs{title_conditions(results)}",
-        "Left of the line: a glyph, its noisy copy that is the query, the trained layer's answer, "
-        "and that answer rebuilt as a recall of the training steps. Right of it: the training "
-        "glyphs that weigh most in that recall, with their shares.",
-        "right of the line: the training glyphs that weigh most, and their shares",
+        "Left of the line are a glyph, the noisy copy that serves as the query, the trained "
+        "layer's output, and that output rebuilt as a recall of the training inputs. Right of it "
+        "are the training glyphs with the largest weights in that recall, and their shares.",
+        "Right of the line are the training glyphs with the largest weights, and their shares.",
         divider_after=len(parts),
         cell_labels=[
             [*parts, *(f"{share:.2%}" for share in shares)] for shares in pictures["shares"]

@@ -70,7 +70,9 @@ def glyph_grid(
     labels_above = row_label_width > 3 * em() and usable_width - row_label_width < needed_width
     row_label_width = 0 if labels_above else row_label_width
     ncols = balanced_columns(count, int((usable_width - row_label_width) / min_pitch))
-    pitch = min((usable_width - row_label_width) / ncols, max(min_pitch, 6 * em() / aspect))
+    pitch = min(
+        (usable_width - row_label_width) / ncols, max(min_pitch, 6 * text_lines * em() / aspect)
+    )
     height = pitch * aspect
     left = (width + row_label_width - ncols * pitch) / 2
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from toyformer.evaluation.inspection import TOP_K, Inspection
+from toyformer.evaluation.inspection import Inspection
 from toyformer.reporting.figures.figure import Figure
 from toyformer.reporting.figures.glyph_grid import glyph_grid
 from toyformer.reporting.figures.glyph_images import enlarge_glyphs
@@ -96,9 +96,7 @@ def top_memories_table(results: Results) -> Table:
         ]
         for name, head_rows in _group_by_head(results.table)
     ]
-    return Table(
-        ["model", "taken for", "target's share", "heaviest", f"after the top {TOP_K}"], rows
-    )
+    return Table(["model", "taken for", "target's share", "heaviest", "the rest"], rows)
 
 
 def top_memories_strips(inspection: Inspection) -> list[tuple[Image.Image, str]]:

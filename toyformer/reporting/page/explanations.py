@@ -13,8 +13,8 @@ from toyformer.support.containers import deduplicate
 from toyformer.tasks import task_class
 
 _NOT_STORES = {
-    "none": "No layer at all in this place.",
-    "swiglu-untied": "The usual SwiGLU MLP. Unlike swiglu, its gate has keys of its own.",
+    "none": "The model has no layer in this slot.",
+    "swiglu-untied": "This is the usual SwiGLU MLP. Unlike swiglu, its gate has its own keys.",
 }
 
 
@@ -45,7 +45,7 @@ def about_stores(results: Results) -> dict[str, str]:
     meanings = {}
     for label, store in stores_by_label(results.table).items():
         name = label.partition(" (")[0]
-        prefix = f"The store {store}. " * (store_name_in(name) != store_name_in(store))
+        prefix = f"This is the store {store}. " * (store_name_in(name) != store_name_in(store))
         meanings[name] = prefix + about_store(store)
     return meanings
 
@@ -76,9 +76,9 @@ def about_store(name: str) -> str:
     parts = store_name_in(name).split("+")
     if len(parts) > 1:
         explanations = " ".join(f"{part}: {about_store(part)}" for part in deduplicate(parts))
-        return f"A hybrid, with a block for each of its parts, in order. {explanations}"
+        return f"This hybrid has one block for each of its parts, in order. {explanations}"
     if parts[0] not in STORES:
-        return _NOT_STORES.get(parts[0], "A layer of the user's own.")
+        return _NOT_STORES.get(parts[0], "This is a custom layer.")
     return getattr(make_store(parts[0]), "about", "")
 
 
