@@ -74,9 +74,10 @@ def age_grid(results: Results) -> Figure:
         list(recalls.drawn),
         ["stored", *(f"age {abbreviate_count(age)}" for age in ages)],
         f"From newest to oldest, among {memories}{title_conditions(results)}",
-        "Left of the line is what was stored. Each column shows how it is recalled once so many "
-        "other memories have been written after it. Under each recall is the ISR at that age.",
-        footer="age: memories written since. ISR: interference over signal, which fails above 1",
+        "Left of the line is what was stored. Each column shows one recall of it at that age, "
+        "which is the number of memories written after it. The ISR under a picture is the median "
+        "over all the trials at that age, so it is not that picture's own.",
+        footer="Each picture is one recall, and the ISR under it is the median over all trials.",
         divider_after=1,
         cell_labels=[["ISR:", *isr_texts[labels == label]] for label in recalls.drawn],
     )
