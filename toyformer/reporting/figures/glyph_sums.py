@@ -38,7 +38,7 @@ def sum_grid(results: Results) -> Figure | None:
             "The rest of the model may go on to clean up what the head recalls."
         )
     else:
-        labels = variant_labels(table)
+        labels = variant_labels(table).tolist()
         keys = [f"sum/{row.memories}/{row.store}" for row in table.itertuples()]
         source = "These are the weights of the bar chart, applied to glyphs."
     sums = {
@@ -65,7 +65,8 @@ def shade_terms(parts: NDArray[Any]) -> Ink:
     signal, interference, mean_glyph = parts.astype(np.float64)
     terms = np.stack([signal + mean_glyph, interference, signal + mean_glyph + interference])
     low, high = min(0, terms.min()), max(0, terms.max())
-    return np.round(255 * (terms - low) / ((high - low) or 1)).astype(np.uint8)
+    shaded: Ink = np.round(255 * (terms - low) / ((high - low) or 1)).astype(np.uint8)
+    return shaded
 
 
 def _draw_equation(parts: NDArray[Any]) -> Ink:

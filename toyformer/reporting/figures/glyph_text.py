@@ -64,7 +64,7 @@ class TextLayout:
 
 def _columns_of(glyph: Ink) -> slice:
     """Return the columns that a glyph takes up in text: a narrow one's ink and a small gap."""
-    cell, (inked,) = glyph.shape[1], glyph.any(0).nonzero()
+    cell, inked = glyph.shape[1], np.flatnonzero(glyph.any(0))
     if not len(inked) or inked[-1] - inked[0] + 1 >= WIDE * cell:
         return slice(0, cell)
     gap = math.ceil(cell / 16)
