@@ -9,8 +9,9 @@ from toyformer.runs.results import Results
 from toyformer.runs.summary import DemoSummary
 
 ISR_CAPTION = (
-    "ISR is a recall's interference over its signal. A point is the median over the oldest "
-    "memories, or over those that a scenario or an age asks for. Recall fails above 1."
+    "The ISR is the length of a recall's interference divided by the length of its signal, and "
+    "recall fails once it reaches 1. Each point is the median over the oldest memories, or over "
+    "those that a scenario or an age asks for."
 )
 
 
@@ -39,16 +40,16 @@ def isr_chart(results: Results, title: str, caption: str = ISR_CAPTION) -> Figur
 
 
 def capacity_chart(results: Results[DemoSummary]) -> Figure:
-    """Draw capacity against the key dimension. A triangle marks where the search gave up."""
+    """Draw capacity against the key dimension. An arrow marks where the search ended."""
     table = results.table
     criterion = (
         "ISR reaches 1" if results.summary["criterion"] == "isr" else "half are still identified"
     )
-    caption = "How many memories each store holds, by key size."
+    caption = "The chart shows how many memories each store holds at each key dimension."
     if not_full := ", ".join(variant_labels(table)[table["more_than"].notna()].unique()):
         caption += (
-            " A grey triangle marks where the search ended, for a store that was not yet"
-            f" full ({not_full})."
+            " An arrow above a marker means that the search ended there before the store"
+            f" was full ({not_full})."
         )
     title = f"Capacity: the memories at which {criterion}{title_conditions(results)}"
     return line_chart(table, ["capacity"], title, caption)

@@ -79,7 +79,7 @@ def age_grid(results: Results) -> Figure:
         "over all the trials at that age, so it is not that picture's own.",
         footer="Each picture is one recall, and the ISR under it is the median over all trials.",
         divider_after=1,
-        cell_labels=[["ISR:", *isr_texts[labels == label]] for label in recalls.drawn],
+        cell_labels=[["median ISR:", *isr_texts[labels == label]] for label in recalls.drawn],
     )
 
 

@@ -59,6 +59,8 @@ def glyph_grid(
         for row in (column_labels, *cell_labels)
     ]
     pair_widths = [(a + b) / 2 for row in label_widths for a, b in itertools.pairwise(row * 2)]
+    # Captions of several lines need a gap wider than a space, or they would read across.
+    pair_widths += [text_width(t, font_size) + em() for r in cell_labels for t in r if "\n" in t]
     # A cell of several glyphs needs more height to stay legible.
     min_height = max(2.4 if cell_width > cell_height else 1.4, 0.65 * text_lines) * em()
     min_pitch = min(

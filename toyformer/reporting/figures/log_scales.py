@@ -12,9 +12,12 @@ from toyformer.reporting.columns import LogScale
 
 
 def abbreviate_count(count: float) -> str:
-    """Format a count as 512, 4k or 2M, where k is 1,024."""
+    """Format a power of two as 512, 4k or 2M, and any other count in full.
+
+    Readers know that 64k is 65,536, but they would take 272k for 272,000 and not for 278,528.
+    """
     for unit, size in (("M", 2**20), ("k", 2**10)):
-        if count >= size and count % size == 0:
+        if count >= size and math.log2(count).is_integer():
             return f"{count // size:.0f}{unit}"
     return f"{count:,.0f}"
 

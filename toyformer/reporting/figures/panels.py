@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib import rcParams
 from matplotlib.axes import Axes
-from matplotlib.markers import CARETUPBASE
+from matplotlib.path import Path
 from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import offset_copy
 
 from toyformer.reporting.columns import COLUMNS, measured_columns
 from toyformer.reporting.figures.figure import em, text_width, wrap_text
@@ -21,7 +22,7 @@ class Guide(NamedTuple):
     """A thin line that is not a measurement. The legend explains those that a figure shows."""
 
     name: str
-    marker: str | int
+    marker: str | Path
     linestyle: Any
     size: float = 1.5
     """Its markers are this many times as large as a measurement's, so they show behind those."""
@@ -43,12 +44,16 @@ class Guide(NamedTuple):
 
 
 _PREDICTED = Guide("predicted", "+", "-", size=2.2)
+_ARROW = Path(
+    [(0, 0.3), (0, 1), (-0.2, 0.7), (0, 1), (0.2, 0.7), (0, 1)], [Path.MOVETO, Path.LINETO] * 3
+)
+"""This marker points up from just above its point, which leaves room for another marker there."""
 GUIDES = {
     "isr_predicted": _PREDICTED,
     "capacity_predicted": _PREDICTED,
     "exact_before": Guide("before the edit", "x", ":"),
     "isr_random": Guide("predicted for random keys", "x", ":"),
-    "more_than": Guide("more than was searched", CARETUPBASE, ""),
+    "more_than": Guide("more than was searched", _ARROW, "", size=4),
     "reference": Guide("reference: not sized to a budget", "", (0, (6, 3))),
 }
 
@@ -74,12 +79,32 @@ def draw_panel(axes: Axes, table: pd.DataFrame, y: str, x: str, max_ticks: int =
         low = mean - spread
         _plot_band(axes, low.mask(low <= floor, lowest_seed), mean + spread, style)
 
-        for guide in measured_columns(rows, column.guides):
+        for guide in measured_columns(rows, [g for g in column.guides if g != "more_than"]):
             heights = points[guide].mean().clip(floor, ceiling)
             heights = heights.where(heights > 0)  # without a floor, zero has no place
-            # Several stores may end their search at one point, which then belongs to none.
-            colour = grey() if guide == "more_than" else style.colour
-            axes.plot(heights.index, heights, **GUIDES[guide].plot_kwargs(colour))
+            axes.plot(heights.index, heights, **GUIDES[guide].plot_kwargs(style.colour))
+    if "more_than" in measured_columns(table, column.guides):
+        _plot_lower_bounds(axes, table, x)
+
+
+def _plot_lower_bounds(axes: Axes, table: pd.DataFrame, x: str) -> None:
+    """Draw a variant's own marker under an arrow wherever its search ended.
+
+    Searches often end at the same point, so the markers of one x stand side by side.
+    """
+    styles, size = line_styles_in(table), rcParams["lines.markersize"]
+    positions = sorted(set(table[x]))
+    bounds = table.assign(label=variant_labels(table)).dropna(subset="more_than")
+    for position, rows in bounds.groupby(x):
+        step = size * min(1.6, 12 / len(rows))
+        # A group at either end of the axis extends inwards.
+        anchor = (len(rows) - 1) * positions.index(position) / max(1, len(positions) - 1)
+        for index, (label, bound) in enumerate(zip(rows["label"], rows["more_than"], strict=True)):
+            style, shift = styles[label], (index - anchor) * step
+            shifted = offset_copy(axes.transData, axes.get_figure(root=True), shift, 0, "points")
+            for kwargs in (style.plot_kwargs, GUIDES["more_than"].plot_kwargs(style.colour)):
+                # The transform is set afterwards, so that the point still sets the axis limits.
+                axes.plot(position, bound, **kwargs)[0].set_transform(shifted)
 
 
 def _set_y_axis(axes: Axes, table: pd.DataFrame, y: str) -> float:
