@@ -62,11 +62,11 @@ def visit(opened):
     )
     page.on("pageerror", trouble.append)
 
-    def visit(query="", width=1280, scheme="light"):
-        page.set_viewport_size({"width": width, "height": 800})
+    def visit(query="", width=1280, height=800, scheme="light"):
+        page.set_viewport_size({"width": width, "height": height})
         page.emulate_media(color_scheme=scheme)
         page.goto(f"{address}/?{query}")
-        page.wait_for_selector("[data-controls]")
+        page.wait_for_selector("#picture .view > *", state="attached")
         return page
 
     yield visit
@@ -203,7 +203,6 @@ def test_each_tabs_download_states_its_conditions(visit, tab):
     said = " ".join(re.findall("<!-- (.*?) -->", download.value.path().read_text("utf-8")))
     expected = {
         "capacity": "(d = 2, 4; query similarity 0.5; β = √d)",
-        "forgetting": "(d = 4; query similarity 0.5; β = √d)",
         "trained": "Among 8 memories (d = ",
     }
     assert expected.get(tab, "(d = 4; query similarity 0.5; β = 3)") in said
@@ -216,7 +215,7 @@ def test_a_slow_picture_is_marked_busy_and_a_failed_one_is_taken_away(visit):
     page.route("**/view", lambda route: held_requests.append(route))
     slide(page, "Memories", 4)
     expect(sign).to_be_visible()
-    expect(page.locator("[data-controls]")).to_have_css("opacity", "0.3")
+    expect(page.locator("#picture .content")).to_have_css("opacity", "0.3")
     expect(link).to_have_css("pointer-events", "none")
     held_requests.pop().continue_()
     shows(page, "Among 16 memories")
@@ -228,6 +227,61 @@ def test_a_slow_picture_is_marked_busy_and_a_failed_one_is_taken_away(visit):
     held_requests.pop().abort()
     shows(page, "did not answer")
     expect(link).to_have_count(0)
+
+
+@pytest.mark.parametrize("failure", ["connection", "server"])
+def test_after_a_failed_request_the_controls_stay_and_the_next_change_tries_again(visit, failure):
+    page = visit("stores=outer&weighed=outer")
+    page.route("**/view", lambda r: r.abort() if failure == "connection" else r.fulfill(status=500))
+    slide(page, "Memories", 4)
+    shows(page, "did not answer")
+    for name in ("memories", "mode", "text", "dim", "beta", "similarity", "stores"):
+        expect(page.locator(f"#{name}")).to_be_visible()
+    visit()  # The very first request fails too.
+    shows(page, "did not answer")
+    page.get_by_label("Drawn").check()
+    expect(page.locator("#drawing .pad")).to_be_visible()
+    page.get_by_label("Typed").check()
+
+    page.unroute("**/view")
+    slide(page, "Memories", 5)
+    shows(page, "Among 32 memories")
+    expect(page.locator("#picture .problem")).to_have_count(0)
+    expect(page.get_by_role("link", name="PNG")).to_be_visible()
+
+
+def test_the_verdict_counts_the_characters_that_are_recalled(visit):
+    page = visit("text=記憶力&stores=window&memories=64")
+    window = card(page, "window")
+    for memories, verdict in [(64, "3 of 3"), (65, "2 of 3"), (66, "1 of 3"), (67, "0 of 3")]:
+        page.get_by_label("Exactly").fill(str(memories))
+        shows(page, f"Among {memories} memories")
+        expect(window).to_contain_text(f"{verdict} recalled")
+        expect(window).to_have_class("card" if memories == 64 else "card failing")
+
+
+def test_capacity_measures_a_window_and_a_store_that_fades(visit):
+    page = visit("tab=capacity&stores=forgetting-attention")
+    page.locator("#stores").get_by_label("window", exact=True).check()
+    shows(page, "window with β = √d = 8 holds 64 (predicted: 64)")
+    fading = re.search(r"attention with .*? holds (\d+)", page.locator("#picture").inner_text())
+    assert int(fading[1]) == pytest.approx(340, rel=0.05)
+    expect(page.locator(".chart")).to_be_visible()
+
+
+@pytest.mark.parametrize("size", [(568, 320), (740, 360), (844, 390)])
+def test_on_a_phone_held_sideways_the_pad_and_the_picture_are_seen_together(visit, size):
+    page = visit("mode=drawn&stores=softmax", *size)
+    pad = page.locator("#drawing .pad")
+    pad.evaluate("e => e.scrollIntoView({block: 'center'})")
+    pad.tap(position={"x": 3, "y": 3})
+    arrives(page, "drawing=1")
+    for element in (pad, card(page, "softmax"), page.get_by_role("button", name="Clear")):
+        expect(element).to_be_in_viewport(ratio=0.99)
+        assert element.evaluate(UNCOVERED)
+    box = pad.bounding_box()
+    assert box["width"] == pytest.approx(box["height"], abs=1)
+    assert box["width"] >= 160
 
 
 @pytest.mark.long
@@ -268,7 +322,7 @@ def test_a_dark_phone_has_dark_charts_and_says_when_there_is_more(visit):
 
 def test_context_causal_and_weights_models_draw_a_word(visit):
     page = visit("tab=trained&text=記憶&memories=4&dim=0")
-    expect(page.get_by_text("does not offer the address's dim=0")).to_be_visible()
+    expect(page.get_by_text("asks for dim=0, which this app does not offer")).to_be_visible()
     expect(page.locator(".card")).to_have_count(4)
     scores = re.findall(r"score (\S+)", page.locator("#picture").inner_text())
     assert len(scores) == 3
@@ -279,7 +333,7 @@ def test_context_causal_and_weights_models_draw_a_word(visit):
 
     before, fixed = (
         pictures(),
-        ["holds" in text for text in page.locator(".card").all_inner_texts()],
+        ["trained on" in text for text in page.locator(".card").all_inner_texts()],
     )
     slide(page, "Memories", 5)
     shows(page, "Among 32 memories")

@@ -1,6 +1,7 @@
 """What the tabs show, and that their commands draw the same."""
 
 import dataclasses
+import itertools
 import re
 import shlex
 import shutil
@@ -13,8 +14,9 @@ from matplotlib.text import Text
 
 from tests.evaluation.test_users_rules import Latest
 from tests.helpers import RELEASED
+from tests.stores.manual import DeltaProduct, Rwkv7, Sigmoid
 from tests.stores.test_recurrent import GatedDelta
-from toyformer import STORES, cli
+from toyformer import STORES, cli, make_store
 from toyformer.app import rendering
 from toyformer.app.choices import STORE_LISTS
 from toyformer.app.download import download
@@ -22,6 +24,8 @@ from toyformer.app.tabs import TABS, command_for, draw_picture
 from toyformer.commands.app import AppFlags, load_app_context
 from toyformer.config import validate_settings
 from toyformer.errors import InputError
+from toyformer.reporting.figures.figure import Figure
+from toyformer.reporting.figures.log_scales import abbreviate_count
 from toyformer.stores import name_of
 
 BAD_GATES = """
@@ -119,6 +123,7 @@ def plotted_arrays(figure):
             *(
                 line.get_xydata()[np.argsort(line.get_xdata(), kind="stable")]
                 for line in axes.lines
+                if axes.axison  # A grid's only line is its divider, which moves with the labels.
             ),
             *(bars.get_segments() for bars in axes.collections),
             *(image.get_array() for image in axes.images),
@@ -145,8 +150,9 @@ def test_models_are_ranked_and_a_missing_one_is_named(capsys):
     picture = picture_with(start_app(run=folder), tab="trained")
     assert not picture.problems
     assert [card.captions[1] for card in picture.cards[1:]] == [
-        f"score {score:.3f}" for score in sorted(scores, reverse=True)
+        f"test score {score:.3f}" for score in sorted(scores, reverse=True)
     ]
+    assert picture.captions == ["The models are ranked by score."]  # as these old runs are
     for remove in (Path("x/delta/model.safetensors").unlink, lambda: shutil.rmtree("x/delta")):
         remove()
         picture = picture_with(start_app(run=folder), tab="trained")
@@ -198,7 +204,8 @@ def test_the_caption_and_the_curve_agree_on_a_capacity(kana):
 
 def test_a_store_that_forgets_holds_what_its_oldest_memory_allows(kana):
     picture = picture_with(kana, tab="capacity", stores=["window", "forgetting-attention"])
-    assert picture.captions[0].endswith("window holds 64; forgetting-attention holds 337.")
+    assert "window with β = √d = 8 holds 64 (predicted: 64)" in picture.captions[0]
+    assert picture.captions[0].endswith("(predicted: 337).")
     at_64 = [dict(line.get_xydata()).get(64) for line in picture.chart().axes[0].lines]
     measured_and_predicted = sorted(filter(None, at_64))
     assert measured_and_predicted == pytest.approx([64, 64, 336, 336], 0.1)
@@ -211,10 +218,62 @@ def test_no_store_is_left_out_of_the_caption():
         "utf-8",
     )
     context = start_app(stores=["outer", "softmax-yarn", "my_rule.Mine"])
-    (caption,) = picture_with(context, tab="capacity").captions
-    assert caption.endswith(
-        "outer holds 65; softmax-yarn never fills; my_rule.Mine has no formula."
+    (predicted,) = picture_with(context, tab="interference").captions
+    assert predicted.endswith(
+        "outer holds 65; softmax-yarn with β = 8 never fills; my_rule.Mine has no formula."
     )
+    (measured,) = picture_with(context, tab="capacity").captions
+    assert "more than 8,192 (predicted never to fill)" in measured
+    assert re.search(r"my_rule.Mine holds [67]\d ± \d+ \(no prediction\)", measured)
+
+
+def test_a_capacity_is_given_with_its_beta(kana):
+    captions = {
+        tab: picture_with(kana, tab=tab, stores=["softmax"], dim=9, beta=2).captions[0]
+        for tab in ("interference", "capacity")
+    }
+    at_slider, at_default = (make_store(f"softmax:beta={beta}").capacity(9) for beta in (2, 3))
+    assert f"softmax with β = 2 holds {at_slider:,.0f}." in captions["interference"]
+    assert "softmax with β = √d = 3 holds" in captions["capacity"]
+    assert f"(predicted: {at_default:,.0f})" in captions["capacity"]
+
+
+def test_forgetting_follows_beta_and_says_that_its_numbers_are_medians(kana):
+    def isr_of_newest(beta):
+        picture = picture_with(kana, tab="forgetting", stores=["softmax"], memories=8, beta=beta)
+        texts = texts_in(picture.chart())
+        assert "softmax" in texts
+        return float(texts[texts.index("median ISR:") + 1])
+
+    assert isr_of_newest(8) < 0.01 < 0.5 < isr_of_newest(1)
+
+
+def test_the_weights_tab_gives_the_targets_share(kana):
+    choices = choices_with(kana, tab="weights", stores=["softmax", "window"], memories=4096)
+    page = " ".join(rendering.render_view(kana, choices, 900))
+    # The target's weight is e⁸, and each other weight is e^(8² / 2d) on average.
+    assert round(100 / (1 + 4095 * np.exp(0.5 - 8))) == 31
+    assert "31% in softmax and 0% in window" in page
+    assert "nearly all" not in page
+
+
+def test_stores_that_outlast_the_search_keep_their_looks_and_stand_apart(kana):
+    stores = ["relu2", "relu3", "softmax"]
+    figure = picture_with(kana, tab="capacity", stores=stores, dim=256).chart()
+    figure.render("png")
+    at_the_limit = {
+        (line.get_color(), line.get_marker()): line.get_transform().transform((256, 8192))[0]
+        for line in figure.axes[0].lines
+        if line.get_xydata().tolist() == [[256, 8192]] and isinstance(line.get_marker(), str)
+    }
+    styles = [kana.line_styles[name] for name in stores]
+    assert list(at_the_limit) == [(style.colour, style.marker[0]) for style in styles]
+    assert np.diff(list(at_the_limit.values())).min() > 5
+
+
+def test_only_a_power_of_two_is_abbreviated_on_an_axis():
+    counts = [0, 512, 4096, 278_528, 2**21]
+    assert list(map(abbreviate_count, counts)) == ["0", "512", "4k", "278,528", "2M"]
 
 
 @pytest.mark.parametrize(
@@ -245,7 +304,7 @@ def test_the_forgetting_tab_teaches_its_lesson_as_it_opens():
     figure = picture_with(start_app(charset="han"), tab="forgetting").chart()
     texts = texts_in(figure)
     outer, softmax, mamba2, window = (
-        texts[at + 1 : at + 6] for at, text in enumerate(texts) if text == "ISR:"
+        texts[at + 1 : at + 6] for at, text in enumerate(texts) if text == "median ISR:"
     )
     assert list(map(float, outer)) == pytest.approx([2] * 5, rel=0.05)
     assert max(map(float, [*softmax, *window[:3]])) < 0.02
@@ -271,10 +330,25 @@ def test_a_lost_memory_is_an_empty_card(kana, mode):
     assert (card.captions, card.failing) == (["no signal", "recall fails"], True)
 
 
+@pytest.mark.parametrize(
+    ("text", "memories", "verdict"),
+    [
+        ("あいう", 4, "3 of 3"),
+        ("あいう", 5, "2 of 3"),
+        ("あ いあ", 5, "1 of 3"),
+        ("あい", 9, "0 of 2"),
+    ],
+)
+def test_each_character_counts_in_the_verdict(kana, text, memories, verdict):
+    card = picture_with(kana, text=text, memories=memories, stores=["window:size=4"]).cards[-1]
+    assert card.captions[1] == f"{verdict} recalled"
+    assert card.failing == (verdict != "3 of 3")
+
+
 def test_a_text_that_is_half_lost_shows_neither_a_cap_nor_a_guess(kana):
     card = picture_with(kana, text="あい", memories=5, stores=["window:size=4"]).cards[-1]
     assert card.glyphs.any((1, 2)).tolist() == [False, True]
-    assert card.captions == ["no signal", "recall fails", "taken for ·い"]
+    assert card.captions == ["worst has no signal", "1 of 2 recalled", "taken for ·い"]
 
 
 def test_the_weights_of_a_lost_target_show_no_cap(kana):
@@ -305,11 +379,32 @@ def test_a_users_rule_works_and_one_with_no_weights_has_a_note(tab):
     for stores in ([unweighted], context.initial_stores):
         picture = picture_with(context, tab=tab, stores=stores, dim=4, memories=8)
         assert not picture.problems
-        assert sum("not a weighted sum" in caption for caption in picture.captions) == 1
+        notes = sum("not a weighted sum" in caption for caption in picture.captions)
+        assert notes == (tab == "weights")  # The other tabs measure its ISR from its output.
         texts = [*picture.captions, *(text for card in picture.cards for text in card.captions)]
         texts += texts_in(picture.chart()) if picture.chart else []
         assert not re.search(r"\bnan\b|no signal", " ".join(texts))
         assert all(card.glyphs.any() for card in picture.cards)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("tab", WITH_STORES)
+def test_learned_options_and_extra_keys_work_in_every_tab(tab):
+    stores = [name_of(store) for store in (Sigmoid(), DeltaProduct(), Rwkv7())]
+    picture = picture_with(start_app(stores=stores), tab=tab, stores=stores, dim=2, memories=8)
+    assert not picture.problems
+    assert picture.flags["stores"] == stores
+
+
+def test_the_captions_of_a_download_stand_apart(kana, monkeypatch):
+    monkeypatch.setattr(Figure, "render", lambda figure, kind: figure)
+    figure = download(kana, choices_with(kana, text="あ", memories=8), "png")
+    boxes = [text.get_window_extent() for text in figure.axes[0].texts]
+    gaps = [right.x0 - left.x1 for left, right in itertools.pairwise(boxes) if right.x0 > left.x0]
+    assert min(gaps) > figure.dpi * figure.axes[0].texts[0].get_fontsize() / 72
+    figure = download(kana, choices_with(kana, tab="weights", memories=8), "png")
+    title, _, shares = figure.get_suptitle().split("\n\n")
+    assert (title, shares.startswith("The target's share")) == (figure.title, True)
 
 
 def test_a_hidden_control_blocks_nothing(kana):

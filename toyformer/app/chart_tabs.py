@@ -1,13 +1,17 @@
 """The tabs that show a demo's figure. They measure one store at a time."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from toyformer.app.captions import (
+    describe_measured_capacities,
+    describe_predicted_capacities,
+    describe_target_shares,
+)
 from toyformer.app.choices import Choices
 from toyformer.app.context import MAX_MEMORIES, AppContext
 from toyformer.app.picture import Picture
@@ -43,6 +47,7 @@ def draw_weights(picture: Picture, context: AppContext, choices: Choices) -> Non
     picture.resolve_memories(context, choices)
     picture.set_command("weights", **choices.key_flags)
     results = _measure_stores(picture, context, choices.with_beta(choices.weighed), measure_weights)
+    picture.captions += describe_target_shares(results)
     picture.chart = lambda: weight_bar_chart(results)
 
 
@@ -51,7 +56,7 @@ def draw_interference(picture: Picture, context: AppContext, choices: Choices) -
     stores, keys = choices.with_beta(choices.stores), choices.key_flags
     predicted = picture.measure_each_store(stores, lambda name: _predicted_capacity(name, **keys))
     stores = {name: stores[name] for name in predicted}
-    picture.captions.append(_capacity_caption(stores, predicted, choices.dim))
+    picture.captions.append(describe_predicted_capacities(stores, predicted, choices.dim))
     # A straight line between doublings could cross 1 far from where the curve does.
     crossings = {round(count) for count in predicted.values() if count < MAX_MEMORIES}
     grid = sorted({*doubling_grid(4, MAX_MEMORIES), choices.dim, *crossings})
@@ -68,9 +73,7 @@ def draw_capacity(picture: Picture, context: AppContext, choices: Choices) -> No
     )
     stores = {name: name for name in choices.stores}
     results = _measure_stores(picture, context, stores, _measure_capacity_cached)
-    # Of a store's rows, the last is for the slider's own dimension.
-    predicted = dict(results.table[["store", "capacity_predicted"]].to_numpy())
-    picture.captions.append(_capacity_caption(stores, predicted, choices.dim))
+    picture.captions.append(describe_measured_capacities(results.table, choices.dim))
     picture.chart = lambda: capacity_chart(results)
 
 
@@ -79,13 +82,13 @@ def draw_forgetting(picture: Picture, context: AppContext, choices: Choices) -> 
     full_text = normalize_text(choices.text).replace(" ", "")
     text = truncate_to_cell(full_text)
     if text != full_text:
-        picture.captions.append(f"Only your first {MAX_CHARS_PER_CELL} characters fit in a cell.")
+        picture.captions.append(f"This tab shows only your first {MAX_CHARS_PER_CELL} characters.")
     count = picture.resolve_memories(context, choices, fewest=len(text))
-    # Few enough for a phone's width.
+    # Every second doubling is skipped, so that the grid fits a phone's width.
     ages = sorted({0, *doubling_grid(4, count - 1)[::2], count - 1})
     flags = context.glyph_flags(text) | choices.key_flags
     picture.set_command("forgetting", ages=ages, trials=AGE_TRIALS, **flags)
-    stores = {name: name for name in choices.aged}
+    stores = choices.with_beta(choices.aged)
     results = _measure_stores(
         picture, context, stores, measure_forgetting, context.glyphs_with(text)
     )
@@ -110,9 +113,11 @@ def _measure_stores(
     table["line_style"] = table["label"].map(context.line_styles)
     pictures = {name: array for part in parts for name, array in part.pictures.items()}
     picture.captions += [note for part in parts for note in part.notes]
-    return Results(
-        parts[0].kind, table, pictures, parts[0].summary | {"animations": list(by_store)}
-    )
+    merged = Results[Any](parts[0].kind, table, pictures, parts[0].summary | {"animations": []})
+    for name, part in by_store.items():
+        if "animations" in part.summary:
+            merged.add_animation(plain_names[name], part.animation(name))
+    return merged
 
 
 # These two are cached, so that ticking one more store does not repeat the others' searches.
@@ -124,20 +129,3 @@ def _measure_capacity_cached(setup: Setup) -> Results[DemoSummary]:
 @functools.lru_cache(256)
 def _predicted_capacity(name: str, dim: int, similarity: float) -> float:
     return make_store(name).capacity(dim, similarity=similarity)
-
-
-def _capacity_caption(
-    plain_names: Mapping[str, str], capacities: Mapping[str, float], dim: int
-) -> str:
-    summary = "; ".join(
-        f"{plain_names[n]} {_describe_capacity(count)}" for n, count in capacities.items()
-    )
-    return f"Predicted capacity in memories, at d = {dim}: {summary}."
-
-
-def _describe_capacity(capacity: float) -> str:
-    if math.isnan(capacity):
-        return "has no formula"
-    if math.isinf(capacity):
-        return "never fills"
-    return f"holds {capacity:,.0f}" if capacity < 1e9 else "holds over a billion"

@@ -93,8 +93,8 @@ class Choices:
                     changes[name] = _parse_field(name, text, {"tab": tabs, "mode": MODES}, stores)
             except (ValueError, OverflowError):
                 ignored.append(f"{name}={text}")
-        warning = f"This app does not offer the address's {', '.join(ignored)}." if ignored else ""
-        return dataclasses.replace(self, **changes), warning
+        warning = f"The URL asks for {', '.join(ignored)}, which this app does not offer."
+        return dataclasses.replace(self, **changes), warning if ignored else ""
 
 
 def _check_number(name: str, value: float | None) -> float:

@@ -13,6 +13,7 @@ from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.experiments.setup import Setup
 from toyformer.reporting.figures.palette import assign_line_styles
 from toyformer.reporting.figures.titles import title_conditions
+from toyformer.reporting.tables import ranking_table
 from toyformer.runs.summary import RankingRow
 from toyformer.stores import STORES
 from toyformer.support.containers import deduplicate
@@ -28,6 +29,9 @@ class LoadedModels:
     folder: str
     models: dict[str, list[TrainedModel]]
     ranking: dict[str, RankingRow]
+    capacities: dict[str, str]
+    """These are formatted as in the report's table. A model that has none gets an empty string."""
+    ranked_by: str
     missing: list[str]
     conditions: str
 
@@ -39,7 +43,13 @@ def load_comparison(folder: str, device: str) -> LoadedModels:
     merged = rank_runs(runs)
     ranking = {variant["label"]: variant for variant in merged.summary["ranking"]}
     ranked = {label: models[label] for label in ranking}
-    return LoadedModels(folder, ranked, ranking, missing, title_conditions(merged))
+    header, rows = ranking_table(merged)
+    capacities = {
+        label: dict(zip(header, row, strict=True)).get("capacity", "")
+        for label, row in zip(ranking, rows, strict=True)
+    }
+    ranked_by, conditions = merged.summary["ranked_by"], title_conditions(merged)
+    return LoadedModels(folder, ranked, ranking, capacities, ranked_by, missing, conditions)
 
 
 @dataclass(eq=False)

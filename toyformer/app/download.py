@@ -21,7 +21,7 @@ def download(context: AppContext, choices: Choices, kind: str) -> bytes:
             raise InputError(" ".join(remarks))
         figure = picture.chart() if picture.chart else _draw_cards(picture)
         # The captions join the title above the chart, since the legend may lie below.
-        figure.write_above(" ".join([f"{figure.title}.", figure.caption, *remarks]), "medium")
+        figure.write_above("\n\n".join([figure.title, figure.caption, *remarks]), "medium")
         return figure.render(kind)
 
 
@@ -31,6 +31,6 @@ def _draw_cards(picture: Picture) -> Figure:
         [],
         [],
         picture.heading + picture.conditions,
-        "What was stored, and how it is recalled.",
+        "The first picture shows what was stored, and the others show how it is recalled.",
         cell_labels=[["\n".join([card.title, *card.captions]) for card in picture.cards]],
     )

@@ -3,6 +3,7 @@
 (() => {
   const find = selector => document.querySelector(selector);
   let choices = null;  // until the address has been read
+  let controls = null;  // the names of the controls that each tab uses, in each mode
   let asked = null;
   let isBusy = false;
 
@@ -30,7 +31,8 @@
   }
 
   function giveUp() {
-    find("#picture .view").innerHTML = '<p class="problem" role="status">The app did not answer: see its terminal.</p>';
+    find("#picture .view").innerHTML = `<p class="problem" role="status">The app did not answer.
+      Change any control to try again. If it keeps failing, look for an error in the app's terminal.</p>`;
     find("#notes .view").innerHTML = "";
   }
 
@@ -38,6 +40,8 @@
   window.redraw = async changes => {
     if (!choices) return;
     Object.assign(choices, changes);
+    // The controls never wait for the server, so they still work after a request has failed.
+    find("#layout").dataset.controls = controls[choices.tab][choices.mode];
     if (isBusy) return;
     while (asked !== request()) {
       find("#layout").ariaBusy = isBusy = true;
@@ -47,8 +51,9 @@
     find("#layout").ariaBusy = isBusy = false;
   };
 
-  window.startDrawing = first => {
-    choices = first;
+  window.startDrawing = (firstChoices, controlsByView) => {
+    choices = firstChoices;
+    controls = controlsByView;
     new ResizeObserver(() => redraw()).observe(find("#notes"));
     new MutationObserver(() => redraw()).observe(document.body, {attributeFilter: ["class"]});
     const sizes = new ResizeObserver(tellOfMore);

@@ -3,6 +3,7 @@
 import html
 import json
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import gradio as gr
 
 from toyformer.app.choices import MODES, RANGES, STORE_LISTS, Choices
 from toyformer.app.context import AppContext
-from toyformer.app.tabs import TABS
+from toyformer.app.tabs import TABS, selected_tab
 from toyformer.app.text import MAX_TEXT_LENGTH
 
 EMPTY_VIEW = '<div class="view"></div>'
@@ -50,7 +51,8 @@ def build_page(context: AppContext) -> gr.Blocks:
             js="() => location.search",
             show_progress="hidden",
         )
-        restored.then(None, inputs, js=f"({names}) => {{ startDrawing({{{names}}}); }}")
+        start = f"startDrawing({{{names}}}, {json.dumps(_controls_by_view(context.defaults))})"
+        restored.then(None, inputs, js=f"({names}) => {{ {start}; }}")
         for name, control in controls.items():
             control.change(None, control, js=f"{name} => {{ redraw({{{name}}}); }}")
     return page
@@ -60,13 +62,20 @@ def head_html() -> str:
     """Return the page's style and script, and an icon, without which each new URL requests one."""
     # CSS hides the controls that a view does not use. Gradio would forget their defaults.
     unused = ", ".join(
-        f"#layout:not(:has([data-controls~={name}])) #{name}"
-        for name in Choices.__dataclass_fields__
+        f"#layout:not([data-controls~={name}]) #{name}" for name in Choices.__dataclass_fields__
     )
     return (
         f"<style>{_read_asset('page.css')}{unused} {{ display: none; }}</style>"
         f'<script>{_read_asset("page.js")}</script><link rel="icon" href="data:,">'
     )
+
+
+def _controls_by_view(choices: Choices) -> dict[str, dict[str, str]]:
+    """Return the names of the controls that each tab uses, in each mode."""
+    return {
+        tab: {mode: selected_tab(replace(choices, tab=tab, mode=mode)).controls for mode in MODES}
+        for tab in TABS
+    }
 
 
 def _read_asset(name: str) -> str:
@@ -93,7 +102,7 @@ def _build_controls(context: AppContext, tab: gr.Radio) -> tuple[gr.Slider, dict
         "rubbed": _build_drawing_pad("rubbed", size, mark="Rub out", unmark="Put back", nib=2),
     }
     for name, (label, low, high, step) in RANGES.items():
-        label += ", softmax's sharpness" if name == "beta" else ""
+        label += ", the inverse temperature" if name == "beta" else ""
         value = getattr(defaults, name)
         controls[name] = gr.Slider(low, high, value, step=step, label=label, elem_id=name)
     for name in STORE_LISTS:

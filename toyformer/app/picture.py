@@ -43,7 +43,7 @@ class Picture:
     demo: str = ""
     """This demo, if there is one, draws the same picture when it is given `flags`."""
     flags: dict[str, Any] = field(default_factory=dict)
-    command_note: str = "This command draws the same:"
+    command_note: str = "This command draws the same picture:"
     pad_background: Ink | None = None
     """This is the glyph to rub out, which is shown behind the pad."""
 
@@ -95,4 +95,4 @@ def _require_finite(name: str) -> None:
     """Raise an error if the store recalls NaN, which would be reported as a very large ISR."""
     keys = unit_vectors(generator("probe"), 16, 4)
     if not make_store(name).recall(keys, keys, keys).isfinite().all():
-        raise InputError("its recall holds NaN or infinity")
+        raise InputError("its recall contains NaN or infinity")

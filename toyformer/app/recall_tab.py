@@ -13,12 +13,11 @@ from toyformer.data.glyphs import GlyphSet
 from toyformer.data.glyphs.characters import word_lengths
 from toyformer.data.glyphs.glyph_set import Pictures
 from toyformer.errors import InputError
-from toyformer.evaluation.isr import measure_isr
+from toyformer.evaluation.isr import LOST_ISR, MAX_ISR
 from toyformer.evaluation.metrics import correct_pixels
 from toyformer.experiments.glyph_trial import GlyphTrial
-from toyformer.reporting.figures.bars import isr_verdict
 from toyformer.reporting.figures.titles import title_conditions
-from toyformer.reporting.tables import NO_SIGNAL
+from toyformer.reporting.tables import NO_SIGNAL, format_isr
 from toyformer.runs.results import to_ink
 from toyformer.stores import make_store
 
@@ -37,7 +36,7 @@ def draw_sketch(picture: Picture, context: AppContext, choices: Choices) -> None
     """Show each store's recall of the user's own drawing."""
     picture.flags = {"char": DRAWING_CHAR, **choices.key_flags}
     _add_recalls(picture, context, choices, _with_drawing(context.glyphs, choices.drawing))
-    picture.command_note = "No command takes a drawing, but this page's address keeps it."
+    picture.command_note = "No command accepts a drawing, but this page's URL includes yours."
 
 
 def draw_rubbed_out(picture: Picture, context: AppContext, choices: Choices) -> None:
@@ -49,7 +48,7 @@ def draw_rubbed_out(picture: Picture, context: AppContext, choices: Choices) -> 
     picture.set_command("recall", **context.glyph_flags(char), cue="masked")
     _add_recalls(picture, context, choices, glyphs, cue)
     picture.pad_background = to_ink(stored)
-    picture.command_note = "This command draws the same with the lower half rubbed out:"
+    picture.command_note = "This command draws the same picture with the lower half rubbed out:"
 
 
 def _add_recalls(
@@ -70,10 +69,12 @@ def _add_recalls(
         trial.custom_cues = cue
         picture.cards.append(Card("cue", to_ink(cue)))
 
-    def measure(name: str) -> tuple[float, Pictures]:
+    def measure(name: str) -> tuple[list[float], Pictures]:
         recall = trial.recall(make_store(name), len(trial.rows), torch.arange(len(text_rows)))
-        isr = measure_isr([recall.angles(trial.mean_value)])
-        return isr.value, trial.as_display_pictures(recall)[slots]
+        ratios = recall.angles(trial.mean_value).radians.tan()
+        # A recall at a right angle or more to its target has no signal.
+        ratios = ratios.where(ratios >= 0, MAX_ISR).clamp(max=MAX_ISR)
+        return ratios[slots].tolist(), trial.as_display_pictures(recall)[slots]
 
     plain_names = choices.with_beta(choices.stores)
     by_store = picture.measure_each_store(plain_names, measure)
@@ -82,22 +83,35 @@ def _add_recalls(
     nearest = glyphs.nearest(recalls)
     nearest[~recalls.any((2, 3))] = LOST
     rows = []
-    for (name, (isr, pixels)), nearest_rows in zip(by_store.items(), nearest, strict=True):
+    for (name, (ratios, pixels)), nearest_rows in zip(by_store.items(), nearest, strict=True):
         reading = taken_for_caption(nearest_rows, glyphs, text).replace(DRAWING_CHAR, "yours")
         if (nearest_rows == LOST).all():
-            captions, failing = [NO_SIGNAL, "recall fails"], True
+            captions, failing = _verdict([MAX_ISR] * len(ratios)), True
         elif cue is None:
-            captions, failing = [*isr_verdict(isr).split(": "), reading], isr >= 1
+            captions, failing = [*_verdict(ratios), reading], max(ratios) >= 1
         else:
             # ISR would mislead: similar glyphs count as interference, yet draw the right picture.
             wrong = int((~correct_pixels(pixels, text_rows, glyphs)).sum())
             errors = f"{wrong or 'no'} {'pixel' if wrong <= 1 else 'pixels'} wrong"
             captions, failing = [errors, reading], wrong > 0
         picture.cards.append(Card(plain_names[name], to_ink(pixels), captions, failing))
-        rows.append({"store": name, "isr": isr, **setup.condition_columns()})
+        rows.append({"store": name, **setup.condition_columns()})
     results = setup.results("recall", rows)
     picture.conditions = title_conditions(results)
     picture.captions += results.notes
+
+
+def _verdict(ratios: list[float]) -> list[str]:
+    """Return the captions for a text whose characters came back with these ISRs.
+
+    Each character is judged by itself, since a median would hide the ones that are lost.
+    """
+    worst, recalled = max(ratios), sum(ratio < 1 for ratio in ratios)
+    isr = f"ISR {format_isr(worst)}" if worst < LOST_ISR else NO_SIGNAL
+    if len(ratios) == 1:
+        return [isr, "recall works" if recalled else "recall fails"]
+    worst_isr = f"worst {isr}" if worst < LOST_ISR else f"worst has {NO_SIGNAL}"
+    return [worst_isr, f"{recalled} of {len(ratios)} recalled"]
 
 
 @functools.lru_cache(1)

@@ -47,5 +47,7 @@ def serve(context: AppContext, port: int | None) -> str:
                 },
             )
         except OSError:
-            raise InputError(f"port {port or 7860} is in use: choose another with --port") from None
+            raise InputError(
+                f"port {port or 7860} is in use, so choose another with --port"
+            ) from None
     return url

@@ -28,14 +28,14 @@ class Tab(NamedTuple):
 
 
 _ABOUT_ISR = (
-    "ISR is interference over signal: how much of a recall is other memories, over how much is the "
-    "wanted one. Recall fails past 1."
+    "The ISR is the length of a recall's interference divided by the length of its signal. A "
+    "recall fails if its ISR is 1 or more."
 )
 _ABOUT_RECALL = (
-    "Each glyph is stored under a random key, and yours is then asked for by its key. It is "
-    f"written first, so a store that forgets loses it first. {_ABOUT_ISR} “Taken for” names "
-    "the glyph that is nearest to the recall, which is often still the right one when the ISR is "
-    "above 1."
+    "Each glyph is stored under a random key. Yours are written first, so a store that forgets "
+    f"loses them first. {_ABOUT_ISR} Each character is judged by the ISR of its own recall. "
+    "“Taken for” names the glyph that is nearest to the recall, which is often still the right "
+    "one when the ISR is above 1."
 )
 RECALL_MODES = {
     "typed": Tab(
@@ -47,9 +47,10 @@ RECALL_MODES = {
     "rubbed": Tab(
         recall_tab.draw_rubbed_out,
         "mode text rubbed stores memories beta",
-        "Each glyph is its own key. Rub out part of your first character: what is left, the cue, "
-        "is the query. The recall is judged by its pixels and not by its ISR, since similar "
-        "glyphs count as interference, yet can add up to the right picture.",
+        "Each glyph is its own key, as in a Hopfield network. Rub out part of your first "
+        "character, and what is left becomes the query, or cue. The recall is judged by its "
+        "pixels, because similar glyphs count as interference even when they add up to the right "
+        "picture.",
     ),
 }
 TABS = {
@@ -57,33 +58,39 @@ TABS = {
     "weights": Tab(
         chart_tabs.draw_weights,
         "weighed memories dim beta similarity",
-        "Here the target is written half-way. In Recall it is written first, so a store that "
-        f"forgets does worse there. {_ABOUT_ISR}",
+        "This tab shows a single recall, whose target was written half-way through the memories. "
+        "A store that forgets therefore does better here than in Recall, where the target is the "
+        f"oldest memory. {_ABOUT_ISR}",
     ),
     "interference": Tab(
         chart_tabs.draw_interference,
         "stores dim beta similarity",
-        "Each memory adds to the interference in every other's recall.",
+        "Every memory that is stored adds interference to the recall of the others. A store's "
+        "capacity is the number of memories at which its curve first reaches 1.",
     ),
     "capacity": Tab(
         chart_tabs.draw_capacity,
         "stores dim similarity",
-        f"A store's capacity is the number of memories at which its ISR reaches 1. {_ABOUT_ISR} "
-        "It is measured on the oldest memories, which a store that forgets loses first. The "
-        "Forgetting tab shows the other ages.",
+        "A store's capacity is the number of memories at which the median ISR of its oldest "
+        f"memories first reaches 1. {_ABOUT_ISR} This tab varies the key dimension d, so β "
+        "follows it as √d, as in a transformer. The Interference tab gives the capacity at the "
+        "slider's β.",
     ),
     "forgetting": Tab(
         chart_tabs.draw_forgetting,
-        "text aged memories dim similarity",
+        "text aged memories dim beta similarity",
         "A memory's age is the number of memories that were written after it. A store that "
-        "forgets gives up its old memories to keep the new ones clear. An empty cell is a "
-        "memory of which nothing is left.",
+        "forgets gives up its old memories to keep the new ones clear. An empty cell means that "
+        "nothing is left of the memory.",
     ),
     "trained": Tab(
         trained_tab.draw_trained_models,
         "text memories",
-        "The models are ranked by their saved score: the mean of the share of glyphs that they "
-        "identified and the share that they drew exactly, over all numbers of memories.",
+        "Each trained model draws your characters. The capacity and the score come from its "
+        "saved evaluation, and do not depend on this picture. The capacity is the number of "
+        "memories at which its ISR first reaches 1. The score is the mean of the share of glyphs "
+        "that it identified and the share that it drew exactly, over the tested numbers of "
+        "memories.",
     ),
 }
 

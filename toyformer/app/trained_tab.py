@@ -14,8 +14,8 @@ def draw_trained_models(picture: Picture, context: AppContext, choices: Choices)
     if (comparison := context.comparison) is None:
         picture.heading = "No trained models"
         picture.captions.append(
-            "Start the app with a folder that toyformer train or toyformer compare left: "
-            "toyformer app --run FOLDER"
+            "To see trained models here, start the app with “toyformer app --run FOLDER”, where "
+            "FOLDER was written by toyformer train or toyformer compare."
         )
         return
     text = normalize_text(choices.text)
@@ -26,7 +26,7 @@ def draw_trained_models(picture: Picture, context: AppContext, choices: Choices)
     picture.conditions = comparison.conditions
     in_context = [task for task in tasks if not task.fixed_memories]
     if not in_context:
-        picture.heading = "Glyphs held in the weights"
+        picture.heading = "Glyphs stored in the weights"
         del picture.flags["memories"]
 
     stored = tasks[0].with_extra_glyphs(text).glyphs.pictures_of(text)
@@ -44,22 +44,27 @@ def draw_trained_models(picture: Picture, context: AppContext, choices: Choices)
             continue
         captions = [
             taken_for_caption(glyphs.nearest(pixels), glyphs, text),
-            f"score {row['score']:.3f}",
+            f"test score {row['score']:.3f}",
         ]
+        if capacity := comparison.capacities[label]:
+            captions.append(f"capacity {capacity}")
         if task.fixed_memories:
-            captions.append(f"holds {task.memories[0]:,} glyphs")
+            captions.append(f"trained on {task.memories[0]:,} glyphs")
             if unseen := task.unseen_chars(text):
                 captions.append(f"never stored {''.join(unseen)}")
         picture.cards.append(Card(f"{row['rank']}. {label}", to_ink(pixels), captions))
+    if len(comparison.models) > 1:
+        picture.captions.append(f"The models are ranked by {comparison.ranked_by}.")
 
     max_test_memories = min(
         (len(task.glyphs.splits[task.split]) for task in in_context), default=count
     )
     if 0 < len(in_context) < len(tasks):
-        picture.command_note = "No one command draws models of these different tasks."
+        picture.command_note = "No single command draws these models, since their tasks differ."
     elif count > max_test_memories:
         picture.command_note = (
-            f"A command can draw these among at most {max_test_memories:,} memories."
+            f"No command draws this picture, since demo recall stores at most the "
+            f"{max_test_memories:,} test glyphs."
         )
     else:
         picture.set_command("recall", run=comparison.folder, char=text)

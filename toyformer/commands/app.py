@@ -23,28 +23,33 @@ class AppFlags(Appearance, GlyphSource):
     """The flags of `toyformer app`."""
 
     port: Annotated[flags.Integer, Field(gt=0, lt=65536)] | None = None
-    """the port on localhost (default: the first free one from 7860)"""
+    """the port to serve on (default: the first free one from 7860)"""
     run: flags.Text | None = None
-    """a folder of trained models, for the last tab"""
+    """a folder of trained models to show in the Trained tab"""
     stores: flags.Stores = ("outer", "least-squares", "relu", "relu2", "softmax")
+    """the stores that are selected when the page opens, which may include your own, as in outer
+    softmax:beta=4 my_module.MyStore"""
     browser: bool = True
-    """open the page in a browser"""
+    """whether to open the page in a browser"""
     device: flags.Device = "auto"
 
 
 def run(**keywords: Any) -> None:
-    """Explore the stores in a browser. The page is served to this machine alone.
+    """Explore the stores in a browser. The app accepts connections only from this machine.
 
-    --style and --figure-width apply to the pictures that you download.
+    --style and --figure-width apply only to the pictures that you download.
 
     Example:
       toyformer app --run runs/mine
     """
     settings = validate_settings(AppFlags, keywords)
     if importlib.util.find_spec("gradio") is None:
-        raise InputError('the app needs Gradio: run `make app`, or pip install ".[app]" in a clone')
+        raise InputError(
+            'the app needs Gradio. To install it, run `make app` or `pip install ".[app]"` in a '
+            "clone of toyformer"
+        )
     address = serve(load_app_context(settings), settings.port)
-    console.say(f"The app is at {address} (Ctrl-C stops it)")
+    console.say(f"The app is running at {address} (press Ctrl-C to stop it).")
     if settings.browser:
         webbrowser.open(address)
     while not threading.Event().wait(1):  # On Windows, Ctrl-C cannot interrupt an endless wait.

@@ -37,7 +37,7 @@ class Softmax(GatedStore):
     )
     family = "softmax"
     about = (
-        "A transformer's attention. It keeps every key and value, and gives nearly all the "
+        "A transformer's attention. It keeps every key and value, and gives the largest "
         "weight to the key that is nearest the query."
     )
     builtin_kernel: ClassVar[type[Backend]] = AttentionKernel
