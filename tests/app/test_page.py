@@ -260,6 +260,12 @@ def test_the_verdict_counts_the_characters_that_are_recalled(visit):
         expect(window).to_have_class("card" if memories == 64 else "card failing")
 
 
+def test_a_character_that_the_font_lacks_gets_a_hint(visit):
+    page = visit()
+    page.get_by_label("Characters").fill("😀")
+    expect(page.locator("#picture .problem")).to_contain_text(re.compile("😀.*--font"))
+
+
 def test_capacity_measures_a_window_and_a_store_that_fades(visit):
     page = visit("tab=capacity&stores=forgetting-attention")
     page.locator("#stores").get_by_label("window", exact=True).check()
