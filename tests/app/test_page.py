@@ -229,6 +229,7 @@ def test_a_slow_picture_is_marked_busy_and_a_failed_one_is_taken_away(visit):
     expect(link).to_have_count(0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("failure", ["connection", "server"])
 def test_after_a_failed_request_the_controls_stay_and_the_next_change_tries_again(visit, failure):
     page = visit("stores=outer&weighed=outer")
