@@ -27,8 +27,6 @@ class AppFlags(Appearance, GlyphSource):
     run: flags.Text | None = None
     """a folder of trained models to show in the Trained tab"""
     stores: flags.Stores = ("outer", "least-squares", "relu", "relu2", "softmax")
-    """the stores that are selected when the page opens, which may include your own, as in outer
-    softmax:beta=4 my_module.MyStore"""
     browser: bool = True
     """whether to open the page in a browser"""
     device: flags.Device = "auto"

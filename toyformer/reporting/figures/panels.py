@@ -95,7 +95,8 @@ def _plot_lower_bounds(axes: Axes, table: pd.DataFrame, x: str) -> None:
     styles, size = line_styles_in(table), rcParams["lines.markersize"]
     positions = sorted(set(table[x]))
     bounds = table.assign(label=variant_labels(table)).dropna(subset="more_than")
-    for position, rows in bounds.groupby(x):
+    for position in bounds[x].unique():
+        rows = bounds[bounds[x] == position]
         step = size * min(1.6, 12 / len(rows))
         # A group at either end of the axis extends inwards.
         anchor = (len(rows) - 1) * positions.index(position) / max(1, len(positions) - 1)
