@@ -22,7 +22,7 @@ from toyformer.support import console
 from toyformer.tasks import Task, load_recipe_glyphs, make_task, task_class
 from toyformer.training.model_run import ModelRun
 from toyformer.training.resuming import check_callbacks
-from toyformer.training.variants import Member, resize_to_budgets
+from toyformer.training.variants import Member, describe_member_folder, resize_to_budgets
 from toyformer.training.worker_pool import WorkerPool, default_job_count
 
 
@@ -119,8 +119,9 @@ class Comparison:
         summary = ComparisonSummary(members=members, group=group, callbacks=callbacks)
         writer.begin(summary.copy())
         if dropped := [name for name in previous.get("members", []) if name not in members]:
+            models = ", ".join(map(describe_member_folder, dropped))
             self.notes.append(
-                f"Left out of the table, though their folders stay: {', '.join(dropped)}. "
+                f"Left out of the table, though their folders stay: {models}. "
                 "Name earlier stores and seeds again to keep them."
             )
             console.warn(self.notes[-1])  # Warn now, while there is still time to stop.

@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -63,6 +64,12 @@ class Member:
             names.append(f"seed{self.recipe.seed}")
         name = "-".join(map(safe_file_name, names))
         return f"tuning/{name}-lr{self.recipe.lr:g}" if self.is_lr_trial else name
+
+
+def describe_member_folder(folder: str) -> str:
+    """Return `seed 1 of outer` for `outer-seed1`. The folder of seed 0 does not name its seed."""
+    match = re.fullmatch(r"(.+)-seed(\d+)", folder)
+    return f"seed {match[2]} of {match[1]}" if match else f"seed 0 of {folder}"
 
 
 def setting_name(text: str) -> str:
