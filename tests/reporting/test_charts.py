@@ -15,8 +15,7 @@ from toyformer.config.appearance import Selection
 from toyformer.reporting import exports
 from toyformer.reporting.figures.curves import isr_chart, recall_curves
 from toyformer.reporting.figures.figure import figure_style
-from toyformer.reporting.figures.model_charts import state_chart
-from toyformer.reporting.figures.palette import assign_line_styles, line_styles_in
+from toyformer.reporting.figures.palette import line_styles_in
 from toyformer.reporting.figures.selection import VariantSelection
 from toyformer.reporting.tables import Table, ranking_table
 from toyformer.reporting.view import TRAINED_MODELS
@@ -85,20 +84,6 @@ def test_age_zero_is_on_the_axis():
     with figure_style(Appearance()):
         (axes,) = isr_chart(isr_results(age=[0, 1, 64]), "").axes
     assert axes.get_xlim()[0] < 0 == axes.get_xticks()[0]
-
-
-def test_state_is_a_curve_for_each_store_and_a_reference_says_so():
-    common = {"spread": math.nan, "most_memories": 64, "reference": False, "curve": "delta"}
-    entries = [
-        common | {"label": "delta (state 4k)", "state_size": 4096, "score": 0.6},
-        common | {"label": "delta (state 1k)", "state_size": 1024, "score": 0.4},
-        common | {"label": "softmax", "state_size": 9999, "score": 0.9, "curve": "softmax"},
-    ]
-    entries[2]["reference"] = True
-    with figure_style(Appearance()):
-        figure = state_chart(entries, assign_line_styles(entry["label"] for entry in entries))
-    assert figure.axes[0].lines[0].get_xydata().tolist() == [[1024, 0.4], [4096, 0.6]]
-    assert legend(figure)[:2] == ["delta", "softmax (reference)"]
 
 
 def test_a_long_test_has_a_figure_of_the_models_alone(comparison):

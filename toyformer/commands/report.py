@@ -1,5 +1,6 @@
 """Figures and an HTML page from saved results."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +12,14 @@ from toyformer.config.appearance import Selection
 from toyformer.data.keys import notes_on_changed_keys
 from toyformer.errors import InputError
 from toyformer.evaluation.ranking import rank_runs
+from toyformer.evaluation.scaling import sizes_along
+from toyformer.reporting.figures.scaling import SIZE_NAMES, scaling_axes
 from toyformer.reporting.figures.selection import VariantSelection
 from toyformer.reporting.view import TRAINED_MODELS, View
 from toyformer.runs import folder as run_folder
 from toyformer.runs import layout
 from toyformer.runs.results import Results, is_model
-from toyformer.runs.summary import ModelSummary, is_comparison, real_keys_in
+from toyformer.runs.summary import ModelSummary, is_comparison, is_ranking, real_keys_in
 
 NO_FIGURES = View("Report", (), lambda results: [])
 """A report has no view of its own. Each section gets that of the command that made it."""
@@ -54,6 +57,8 @@ def run(job: Job[Flags]) -> Results:
         section for section in sections if selection.selected_labels(section) or not settings.stores
     )
     first.add_notes(*missing)
+    if settings.against or settings.measure:
+        _require_scaling_figure(settings, map(selection.apply, [first, *others]))
 
     writer = replace(job.make_writer(), view=view_of(first), selection=selection)
     members = {f"section-{number}": results for number, results in enumerate(others, 2)}
@@ -79,6 +84,21 @@ def view_of(results: Results) -> View:
         return TRAINED_MODELS
     view: View = cli.load_command(cli.full_command_name(results.kind)).run.view
     return view
+
+
+def _require_scaling_figure(settings: Flags, sections: Iterable[Results]) -> None:
+    """Raise an error if no line can be drawn on the axes that the user chose."""
+    rankings = [results for results in sections if is_ranking(results.summary)]
+    if any(map(scaling_axes, rankings)):
+        return
+    flag = "--against" if settings.against else "--measure"
+    if all(results.table.empty for results in rankings):
+        raise InputError(f"{flag} is for trained models, and these runs have no finished one")
+    if settings.against and not any(sizes_along(x, settings.against) for x in rankings):
+        raise InputError(
+            f"none of these models has a {SIZE_NAMES[settings.against]}: use --against parameters"
+        )
+    raise InputError("none of these models has a capacity: use --measure identified")
 
 
 def _is_report(folder: Path) -> bool:

@@ -1,6 +1,6 @@
 """The flags that control how figures look and what they show."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,8 @@ from toyformer.config.validation import Settings
 
 STYLES = {"screen": [], "paper": ["paper"], "slide": ["slide"], "dark": ["slide", "dark"]}
 """The sheets that each style lays over screen.mplstyle."""
+Against = Literal["dim", "state", "parameters"]
+Measure = Literal["capacity", "identified", "exact", "score"]
 
 
 class Appearance(Settings):
@@ -31,3 +33,7 @@ class Selection(Settings):
     """colours for lines, each as NAME=COLOR, such as outer=teal or 'outer=#0072b2'"""
     panels: flags.ListOf[str] | None = None
     """the curves' panels, such as isr identified exact"""
+    against: Against | None = None
+    """the x axis of the figure `scaling` (default: the size that was varied)"""
+    measure: Measure | None = None
+    """its y axis (default: capacity, or identified if the ranking does not go by capacity)"""

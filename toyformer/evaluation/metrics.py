@@ -74,11 +74,21 @@ def score(table: pd.DataFrame) -> float:
 def score_error(table: pd.DataFrame) -> float:
     """Return the score's standard error from the sampling of the evaluation batches."""
     recalls = table["recalls"]
-    # Two more successes and failures (Agresti and Coull) keep a perfect point's error above zero.
-    i, e = ((table[name] * recalls + 2) / (recalls + 4) for name in ("identified", "exact"))
+    i, e = _smoothed_share(table, "identified"), _smoothed_share(table, "exact")
     # An exact recall is identified too, which gives the covariance.
     variances = (i * (1 - i) + e * (1 - e) + 2 * e * (1 - i)) / (4 * recalls)
     return math.sqrt(variances.sum()) / len(table)
+
+
+def share_error(table: pd.DataFrame, name: str) -> float:
+    """Return the same error for the mean of `identified` or of `exact` alone."""
+    share = _smoothed_share(table, name)
+    return math.sqrt((share * (1 - share) / table["recalls"]).sum()) / len(table)
+
+
+def _smoothed_share(table: pd.DataFrame, name: str) -> pd.Series:
+    """Add two successes and failures (Agresti and Coull), so a perfect point has an error too."""
+    return (table[name] * table["recalls"] + 2) / (table["recalls"] + 4)
 
 
 def identified_falls_to_half(memories: Sequence[float], shares: Sequence[float]) -> float:

@@ -9,11 +9,23 @@ import numpy as np
 import pandas as pd
 
 from toyformer.evaluation.capacity import Capacity, capacity_of_table
-from toyformer.evaluation.metrics import GLYPH_METRICS, identified_falls_to_half, score, score_error
-from toyformer.evaluation.variants import fairness_notes, group_by_variant, variant_of
+from toyformer.evaluation.metrics import (
+    GLYPH_METRICS,
+    identified_falls_to_half,
+    score,
+    score_error,
+    share_error,
+)
+from toyformer.evaluation.variants import (
+    curve_labels,
+    fairness_notes,
+    group_by_variant,
+    sizes_of,
+    variant_of,
+)
 from toyformer.runs import migration
 from toyformer.runs.results import Ink, Results
-from toyformer.runs.summary import ISR_VERSION, ModelSummary, RankingRow, RankingSummary, label_of
+from toyformer.runs.summary import ISR_VERSION, ModelSummary, RankingRow, RankingSummary
 
 MIN_MEANINGFUL_SCORE = 0.01
 _AVERAGED_FACTS = ("capacity_predicted", "parameters", "state_size", "steps_per_second")
@@ -26,11 +38,12 @@ def rank_runs(runs: Sequence[Results[ModelSummary]]) -> Results[RankingSummary]:
     """
     runs_by_label = group_by_variant(migration.drop_incomparable_isr(runs))
     merged = Results[RankingSummary]("models")
-    ranking = []
+    curves = curve_labels({label: group[0] for label, group in runs_by_label.items()})
+    ranking: list[RankingRow] = []
     for label, variant_runs in runs_by_label.items():
         table = _variant_table(label, variant_runs, merged.notes)
         counted = _runs_of_complete_seeds(variant_runs)
-        ranking.append(_ranking_row(label, variant_runs, counted, table))
+        ranking.append(_ranking_row(label, variant_runs, counted, table) | {"curve": curves[label]})
         merged.table = pd.concat([merged.table, table], ignore_index=True)
         merged.history = pd.concat(
             [merged.history, _variant_history(label, counted)], ignore_index=True
@@ -166,9 +179,9 @@ def _ranking_row(
         "store": first.summary["store"],
         "dim": first.summary["dim"],
         "status": "finished",
+        "sizes": sizes_of(first),
     }
     if "state" in variant:
-        row["curve"] = label_of({"store": variant["store"], "varied": variant["varied"]})
         row["reference"] = variant["state"] is None
     for fact in _AVERAGED_FACTS:
         row[fact] = _mean_over_seeds([run.summary.get(fact, math.nan) for run in counted])
@@ -204,6 +217,9 @@ def _ranking_row(
     for name in GLYPH_METRICS:
         if name in table:
             row[name] = _mean_over_seeds([rows[name].mean() for rows in seeds])
+    for name in ("identified", "exact"):
+        means, errors = [rows[name].mean() for rows in seeds], [share_error(r, name) for r in seeds]
+        row[f"{name}_error"] = _combined_error(means, errors)
     if "bits_per_parameter" in table:  # at the load that fills the model best
         row["bits_per_parameter"] = table.groupby("memories")["bits_per_parameter"].mean().max()
     return cast(RankingRow, row)

@@ -4,22 +4,23 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from toyformer.config import Appearance
+from toyformer.evaluation.scaling import exponent_table, sizes_along
 from toyformer.reporting import exports, tables
 from toyformer.reporting.figures.animation import recall_animation
 from toyformer.reporting.figures.cosines import cosine_chart
-from toyformer.reporting.figures.curves import recall_curves
+from toyformer.reporting.figures.curves import LONG_CONTEXT, long_context_chart, recall_curves
 from toyformer.reporting.figures.figure import Figure, figure_style
 from toyformer.reporting.figures.glyph_figures import examples_grid, recall_grid
 from toyformer.reporting.figures.learning import learning_chart
-from toyformer.reporting.figures.model_charts import LONG_CONTEXT, long_context_chart, state_chart
-from toyformer.reporting.figures.palette import line_styles_in
+from toyformer.reporting.figures.scaling import scaling_axes, scaling_chart
 from toyformer.reporting.figures.selection import VariantSelection
-from toyformer.reporting.figures.titles import title_conditions
 from toyformer.runs import layout, manifest
+from toyformer.runs.folder import csv_text
 from toyformer.runs.results import Results
 from toyformer.runs.summary import is_model_summary, is_ranking, ranking_in, real_keys_in
 
 ANIMATION = "animation.gif"
+EXPONENTS = "scaling.csv"
 FORMATS = ("png", "svg", "pdf")
 RANKING_EXPORTERS = {"ranking.tex": exports.to_latex, "ranking.md": exports.to_markdown}
 
@@ -44,7 +45,8 @@ class View(NamedTuple):
         ]
         animation = [ANIMATION] if "grid" in self.figure_names else []
         rankings = RANKING_EXPORTERS if self.table is tables.ranking_table else ()
-        return [*layout.DATA_FILES, layout.REPORT, *figure_files, *animation, *rankings]
+        exponents = [EXPONENTS] if "scaling" in self.figure_names else []
+        return [*layout.DATA_FILES, layout.REPORT, *figure_files, *animation, *rankings, *exponents]
 
     def draw(self, results: Results, appearance: Appearance) -> dict[str, Figure]:
         """Return the figures by name. Results on real keys also get a histogram of cosines."""
@@ -67,21 +69,17 @@ def recall_figures(results: Results) -> Iterable[tuple[str, Figure]]:
     # W&B charts the losses of a comparison's models by itself.
     if not results.history.empty and not results.summary.get("member"):
         yield "learning", learning_chart(results.history)
-    with_state = [
-        row for row in ranking_in(results.summary) if row["seeds"] and row["state_size"] > 0
-    ]
-    if len(with_state) > 1:
-        yield (
-            "state",
-            state_chart(with_state, line_styles_in(results.table), title_conditions(results)),
-        )
+    if axes := scaling_axes(results):
+        yield "scaling", scaling_chart(results, *axes)
+    if len(ranking_in(results.summary)) > 1 and sizes_along(results, "state"):
+        yield "state", scaling_chart(results, "state", "score")
     if results.kind == "models" and results.most_memories >= LONG_CONTEXT:
         yield "long-context", long_context_chart(results)
 
 
 TRAINED_MODELS = View(
     "Trained models",
-    ("grid", "curves", "learning", "state", "long-context"),
+    ("grid", "curves", "learning", "scaling", "state", "long-context"),
     recall_figures,
     tables.ranking_table,
     about="Small transformers were trained to store glyphs and draw them again.",
@@ -108,6 +106,8 @@ def write_figures(
         # The speed is left out because it depends on the machine.
         ranking = tables.ranking_table(selected, exclude=["steps_per_second"])
         files |= {name: write(ranking) for name, write in RANKING_EXPORTERS.items()}
+    if axes := scaling_axes(selected):
+        files[EXPONENTS] = csv_text(exponent_table(selected, against=axes[0]))
     manifest.write_files(results.folder, files)
     return list(files)
 

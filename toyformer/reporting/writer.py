@@ -11,7 +11,7 @@ from toyformer.errors import InputError
 from toyformer.reporting.figures.selection import VariantSelection
 from toyformer.reporting.origin import Invocation, describe_origin
 from toyformer.reporting.page.html import report_page
-from toyformer.reporting.view import RANKING_EXPORTERS, View, image_files, write_figures
+from toyformer.reporting.view import EXPONENTS, RANKING_EXPORTERS, View, image_files, write_figures
 from toyformer.reporting.wandb_logging import sent_data
 from toyformer.reporting.wandb_logging.run_config import comparison_config
 from toyformer.reporting.wandb_logging.session import WandbSession
@@ -137,6 +137,7 @@ class RunWriter:
             layout.REPORT,
             layout.TABLE,
             *RANKING_EXPORTERS,
+            EXPONENTS,
         ]
         for name in saved:
             if (self.folder / name).exists():

@@ -105,9 +105,13 @@ def save_results(folder: Path, results: Results) -> None:
 
 
 def _write_csv(folder: Path, name: str, table: pd.DataFrame) -> None:
+    manifest.write_files(folder, {name: csv_text(table)})
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """Return the table as CSV in which no text can be taken for a spreadsheet's formula."""
     texts = _text_columns(table).replace(_NEEDS_APOSTROPHE, "'", regex=True)
-    text = table.assign(**texts).to_csv(index=False, lineterminator="\n")
-    manifest.write_files(folder, {name: text})
+    return table.assign(**texts).to_csv(index=False, lineterminator="\n")
 
 
 def _read_csv(folder: Path, name: str) -> pd.DataFrame:

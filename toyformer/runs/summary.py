@@ -84,7 +84,9 @@ class RankingRow(_ModelFacts, total=False):
     spread: Number  # The standard deviation of the score over seeds.
     most_memories: int
     learned: dict[str, Number]
-    curve: str  # The label without the state size. Variants that share it form one curve.
+    curve: str  # The label without the sizes. Variants that share it differ in nothing else.
+    curve_name: str  # The name that a figure shows for the curve.
+    sizes: dict[str, int | None]  # The settings that make the model larger or smaller.
     reference: bool  # Whether the variant fits none of the requested state sizes.
 
 

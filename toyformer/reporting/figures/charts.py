@@ -82,9 +82,13 @@ def _is_in_view(line: Line2D, axes: Axes) -> bool:
     return any(low <= y <= high for y in np.asarray(line.get_ydata(), float))
 
 
-def add_legend(figure: Figure, styles: dict[str, LineStyle]) -> None:
-    """Add a legend beside a single panel if it fits, or else below. Draw the lines first."""
-    handles, names = zip(*legend_entries(figure.axes, styles), strict=True)
+def add_legend(figure: Figure, styles: dict[str, LineStyle], remarks: Sequence[str] = ()) -> None:
+    """Add a legend beside a single panel if it fits, or else below. Draw the lines first.
+
+    It ends with the `remarks`, which thus stay with the picture in a style that has no title.
+    """
+    plain_entries = [(Line2D([], [], linestyle="", marker=""), remark) for remark in remarks]
+    handles, names = zip(*legend_entries(figure.axes, styles), *plain_entries, strict=True)
     usable_width = figure.get_figwidth() - em()
     size = rcParams["legend.fontsize"]
     # Five ems are left for each entry's handle.

@@ -1,4 +1,4 @@
-"""The demos' line charts: which columns each shows, and what it says about them."""
+"""The line charts of results: which columns each shows, and what it says about them."""
 
 from toyformer.reporting.columns import METRICS, measured_columns
 from toyformer.reporting.figures.charts import line_chart
@@ -13,6 +13,8 @@ ISR_CAPTION = (
     "recall fails once it reaches 1. Each point is the median over the oldest memories, or over "
     "those that a scenario or an age asks for."
 )
+LONG_CONTEXT = 2**16
+"""Models that were tested among this many memories get the long-context figure."""
 
 
 def recall_curves(results: Results, title: str = "") -> Figure:
@@ -37,6 +39,12 @@ def _metric_caption(name: str) -> str:
 def isr_chart(results: Results, title: str, caption: str = ISR_CAPTION) -> Figure:
     """Draw the measured and the predicted ISR against the number of memories or their age."""
     return line_chart(results.table, ["isr"], title + title_conditions(results), caption)
+
+
+def long_context_chart(results: Results) -> Figure:
+    """Draw the ISR and the share of exact recalls of models that were tested in a long context."""
+    title = f"Trained models in a long context{title_conditions(results)}"
+    return line_chart(results.table, ["isr", "exact"], title, ISR_CAPTION)
 
 
 def capacity_chart(results: Results[DemoSummary]) -> Figure:

@@ -59,6 +59,7 @@ class VariantSelection:
                     f"two lines would be called {name!r}: tell them apart with --labels"
                 )
 
+        self._axes = {"against": selection.against, "measure": selection.measure}
         self._panels = selection.panels or ()
         with_curves = [section.table for section in sections if "identified" in section.table]
         measured = deduplicate(name for table in with_curves for name in measured_columns(table))
@@ -100,7 +101,7 @@ class VariantSelection:
         """Return a copy that holds only the selected variants, with their new names and styles."""
         names = {label: self._display_name(label) for label in self.selected_labels(results)}
         selected = copy.copy(results)
-        selected.settings = results.settings | {"panels": self._panels}
+        selected.settings = results.settings | {"panels": self._panels} | self._axes
         selected.summary = summary = results.summary.copy()
         selected.pictures = results.pictures.copy()
         if "store" in results.table:
@@ -125,7 +126,7 @@ class VariantSelection:
 
     def _rename_ranking_row(self, variant: RankingRow) -> RankingRow:
         curve = self._display_name(variant.get("curve", variant["label"]))
-        return variant | {"label": self._display_name(variant["label"]), "curve": curve}
+        return variant | {"label": self._display_name(variant["label"]), "curve_name": curve}
 
 
 def check_known(what: str, name: str, known: Collection[str]) -> None:
