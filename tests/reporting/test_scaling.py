@@ -104,17 +104,17 @@ def test_a_bound_is_drawn_at_the_end_of_the_test_and_is_not_fitted(model):
     capacities = {2: 1, 8: 32, 16: 128, 64: 5000}
     runs = [model("relu2", d, capacity, law=d**2) for d, capacity in capacities.items()]
     figure = draw(runs)
-    assert points(figure, "_fewer than was tested") == [[2, 4]]
-    assert points(figure, "_more than was tested") == [[64, 1024]]
+    assert points(figure, "_upper bound") == [[2, 4]]
+    assert points(figure, "_lower bound") == [[64, 1024]]
     assert np.isnan(points(figure, "relu2"))[:, 1].tolist() == [True, False, False, True]
     assert legend(figure)[0] == "relu2: exponent 2.00 (law 2.00)"
-    assert {"more than was tested", "fewer than was tested"} < set(legend(figure))
+    assert {"lower bound", "upper bound"} < set(legend(figure))
     assert math.isnan(exponents(runs).loc["relu2", "error"])
 
 
-def test_a_store_with_only_bounds_has_no_exponent_and_its_law_does_not_stretch_the_axis(model):
+def test_a_store_with_only_bounds_has_no_exponent_and_shows_no_distant_law(model):
     runs = [model("softmax", d, 1e6, law=1e8) for d in (8, 16, 32)]
-    assert legend(draw(runs)) == ["softmax", "more than was tested"]
+    assert legend(draw(runs)) == ["softmax", "lower bound"]
     assert exponents(runs).drop(columns="against").isna().all(axis=None)
 
 

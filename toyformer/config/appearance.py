@@ -34,6 +34,7 @@ class Selection(Settings):
     panels: flags.ListOf[str] | None = None
     """the curves' panels, such as isr identified exact"""
     against: Against | None = None
-    """the x axis of the figure `scaling` (default: the size that was varied)"""
+    """the x axis of the figure `scaling`: dim, state or parameters (default: what was varied)"""
     measure: Measure | None = None
-    """its y axis (default: capacity, or identified if the ranking does not go by capacity)"""
+    """its y axis: capacity, identified, exact or score (default: capacity, or identified if the
+    ranking does not go by capacity)"""

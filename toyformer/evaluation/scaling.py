@@ -77,7 +77,7 @@ class Curve(NamedTuple):
 
     def _measured_points(self) -> pd.DataFrame:
         # Two state budgets may lead to one model, which is then no second point.
-        return self.points[np.isfinite(self.points["capacity"])].drop_duplicates("x")
+        return self.points[self.points["capacity"].abs() < math.inf].drop_duplicates("x")
 
 
 def sizes_along(results: Results, against: Against) -> dict[str, float]:

@@ -43,17 +43,22 @@ class Guide(NamedTuple):
         }
 
 
+def _arrow(direction: int) -> Path:
+    """Return a marker that points up (1) or down (−1), and leaves room for another at its foot."""
+    ends = [(0, 0.3), (0, 1), (-0.2, 0.7), (0, 1), (0.2, 0.7), (0, 1)]
+    return Path([(x, direction * y) for x, y in ends], [Path.MOVETO, Path.LINETO] * 3)
+
+
 _PREDICTED = Guide("predicted", "+", "-", size=2.2)
-_ARROW = Path(
-    [(0, 0.3), (0, 1), (-0.2, 0.7), (0, 1), (0.2, 0.7), (0, 1)], [Path.MOVETO, Path.LINETO] * 3
-)
-"""This marker points up from just above its point, which leaves room for another marker there."""
 GUIDES = {
     "isr_predicted": _PREDICTED,
     "capacity_predicted": _PREDICTED,
     "exact_before": Guide("before the edit", "x", ":"),
     "isr_random": Guide("predicted for random keys", "x", ":"),
-    "more_than": Guide("more than was searched", _ARROW, "", size=4),
+    "more_than": Guide("more than was searched", _arrow(1), "", size=4),
+    "law": Guide("law of the bare store", ".", (0, (2, 2)), size=0.8),
+    "above_test": Guide("lower bound", _arrow(1), "", size=4),
+    "below_test": Guide("upper bound", _arrow(-1), "", size=4),
     "reference": Guide("reference: not sized to a budget", "", (0, (6, 3))),
 }
 
@@ -75,7 +80,7 @@ def draw_panel(axes: Axes, table: pd.DataFrame, y: str, x: str, max_ticks: int =
 
         # On a log axis a band must stop short of zero, so it ends at the lowest seed's value.
         lowest_seed = by_seed.min().clip(lower=floor) if column.log else floor
-        spread = points["spread"].mean() if "spread" in rows else by_seed.std()
+        spread = by_seed.std()
         low = mean - spread
         _plot_band(axes, low.mask(low <= floor, lowest_seed), mean + spread, style)
 

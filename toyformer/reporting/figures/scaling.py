@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -42,8 +43,8 @@ def scaling_axes(results: Results) -> tuple[Against, Measure] | None:
     """
     if not is_ranking(results.summary):
         return None
-    against, measure = results.settings.get("against"), results.settings.get("measure")
-    against = against or default_axis(results)
+    against: Against | None = results.settings.get("against") or default_axis(results)
+    measure: Measure | None = results.settings.get("measure")
     if measure and not against:
         against = "state" if sizes_along(results, "state") else "parameters"
     measure = measure or (
@@ -68,7 +69,9 @@ def scaling_chart(results: Results, against: Against, measure: Measure) -> Figur
     curves = drawable_curves(results, against, measure)
     points = pd.concat(curve.points for curve in curves)
     omissions = _omissions(results, set(points["label"]), against, measure)
-    title = f"{_MEASURE_NAMES[measure]} against {SIZE_NAMES[against]}{title_conditions(results)}"
+    not_on_axis = results.table.drop(columns="dim") if against == "dim" else results.table
+    conditions = title_conditions(replace(results, table=not_on_axis))
+    title = f"{_MEASURE_NAMES[measure]} against {SIZE_NAMES[against]}{conditions}"
     caption = " ".join([_caption(points, against, measure), *(f"{x}." for x in omissions)])
     figure, (axes,) = make_chart(title, caption=caption, height_scale=1.1)
 
@@ -121,13 +124,13 @@ def _plot_measurements(
 
 
 def _plot_bounds(axes: Axes, points: pd.DataFrame, tested: pd.DataFrame, style: LineStyle) -> None:
-    """Put an arrowhead at the end of the test for each capacity that lies beyond it."""
+    """Put an arrow at the end of the test for each capacity that lies beyond it."""
     for capacity, end, guide in [(math.inf, "max", "above_test"), (-math.inf, "min", "below_test")]:
         bounds = points[points["capacity"] == capacity]
         if not bounds.empty:
             heights = tested.loc[bounds["label"], end]
             axes.plot(bounds["x"], heights, **GUIDES[guide].plot_kwargs(style.colour))
-            axes.plot(bounds["x"], heights, **style.plot_kwargs | {"linestyle": ""})
+            axes.plot(bounds["x"], heights, **style.plot_kwargs)[0].set_linestyle("")
 
 
 def _describe_fit(curve: Curve, against: Against) -> str:
@@ -149,7 +152,7 @@ def _set_size_axis(axes: Axes, points: pd.DataFrame, against: Against) -> None:
         "state": f"state: numbers kept at {points['most_memories'].max():,.0f} memories",
         "parameters": "parameters",
     }[against]
-    width = min(axes.get_figure(root=True).get_figwidth(), 40 * em())
+    width = min(rcParams["figure.figsize"][0], 40 * em())
     ticks_that_fit = int(0.7 * width / (text_width(f"{points['x'].max():,.0f}") + em()))
     set_log2_x_axis(axes, points["x"], label, max(2, min(6, ticks_that_fit)))
 
@@ -180,7 +183,8 @@ def _describe_range(tested: pd.DataFrame) -> str:
 
 def _omissions(results: Results, drawn: set[str], against: Against, measure: Measure) -> list[str]:
     """Return a sentence for each reason why some lines are not drawn, which names them."""
-    sizes, by_reason = sizes_along(results, against), defaultdict(list)
+    sizes = sizes_along(results, against)
+    by_reason: dict[str, list[str]] = defaultdict(list)
     for row in ranking_in(results.summary):
         if not row["seeds"]:
             by_reason[row["status"]].append(row["label"])
@@ -207,7 +211,7 @@ def _caption(points: pd.DataFrame, against: Against, measure: Measure) -> str:
             "three or more."
         )
         if np.isinf(points["capacity"]).any():
-            sentences.append("A capacity beyond the test is only a bound, and is not in the fit.")
+            sentences.append("An arrow marks a capacity beyond the test, which is not in the fit.")
         if against == "dim" and np.isfinite(points["capacity_predicted"]).any():
             sentences.append("The law is that of the bare store, and does not predict the model.")
     if references := ", ".join(points["label"][points["reference"]]):
