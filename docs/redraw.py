@@ -73,6 +73,14 @@ COMMANDS = {
         "compare --config causal --stores relu2 --vary model.heads=1,2 model.convolution=1,2",
         ["curves.png"],
     ),
+    "scaling": (
+        "compare --stores outer relu2 --dims 8 16 32 --seeds 0 1 --style paper",
+        ["scaling.png"],
+    ),
+    "training-length": (
+        "compare --stores relu2 --dims 8 16 32 --vary train_memories=32,128,512 --tuning",
+        [],
+    ),
     "long": ("compare --config long", []),
     "million": ("evaluate long --memories 1k 4k 16k 64k 256k 1M", ["long-context.png"]),
     "causal": ("compare --config causal --stores outer least-squares relu2 softmax", []),
@@ -171,6 +179,29 @@ def layers() -> Table:
     return Table(["capacity of", "the bare store", "the trained layer", "the whole model"], rows)
 
 
+def training_length() -> Table:
+    """The capacity of `relu2` on validation glyphs, by the most memories that it trained on."""
+    folder, dims = RUNS / "training-length", (8, 16, 32)
+    fits = pd.read_csv(folder / "scaling.csv", index_col="store")
+    rows = []
+    for count in (32, 128, 512):
+        members = [folder / f"relu2-train_memories-{count}-d{dim}" for dim in dims]
+        summaries = [load_results(member).summary for member in members]
+        fit = fits.loc[f"relu2 (train_memories {count})"]
+        rows.append(
+            [
+                f"trained on at most {count} memories",
+                *(format_count(summary["capacity"]) for summary in summaries),
+                f"{fit['exponent']:.2f} ± {fit['error']:.2f}",
+                format_count(layer_capacity(load_model(members[-1]))),
+            ]
+        )
+    law = [format_count(summary["capacity_predicted"]) for summary in summaries]
+    rows.append(["the bare store's law", *law, f"{fit['exponent_predicted']:.2f}", law[-1]])
+    sizes = [f"d = {dim}" for dim in dims]
+    return Table(["capacity of `relu2`", *sizes, "exponent", "the layer alone, d = 32"], rows)
+
+
 def lesson() -> None:
     """Run the lesson, and save what it shows but for the progress bars."""
     path = DOCS.parent / "demos" / "lesson.ipynb"
@@ -247,6 +278,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "compare": lambda: printed("compare", "lr", "params", "steps/s"),
     "stores": lambda: printed("stores", "lr", "params", "steps/s"),
     "layers": layers,
+    "training-length": training_length,
     "jobs": jobs,
     "edit": lambda: printed("edit"),
     "hybrids": lambda: shares("hybrids", [8, 64, 256, 1024]),
