@@ -14,7 +14,7 @@ from toyformer.config.validation import unflatten
 from toyformer.config.yaml_files import read_config, recipes
 from toyformer.data.glyphs import load_glyph_set
 from toyformer.tasks import make_task
-from toyformer.train import train
+from toyformer.train import compare, train
 from toyformer.training.fit import fit
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -276,6 +276,27 @@ def test_a_typed_flag_beats_the_setting_that_would_stand_in_for_it(tiny):
     model = load_model(tiny(config="mine.yaml", model={"key_dim": 4}).folder)
     assert model.task.recipe.key_dim == 4
     assert "あ" in model.task.glyphs.chars
+
+
+@pytest.mark.parametrize("null", ["null", "None"])
+def test_a_sweeps_null_unsets_a_number_a_list_or_a_switch(null):
+    typed = ["--model.key_dim", "4", "--memories", "4", "--wandb.log_model"]
+    names = ["model.key_dim", "memories", "wandb.log_model", "start_from"]
+    assert train.run.parse([*typed, *(f"--{name}={null}" for name in names)]) == dict.fromkeys(
+        names
+    )
+
+
+def test_none_means_no_characters_only_in_a_sweep(monkeypatch):
+    assert train.run.parse(["--char=None"]) == {"char": "None"}
+    monkeypatch.setenv("WANDB_SWEEP_ID", "sweep1")
+    assert train.run.parse(["--char=None", "--text=null"]) == {"char": None, "text": "null"}
+
+
+def test_none_can_be_among_the_values_that_python_varies():
+    results = compare.run(**TINY, stores="outer", vary={"model.key_dim": [None, 4]}, jobs=1)
+    models = [load_model(results.folder / name) for name in results.summary["members"]]
+    assert [model.task.recipe.model.key_dim for model in models] == [None, 4]
 
 
 def test_null_is_a_word_like_any_other_in_text():

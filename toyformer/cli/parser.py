@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import os
 import re
 import typing
 from collections.abc import Mapping
@@ -15,6 +16,8 @@ from toyformer.support.console import say
 
 SWITCH_TYPES = (bool, bool | None)
 POSITIONAL_SETTING = "folders"
+CHARACTER_SETTINGS = ("text", "char")
+"""In these settings, a word such as null stands for its letters."""
 
 # The help shows these first, and then the rest in sections.
 _MOST_USED = (
@@ -73,6 +76,7 @@ def parse_flags(
     for setting in sorted(fields, key=lambda name: (*_MOST_USED, name).index(name)):
         default = defaults.get(setting, fields[setting].default)
         _add_flag(sections[_help_section(setting, group)], setting, fields[setting], default)
+        _add_null_spellings(parser, setting, fields[setting])
     sections["more"].add_argument("-h", "--help", action="help", help="show this help")
     switches = {setting for setting, field in fields.items() if field.annotation in SWITCH_TYPES}
     parsed, unknown = parser.parse_known_args(
@@ -89,7 +93,7 @@ def parse_flags(
         if value == []:  # Before Python 3.13, argparse drops the value of `--char=--`.
             setattr(parsed, key, "--")
     return {
-        key: None if value == "null" and key not in ("text", "char") else value
+        key: None if value == "null" and key not in CHARACTER_SETTINGS else value
         for key, value in vars(parsed).items()
     }
 
@@ -122,6 +126,23 @@ def _normalise_argument(argument: str, fields: dict[str, Any], switches: set[str
     if setting in switches and value.lower() in ("true", "false"):
         return _flag_name(setting) if value.lower() == "true" else f"--no-{_flag_name(setting)[2:]}"
     return _flag_name(setting) + equals + value
+
+
+def _add_null_spellings(parser: argparse.ArgumentParser, setting: str, field: Any) -> None:
+    """Let `--flag=null` unset any optional setting, and `--flag=None`, as a sweep agent has it."""
+    if type(None) not in typing.get_args(field.annotation):
+        return
+    words = ["null", "None"]
+    if setting in CHARACTER_SETTINGS:
+        words = ["None"] if os.environ.get("WANDB_SWEEP_ID") else []
+    for word in words:
+        parser.add_argument(
+            f"{_flag_name(setting)}={word}",
+            dest=setting,
+            action="store_const",
+            const=None,
+            help=argparse.SUPPRESS,
+        )
 
 
 def _add_flag(parser: Any, setting: str, field: Any, default: Any) -> None:

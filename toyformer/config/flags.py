@@ -23,7 +23,7 @@ def _parse_pairs(value: Any) -> list[Any]:
     if not isinstance(value, Mapping):
         return _ensure_list(value)
     return [
-        f"{name}={','.join(map(str, _ensure_list(values)))}"
+        f"{name}={','.join('null' if x is None else str(x) for x in _ensure_list(values))}"
         for name, values in flatten(value).items()
     ]
 
