@@ -10,11 +10,14 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.utils import get_total_norm
 from torch.utils.data import DataLoader
 
 from toyformer.config import Recipe
 from toyformer.evaluation.evaluate import VALIDATION_RECALLS
+from toyformer.evaluation.learned_values import learned_values
 from toyformer.evaluation.metrics import glyph_scores, score
+from toyformer.evaluation.trained_model import TrainedModel
 from toyformer.support.randomness import generator
 from toyformer.tasks import EvalBatch, ModelInputs, Task
 from toyformer.training.optimizers import make_optimizer
@@ -42,6 +45,7 @@ class GlyphModule(LightningModule):
         self.history: list[dict[str, float]] = []
         """The learning curves so far."""
         self._recent_losses: list[Tensor] = []
+        self._gradient_metrics: dict[str, float] = {}
         memories = min(VAL_LOSS_MEMORIES, task.recipe.train_memories)
         self._val_loss_batch = task.eval_batch("validation", memories, VAL_LOSS_QUERIES)
 
@@ -83,12 +87,21 @@ class GlyphModule(LightningModule):
         self._recent_losses.append(loss.detach())
         return loss
 
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Measure the gradient of a step that is logged, before Lightning clips it."""
+        if self.logger is not None and self._is_logged(self.global_step + 1):
+            gradients = [p.grad for p in self.parameters() if p.grad is not None]
+            self._gradient_metrics = {"train/grad_norm": float(get_total_norm(gradients))}
+
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         """Step, and log directly: `self.log` on every step would cost a tenth of a step's time."""
         super().optimizer_step(*args, **kwargs)
         step = self.global_step + 1  # Lightning counts the step only after this returns.
-        if step % LOG_EVERY == 0 or step in (1, self.task.recipe.steps):
+        if self._is_logged(step):
             self._record_losses(step)
+
+    def _is_logged(self, step: int) -> bool:
+        return step % LOG_EVERY == 0 or step in (1, self.task.recipe.steps)
 
     def on_train_end(self) -> None:
         if self._recent_losses:  # A callback stopped training between two points of the curves.
@@ -98,8 +111,14 @@ class GlyphModule(LightningModule):
         losses = {"train/loss": self._pop_training_loss(), "val/loss": self._validation_loss()}
         self.history.append({"step": step, **losses})
         if self.logger is not None:
-            lr = self.trainer.optimizers[0].param_groups[0]["lr"]
-            self.logger.log_metrics(losses | {"train/lr": lr}, step)
+            self.logger.log_metrics(losses | self._pop_diagnostics(), step)
+
+    def _pop_diagnostics(self) -> dict[str, float]:
+        """Return what only the logger gets. Only rank 0 has one, so no other rank takes part."""
+        metrics, self._gradient_metrics = self._gradient_metrics, {}
+        metrics["train/lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]
+        learned = learned_values(TrainedModel(self.transformer, self.task))
+        return metrics | {f"learned/{name}": value for name, value in learned.items()}
 
     def _pop_training_loss(self) -> float:
         """Return the mean loss over the ranks and the batches since the last call."""
