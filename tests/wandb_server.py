@@ -22,6 +22,13 @@ class Run:
     def curve(self, key, axis):
         return {row[axis]: row[key] for row in self.history if key in row}
 
+    def model(self):
+        return {
+            name.removeprefix("model/"): data
+            for name, data in self.files.items()
+            if name.startswith("model/")
+        }
+
     def axis_of(self, key):
         """The client sends metrics as protobuf fields by number: 1 name, 2 glob, 5 axis index."""
         metrics = self.config["_wandb"]["m"]
@@ -57,15 +64,23 @@ class StandIn(ThreadingHTTPServer):
         return [a for a in self.artifacts.values() if a["type"] == kind and a["committed"]]
 
     def table(self, run, key):
-        """The rows of a logged table, from its artifact, and that artifact's files."""
-        name = f"{key}.table.json"
-        (files,) = [
-            a["files"]
-            for a in self.committed("run_table")
-            if a["run"] == run and name in a["files"]
-        ]
+        """The rows of a logged table, and the files of its artifact or else of its run."""
+        entry = self.runs[run].summary[key]
+        name, files = entry["path"], self.runs[run].files
+        if "artifact_path" in entry:
+            name = f"{key}.table.json"
+            (files,) = [
+                a["files"]
+                for a in self.committed("run_table")
+                if a["run"] == run and name in a["files"]
+            ]
         table = json.loads(files[name])
         return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]], files
+
+    def models(self):
+        """The files of each model that arrived, as an artifact or in its run, by the run's id."""
+        found = {artifact["run"]: artifact["files"] for artifact in self.committed("model")}
+        return found | {name: files for name, run in self.runs.items() if (files := run.model())}
 
     def answer(self, operation, given):
         handler = getattr(self, f"on_{operation}", None)

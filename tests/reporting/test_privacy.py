@@ -98,9 +98,10 @@ def test_own_glyphs_and_source_reach_wandb_only_on_request(server, home, mode, l
         assert not server.received
         for out in commands:
             assert found_in(offline_files(home / out), table) == expected
-            run(BIN / "wandb", "sync", "--yes", cwd=home / out, env=env)
+            run(BIN / "wandb", "sync", home / out / "wandb", env=env)
     assert found_in(server.received, table) == expected
-    assert len(server.committed("model")) == 3 * log_model
+    assert len(server.models()) == 3 * log_model
+    assert len(server.committed("model")) == 3 * (log_model and mode == "online")
     assert printed.count(NOTICE) == (0 if log_model else len(commands))
     models = [each for each in server.runs.values() if "test/score" in each.summary]
     assert [model.config["font"] for model in models] == ["scans"] * 3

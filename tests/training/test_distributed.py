@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from tests.browser import free_port
@@ -73,6 +74,14 @@ def test_the_logged_loss_is_the_mean_over_ranks(tiny):
     logged = leet("history", folder / "wandb", "--keys", "train/loss")["rows"][0]["train/loss"]
     assert logged == pytest.approx(sum(losses) / 2, 1e-5)
     assert logged != pytest.approx(losses[0], 1e-5)
+
+    model = task.new_model()
+    mean_loss = sum(binary_cross_entropy_with_logits(model(*x), y) for x, y in batches) / 2
+    gradient = torch.cat([g.flatten() for g in torch.autograd.grad(mean_loss, model.parameters())])
+    keys = ["train/grad_norm", "learned/blocks.0.context.beta"]
+    norms, betas = (leet("history", folder / "wandb", "--keys", key)["rows"] for key in keys)
+    assert norms[0][keys[0]] == pytest.approx(gradient.norm().item(), 1e-4)
+    assert len(betas) == 2
 
 
 @pytest.mark.long

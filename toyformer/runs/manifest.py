@@ -113,9 +113,9 @@ def _wandb_paths(folder: Path) -> list[Path]:
     marked = [run for run in runs if (run / WANDB_MARK).exists()]
     if not marked or marked != runs:
         return marked
-    # The client's links to its latest run, and the tables that it staged, belong to no one run.
+    # The client's links to its latest run belong to no one run.
     links = [folder / name for name in ("latest-run", "debug.log", "debug-internal.log")]
-    return [*marked, *filter(Path.is_symlink, links), *folder.glob("artifacts/staging")]
+    return [*marked, *filter(Path.is_symlink, links)]
 
 
 def delete_run(folder: Path) -> None:

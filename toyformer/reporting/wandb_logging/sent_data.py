@@ -1,15 +1,12 @@
 """What is sent to W&B, and under which keys. `withheld_files` names the files that stay local."""
 
-import json
 import math
-import shutil
 import statistics
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import wandb
-import yaml
 
 from toyformer.data.glyphs.characters import characters_in
 from toyformer.evaluation.trained_model import TrainedModel
@@ -24,14 +21,13 @@ from toyformer.reporting.figures.glyph_images import enlarge_glyphs, tile_glyphs
 from toyformer.reporting.figures.inspection import top_memories_strips
 from toyformer.reporting.tables import variant_labels, x_column
 from toyformer.reporting.view import ANIMATION, image_files
+from toyformer.reporting.wandb_logging.model_files import log_model_files
+from toyformer.reporting.wandb_logging.tables import line_chart_entry, table_entry, with_short_paths
 from toyformer.reporting.wandb_logging.withheld_files import withholding_notice
-from toyformer.runs import folder as run_folder
-from toyformer.runs import layout
 from toyformer.runs.results import Ink, Results, to_ink
 from toyformer.runs.summary import DemoSummary, ModelSummary, RankingSummary
 from toyformer.support.containers import deduplicate
-from toyformer.support.files import safe_file_name
-from toyformer.support.paths import short_label, shorten_paths, shorten_paths_in_data
+from toyformer.support.paths import short_label
 
 STEP = "trainer/global_step"
 SUMMARY_KEYS = (
@@ -43,18 +39,18 @@ SUMMARY_KEYS = (
     "capacity_error",
     "bits_per_parameter",
 )
-ARTIFACT_SETTINGS = (
-    "store",
-    "label",
-    "task",
-    "scenario",
-    "charset",
-    "memories",
-    "dim",
-    "seed",
-    "lr",
-)
-"""A model's artifact carries these settings as metadata, beside its final metrics."""
+LINE_CURVES = {
+    "isr": "ISR",
+    "identified": "Ident",
+    "pixel_accuracy": "Pixels",
+    "train/loss": "Train loss",
+    "val/loss": "Val loss",
+}
+"""A comparison's own run has these curves for each line, under keys such as `ISR/relu2`.
+
+`wandb leet` opens on that run and sorts its charts by key, capitals first. These keys thus come
+before the charts that it makes of each table's size. They are short because it cuts long titles.
+"""
 MAX_INSPECTED_MEMORIES = 256
 """The recall whose weights are logged has at most this many memories."""
 
@@ -63,7 +59,7 @@ def define_chart_axes(run: wandb.Run) -> None:
     """Plot training against the step and recall against memories, so that runs overlay."""
     run.define_metric(STEP, hidden=True)
     run.define_metric("memories", hidden=True)
-    for pattern in ("train/*", "val/*"):
+    for pattern in ("train/*", "val/*", "learned/*"):
         run.define_metric(pattern, step_metric=STEP)
     for curve in (*CURVES, "pictures"):  # an exact name wins over any pattern that a logger adds
         run.define_metric(f"recall/{curve}", step_metric="memories")
@@ -111,47 +107,7 @@ def log_model(run: wandb.Run, results: Results[ModelSummary]) -> None:
     if summary["capacity"] == -math.inf:
         run.summary["capacity_less_than"] = min(summary["memories"])
     if not withholding_notice(results):
-        _log_model_artifact(
-            run, results, facts | {name: run.config[name] for name in ARTIFACT_SETTINGS}
-        )
-
-
-def _log_model_artifact(
-    run: wandb.Run, results: Results[ModelSummary], metadata: dict[str, Any]
-) -> None:
-    """Log the files that `load_model` needs as an artifact."""
-    summary = results.summary
-    artifact = wandb.Artifact(
-        f"model-{safe_file_name(shorten_paths(summary['store']))}-{run.id}",
-        "model",
-        metadata=metadata,
-    )
-    standard_files = (layout.MODEL, layout.CONFIG, layout.GLYPHS, layout.SUMMARY, layout.SEEN)
-    for name in (*standard_files, *run_folder.source_file_names(summary)):
-        if not (results.folder / name).exists():
-            continue
-        copy = Path(run.dir, "model", name)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        _copy_with_short_paths(results.folder / name, copy)
-        if run.offline:
-            artifact.add_file(str(copy), name, policy="immutable", skip_cache=True)
-            # A run's own files are found wherever `wandb sync` is started.
-            run.save(copy, base_path=run.dir, policy="end", glob=False)
-        else:  # W&B stages a mutable file, so the server is not told this copy's path
-            artifact.add_file(str(copy), name, policy="mutable", skip_cache=True)
-    run.log_artifact(artifact)
-
-
-def _copy_with_short_paths(source: Path, copy: Path) -> None:
-    if source.name == layout.CONFIG:
-        config = shorten_paths_in_data(yaml.safe_load(source.read_bytes()))
-        copy.write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), "utf-8")
-    elif source.name == layout.SUMMARY:
-        copy.write_text(
-            json.dumps(shorten_paths_in_data(json.loads(source.read_bytes())), indent=2)
-        )
-    else:
-        shutil.copyfile(source, copy)
+        log_model_files(run, results, facts)
 
 
 def log_demo(run: wandb.Run, results: Results[DemoSummary]) -> None:
@@ -159,31 +115,46 @@ def log_demo(run: wandb.Run, results: Results[DemoSummary]) -> None:
     if withholding_notice(results):  # the sheet of `toyformer glyphs` may show every one of them
         run.summary["glyphs"] = results.summary["glyphs"]
         return
-    table = _with_short_paths(results.table)
-    axis = x_column(table)
-    columns = measured_columns(table, CURVES)
-    if axis and columns:
-        run.define_metric(axis, hidden=True)
-        for column in columns:
-            run.define_metric(f"{column}/*", step_metric=axis)
-        curves = table.pivot_table(columns, index=axis, columns=variant_labels(table))
-        curves.columns = curves.columns.map("/".join)
-        _log_curves(run, curves.replace(math.inf, math.nan))
+    columns = measured_columns(results.table, CURVES)
+    _log_curves_by_label(run, results.table, {column: column for column in columns})
     _log_table_and_figures(run, results)
 
 
 def log_comparison(run: wandb.Run, results: Results[RankingSummary]) -> None:
-    """Log the ranking, and charts that hold their own data and so need no workspace."""
-    media: dict[str, Any] = {"ranking": _to_wandb_table(_ranking_dataframe(results))}
+    """Log the ranking, each line's curves, and charts that overlay the lines in any workspace."""
+    media = _ranking_entries(run, results)
     for table in (results.table, results.history):
+        columns = measured_columns(table, LINE_CURVES)
+        _log_curves_by_label(run, table, {column: LINE_CURVES[column] for column in columns})
         x = x_column(table)
         for y in measured_columns(table, [*METRICS, "train/loss", "val/loss"]):
             means = table.groupby(["label", x])[y].mean().dropna().reset_index()
-            media[f"charts/{y}"] = wandb.plot.line(
-                _to_wandb_table(means), x, y, stroke="label", title=y
-            )
+            media |= line_chart_entry(run, f"charts/{y}", means, x, y)
     run.log(media)
     _log_table_and_figures(run, results)
+
+
+def _ranking_entries(run: wandb.Run, results: Results[RankingSummary]) -> dict[str, Any]:
+    """Return the ranking's table. Only an artifact can hold pictures, so offline they go beside."""
+    ranking = _ranking_dataframe(results)
+    drawings = []
+    for label in results.summary.get("animations", []):
+        frames = results.animation(label)
+        count = statistics.median_high(m for m in results.summary["columns"] if m in frames)
+        drawings.append((label, frames[count], count))
+    labels = [entry["label"] for entry in results.summary["ranking"]]
+    if not run.offline:
+        pictures = {label: _to_wandb_image(glyphs, count) for label, glyphs, count in drawings}
+        column = pd.Series([pictures.get(label) for label in labels], dtype=object)
+        ranking.insert(list(ranking).index("status") + 1, "picture", column)
+        return table_entry(run, "ranking", ranking)
+    entries: dict[str, Any] = table_entry(run, "ranking", ranking)
+    if drawings:
+        entries["ranking/pictures"] = [
+            _to_wandb_image(glyphs, count, short_label(label, labels))
+            for label, glyphs, count in drawings
+        ]
+    return entries
 
 
 def _ranking_dataframe(results: Results[RankingSummary]) -> pd.DataFrame:
@@ -191,26 +162,20 @@ def _ranking_dataframe(results: Results[RankingSummary]) -> pd.DataFrame:
     summary = results.summary
     table = pd.DataFrame(summary["ranking"]).set_index("label")
     finished = table[table["seeds"] > 0].drop(columns="status")
-    pictures = {}
-    for label in summary.get("animations", []):
-        frames = results.animation(label)
-        counts = [count for count in summary["columns"] if count in frames]
-        count = statistics.median_high(counts)
-        pictures[label] = _to_wandb_image(frames[count], count)
-    table = table[["status"]].join(finished).assign(picture=pd.Series(pictures, dtype=object))
+    table = table[["status"]].join(finished)
     headings = {
         name: column.heading.replace("\n", " ")
         for name, column in (ranked_columns() | MODEL_FACTS).items()
     }
     measures = deduplicate([summary["ranked_by"], "capacity", "score"])
     numbers = [column for name in measures for column in (name, f"{name}_error")]
-    columns = ["label", "rank", "status", "picture", *numbers, "spread", "seeds", "most_memories"]
-    table = _with_short_paths(table.reset_index().filter(deduplicate([*columns, *headings])))
+    columns = ["label", "rank", "status", *numbers, "spread", "seeds", "most_memories"]
+    table = with_short_paths(table.reset_index().filter(deduplicate([*columns, *headings])))
     return table.rename(columns=headings | {"label": "store"})
 
 
 def _log_table_and_figures(run: wandb.Run, results: Results) -> None:
-    media: dict[str, Any] = {"results": _to_wandb_table(results.table)}
+    media: dict[str, Any] = table_entry(run, "results", results.table)
     for name in image_files(results.summary["files"]):
         path = str(results.folder / name)
         figure = wandb.Video(path, format="gif") if name == ANIMATION else wandb.Image(path)
@@ -218,8 +183,9 @@ def _log_table_and_figures(run: wandb.Run, results: Results) -> None:
     run.log(media)
 
 
-def _to_wandb_image(glyphs: Ink, count: int) -> wandb.Image:
-    return wandb.Image(enlarge_glyphs(tile_glyphs(glyphs)), caption=f"M = {count}")
+def _to_wandb_image(glyphs: Ink, count: int, label: str = "") -> wandb.Image:
+    caption = f"{label}, M = {count}" if label else f"M = {count}"
+    return wandb.Image(enlarge_glyphs(tile_glyphs(glyphs)), caption=caption)
 
 
 def _log_curves(run: wandb.Run, curves: pd.DataFrame) -> None:
@@ -228,16 +194,15 @@ def _log_curves(run: wandb.Run, curves: pd.DataFrame) -> None:
         run.log({str(curves.index.name): position, **row.dropna()})
 
 
-def _with_short_paths(table: pd.DataFrame) -> pd.DataFrame:
-    """Shorten the paths in a table. A path that `compare` varied is in a column and the labels."""
-    if "label" in table:
-        labels = set(table["label"])
-        table = table.assign(label=table["label"].map({x: short_label(x, labels) for x in labels}))
-    texts = table.select_dtypes(exclude="number")
-    return table.assign(**shorten_paths_in_data(texts.to_dict("list")))
-
-
-def _to_wandb_table(table: pd.DataFrame) -> wandb.Table:
-    wandb.Table.MAX_ROWS = max(wandb.Table.MAX_ROWS, len(table))  # W&B drops any further rows
-    cells = _with_short_paths(table).replace([math.inf, -math.inf], math.nan).astype(object)
-    return wandb.Table(list(table.columns), cells.where(cells.notna(), None).to_numpy().tolist())
+def _log_curves_by_label(run: wandb.Run, table: pd.DataFrame, names: dict[str, str]) -> None:
+    """Log the mean of some columns for each line, as `NAME/LABEL`. `names` has their NAMEs."""
+    axis = x_column(table)
+    if not (axis and names):
+        return
+    run.define_metric(axis, hidden=True)
+    for name in names.values():
+        run.define_metric(f"{name}/*", step_metric=axis)
+    table = with_short_paths(table)
+    curves = table.pivot_table(list(names), index=axis, columns=variant_labels(table))
+    curves.columns = [f"{names[column]}/{label}" for column, label in curves.columns]
+    _log_curves(run, curves.replace(math.inf, math.nan))

@@ -1,20 +1,19 @@
 """Opening W&B runs without a prompt: online if the user is logged in, and otherwise offline."""
 
 import contextlib
-import netrc
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
-from urllib.parse import urlparse
+from typing import Any, Self
 
 import wandb
 
 from toyformer.config import Wandb
 from toyformer.errors import one_line_message
+from toyformer.reporting.wandb_logging.login import Mode, choose_mode
 from toyformer.reporting.wandb_logging.withheld_files import withholding_notice
 from toyformer.runs.layout import WANDB, WANDB_MARK
 from toyformer.runs.results import Results
@@ -23,7 +22,6 @@ from toyformer.support.containers import deduplicate
 from toyformer.support.environment import environment
 from toyformer.support.paths import short_label, shorten_paths, shorten_paths_in_data
 
-Mode = Literal["online", "offline", "disabled"]
 INIT_SECONDS, FINISH_SECONDS = 15.0, 120.0
 
 
@@ -37,8 +35,8 @@ class WandbSession:
         self.options, self.folder = options, folder
         self.group = options.group or os.environ.get("WANDB_RUN_GROUP") or None
         self.mode: Mode | None = None
-        self.location = ""
-        """This line tells the user where to find the results online."""
+        self.links: dict[str, str] = {}
+        """These are the addresses of the results online, each under the name of what it shows."""
         self._logged_offline = self._is_member = False
         self._withholding_notice = ""
         self._staging_dir: str | None = None
@@ -62,7 +60,7 @@ class WandbSession:
             tags = [tag.strip() for tag in os.environ.pop("WANDB_TAGS", "").split(",")]
             for empty in [k for k, v in os.environ.items() if k.startswith("WANDB_") and not v]:
                 del os.environ[empty]  # W&B refuses the empty value of a script's unset variable
-            self.mode = self.mode or self._choose_mode()
+            self.mode = self.mode or choose_mode(self.options.mode)
             if self.mode == "disabled":
                 yield None
                 return
@@ -106,7 +104,7 @@ class WandbSession:
         return run.id
 
     def _go_offline(self, error: Exception) -> None:
-        console.warn(f"W&B cannot be used online ({one_line_message(error)}), so logging offline")
+        console.warn(f"W&B failed online ({one_line_message(error)}), so runs are logged offline")
         self.mode = "offline"
         wandb.setup().settings.run_id = None  # a sweep's id is still held by the run that failed
 
@@ -117,28 +115,14 @@ class WandbSession:
             run.finish(exit_code)
         except (TimeoutError, wandb.Error):
             console.warn(
-                "W&B did not take the whole run. It is kept on disk; upload it later with: "
+                "W&B did not receive the whole run. It is kept on disk, and this command uploads "
+                "the rest: "
                 f"wandb sync --include-online {log_folder}"
             )
             self.mode = "offline"
         else:
             if staging_dir:
                 shutil.rmtree(staging_dir, ignore_errors=True)
-
-    def _choose_mode(self) -> Mode:
-        requested = self.options.mode
-        if requested in ("offline", "disabled"):
-            return requested
-        settings = wandb.Settings()
-        settings.update_from_system_settings()
-        settings.update_from_env_vars(dict(os.environ))
-        if requested == "auto" and settings.mode in ("offline", "dryrun", "disabled"):
-            return "disabled" if settings.mode == "disabled" else "offline"
-        if settings.api_key or settings.identity_token_file or _has_netrc_login(settings.base_url):
-            return "online"
-        if requested == "online":
-            console.warn("not logged in to W&B (run: wandb login), so logging offline")
-        return "offline"
 
     def _start_run(self, resume_id: str | None) -> wandb.Run:
         if self.mode == "online":
@@ -147,18 +131,16 @@ class WandbSession:
             except wandb.Error as error:
                 self._go_offline(error)
             else:
-                self.location = f"W&B run: {run.url}"
+                self.links = {"run": str(run.url)}
                 # An artifact's manifest tells the server where each of its files was staged.
                 os.environ["WANDB_DATA_DIR"] = self._staging_dir = tempfile.mkdtemp(
                     prefix="toyformer-"
                 )
                 return run
         self._logged_offline = True
-        # W&B would stage tables and artifacts in the home folder, where a copy leaves them behind.
-        os.environ["WANDB_DATA_DIR"] = str(self.folder.resolve() / WANDB)
         with environment():
             os.environ.pop("WANDB_API_KEY", None)  # a malformed key would stop an offline run too
-            return _use_relative_artifact_paths(self._init_run("offline", None))
+            return self._init_run("offline", None)
 
     def _init_run(self, mode: Mode, resume_id: str | None) -> wandb.Run:
         settings = wandb.Settings(
@@ -206,7 +188,7 @@ class WandbSession:
         from toyformer.reporting.wandb_logging.workspace import save_workspace  # slow to import
 
         try:
-            self.location = f"W&B workspace: {save_workspace(run, finished)}"
+            self.links = {"ranking": str(run.url), "workspace": save_workspace(run, finished)}
         except Exception as error:  # the results are safe whatever the server says
             console.warn(f"the W&B workspace was not saved: {one_line_message(error)}")
 
@@ -214,40 +196,9 @@ class WandbSession:
         """Print where the runs are, or how to view and upload them, and what was withheld."""
         if self._withholding_notice:
             console.say(self._withholding_notice)
-        if self.location:
-            console.say(self.location)
+        for name, url in self.links.items():
+            console.say(f"W&B {name}: {url}")
         if self._logged_offline:
-            folder = console.shell_quote(self.folder)
-            console.say("W&B logged offline.")
-            console.say(f"  view:   wandb leet {console.shell_quote(self.folder / WANDB)}")
-            # A command to a line and no wildcard, so that they paste into any shell.
-            console.say(f"  upload:\n    cd {folder}\n    wandb login\n    wandb sync --yes")
-
-
-def _use_relative_artifact_paths(run: wandb.Run) -> wandb.Run:
-    """Have an offline run name its artifacts' files from the command's folder.
-
-    By their absolute paths, `wandb sync` of a moved folder would drop them without a word. The
-    method is wrapped because `run.log` calls it too, for every table.
-    """
-    log_artifact = run.log_artifact
-
-    def log_with_relative_paths(artifact: wandb.Artifact, **options: Any) -> wandb.Artifact:
-        for entry in artifact.manifest.entries.values():
-            if entry.local_path:
-                relative = Path(entry.local_path).relative_to(run.settings.root_dir)
-                entry.local_path = relative.as_posix()
-        return log_artifact(artifact, **options)
-
-    run.log_artifact = log_with_relative_paths  # type: ignore[assignment, method-assign]
-    return run
-
-
-def _has_netrc_login(base_url: str) -> bool:
-    """Return whether `wandb login` saved a key. Asking the client would send a request."""
-    names = [os.environ["NETRC"]] if "NETRC" in os.environ else ["~/.netrc", "~/_netrc"]
-    for name in names:
-        with contextlib.suppress(OSError, netrc.NetrcParseError):
-            if urlparse(base_url).netloc in netrc.netrc(Path(name).expanduser()).hosts:
-                return True
-    return False
+            folder = console.shell_quote(self.folder / WANDB)
+            console.say(f"W&B logged offline. To browse the runs: wandb leet {folder}")
+            console.say(f"To upload them: wandb sync {folder}")

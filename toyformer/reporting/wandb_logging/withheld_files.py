@@ -24,8 +24,8 @@ def withholding_notice(results: Results) -> str:
     if log_model or _uses_only_built_in_inputs(results.settings, results.summary):
         return ""
     return (
-        f"W&B did not get {what}, which may hold your own glyphs or code: "
-        "--wandb.log_model sends them."
+        f"W&B did not get {what}, which may hold your own glyphs or code. "
+        "To send them, pass --wandb.log_model."
     )
 
 

@@ -48,17 +48,26 @@ def save_workspace(run: wandb.Run, models: list[Results]) -> str:
     )
     training = [
         panels.LinePlot(title=name, x=STEP, y=[name], **grouping)
-        for name in ("train/loss", "val/loss", "val/score")
+        for name in ("train/loss", "val/loss", "val/score", "train/grad_norm")
+    ]
+    learned_names = {name for model in models for name in model.summary.get("learned", {})}
+    learned = [
+        panels.LinePlot(title=name, x=STEP, y=[f"learned/{name}"], **grouping)
+        for name in sorted(learned_names)
     ]
     media = ["recall/pictures", "figures/grid"]
     if summaries["steps"].max() >= models[0].settings["validate_every"]:
         media.append("val/pictures")
     pictures = [panels.MediaBrowser(media_keys=[key]) for key in media]
+    # The comparison's own run is linked rather than selected, as it would join every average.
+    ranking = panels.MarkdownPanel(markdown=f"[Open the ranking and the figures]({run.url})")
     sections: dict[str, list[Any]] = {
+        "Ranking": [ranking],
         "Recall": recall,
         "Score and cost": cost,
         "Pictures": pictures,
         "Training": training,
+        "Learned": learned,
     }
     filters = [workspaces.Metric("ID").isin(list(filter(None, ids)))]
     name = re.sub(r"[^\w.-]", " ", run.group)  # W&B takes any symbol, even =, for an emoji
@@ -69,6 +78,7 @@ def save_workspace(run: wandb.Run, models: list[Results]) -> str:
         sections=[
             workspaces.Section(name=title, panels=section_panels, is_open=True)
             for title, section_panels in sections.items()
+            if section_panels
         ],
         settings=workspaces.WorkspaceSettings(max_runs=len(ids)),
         runset_settings=workspaces.RunsetSettings(filters=filters),
