@@ -30,8 +30,8 @@ class Gla(_ChannelDecayStore):
     """Gated linear attention (arXiv 2312.06635), without its output gate."""
 
     about = (
-        "A linear layer in which each row of the matrix fades at its own speed, as in GLA. Some "
-        "rows hold the last few memories, and others many."
+        "This is linear attention with per-channel decay, as in GLA. Rows of the state that decay "
+        "quickly hold only the last few memories, and rows that decay slowly hold many."
     )
     needs_unit_keys = False
     builtin_kernel = LinearKernel
@@ -55,8 +55,8 @@ class Kda(_ChannelDecayStore, Delta):
     """Kimi Delta Attention (arXiv 2510.26692), without its convolution and output gate."""
 
     about = (
-        "One matrix in which each row fades at its own speed, and a write replaces what its key "
-        "recalled before, as in Kimi Linear."
+        "This is the delta rule with per-channel decay, as in Kimi Linear. Each row of the state "
+        "decays at its own rate, and a write replaces the value that its key recalled before."
     )
     builtin_kernel = ChannelDecayDeltaKernel
 

@@ -26,8 +26,8 @@ class Delta(RecurrentStore):
     )
     family = "linear"
     about = (
-        "One matrix, in which a write first erases what its key already recalls, as in "
-        "DeltaNet. The newest memory is exact, and old ones wear away."
+        "This is the delta rule, as in DeltaNet: each write first erases what its key already "
+        "recalls. The newest memory is exact, and older ones are gradually overwritten."
     )
     builtin_kernel = DeltaKernel
     builtin_formula = delta_isr
@@ -48,6 +48,6 @@ class GatedDeltaNet(DecayingStore, Delta):
     """`delta` with decay (arXiv 2412.06464), without the paper's convolution and output gate."""
 
     about = (
-        "One matrix that fades at every write, and in which a write replaces what its key "
-        "recalled before, as in Gated DeltaNet."
+        "This is the delta rule with decay, as in Gated DeltaNet. Each write decays the state, "
+        "and then replaces the value that its key recalled before."
     )

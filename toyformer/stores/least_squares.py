@@ -25,10 +25,10 @@ class LeastSquares(RecurrentStore):
     default_ridge = 0.0
     family = "linear"
     about = (
-        "The one matrix that recalls all the memories with the least error. It holds about "
-        "twice as many as a plain linear layer. With noisy queries its ISR peaks where there are "
-        "about as many memories as the key dimension, since the matrix that just fits them all "
-        "magnifies the noise. There, a larger dimension can make it worse."
+        "This store fits one matrix to all the memories by least squares. It holds about twice as "
+        "many memories as a plain linear layer. With noisy queries, its ISR peaks when the number "
+        "of memories is close to the key dimension, because a matrix that only just fits them all "
+        "amplifies the noise. Near that peak, a larger dimension can make recall worse."
     )
     forgets = False
     needs_unit_keys = False
@@ -66,6 +66,6 @@ class MesaNet(DecayingStore, LeastSquares):
 
     default_ridge = 0.1
     about = (
-        "The one matrix with the least error, where errors on old memories count for less and "
-        "less, as in MesaNet."
+        "This is least squares with decay, as in MesaNet. The older a memory is, the less its "
+        "error counts in the fit."
     )

@@ -27,8 +27,8 @@ class Outer(RecurrentStore, GatedStore):
 
     family = "linear"
     about = (
-        "A linear layer, or linear attention. It adds every memory into one matrix, so each new "
-        "memory blurs all the others a little."
+        "This is a linear layer, or linear attention. It adds every memory into one matrix, so "
+        "each new memory blurs all the others a little."
     )
     forgets = False
     needs_unit_keys = False
@@ -52,8 +52,8 @@ class Mamba2(DecayingStore, Outer):
     """
 
     about = (
-        "A linear layer whose matrix fades a little at every write, as in Mamba-2. It gives up "
-        "old memories to keep the recent ones clear."
+        "This is linear attention whose state decays a little at every write, as in Mamba-2. It "
+        "gives up old memories to keep the recent ones clear."
     )
 
 
@@ -69,8 +69,8 @@ class RandomFeatures(RecurrentStore):
     seed: Annotated[int, Bounds(low=0, high=2**63 - 1, whole=True)] = 0
     family = "features"
     about = (
-        "An MLP whose hidden units are random, so that each memory is spread over all of them "
-        "and no unit belongs to one memory."
+        "This is an MLP with fixed, random hidden units. Each memory is spread over all of them, "
+        "so no unit belongs to one memory."
     )
     forgets = False
     needs_unit_keys = False

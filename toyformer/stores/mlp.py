@@ -25,7 +25,10 @@ class ReluPower(GatedStore):
 
     @property
     def about(self) -> str:
-        plain = "An MLP. It keeps every key, and ignores those that point away from the query."
+        plain = (
+            "This is an MLP with a ReLU activation. It keeps every key, and ignores those that "
+            "point away from the query."
+        )
         power = f"Raising similarities to the power {self.power:g} makes the best match stand out."
         return plain if self.power == 1 else f"{plain} {power}"
 
@@ -39,8 +42,8 @@ class SwiGLU(GatedStore):
 
     family = "mlp"
     about = (
-        "An MLP with the smooth gate that most language models use. It keeps every key, and all "
-        "but ignores those unlike the query."
+        "This is an MLP with the SwiGLU activation that most language models use. It keeps every "
+        "key, and gives very little weight to those that are unlike the query."
     )
     builtin_kernel = SwiGLUKernel
 

@@ -24,8 +24,9 @@ class RotarySoftmax(Softmax):
     base: Annotated[float, Bounds(low=1)] = 10_000
     family = "positions"
     about = (
-        "Softmax attention with rotary positions, as in most language models. A key is turned a "
-        "little for each later memory, so a query matches recent keys best."
+        "This is softmax attention with rotary position embeddings (RoPE), as in most language "
+        "models. The older a key is, the further it is rotated from the query, so a query matches "
+        "recent keys best."
     )
     forgets = True
     builtin_kernel = RopeKernel

@@ -23,8 +23,8 @@ class ForgettingAttention(DecayingStore, Softmax):
 
     family = "selective"
     about = (
-        "Softmax attention in which older memories count for less, so that the latest of two "
-        "memories with the same key wins."
+        "This is softmax attention with decay, so older memories get less weight. If two memories "
+        "have the same key, the later one wins."
     )
 
 
@@ -38,8 +38,8 @@ class Window(Softmax):
     size: Annotated[int | None, Bounds(low=1, high=2**60, whole=True)] = None
     family = "selective"
     about = (
-        "Softmax attention over the last few memories alone. It recalls those sharply, and "
-        "nothing of the rest."
+        "This is sliding-window attention. It recalls the most recent memories sharply, and "
+        "forgets everything outside the window."
     )
     forgets = True
     builtin_kernel = WindowKernel
@@ -64,8 +64,8 @@ class TopK(Softmax):
     k: Annotated[int, Bounds(low=1, high=2**60, whole=True)] = 4
     family = "selective"
     about = (
-        "Softmax attention over the few keys nearest the query. It keeps every memory, but the "
-        "rest cannot interfere."
+        "This is top-k attention. It keeps every memory but attends only to the few keys that are "
+        "nearest the query, so the others cannot interfere."
     )
     builtin_kernel = BlockwiseKernel
     builtin_formula = top_k_isr

@@ -28,8 +28,9 @@ class ExpSeries(GatedStore):
     @property
     def about(self) -> str:
         return (
-            f"Attention with its exponential cut down to {self.terms} terms of a series. More "
-            "terms take it further from a linear layer, and hold more memories."
+            f"This is attention with the exponential replaced by the first {self.terms} terms of "
+            "its Taylor series. With more terms, it is less like a linear layer and holds more "
+            "memories."
         )
 
     def gate(self, similarity: Weights) -> Weights:

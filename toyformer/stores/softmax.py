@@ -37,7 +37,7 @@ class Softmax(GatedStore):
     )
     family = "softmax"
     about = (
-        "A transformer's attention. It keeps every key and value, and gives the largest "
+        "This is standard softmax attention. It keeps every key and value, and gives the largest "
         "weight to the key that is nearest the query."
     )
     builtin_kernel: ClassVar[type[Backend]] = AttentionKernel
@@ -97,7 +97,10 @@ class _LengthScaledSoftmax(Softmax):
 class ScalableSoftmax(_LengthScaledSoftmax):
     """β = β₀ ln M / ln L, as in Scalable-Softmax (arXiv 2501.19399)."""
 
-    about = "Softmax attention that gets steadily sharper as more memories are stored."
+    about = (
+        "This is Scalable-Softmax: attention that gets steadily sharper as more memories are "
+        "stored."
+    )
 
     def sharpening(self, memories: Tensor) -> Tensor:
         return memories.log() / self.log_length
@@ -107,7 +110,8 @@ class LogNSoftmax(_LengthScaledSoftmax):
     """β = β₀ max(1, ln M / ln L), as in Qwen (arXiv 2309.16609)."""
 
     about = (
-        "Softmax attention that gets sharper once the memories pass a set number, by Qwen's rule."
+        "This is softmax attention with Qwen's log-n scaling. It gets sharper once the number of "
+        "memories passes a set length."
     )
 
     def sharpening(self, memories: Tensor) -> Tensor:
@@ -118,7 +122,8 @@ class YarnSoftmax(_LengthScaledSoftmax):
     """β = β₀ max(1, 1 + 0.1 ln(M / L))², as in YaRN (arXiv 2309.00071), without its positions."""
 
     about = (
-        "Softmax attention that gets sharper once the memories pass a set number, by YaRN's rule."
+        "This is softmax attention with YaRN's temperature scaling. It gets sharper once the "
+        "number of memories passes a set length."
     )
 
     def sharpening(self, memories: Tensor) -> Tensor:

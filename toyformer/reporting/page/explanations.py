@@ -45,7 +45,7 @@ def about_stores(results: Results) -> dict[str, str]:
     meanings = {}
     for label, store in stores_by_label(results.table).items():
         name = label.partition(" (")[0]
-        prefix = f"This is the store {store}. " * (store_name_in(name) != store_name_in(store))
+        prefix = f"The store is {store}. " * (store_name_in(name) != store_name_in(store))
         meanings[name] = prefix + about_store(store)
     return meanings
 
