@@ -35,8 +35,8 @@ class Flags(demo.SamplingFlags):
     dims: flags.ListOf[flags.Dimension] = (16, 32, 64)
     """the key dimensions"""
     criterion: Criterion = "isr"
-    """whether a store counts as full when its ISR first reaches 1, or when only half of its recalls
-    are still nearest to the right value"""
+    """what to measure: the capacity, where the ISR first reaches 1, or the number of memories at
+    which only half of the recalls are still nearest to the right value"""
     limit: flags.MemoryCount | None = None
     """the largest number of memories to try (default: 2,097,152, or 65,536 with --criterion
     identified; without --stores, 16,384 for the stores that need all memories at once)"""

@@ -1,4 +1,4 @@
-"""Measure how recall fades with a memory's age."""
+"""Measure how recall degrades with a memory's age."""
 
 from dataclasses import replace
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Draw the weights in one recall, and signal + interference = recall."""
+"""Draw one recall's weights, and split it into signal and interference."""
 
 from collections.abc import Iterable
 from dataclasses import replace

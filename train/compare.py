@@ -22,20 +22,20 @@ from toyformer.training.variants import parse_varied_settings, plan_variants, se
 
 class Flags(TrainingFlags):
     stores: ListOf[flags.LayerName] | None = None
-    """the stores, as in outer softmax (default: the recipe's, usually five)"""
+    """the stores to compare, as in outer softmax (default: the recipe's, usually five)"""
     seeds: flags.Seeds | None = None
-    """a model for each seed, as 0 1 2 or 0-2"""
+    """train a model for each of these seeds, as in 0 1 2 or 0-2"""
     lrs: ListOf[flags.PositiveNumber] | None = None
-    """learning rates to try; each store keeps its best on validation glyphs"""
+    """learning rates to try; each store keeps the one that does best on the validation glyphs"""
     dims: ListOf[flags.Dimension] | None = None
-    """a model for each key dimension"""
+    """train a model for each of these key dimensions"""
     vary: flags.Pairs = ()
-    """a model for every combination, as in model.heads=1,2 flip=0,0.3"""
+    """train a model for every combination of these settings, as in model.heads=1,2 flip=0,0.3"""
     states: ListOf[flags.MemoryCount] | None = None
     """state sizes, as in 4k 16k; each store gets the largest key dimension, or window, whose state
     has no more numbers than that"""
     jobs: flags.Count | None = Field(default=None, le=1024)
-    """models trained side by side (default: as cores and memory allow)"""
+    """how many models to train in parallel (default: as many as cores and memory allow)"""
 
 
 @command(TRAINED_MODELS)

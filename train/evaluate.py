@@ -1,4 +1,4 @@
-"""Test saved models again: among more memories, or on other glyphs."""
+"""Evaluate saved models again, with more memories or on other glyphs."""
 
 from toyformer.cli.command import command
 from toyformer.cli.job import CommonFlags, Job

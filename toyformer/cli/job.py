@@ -26,7 +26,8 @@ class CommonFlags(Appearance):
     """The flags of every command. A flag's docstring is its line in the help."""
 
     config: Text | None = None
-    """a YAML file, a run's folder to repeat or, for training, a recipe's name; flags override it"""
+    """a YAML file, the folder of a run to repeat, or the name of a training recipe; flags override
+    its settings"""
     out: Text | None = None
     """the folder for the results (default: a new one under runs/)"""
     overwrite: bool = False

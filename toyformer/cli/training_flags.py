@@ -15,7 +15,7 @@ class TrainingFlags(CommonFlags, Recipe):
     dim: flags.Dimension | None = Field(default=None, exclude=True)
     """short for --model.key_dim"""
     resume: bool = False
-    """go on with the run in --out"""
+    """resume the run in --out"""
     callbacks: tuple[Any, ...] = Field(default=(), exclude=True, repr=False)
     """Not a flag: Lightning's callbacks, from Python."""
 

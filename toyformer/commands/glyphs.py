@@ -1,4 +1,4 @@
-"""See and save what a font and characters would store."""
+"""Preview and save the glyphs for a font and character set."""
 
 from toyformer.cli.command import command
 from toyformer.cli.job import CommonFlags, Job

@@ -1,4 +1,4 @@
-"""Figures and an HTML page from saved results."""
+"""Make figures and an HTML report from saved results."""
 
 from collections.abc import Iterable
 from dataclasses import replace

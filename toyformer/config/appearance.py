@@ -32,9 +32,9 @@ class Selection(Settings):
     colors: flags.Pairs | None = None
     """colours for lines, each as NAME=COLOR, such as outer=teal or 'outer=#0072b2'"""
     panels: flags.ListOf[str] | None = None
-    """the curves' panels, such as isr identified exact"""
+    """the metrics to plot as curves, such as isr identified exact"""
     against: Against | None = None
     """the x axis of the figure `scaling`: dim, state or parameters (default: what was varied)"""
     measure: Measure | None = None
-    """its y axis: capacity, identified, exact or score (default: capacity, or identified if the
-    ranking does not go by capacity)"""
+    """the y axis of the figure `scaling`: capacity, identified, exact or score (default: capacity,
+    or identified if the ranking is not ordered by capacity)"""

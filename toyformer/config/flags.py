@@ -163,27 +163,39 @@ Folders = Annotated[
 ScenarioName = Annotated[
     Text,
     BeforeValidator(_to_name),
-    Field(description="what is asked for: all, recent, overwrite, needles or my_module.Mine"),
+    Field(
+        description="which memories are queried: all, recent, overwrite, needles or my_module.Mine"
+    ),
 ]
 
 OptionalScenario = Annotated[
     ScenarioName | None,
     Field(
-        description="what is asked for: all, recent, overwrite, needles or my_module.Mine "
+        description="which memories are queried: all, recent, overwrite, needles or my_module.Mine "
         "(default: all, or a model's own)"
     ),
 ]
 Similarity = Annotated[
-    Number, Field(gt=0, le=1, description="cosine between a query and its key; under 1 is noisy")
+    Number,
+    Field(
+        gt=0,
+        le=1,
+        description="the cosine similarity between a query and its key; below 1, queries are noisy",
+    ),
 ]
 OptionalSimilarity = Annotated[
     Similarity | None,
-    Field(description="cosine between a query and its key (default: 1, or a model's own)"),
+    Field(
+        description="the cosine similarity between a query and its key "
+        "(default: 1, or a model's own)"
+    ),
 ]
-Seed = Annotated[Integer, Field(ge=0, lt=2**32, description="the seed of all random numbers")]
+Seed = Annotated[Integer, Field(ge=0, lt=2**32, description="the random seed")]
 Seeds = Annotated[ListOf[Seed], BeforeValidator(_expand_ranges)]
-Trials = Annotated[Count, Field(le=10**5, description="fresh sets of memories to measure over")]
-QueryCount = Annotated[Count, Field(le=4096, description="queries in each trial")]
+Trials = Annotated[
+    Count, Field(le=10**5, description="the number of trials, each with new memories")
+]
+QueryCount = Annotated[Count, Field(le=4096, description="the number of queries in each trial")]
 Device = Annotated[
     Text,
     AfterValidator(devices.require_available),

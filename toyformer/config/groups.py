@@ -35,7 +35,7 @@ class GlyphSource(Settings):
     size: Annotated[Integer, Field(ge=limits.MIN_GLYPH_SIZE, le=limits.MAX_GLYPH_SIZE)] | None = (
         None
     )
-    """pixels on a glyph's side (default: 16, or a saved table's own)"""
+    """a glyph's width and height in pixels (default: 16, or a saved table's own)"""
     encoding: Annotated[Text, AfterValidator(_require_known_encoding)] | None = None
     """the text encoding of a --charset file that is not UTF-8, such as gbk or shift_jis"""
 
@@ -44,7 +44,7 @@ class KeySource(Settings):
     """Where a demo's keys come from."""
 
     dim: flags.Dimension | None = None
-    """how many numbers make up a key (default: 64, or as many as those of --keys have)"""
+    """the key dimension (default: 64, or the dimension of the keys in --keys)"""
     keys: flags.InputFile = None
     """a .npy or .safetensors file or index, or hf://owner/model/file (default: random keys)"""
     tensor: Text | None = None
@@ -52,7 +52,7 @@ class KeySource(Settings):
     transpose: bool = False
     """the keys are the matrix's columns, not its rows"""
     prepare: Preparation = "raw"
-    """leave the keys as they are, subtract their mean, or also spread them evenly"""
+    """leave the keys as they are, subtract their mean, or also whiten them"""
     keys_fingerprint: Annotated[Text | None, Field(repr=False)] = None
     """This is not a flag. A saved config holds it, so that a rerun can detect changed keys."""
 

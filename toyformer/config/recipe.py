@@ -39,25 +39,27 @@ class ModelConfig(Settings):
     weight_store: SlotName = "relu2"
     """the store in the place of each MLP: a name, swiglu-untied, or none"""
     width: Dimension = 256
-    """the size of a token's vector"""
+    """the width of the residual stream"""
     depth: Annotated[Count, Field(le=256)] = 1
     """the number of blocks"""
     heads: Annotated[Count, Field(le=limits.MAX_DIM)] = 1
-    """stores side by side in each context layer or, in a model with none, in each MLP"""
+    """the number of heads in each context layer, or in each MLP if the model has no context
+    layer"""
     key_dim: Dimension | None = 16
-    """how many numbers make up a key in each head; null means width / heads"""
+    """the key dimension of each head; null means width / heads"""
     weight_memories: MemoryCount = 256
     """how many keys and values (hidden units) each MLP has"""
     convolution: Annotated[Count, Field(le=64)] = 2
-    """in the causal task, how many neighbouring tokens are blended before a context layer"""
+    """in the causal task, the kernel size of the causal convolution before each context layer"""
     write_gate: bool | None = None
-    """each token learns how hard to write (default: in the causal task, and not in the others)"""
+    """learn a write strength for each token (default: only in the causal task)"""
     orthogonal: bool = True
-    """start the matrices that carry a glyph as orthogonal ones, which learn in fewer steps"""
+    """use orthogonal initialisation for the matrices that a glyph passes through, which speeds up
+    training"""
     head_start: bool = True
-    """start a store's key projection as a copy of its query projection, and train its learned
-    numbers and decay biases ten times as fast; without it, every parameter that is a single number
-    trains that fast, in a store or in a module of your own"""
+    """initialise a store's key projection as a copy of its query projection, and train its learned
+    options and decay biases at ten times the learning rate; when this is off, every scalar
+    parameter gets that higher rate, in a store or in a module of your own"""
     residual_scale: bool | None = True
     """in a model of several blocks, multiply each block's output by a learned factor that starts
     small; null does so only in hybrids"""
@@ -100,16 +102,16 @@ class TrainerConfig(Settings):
     """The settings that are passed on to Lightning's Trainer."""
 
     devices: Annotated[Count, Field(le=1024)] = 1
-    """processes on each machine, each with batches of its own"""
+    """the number of data-parallel processes on each machine, each with its own batches"""
     num_nodes: Count = 1
-    """machines; more than one needs torchrun"""
+    """the number of machines; more than one needs torchrun"""
     precision: Annotated[
         Literal["32-true", "64-true", "bf16-mixed", "16-mixed"],
         BeforeValidator(lambda bits: _PRECISIONS.get(str(bits), bits)),
     ] = "32-true"
     """the floating-point precision"""
     accumulate_grad_batches: Count = 1
-    """batches in each step"""
+    """the number of batches to accumulate gradients over in each step"""
 
 
 _PRECISIONS = {"32": "32-true", "64": "64-true", "16": "16-mixed", "bf16": "bf16-mixed"}
@@ -134,31 +136,33 @@ class Recipe(GlyphSource):
     task: flags.Text = "context"
     """where the glyphs are held: context, causal or weights"""
     steps: Count = 600
-    """training steps, each on one batch"""
+    """the number of training steps"""
     lr: PositiveNumber = 1.6e-3
     """the peak learning rate"""
     optimizer: Literal["adam", "muon"] = "adam"
     """Adam for every parameter, or Muon for the matrices and Adam for the rest"""
     weight_decay: Annotated[flags.Number, Field(ge=0, le=1e3)] = 0.0
-    """decoupled weight decay, as in AdamW; it spares parameters marked _no_weight_decay"""
+    """decoupled weight decay, as in AdamW; it skips parameters marked _no_weight_decay"""
     seed: flags.Seed = 0
     memories: flags.MemoryCounts | None = None
     """the numbers of memories to test at, as in 16 256 4k (default: 4 to 1,024); in the weights
     task, how many glyphs the model learns"""
     default_memories: flags.MemoryCounts | None = None
-    """used if --memories is not given; lowered if glyphs are too few"""
+    """the numbers of memories to use if --memories is not given; they are lowered if there are too
+    few glyphs"""
     default_stores: flags.ListOf[LayerName] | None = None
     """the stores that compare trains if --stores is not given"""
     scenario: flags.ScenarioName = "all"
     similarity: flags.Similarity = 1.0
     batch: MemoryCount = 256
-    """glyphs in a batch"""
+    """the number of glyphs in a batch"""
     train_memories: MemoryCount = 128
-    """the most memories in a training sequence"""
+    """the maximum number of memories in a training sequence"""
     curriculum: Fraction = 0.0
-    """the share of the steps over which the most memories in a sequence grow to train_memories"""
+    """the share of the steps over which the maximum number of memories in a sequence grows to
+    train_memories"""
     flip: Fraction = 0.3
-    """the highest chance of flipping a pixel in training, so that glyphs cannot be guessed"""
+    """the maximum probability of flipping a pixel in training, so that glyphs cannot be guessed"""
     crowding: Fraction = 0.0
     """the share of batches whose keys lie close together, as they do among very many memories"""
     start_from: flags.InputFile = None
@@ -168,7 +172,7 @@ class Recipe(GlyphSource):
     decay: Fraction = 0.5
     """the share of the steps, at the end, over which the learning rate falls to zero"""
     clip: PositiveNumber = 1.0
-    """a gradient longer than this is shortened to it"""
+    """clip the gradient's norm to this value"""
     random_bitmaps: bool = False
     """swap the glyphs for random bitmaps; the weights task then reports bits per parameter"""
     tuning: bool = False
