@@ -69,8 +69,12 @@ def test_a_refused_command_changes_no_byte(command, flag):
     [
         (compare.run, {"start_from": "cmp/relu", "stores": "relu"}, "would replace cmp/relu"),
         (compare.run, {"vary": "start_from=cmp/relu", "stores": "relu"}, "would replace"),
-        (compare.run, {"start_from": "one", "stores": ["outer", "mamba2"]}, "another shape"),
-        (train.run, {"start_from": "one", "model.width": 32}, "another shape"),
+        (
+            compare.run,
+            {"start_from": "one", "stores": ["outer", "mamba2"]},
+            "different architecture",
+        ),
+        (train.run, {"start_from": "one", "model.width": 32}, "different architecture"),
         (train.run, {"start_from": "both"}, "is a comparison: .* as both/outer"),
         (train.run, {"config": "both"}, "is a comparison: .* as both/outer"),
         (train.run, TINY | {"char": "😀"}, "not in the font"),

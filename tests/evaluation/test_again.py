@@ -76,7 +76,7 @@ def test_a_new_run_starts_from_a_models_weights_and_settings(tiny):
     further = load_model(train.run(start_from="a").folder)
     assert not torch.equal(further.transformer.to_pixels.weight, first.transformer.to_pixels.weight)
     for flags, cause in [
-        ({"dim": 6}, "another shape"),
+        ({"dim": 6}, "different architecture"),
         ({"out": "a", "overwrite": True}, "would replace"),
         ({"start_from": "nowhere"}, "no run folder"),
     ]:

@@ -89,7 +89,7 @@ def test_each_row_names_the_glyph_that_is_stored_there(task, positions):
     glyphs, stored = model.task.with_extra_glyphs("記").glyphs, model.task.prompt("記", 12, 0)[2][0]
     named = "".join(table["char"])[:: len(positions)]
     assert (named[4], torch.equal(glyphs.rows(named), stored)) == ("記", True)
-    with pytest.raises(InputError, match="one character"):
+    with pytest.raises(InputError, match="a single character"):
         model.inspect("記憶")
 
 

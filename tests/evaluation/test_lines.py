@@ -58,13 +58,13 @@ def test_a_model_that_is_gone_or_unfinished_gets_a_note(rank):
 def test_a_second_run_of_one_seed_gets_a_note(tiny):
     tiny(out="runs/a")
     tiny(out="runs/b")
-    assert any("several runs of seed 0" in note for note in report.run(folders="runs").notes)
+    assert any("several runs with seed 0" in note for note in report.run(folders="runs").notes)
 
 
 def test_a_resumed_comparison_says_which_models_it_no_longer_ranks():
     compare.run(**TINY, stores=["outer", "relu"], jobs=1, out="cmp")
     fewer = compare.run(stores="relu", resume=True, out="cmp")
-    assert any("Left out" in note and "outer" in note for note in fewer.notes)
+    assert any("left out of the table" in note and "outer" in note for note in fewer.notes)
 
 
 def test_a_resumed_comparison_names_the_seed_that_it_no_longer_ranks():
@@ -85,7 +85,9 @@ def test_a_state_size_that_a_store_cannot_meet_gets_a_true_note():
     assert labels(results) == ["my_layer.Mixer (reference)", "window (state 100)"]
     notes = " ".join(results.notes)
     assert "window needs a state of at least 64 numbers, so it has no line for 40." in notes
-    assert "its state cannot be resized: my_layer.Mixer." in notes
+    assert (
+        "my_layer.Mixer is shown only for reference, because its state cannot be resized." in notes
+    )
 
 
 def test_glyphs_that_an_earlier_training_saw_are_not_called_unseen(tiny):

@@ -57,7 +57,7 @@ def test_a_model_draws_any_text_and_recalls_any_batch(smoke_comparison):
     for complaint, call in {
         "not in the font": lambda: model.draw("😀"),
         "empty": lambda: model.draw(" "),
-        "there are 20,991": lambda: model.draw("記", memories=30000),
+        "there are only 20,991": lambda: model.draw("記", memories=30000),
         "divide": lambda: model.recall(keys, keys, 255 * pixels),
         "is a comparison": lambda: load_model(smoke_comparison.folder),
     }.items():
@@ -240,7 +240,7 @@ root, folder = sys.argv[1:]
 sys.path.insert(0, root)
 from tests.evaluation.test_trained import Powers
 
-with pytest.raises(InputError, match="make the same object"):
+with pytest.raises(InputError, match="create the same object"):
     load_model(folder)
 make_store(Powers((2, 3)))
 print(load_model(folder).transformer.blocks[0].context.store().powers)

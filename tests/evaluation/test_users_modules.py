@@ -62,7 +62,7 @@ def test_a_module_under_another_scenario_is_given_the_command_that_works():
 
 @pytest.mark.parametrize(("size", "noted"), [(8, True), (4, False)])
 def test_a_model_that_is_narrower_than_its_glyphs_says_which_width_would_do(tiny, size, noted):
-    assert any("--model.width 64 would do" in note for note in tiny(size=size).notes) == noted
+    assert any("Use --model.width 64 to" in note for note in tiny(size=size).notes) == noted
 
 
 @pytest.mark.slow

@@ -69,7 +69,7 @@ def test_with_no_weights_the_isr_comes_from_the_recall(demo):
     trials = {} if demo is weights else {"trials": 8}
     results = demo.run(stores=[Latest(), "outer"], **FEW, **trials)
     assert results.table["isr"].between(0, 10).all()
-    assert sum("has no bars" in note for note in results.notes) == (demo is weights)
+    assert sum("has no weights to plot" in note for note in results.notes) == (demo is weights)
 
 
 @pytest.mark.usefixtures("undrawn")

@@ -142,7 +142,7 @@ def test_any_character_and_a_small_set():
     drawn = results.animation("softmax")[12]
     assert ((drawn > 127) == (results.pictures["stored"] > 127)).all()
     assert (drawn[0] == drawn[2]).all()
-    with pytest.raises(InputError, match="there are 10 glyphs"):
+    with pytest.raises(InputError, match="there are only 10 glyphs"):
         recall.run(text="abcdefghij", memories=[11])
 
 
@@ -256,7 +256,7 @@ def test_glyphs_in_the_place_of_random_values(demo):
     table = demo.run(**flags).table.query("store == 'outer'")
     assert 150 < table["memories"].max() < 200
     np.testing.assert_allclose(table["isr"], table["isr_predicted"], rtol=0.35)
-    with pytest.raises(InputError, match=r"there are 1\d\d glyphs"):
+    with pytest.raises(InputError, match=r"there are only 1\d\d glyphs"):
         demo.run(**flags, memories=[200])
 
 

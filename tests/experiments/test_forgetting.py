@@ -77,9 +77,9 @@ def test_the_text_is_written_a_character_at_a_time(han):
     [
         ({"ages": [16], "memories": [16]}, "the oldest has age 15"),
         ({"ages": [-1]}, "ages should be greater than or equal to 0"),
-        ({"memories": [16, 32]}, "one number of --memories"),
-        ({"memories": [500], "charset": "kana"}, r"there are 1\d\d glyphs"),
-        ({"memories": [2], "char": "abc"}, "3 characters cannot be among 2 memories"),
+        ({"memories": [16, 32]}, "give --memories a single number"),
+        ({"memories": [500], "charset": "kana"}, r"there are only 1\d\d glyphs"),
+        ({"memories": [2], "char": "abc"}, "3 characters do not fit in 2 memories"),
     ],
 )
 def test_what_forgetting_refuses(flags, message):

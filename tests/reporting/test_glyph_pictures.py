@@ -96,7 +96,7 @@ def test_the_pictured_signal_and_interference_add_up_to_the_stores_recall(name):
 def test_the_sum_of_a_lost_memory_says_so_and_takes_one_character():
     results = weights.run(stores=["window:size=2"], memories=[16], charset="kana", size=9)
     assert "no signal" in [text.get_text() for text in sum_grid(results).axes[0].texts]
-    with pytest.raises(InputError, match="one character"):
+    with pytest.raises(InputError, match="a single character"):
         weights.run(charset="kana", char="あい")
 
 

@@ -69,7 +69,7 @@ def test_the_bare_stores_capacity_is_given_even_beyond_the_test(model, law, cell
 @pytest.mark.parametrize(("share", "said"), [(0.009, True), (0.011, False)])
 def test_a_ranking_says_if_nothing_was_learned(model, share, said):
     model.table[["identified", "exact"]] = share
-    assert any("nothing was learned" in note for note in rank_runs([model]).notes) == said
+    assert any("No model learned enough" in note for note in rank_runs([model]).notes) == said
 
 
 @pytest.mark.slow

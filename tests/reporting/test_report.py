@@ -150,7 +150,7 @@ def test_a_report_names_the_training_and_what_it_lacks():
     shutil.rmtree("runs/two/delta")
     results = report.run(folders="runs", labels={"least-squares": "<b>LS_1"}, style="paper")
     page = page_of(results)
-    assert "lacks these of its models: delta" in page
+    assert "is missing some of its models: delta" in page
     assert "<dt>Training steps</dt>" in page
     assert "<b>LS" not in (results.folder / "report.html").read_text("utf-8")
     assert r"b\textgreater{}LS\_1" in (results.folder / "ranking.tex").read_text("utf-8")
@@ -159,7 +159,7 @@ def test_a_report_names_the_training_and_what_it_lacks():
     assert words == ["--config", "two"]
 
     shutil.rmtree("runs/two/least-squares")
-    assert "lacks these" in " ".join(report.run(folders="runs/two", panels="isr").notes)
+    assert "is missing some" in " ".join(report.run(folders="runs/two", panels="isr").notes)
     with pytest.raises(InputError, match="choose from"):
         report.run(folders="runs/two", stores="outer", out="never")
     assert not Path("never").exists()

@@ -84,7 +84,7 @@ def test_what_a_comparison_lacks_is_named():
     summary.write_text(summary.read_text().replace('"finished"', '"running"'))
     notes = " ".join(report.run(folders="x").notes)
     assert "x has not finished" in notes
-    assert "lacks these of its models: delta" in notes
+    assert "is missing some of its models: delta" in notes
 
 
 def test_a_member_whose_checkpoint_is_cut_short_is_trained_again(capsys):

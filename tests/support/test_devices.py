@@ -95,7 +95,7 @@ def fail_with(error, monkeypatch):
 def test_a_full_device_is_a_message(error, program, monkeypatch):
     fail_with(error, monkeypatch)
     said = program("demo", "weights", status=1)
-    assert "error: the memory is used up" in said.err
+    assert "error: out of memory" in said.err
     assert "--device cpu" in said.err
 
 

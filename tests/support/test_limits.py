@@ -104,5 +104,5 @@ def test_a_model_too_large_for_ulimit_is_a_message():
     flags = as_flags(TINY | {"model.width": 2048, "model.weight_memories": 8192})
     one_thread = {"OMP_NUM_THREADS": "1"}
     done = run(sys.executable, "-c", UNDER_ULIMIT, "train", *flags, env=one_thread, status=1)
-    assert "toyformer: error: the memory is used up" in done.stderr
+    assert "toyformer: error: out of memory" in done.stderr
     assert "Traceback" not in done.stderr

@@ -90,10 +90,10 @@ def test_a_scenario_that_holds_a_dict_works_in_training_and_in_a_demo(tiny):
     [
         (lambda keys: keys, "did not return"),
         (lambda keys: (keys[:2], [0]), r"shape \(\d+, 16\).*\(2, 16\)"),
-        (lambda keys: (keys, [len(keys)]), r"position \d+, and there are 0 to"),
+        (lambda keys: (keys, [len(keys)]), r"position \d+, but the positions run from 0 to"),
         (lambda keys: (keys, [-1]), "position -1"),
-        (lambda keys: (keys, [0.5]), "whole numbers"),
-        (lambda keys: (keys, [[0]]), "one row"),
+        (lambda keys: (keys, [0.5]), "tensor of integers"),
+        (lambda keys: (keys, [[0]]), "1-D tensor"),
         (lambda keys: (keys, [0, 0]), "twice"),
         (lambda keys: (keys / 0, [0]), "finite"),
     ],

@@ -88,7 +88,7 @@ def test_resuming_without_the_callbacks_is_refused_and_the_advice_works(command,
     settings = PATIENT | ({"stores": "softmax"} if command is compare else {})
     with pytest.raises(KeyboardInterrupt) as stop:
         command.run(**settings, callbacks=[never_good_enough(), stopping_at(3)], out="x")
-    advice = str(stop.value).partition("go on with: ")[2]
+    advice = str(stop.value).partition("resume with: ")[2]
     output = program(name, "--resume", "--out", "x", status=2).err
     assert "the callback EarlyStopping and LambdaCallback" in output
     assert advice in output

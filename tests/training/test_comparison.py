@@ -144,9 +144,9 @@ def test_resume_trains_only_what_is_missing_or_stale():
 @pytest.mark.usefixtures("undrawn")
 def test_resume_says_when_it_starts_afresh_or_leaves_a_model_out(capsys):
     tiny_comparison(stores=["outer"], resume=True)
-    assert "no run to resume in x, so one starts there" in capsys.readouterr().err
+    assert "no run to resume in x, so a new run is starting there" in capsys.readouterr().err
     tiny_comparison(stores=["relu"], resume=True)
-    assert "their folders stay: outer" in capsys.readouterr().err
+    assert "their folders are kept: outer" in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -164,7 +164,7 @@ def test_a_report_merges_runs_and_flags_what_differs(tiny):
         ("softmax", 2)
     ]
     (note,) = seeds.notes
-    assert "nothing was learned" in note  # Six steps are too few.
+    assert "No model learned enough" in note  # Six steps are too few.
     weights.run(out="all/demo")
     page = (report.run(folders="all").folder / "report.html").read_text()
     for expected in (

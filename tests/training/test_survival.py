@@ -46,7 +46,7 @@ def test_a_stopped_run_resumes_bit_for_bit(signal_number, status, changes, progr
     at_step(13, lambda: signal.raise_signal(signal_number))
     output = program("train", *as_flags(settings), "--out", "x", status=status).err
     assert step_of("x") == 13
-    assert "saved step 13; go on with: toyformer train --resume --out x" in output
+    assert "saved step 13; resume with: toyformer train --resume --out x" in output
     assert_resumes_as_if_never_stopped(settings)
 
 
@@ -75,7 +75,7 @@ def test_a_signal_before_the_first_step_is_still_a_stop(tiny, monkeypatch):
     handler = signal.getsignal(signal.SIGINT)
     with monkeypatch.context() as patched:
         patched.setattr(GlyphModule, "setup", lambda *_, **__: signal.raise_signal(signal.SIGINT))
-        with pytest.raises(KeyboardInterrupt, match="go on with"):
+        with pytest.raises(KeyboardInterrupt, match="resume with"):
             tiny(out="x")
     assert signal.getsignal(signal.SIGINT) is handler
     train.run(out="x", resume=True)
@@ -87,7 +87,7 @@ def test_a_stopped_comparison_resumes(program, at_step):
     at_step(20, lambda: at_step(7, lambda: signal.raise_signal(signal.SIGINT)))  # the second model
     output = program("compare", *flags, status=130).err
     assert step_of("x/relu") == 7
-    assert "go on with: toyformer compare --resume --out x" in output
+    assert "resume with: toyformer compare --resume --out x" in output
     finished = Path("x/outer/model.safetensors").stat().st_mtime_ns
     assert compare.run(out="x", resume=True).table["store"].nunique() == 2
     assert Path("x/outer/model.safetensors").stat().st_mtime_ns == finished

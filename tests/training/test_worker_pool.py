@@ -95,7 +95,7 @@ def test_trouble_loses_nothing_and_leaves_no_process(victim, signal_number, stat
         Path("hold").unlink() if victim == "other" else None
         output = process.communicate()[1]  # This returns once every process has closed stderr.
     assert (process.returncode, "Traceback" in output) == (status, False)
-    assert status == -9 or "go on with: toyformer compare --resume --out x" in output
+    assert status == -9 or "resume with: toyformer compare --resume --out x" in output
     with contextlib.suppress(psutil.NoSuchProcess):
         assert not psutil.wait_procs([other], 5)[1] or other.status() == psutil.STATUS_ZOMBIE
     assert 5 <= step_of(Path("x", second)) < 60

@@ -66,7 +66,7 @@ class Command:
                 refuse_replacing_inputs(input_paths(settings), [job.folder])
             elif manifest.owned_paths(job.folder) and not getattr(settings, "resume", False):
                 resume_hint = (
-                    " or --resume to go on with them" if hasattr(settings, "resume") else ""
+                    " or --resume to continue the run" if hasattr(settings, "resume") else ""
                 )
                 raise InputError(
                     f"{job.folder} holds results: add --overwrite to replace them{resume_hint}"

@@ -102,14 +102,14 @@ def _read_config_settings(command: str, flags: type[Settings], config: Path) -> 
 def _read_resumed_settings(command: str, explicit: dict[str, Any]) -> dict[str, Any]:
     """Read the settings of the run that `--resume` continues."""
     if explicit.get("out") is None:
-        raise InputError("--resume needs --out, the folder of the run to go on with")
+        raise InputError("--resume needs --out, the folder of the run to resume")
     if explicit.get("overwrite"):
         raise InputError("--resume keeps a run and --overwrite replaces it: choose one")
     folder = Path(explicit["out"]).expanduser()
     if not run_folder.is_run(folder):
         if all(name.startswith(("out", "resume", "wandb.", "device")) for name in explicit):
             raise InputError(f"there is no run to resume in {folder}")
-        console.warn(f"there is no run to resume in {folder}, so one starts there")
+        console.warn(f"there is no run to resume in {folder}, so a new run is starting there")
         return {}  # This is the first start of a job that always passes --resume.
     run_folder.load_settings(folder)  # This refuses a truncated config.
     saved = run_folder.load_config(folder / layout.CONFIG)

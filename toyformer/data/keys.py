@@ -93,8 +93,8 @@ def load_keys(
     count, dim = matrix.shape
     if prepare == "whitened" and count < 10 * dim:
         notes.append(
-            f"Whitening only {count:,} keys of dimension {dim:,} pushes them further "
-            "apart than random keys are, and flatters them."
+            f"Whitening only {count:,} keys of dimension {dim:,} pushes them further apart than "
+            "random keys are, so the results will be optimistic."
         )
     return RealKeys(_preprocess_keys(matrix, name, prepare), record, notes)
 

@@ -31,8 +31,8 @@ def require_enough_items(memories: int, available_count: int, kind: str) -> None
     """Raise `InputError` if there are fewer glyphs or keys than the memories need."""
     if memories > available_count:
         raise InputError(
-            f"{memories:,} memories were asked for, and there are {available_count:,} {kind}: "
-            f"ask for at most {available_count:,}"
+            f"{memories:,} memories were asked for, but there are only {available_count:,} "
+            f"{kind}: ask for at most {available_count:,}"
         )
 
 
@@ -43,7 +43,7 @@ def counts_with_room_for(count: int, memories: list[int], asked: bool) -> list[i
     """
     if asked and memories[0] < count:
         raise InputError(
-            f"{count} characters cannot be among {memories[0]} memories, since each takes "
+            f"{count} characters do not fit in {memories[0]} memories, since each needs "
             f"one: ask for at least {count} memories, or picture fewer characters"
         )
     return [m for m in memories if m >= count] or [count]

@@ -52,7 +52,10 @@ class Scenario:
                 *(self.arrange_batch(sequence, rng) for sequence in keys), strict=True
             )
             if len({len(positions) for positions in asked}) > 1:
-                raise InputError(f"{name} must ask as many questions each time, among {count:,}")
+                raise InputError(
+                    f"{name} must return the same number of positions for every sequence of "
+                    f"{count:,} memories"
+                )
             return Arrangement(torch.stack(written), torch.stack(asked))
         problem = f"the scenario {name} did not return (keys, positions) for {count:,} memories"
         with as_input_error(problem, Exception):
@@ -63,11 +66,14 @@ class Scenario:
                 f"it returned {tuple(ordered.shape)}"
             )
         if positions.ndim != 1 or not len(positions) or positions.dtype not in _INDEX_DTYPES:
-            raise InputError(f"{name} must return its positions as one row of whole numbers")
+            raise InputError(
+                f"{name} must return its positions as a non-empty 1-D tensor of integers"
+            )
         if positions.min() < 0 or positions.max() >= count:
             out_of_range = positions[(positions < 0) | (positions >= count)][0]
             raise InputError(
-                f"{name} asks for position {out_of_range}, and there are 0 to {count - 1}"
+                f"{name} asks for position {out_of_range}, but the positions run from 0 to "
+                f"{count - 1}"
             )
         if len(positions.unique()) < len(positions):
             raise InputError(f"{name} asks for a position twice")

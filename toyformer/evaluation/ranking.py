@@ -125,7 +125,7 @@ def _variant_table(label: str, runs: list[Results[ModelSummary]], notes: list[st
         table["state_size"] = finished[0].summary["state_size"]
     repeated = table.duplicated(["seed", "memories"])
     for seed in table["seed"][repeated].unique():
-        notes.append(f"{label} has several runs of seed {seed}: the first counts.")
+        notes.append(f"{label} has several runs with seed {seed}, so only the first is used.")
     return table[~repeated].sort_values(["seed", "memories"])
 
 
@@ -155,7 +155,9 @@ def merge_animations(
             merged.summary.setdefault("text", run.summary["text"])
             merged.summary.setdefault("words", run.summary["words"])
             if not np.array_equal(stored, run.pictures["stored"]):
-                merged.add_notes(f"{label} pictured other glyphs, and is not in the grid.")
+                merged.add_notes(
+                    f"{label} is left out of the grid, because its pictures show other glyphs."
+                )
                 continue
             frames = run.animation(run.summary["animations"][0]) | frames
             columns = {*merged.summary.get("columns", []), *run.summary["columns"]}
@@ -260,13 +262,16 @@ def _uncertainty_notes(ranking: list[RankingRow]) -> list[str]:
         notes.append("Lines that share a rank are within two standard errors of the first of them.")
     if ranked and ranked[0]["score"] < MIN_MEANINGFUL_SCORE:
         notes.append(
-            f"Every score is under {MIN_MEANINGFUL_SCORE}: nothing was learned that shows at these "
-            "numbers of memories, so the order means nothing."
+            f"Every score is under {MIN_MEANINGFUL_SCORE}, so the order means nothing. No model "
+            "learned enough to recall glyphs at these numbers of memories."
         )
     single = [row["label"] for row in ranked if row["seeds"] == 1]
     if single and len(ranking) > 1:
         subject = (
             "This table rests" if len(single) == len(ranked) else f"{', '.join(single)}: based"
         )
-        notes.append(f"{subject} on one seed; compare --seeds 0 1 2 adds their spread to ±.")
+        notes.append(
+            f"{subject} on one seed. To include the spread between seeds in ±, run compare with "
+            "--seeds 0 1 2."
+        )
     return notes

@@ -75,8 +75,8 @@ def load_task(folder: Path, device: str = "cpu") -> Task:
             ) from error
         for name in changed_files(saved, source_files(spec)):
             console.warn(
-                f"the source of {spec} has changed since {folder} was trained; "
-                f"what it was is in {folder / layout.LAYERS / name}"
+                f"the source of {spec} has changed since {folder} was trained; the original is "
+                f"saved in {folder / layout.LAYERS / name}"
             )
     return make_task(recipe, GlyphSet(read_table(folder / layout.GLYPHS)[0]))
 
@@ -101,7 +101,9 @@ def load_initial_weights(model: Transformer, task: Task) -> None:
             if saved[name] != value
         ]
         cause = "; ".join(differences) or one_line_message(error)
-        raise InputError(f"cannot start from {folder}, which has another shape: {cause}") from error
+        raise InputError(
+            f"cannot start from {folder}, which has a different architecture: {cause}"
+        ) from error
 
 
 def _architecture(task: Task) -> dict[str, Any]:

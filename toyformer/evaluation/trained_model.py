@@ -57,7 +57,7 @@ class TrainedModel(nn.Module):
         """Inspect `draw`'s recall of one character, in the layers that hold the glyphs."""
         task = self.task
         if (length := len(characters_in(char))) != 1:
-            raise InputError(f"one recall is of one character, and {char!r} has {length}")
+            raise InputError(f"a recall shows a single character, but {char!r} has {length}")
         if not self.can_inspect():
             raise InputError(
                 f"{task.store} has no weights to look at: {inspection.NO_WEIGHTS_REASON}"

@@ -49,7 +49,7 @@ def choose_memory_count(setup: Setup) -> int:
     default = min(max(MEMORIES, 1 + max(setup.ages, default=0)), supply)
     count, *others = setup.memories or [default]
     if others:
-        raise InputError("give one number of --memories: this demo varies --ages")
+        raise InputError("give --memories a single number, because this demo varies --ages")
     memory_counts.require_enough_items(count, supply, kind)
     return count
 

@@ -50,7 +50,8 @@ def measure_weights(setup: Setup) -> Results:
     for name in setup.stores:
         if not any(key.endswith(f"/{name}") for key in pictures):
             results.add_notes(
-                f"{name} has no bars, because its recall is not a weighted sum of the values."
+                f"{name} has no weights to plot, because its recall is not a weighted sum of the "
+                "values."
             )
     return results
 
@@ -63,7 +64,7 @@ def add_glyph_sums(results: Results, setup: Setup) -> None:
     """
     glyphs, char = setup.glyphs_and_text()
     if (length := len(characters_in(char))) != 1:
-        raise InputError(f"one recall is of one character, and {char!r} has {length}")
+        raise InputError(f"a recall shows a single character, but {char!r} has {length}")
     target, order = glyphs.rows(char), setup.glyph_order(0)
     others = order[order != target] if len(order) > 1 else order
     rows = torch.cat([target, others[torch.arange(results.most_memories - 1) % len(others)]])

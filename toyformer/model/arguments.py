@@ -37,8 +37,8 @@ def validate_memory_count(memories: int, x: Tokens) -> int:
             memories = operator.index(memories)
     except TypeError:
         raise InputError(
-            "memories must be one whole number for the whole batch: "
-            "for sequences of different lengths, pass mask too"
+            "memories must be a single integer for the whole batch: for sequences of different "
+            "lengths, pass mask too"
         ) from None
     if not 0 <= memories <= x.shape[-2]:
         raise InputError(f"memories must be from 0 to the {x.shape[-2]} tokens, not {memories}")

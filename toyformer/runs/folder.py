@@ -135,7 +135,7 @@ def read_run_file(folder: Path, name: str) -> bytes:
     if not folder.is_dir():
         raise InputError(f"there is no run folder {folder}")
     if not (folder / name).exists():
-        raise DamagedFileError(f"{folder} is not a whole toyformer run: it has no {name}")
+        raise DamagedFileError(f"{folder} is not a complete toyformer run: it has no {name}")
     if not (data := read_bytes(folder / name, "run's file", limits.MAX_RUN_FILE_BYTES)):
         raise DamagedFileError(f"{folder / name} is damaged: the file is empty")
     return data
@@ -159,7 +159,9 @@ def load_summary(folder: Path) -> Summary:
     with report_as_damaged(folder / SUMMARY):
         saved = json.loads(read_run_file(folder, SUMMARY))
         if saved["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder} was written by a later toyformer: upgrade to open it")
+            raise InputError(
+                f"{folder} was written by a newer version of toyformer: upgrade to open it"
+            )
         saved = migration.upgrade_summary(saved, folder)
         return validate_summary(saved | {"status": saved["status"]})  # A status is required.
 
@@ -257,10 +259,10 @@ def describe_missing(folder: Path) -> list[str]:
     summary = load_summary(folder)
     sentences = []
     if summary["status"] in ("running", "stopped"):
-        sentences.append(f"{folder} has not finished: --resume goes on with it.")
+        sentences.append(f"{folder} has not finished: continue it with --resume.")
     absent = [name for name in member_names(summary) if not (folder / name / SUMMARY).exists()]
     if absent:
-        sentences.append(f"{folder} lacks these of its models: {', '.join(absent)}.")
+        sentences.append(f"{folder} is missing some of its models: {', '.join(absent)}.")
     return sentences
 
 

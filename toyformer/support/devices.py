@@ -64,8 +64,8 @@ def out_of_memory_as_error() -> Iterator[None]:
         if not re.search(pattern, repr(error)):
             raise
         raise RunError(
-            "the memory is used up: use fewer memories, a smaller model or batch or, "
-            "in the place of a GPU, --device cpu"
+            "out of memory: use fewer memories, a smaller model or a smaller batch; on a GPU, you "
+            "can also try --device cpu"
         ) from error
 
 

@@ -179,8 +179,9 @@ def make_plugin(base: type[T], spec: str, built_in: Sequence[str]) -> T:
         return passed
     if OBJECT_MARKER in spec:
         raise InputError(
-            f"{spec} was a Python object with options that a name cannot hold: make the same "
-            "object, and first pass it to toyformer.make_store or as a command's scenario"
+            f"{spec} was a Python object whose options cannot be written in a name: create the "
+            "same object again, and pass it to toyformer.make_store, or as a command's scenario, "
+            "first"
         )
     return instantiate(found, options)
 

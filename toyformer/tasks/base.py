@@ -158,7 +158,7 @@ class Task(ABC):
 
     def new_model(self) -> Transformer:
         """Build an untrained model, whose initialisation depends only on the recipe's seed."""
-        require_memory(self.estimate_peak_floats(), "this model", "make it or its batch smaller")
+        require_memory(self.estimate_peak_floats(), "this model", "use a smaller model or batch")
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed_for("model", self.recipe.seed))
             mean = self.glyphs.pixels[self.train_rows].mean(0)

@@ -230,7 +230,7 @@ class ContextTask(Task):
                 recipe.model_copy(update={"size": recipe.size or glyphs.size})
             )
             if (size := self.glyphs.size) != glyphs.size:
-                raise InputError(f"the model draws {size} pixels a side: drop --size")
+                raise InputError(f"the model draws glyphs of {size} × {size} pixels: drop --size")
         task = type(self)(recipe.model_copy(update={"memories": None}), glyphs)
         task.recipe, task.memories = recipe, list(settings.get("memories") or self.memories)
         # An evaluation batch holds four sequences' keys, and two copies while they are arranged.
@@ -330,7 +330,7 @@ class ContextTask(Task):
         if model.width < pixels:
             notes.append(
                 f"The model is {model.width:,} wide and a glyph has {pixels:,} pixels, so it can "
-                f"draw few glyphs exactly. --model.width {pixels} would do."
+                f"draw few glyphs exactly. Use --model.width {pixels} to remove this limit."
             )
         if max(self.memories) > held_out:
             notes.append(f"Above {held_out:,} memories, each glyph is stored under several keys.")
@@ -341,8 +341,8 @@ class ContextTask(Task):
             )
         if seen := [char for char in deduplicate(characters_in(text)) if char not in unseen]:
             notes.append(
-                f"Pictured, but among the training glyphs: {describe_characters(seen)}. "
-                "The model may draw these better than glyphs that it never saw."
+                f"These pictured glyphs are in the training set: {describe_characters(seen)}. The "
+                "model may draw these better than glyphs that it never saw."
             )
         return notes
 

@@ -121,8 +121,8 @@ class Comparison:
         if dropped := [name for name in previous.get("members", []) if name not in members]:
             models = ", ".join(map(describe_member_folder, dropped))
             self.notes.append(
-                f"Left out of the table, though their folders stay: {models}. "
-                "Name earlier stores and seeds again to keep them."
+                f"These models are left out of the table, but their folders are kept: {models}. "
+                "To include them, name their stores and seeds again."
             )
             console.warn(self.notes[-1])  # Warn now, while there is still time to stop.
         return summary

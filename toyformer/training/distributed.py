@@ -78,9 +78,11 @@ def check_trainer_settings(
     if spawns_ranks and unimportable:
         raise InputError(f"other processes cannot import {unimportable[0]}: put it in a module")
     if spawns_ranks and callbacks:
-        raise InputError("callbacks cannot reach other processes: start the script with torchrun")
+        raise InputError(
+            "callbacks cannot be passed to other processes: start the script with torchrun"
+        )
     if not all(isinstance(callback, Callback) for callback in callbacks):
-        raise InputError("each of callbacks must be an instance of lightning.pytorch.Callback")
+        raise InputError("each callback must be an instance of lightning.pytorch.Callback")
 
 
 @contextlib.contextmanager

@@ -162,7 +162,7 @@ class ModelRun:
             load_model(self.folder)
             run_folder.load_results(self.folder)
         except InputError as damage:
-            console.warn(f"{damage}; making it again from the last checkpoint")
+            console.warn(f"{damage}; rebuilding it from the last checkpoint")
             return False
         return True
 

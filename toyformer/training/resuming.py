@@ -17,13 +17,13 @@ def advise_resuming(writer: RunWriter) -> Iterator[None]:
         yield
     except KeyboardInterrupt as stop:
         advice = resume_command(writer.command, writer.folder)
-        message = f"{str(stop) or 'stopped'}; go on with: {advice}"
+        message = f"{str(stop) or 'stopped'}; resume with: {advice}"
         raise Stopped(getattr(stop, "signal_number", 2), message) from None
     except DivergedError:
         raise
     except (RunError, OSError) as error:
         advice = resume_command(writer.command, writer.folder)
-        raise RunError(f"{error}; once that is mended, go on with: {advice}") from error
+        raise RunError(f"{error}; once that is fixed, resume with: {advice}") from error
 
 
 def check_callbacks(
@@ -34,9 +34,9 @@ def check_callbacks(
     if missing := " and ".join(name for name in deduplicate(saved_names) if name not in names):
         if callbacks is None:
             raise InputError(
-                f"{writer.folder} was started with the callback {missing}, which a run cannot "
-                f"save: go on with {resume_command(writer.command, writer.folder)}, "
-                "or pass callbacks=[] to do without"
+                f"{writer.folder} was started with the callback {missing}, which cannot be saved "
+                f"with a run: resume with {resume_command(writer.command, writer.folder)}, or "
+                "pass callbacks=[] to continue without it"
             )
-        console.warn(f"going on without the callback {missing}")
+        console.warn(f"continuing without the callback {missing}")
     return names

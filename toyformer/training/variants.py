@@ -149,7 +149,9 @@ def resize_to_budgets(
 
     reference = [Member(recipe, member.variant | {"state": None})]
     if len(stores) < len(parts) or math.isnan(state_size(2)):
-        notes.append(f"Shown for reference, as its state cannot be resized: {member.label}.")
+        notes.append(
+            f"{member.label} is shown only for reference, because its state cannot be resized."
+        )
         return reference
     fitting = []
     too_small = []

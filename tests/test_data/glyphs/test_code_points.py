@@ -43,7 +43,7 @@ def test_any_text_gives_characters_or_an_input_error(text):
     [
         ("U+110000", "past the last"),
         ("0x" + "F" * 9000, "past the last"),
-        ("U+D83D", "half of a UTF-16 pair"),
+        ("U+D83D", "half of a UTF-16 surrogate pair"),
         ("U+30??", "not a code"),
     ],
     ids=range(4),

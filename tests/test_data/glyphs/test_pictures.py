@@ -107,7 +107,8 @@ def test_names_are_characters_unless_they_only_count(names, expected):
 
 
 @pytest.mark.parametrize(
-    ("names", "cause"), [(["A", "U+0041"], "one character"), (["U+D800"], "half of a UTF-16 pair")]
+    ("names", "cause"),
+    [(["A", "U+0041"], "one character"), (["U+D800"], "half of a UTF-16 surrogate pair")],
 )
 def test_names_that_cannot_be_used(names, cause):
     with pytest.raises(InputError, match=cause):

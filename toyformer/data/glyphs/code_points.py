@@ -49,7 +49,10 @@ def code_points(span: str) -> range:
     if max(ends) > sys.maxunicode:
         raise InputError(f"{excerpt} goes past the last code point, U+10FFFF")
     if any(end in _SURROGATES for end in ends):
-        raise InputError(f"{excerpt} is half of a UTF-16 pair: write the whole, as in U+1F600")
+        raise InputError(
+            f"{excerpt} is half of a UTF-16 surrogate pair: write the full code point, as in "
+            "U+1F600"
+        )
     if ends[0] > ends[-1]:
         raise InputError(f"the range {excerpt} ends before it starts")
     return range(ends[0], ends[-1] + 1)

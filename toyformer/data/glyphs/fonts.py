@@ -104,7 +104,7 @@ class Font:
             font = next(filter(None, map(open_at_size, sizes_by_distance)), None)
             ascent, descent = font.getmetrics() if font else (0, 0)
         if font is None:
-            raise ValueError("it opens at no size")
+            raise ValueError("it cannot be opened at any size")
         if ascent + descent <= 0:
             ascent = round(0.8 * font.size)
             descent = round(0.2 * font.size)

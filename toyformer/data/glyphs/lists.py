@@ -102,7 +102,7 @@ def _parse_structured_data(data: Any) -> ParsedSpans:
         rows = [[str(cell) if isinstance(cell, str | int) else "" for cell in r] for r in entries]
         if parsed := (not names and parse_all_cells(rows)) or parse_character_column(rows, names):
             return parsed
-    raise InputError('it holds no one list of characters, such as ["中", "文"]')
+    raise InputError('it does not hold a single list of characters, such as ["中", "文"]')
 
 
 def _parse_lines(text: str, spreadsheet: bool) -> ParsedSpans:
@@ -113,7 +113,7 @@ def _parse_lines(text: str, spreadsheet: bool) -> ParsedSpans:
     if spreadsheet and separator in ",;\t":
         if parsed := parse_character_column(rows):
             return parsed
-        raise InputError("no column has one character, or one code, to a cell")
+        raise InputError("no column has a single character or code in each cell")
     if parsed := _parse_code_lines(lines):
         return parsed
     if (spreadsheet and separator == NO_SEPARATOR) or is_table(rows, separator):
@@ -157,7 +157,7 @@ def _parse_code_lines(lines: list[str]) -> ParsedSpans | None:
             # The rest of the line holds more characters rather than a name.
             spans += parse_spans(re.split(f"[{SEPARATORS}]", rest))
         elif rest and len(codes) == 2 and codes[0].startswith("0x"):
-            raise InputError(f"{line[:40]!r} maps one code to another: keep the Unicode one alone")
+            raise InputError(f"{line[:40]!r} maps one code to another: keep only the Unicode code")
         spans += map(code_points, codes)
     return ParsedSpans(spans, "from their codes")
 

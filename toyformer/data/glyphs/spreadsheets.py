@@ -172,7 +172,7 @@ def _only_distinct_column(candidates: list[TableColumn]) -> TableColumn:
     problem = "with no repeats" if without_repeats else "and each repeats some"
     raise InputError(
         f"{', '.join(names)} and {last} {'both' if len(names) == 1 else 'all'} hold characters, "
-        f"{problem}: keep one column, or for all of them leave nothing else in the file"
+        f"{problem}: keep one column, or, to use all of them, remove everything else from the file"
     )
 
 

@@ -115,7 +115,7 @@ def read_table(path: Path) -> LoadedTable:
         arrow = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
         metadata = json.loads((arrow.schema.metadata or {}).get(b"toyformer", "{}"))
         if metadata.get("format_version", 1) > FORMAT_VERSION:
-            raise ValueError("a later toyformer wrote it")
+            raise ValueError("it was written by a newer version of toyformer")
         table = _to_dataset(arrow)
         if not len(table) or table.features != _features(pixels_of(table).shape[-1]):
             raise ValueError("it is empty, or has other columns")
