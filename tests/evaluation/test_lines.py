@@ -70,7 +70,7 @@ def test_a_resumed_comparison_says_which_models_it_no_longer_ranks():
 def test_a_resumed_comparison_names_the_seed_that_it_no_longer_ranks():
     compare.run(**TINY, stores="outer", seeds=[0, 1, 2], jobs=1, out="cmp")
     fewer = compare.run(seeds=[1], resume=True, out="cmp")
-    assert any("stay: seed 0 of outer, seed 2 of outer." in note for note in fewer.notes)
+    assert any("kept: seed 0 of outer, seed 2 of outer." in note for note in fewer.notes)
 
 
 def test_a_state_size_that_a_store_cannot_meet_gets_a_true_note():

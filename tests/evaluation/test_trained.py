@@ -271,7 +271,11 @@ def test_a_state_that_is_not_known_is_left_blank():
     header, rows = ranking_table(results)
     assert [row[header.index("state")] for row in rows if "NotCausal" in row[0]] == [""]
     legend = results.figures["state"].legends[0]
-    assert {text.get_text() for text in legend.get_texts()} == {"outer", "relu"}
+    assert {text.get_text() for text in legend.get_texts()} == {
+        "outer",
+        "relu",
+        f"Not shown (no state size): {__name__}.NotCausal",
+    }
 
 
 def test_two_classes_of_one_name_are_refused():

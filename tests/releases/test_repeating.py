@@ -22,7 +22,10 @@ def test_a_run_repeats_from_its_config(run, program):
     # The file is named, since a folder called `causal` would be taken for that recipe.
     program(*command, "--config", run / "config.yaml", *in_this_process, "--out", "again")
     saved = table_of(run).filter(["char", "split"] if command == ["glyphs"] else SETTINGS)
-    pd.testing.assert_frame_equal(table_of("again")[saved.columns], saved, check_dtype=False)
+    again = table_of("again")
+    if "others" in again:  # `demo weights --run` adds a row that sums the lighter memories.
+        again = again.query("others == 0").reset_index()
+    pd.testing.assert_frame_equal(again[saved.columns], saved, check_dtype=False)
     for path in run.rglob("model.safetensors"):
         assert_draw_alike(Path("again", path.parent.relative_to(run)), path.parent)
 

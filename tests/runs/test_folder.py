@@ -151,7 +151,9 @@ def test_an_empty_history_is_called_empty_and_needs_no_memory(tiny):
 
 def test_a_start_of_another_shape_names_the_setting(tiny):
     tiny(out="one")
-    with pytest.raises(InputError, match=r"shape: model\.write_gate is None there and True here$"):
+    with pytest.raises(
+        InputError, match=r"architecture: model\.write_gate is None there and True here$"
+    ):
         train.run(start_from="one", model={"write_gate": True})
 
 

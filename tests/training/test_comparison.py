@@ -71,7 +71,9 @@ def test_dimensions_are_told_apart_and_equals_tie():
     results = tiny_comparison(stores=["relu2", "relu:power=2"], dims=[4, 8], seeds=[0, 1])
     assert len(set(results.table["label"])) == 4
     assert "relu2 (d = 4)" in set(results.table["label"])
-    assert any("tie within the spread" in note for note in results.notes)
+    ranks = {row["label"]: row["rank"] for row in results.summary["ranking"]}
+    assert ranks["relu2 (d = 4)"] == ranks["relu:power=2 (d = 4)"]
+    assert any("share a rank" in note for note in results.notes)
     assert not any("like for like" in note for note in results.notes)
 
 
@@ -146,7 +148,7 @@ def test_resume_says_when_it_starts_afresh_or_leaves_a_model_out(capsys):
     tiny_comparison(stores=["outer"], resume=True)
     assert "no run to resume in x, so a new run is starting there" in capsys.readouterr().err
     tiny_comparison(stores=["relu"], resume=True)
-    assert "their folders are kept: outer" in capsys.readouterr().err
+    assert "their folders are kept: seed 0 of outer." in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -163,8 +165,9 @@ def test_a_report_merges_runs_and_flags_what_differs(tiny):
     assert [(entry["label"], entry["seeds"]) for entry in seeds.summary["ranking"]] == [
         ("softmax", 2)
     ]
-    (note,) = seeds.notes
-    assert "No model learned enough" in note  # Six steps are too few.
+    too_narrow, too_short = sorted(seeds.notes, reverse=True)
+    assert "The model is 16 wide" in too_narrow
+    assert "No model learned enough" in too_short  # Six steps are too few.
     weights.run(out="all/demo")
     page = (report.run(folders="all").folder / "report.html").read_text()
     for expected in (

@@ -268,10 +268,11 @@ def _uncertainty_notes(ranking: list[RankingRow]) -> list[str]:
     single = [row["label"] for row in ranked if row["seeds"] == 1]
     if single and len(ranking) > 1:
         subject = (
-            "This table rests" if len(single) == len(ranked) else f"{', '.join(single)}: based"
+            "This table rests on one seed"
+            if len(single) == len(ranked)
+            else f"These lines rest on one seed: {', '.join(single)}"
         )
         notes.append(
-            f"{subject} on one seed. To include the spread between seeds in ±, run compare with "
-            "--seeds 0 1 2."
+            f"{subject}. To include the spread between seeds in ±, run compare with --seeds 0 1 2."
         )
     return notes

@@ -204,5 +204,5 @@ def _log_curves_by_label(run: wandb.Run, table: pd.DataFrame, names: dict[str, s
         run.define_metric(f"{name}/*", step_metric=axis)
     table = with_short_paths(table)
     curves = table.pivot_table(list(names), index=axis, columns=variant_labels(table))
-    curves.columns = [f"{names[column]}/{label}" for column, label in curves.columns]
+    curves.columns = curves.columns.map(lambda pair: f"{names[pair[0]]}/{pair[1]}")
     _log_curves(run, curves.replace(math.inf, math.nan))

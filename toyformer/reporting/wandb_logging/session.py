@@ -17,6 +17,7 @@ from toyformer.reporting.wandb_logging.login import Mode, choose_mode
 from toyformer.reporting.wandb_logging.withheld_files import withholding_notice
 from toyformer.runs.layout import WANDB, WANDB_MARK
 from toyformer.runs.results import Results
+from toyformer.runs.summary import ModelSummary
 from toyformer.support import console
 from toyformer.support.containers import deduplicate
 from toyformer.support.environment import environment
@@ -180,7 +181,7 @@ class WandbSession:
         if other.mode == "offline":
             self.mode = "offline"
 
-    def save_workspace(self, run: wandb.Run, models: Sequence[Results]) -> None:
+    def save_workspace(self, run: wandb.Run, models: Sequence[Results[ModelSummary]]) -> None:
         """If online, save a workspace that compares the finished models in the run's project."""
         finished = [model for model in models if not model.table.empty]
         if self.mode != "online" or not finished:

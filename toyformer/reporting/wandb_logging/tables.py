@@ -41,5 +41,5 @@ def _to_wandb_table(run: wandb.Run, key: str, table: pd.DataFrame) -> wandb.Tabl
     rows = cells.where(cells.notna(), None).to_numpy().tolist()
     wandb_table = wandb.Table(list(table.columns), rows)
     if run.offline:  # `run.log` makes no artifact of a table that already is one of the run's files
-        wandb_table.bind_to_run(run, key, run.step)
+        wandb_table.bind_to_run(run, key, run.step)  # type: ignore[no-untyped-call]
     return wandb_table

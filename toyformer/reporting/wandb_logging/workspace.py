@@ -11,11 +11,12 @@ import wandb_workspaces.workspaces as workspaces
 from toyformer.reporting.columns import METRICS, measured_columns
 from toyformer.reporting.wandb_logging.sent_data import STEP
 from toyformer.runs.results import Results
+from toyformer.runs.summary import ModelSummary
 
 BAR_METRICS = ("capacity_at_least", "test/score", "parameters", "state_size", "steps_per_second")
 
 
-def save_workspace(run: wandb.Run, models: list[Results]) -> str:
+def save_workspace(run: wandb.Run, models: list[Results[ModelSummary]]) -> str:
     """Save a workspace for these finished models, with seeds averaged, and return its URL."""
     summaries = pd.DataFrame([model.summary for model in models])
     # Runs are selected by id, since the group also holds those of retrained or dropped models.
