@@ -10,7 +10,7 @@ import pytest
 from matplotlib.text import Text
 
 from tests.helpers import TINY, without_drawing
-from toyformer import InputError
+from toyformer import InputError, load_model
 from toyformer.commands import report
 from toyformer.demos import weights
 from toyformer.errors import DivergedError
@@ -63,6 +63,14 @@ def test_rates_are_picked_on_validation_glyphs_and_seeds_are_spread():
     assert (entry["score"], entry["spread"]) == pytest.approx((scores.mean(), scores.std()))
     assert any("edge" in note for note in results.notes)
     assert any("edge" in note for note in report.run(folders="x").notes)
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_tuning_runs_of_every_size_picture_the_same_validation_glyph():
+    results = tiny_comparison(stores=["outer"], dims=[4, 5, 16], tuning=True)
+    assert len(results.summary["animations"]) == 3
+    glyphs = load_model(results.folder / "outer-d4").task.glyphs
+    assert glyphs.rows(results.summary["text"]) in glyphs.splits["validation"]
 
 
 @pytest.mark.slow

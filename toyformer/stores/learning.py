@@ -181,12 +181,12 @@ def _is_unset(value: object) -> bool:
 
 def filling_bare_tensors(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Wrap a user's own `recall` or `weights`, so that it finds tensors in its learned options."""
-    signature = inspect.signature(method)
 
     @functools.wraps(method)
     def wrapper(store: Any, *arguments: Any, **keywords: Any) -> Tensor:
         if store.has_bare_tensors():
-            _, queries, *others = signature.bind(store, *arguments, **keywords).arguments.values()
+            bound = inspect.signature(method).bind(store, *arguments, **keywords)
+            _, queries, *others = bound.arguments.values()
             values = others[1] if method.__name__ == "recall" else queries
             store = store.with_bare_tensors(queries.shape[-1], values.shape[-1], queries)
         return method(store, *arguments, **keywords)

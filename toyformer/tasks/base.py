@@ -184,9 +184,11 @@ class Task(ABC):
             return self.recipe.char
         if not self.recipe.tuning:
             return self.glyphs.showcase()
-        return self.glyphs.chars[
-            self.eval_batch("validation", self.memories[0], 1).target_rows[0, 0]
-        ]
+        return self.glyphs.chars[self.validation_rows()[0]]
+
+    def validation_rows(self) -> Tensor:
+        """Return the rows of the glyph set that validation asks for."""
+        return self.glyphs.splits["validation"]
 
     def unseen_chars(self, text: str) -> list[str]:
         """Return the characters of `text` that the model is not trained on."""

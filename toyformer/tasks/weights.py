@@ -85,6 +85,9 @@ class WeightsTask(Task):
         rows = self.train_rows[None]
         return EvalBatch((self._codepoints[rows],), rows, torch.arange(memories)[None])
 
+    def validation_rows(self) -> Tensor:
+        return self.train_rows
+
     def prompt(self, text: str, memories: int | None, seed: int) -> ModelInputs:
         if memories not in (None, len(self.train_rows)):
             raise InputError(
