@@ -67,8 +67,9 @@ COMMANDS = {
     ),
     "states": (
         "compare --config overwrite --stores delta mamba2 mesanet window --states 2k 4k 16k",
-        ["state.png"],
+        [],
     ),
+    "accuracy": ("report states --against state --measure identified", ["scaling.png"]),
     "ablation": (
         "compare --config causal --stores relu2 --vary model.heads=1,2 model.convolution=1,2",
         ["curves.png"],

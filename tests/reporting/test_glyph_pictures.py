@@ -19,6 +19,7 @@ from toyformer.experiments.setup import Setup
 from toyformer.experiments.weights import add_glyph_sums, measure_weights
 from toyformer.reporting.figures.animation import recall_animation
 from toyformer.reporting.figures.figure import figure_style
+from toyformer.reporting.figures.glyph_grid import glyph_grid
 from toyformer.reporting.figures.glyph_sums import shade_terms, sum_grid
 from toyformer.reporting.figures.glyph_text import TextLayout
 from toyformer.runs.results import Results, to_ink
@@ -113,3 +114,11 @@ def test_a_models_examples_are_its_median_and_its_worst_recall(tiny):
     again = report.run(folders=results.folder)
     np.testing.assert_array_equal(again.pictures["examples"], results.pictures["examples"])
     assert "examples" not in tiny(char="あ").pictures
+
+
+def test_one_wide_label_does_not_wrap_a_row_of_the_heaviest_memories():
+    labels = ["wanted", "drawn\n記", *["記\n-1.6%"] * 8, "248 more\n89.9%"]
+    cells = [np.zeros((16, 16), np.uint8)] * len(labels)
+    with figure_style(Appearance()):
+        figure = glyph_grid([cells], ["softmax"], [], "title", "caption", cell_labels=[labels])
+    assert len(figure.axes[0].images) == 1

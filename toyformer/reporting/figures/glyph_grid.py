@@ -53,14 +53,13 @@ def glyph_grid(
     margin = 0.4 * em()
     usable_width = width - 2 * margin
 
-    # A label may reach under its neighbour, if the neighbour's own is short.
+    # A label may reach under its neighbour, if the neighbour's own is short. Labels of several
+    # lines need a gap wider than a space, or they would read across.
     label_widths = [
-        [_widest_word_width(text, font_size) for text in row]
+        [_widest_word_width(text, font_size) + (em() if "\n" in text else 0) for text in row]
         for row in (column_labels, *cell_labels)
     ]
     pair_widths = [(a + b) / 2 for row in label_widths for a, b in itertools.pairwise(row * 2)]
-    # Captions of several lines need a gap wider than a space, or they would read across.
-    pair_widths += [text_width(t, font_size) + em() for r in cell_labels for t in r if "\n" in t]
     # A cell of several glyphs needs more height to stay legible.
     min_height = max(2.4 if cell_width > cell_height else 1.4, 0.65 * text_lines) * em()
     min_pitch = min(
