@@ -169,7 +169,7 @@ def test_a_weight_memory_learns_the_options_too(store, x):
     layer = WeightMemory(store, 8, 5, heads=2)
     layer(x).square().sum().backward()
     assert all(parameter.grad.any() for parameter in layer.parameters())
-    assert bool(layer.store.values()) != isinstance(store, DeltaProduct)
+    assert layer.store.values()
 
 
 def test_a_constrained_tensor_starts_where_it_was_told_and_stays_in_range():
