@@ -4,6 +4,7 @@ tests reads this file too, before any test can start.
 
 import os
 import shutil
+import signal
 import sys
 from unittest.mock import patch
 
@@ -18,6 +19,12 @@ collect_ignore = ["data"]  # its Python holds no examples, and is imported only 
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """Ctrl-C acts as in a terminal. A shell starts a background job with that signal ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
