@@ -3,10 +3,12 @@
 import math
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from tests.layer_capacity import layer_capacity
 from toyformer import load_model
+from toyformer.evaluation.evaluate import evaluate_curves
 from toyformer.evaluation.ranking import assign_ranks, rank_runs
 from toyformer.train import evaluate, train
 
@@ -30,8 +32,12 @@ def test_the_default_models_capacities(store, capacity, layers_own, half_identif
     assert summary["capacity"] == pytest.approx(capacity, 0.15)
     assert summary["half_identified"] >= half_identified
     if layers_own is None:  # Softmax never fills, and its curve must rise without jumps.
-        steps = results.table["isr"].pct_change().dropna()
-        assert steps.between(-0.1, 0.5).all()
+        isr, error = results.table["isr"], results.table["isr_error"]
+        assert (isr.diff() / np.hypot(error, error.shift())).min() > -3
+        assert isr.pct_change().max() <= 0.5
+        # The table's points have errors of up to 8%, so it takes more recalls to see a fall of 10%.
+        precise = evaluate_curves(load_model(results.folder), "test", recalls=2**14)
+        assert precise["isr"].pct_change().dropna().between(-0.1, 0.5).all()
     else:
         measured = layer_capacity(load_model(results.folder))
         assert measured == pytest.approx(layers_own, 0.05)
