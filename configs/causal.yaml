@@ -3,8 +3,8 @@
 task: causal
 optimizer: muon
 steps: 500
-curriculum: 0.5
-lr: 3e-3
+curriculum: 0.7
+lr: 4e-3
 validate_every: 250
 model:
   orthogonal: false

@@ -81,6 +81,15 @@ def test_the_whole_causal_recipe_brings_them_to_recall(store, memories):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("seed", [2, 5])
+def test_least_squares_leaves_its_plateau_in_the_causal_recipe(seed):
+    """With a shorter curriculum and a lower learning rate, these seeds stall under 0.3."""
+    model = {"context_store": "least-squares"}
+    results = train.run(config="causal", memories=[8, 64, 256], seed=seed, model=model)
+    assert results.summary["val/score"] >= 0.38
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("recipe", "store"), [("overwrite", "gated-deltanet"), ("recent", "mamba2")]
 )
