@@ -67,7 +67,7 @@ def test_attention_draws_exactly_far_beyond_its_training():
 
 @pytest.mark.parametrize(("store", "memories"), [("least-squares", 8), ("softmax+mamba2", 256)])
 def test_the_stores_that_are_hardest_to_train_learn_causally(store, memories):
-    """A quarter of the recipe's steps shows it, since the danger is that they never begin to."""
+    """A short run is enough, since the danger is that they never start to learn."""
     model = {"context_store": store}
     results = train.run(config="causal", steps=220, memories=[memories], model=model)
     assert results.table["identified"].item() >= 0.9
